@@ -1,0 +1,32 @@
+add_library(reprise-preload SHARED
+  device/allocation_tracker.cpp
+  device/code_calls.cpp
+  device/code_tracker.cpp
+  device/context_calls.cpp
+  device/context_tracker.cpp
+  device/launch_calls.cpp
+  device/launch_request.cpp
+  device/memory_calls.cpp
+  device/routine_calls.cpp
+  device/stream_tracker.cpp
+  device/transfer_calls.cpp
+  hooks/dlsym_hook.cpp
+  hooks/entry_points.cpp
+  hooks/hook_table.cpp
+  record/collector.cpp
+  record/context_recorder.cpp
+  record/destination.cpp
+  record/gate.cpp
+  record/journal.cpp
+  record/recorder.cpp
+  record/size_budget.cpp
+  record/stream_order.cpp
+)
+target_include_directories(reprise-preload PRIVATE .)
+target_link_libraries(reprise-preload PRIVATE reprise_core reprise_self_contained)
+target_link_options(reprise-preload PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" LINKER:-Bsymbolic LINKER:-z,defs LINKER:-z,now)
+set_target_properties(reprise-preload PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+set_source_files_properties(hooks/dlsym_hook.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)

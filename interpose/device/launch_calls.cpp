@@ -1,0 +1,162 @@
+// PassThroughDevice: launches.
+
+#include "device/pass_through_device.hpp"
+
+namespace reprise::interpose {
+
+CUresult PassThroughDevice::launch(DefaultStream mode, const LaunchRequest& request, DriverCall call) {
+  guarded([&] {
+    // What goes into a stream that is being captured becomes a graph's node, and runs later or never.
+    const auto stream = streams_.resolve(mode, request.stream);
+    const auto kernel = stream ? code_.use_kernel(*stream->context, request.function) : nullptr;
+    if (!kernel) {
+      if (stream) observer_.stream_work(*stream, std::nullopt, call);
+      if (stream && call.run() == CUDA_SUCCESS)
+        observer_.unsupported("a launch of a kernel that the driver will not name");
+      return;
+    }
+    const auto describe = [&] {
+      LaunchDetails details{describe_launch(inner_, request, *stream, *kernel), {}};
+      details.record.limits = contexts_.limits(*stream->context);
+      if (kernel->module) details.roots = kernel->module->variables;
+      allocations_.find_roots(details);
+      return details;
+    };
+    observer_.launch({request.call, *stream, *kernel, std::cref(describe)}, call);
+  });
+  if (call.run() != CUDA_SUCCESS) guarded([&] { observer_.called({request.call, call.run()}); });
+  return call.run();
+}
+
+CUresult PassThroughDevice::cuLaunchKernel(DefaultStream mode, CUfunction function, unsigned gx, unsigned gy,
+                                           unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared,
+                                           CUstream stream, void** parameters, void** extra) {
+  return launch(
+      mode, {__func__, function, {gx, gy, gz}, {bx, by, bz}, shared, stream, parameters, extra},
+      REPRISE_FORWARD(cuLaunchKernel(mode, function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra)));
+}
+
+CUresult PassThroughDevice::cuLaunchKernelEx(DefaultStream mode, const CUlaunchConfig* config, CUfunction function,
+                                             void** parameters, void** extra) {
+  if (config == nullptr || (config->attrs == nullptr && config->numAttrs != 0))
+    return done(__func__, inner_.cuLaunchKernelEx(mode, config, function, parameters, extra), [] {});
+  const LaunchRequest request{__func__,
+                              function,
+                              {config->gridDimX, config->gridDimY, config->gridDimZ},
+                              {config->blockDimX, config->blockDimY, config->blockDimZ},
+                              config->sharedMemBytes,
+                              config->hStream,
+                              parameters,
+                              extra,
+                              {config->attrs, config->numAttrs}};
+  return launch(mode, request, REPRISE_FORWARD(cuLaunchKernelEx(mode, config, function, parameters, extra)));
+}
+
+CUresult PassThroughDevice::cuLaunchCooperativeKernel(DefaultStream mode, CUfunction function, unsigned gx, unsigned gy,
+                                                      unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                                                      unsigned shared, CUstream stream, void** parameters) {
+  CUlaunchAttribute cooperative{};
+  cooperative.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+  cooperative.value.cooperative = 1;
+  return launch(
+      mode, {__func__, function, {gx, gy, gz}, {bx, by, bz}, shared, stream, parameters, nullptr, {&cooperative, 1}},
+      REPRISE_FORWARD(cuLaunchCooperativeKernel(mode, function, gx, gy, gz, bx, by, bz, shared, stream, parameters)));
+}
+
+// One call, and a launch on each GPU: each is told of around the next, and the last around the call itself.
+CUresult PassThroughDevice::cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS* launches, unsigned count,
+                                                                 unsigned flags) {
+  const char* name = __func__;
+  const std::function<CUresult(unsigned)> from = [&](unsigned index) {
+    if (launches == nullptr || index == count)
+      return inner_.cuLaunchCooperativeKernelMultiDevice(launches, count, flags);
+    const CUDA_LAUNCH_PARAMS& one = launches[index];
+    const LaunchRequest request{name,
+                                one.function,
+                                {one.gridDimX, one.gridDimY, one.gridDimZ},
+                                {one.blockDimX, one.blockDimY, one.blockDimZ},
+                                one.sharedMemBytes,
+                                one.hStream,
+                                one.kernelParams,
+                                nullptr,
+                                {},
+                                "it is one part of a cooperative launch on several GPUs"};
+    return launch(DefaultStream::legacy, request, DriverCall([&] { return from(index + 1); }));
+  };
+  return from(0);
+}
+
+// ---- The launch calls of CUDA 3, which take their block and arguments from earlier calls
+
+CUresult PassThroughDevice::set_legacy(CUresult result, CUfunction function,
+                                       const std::function<void(LegacyLaunch&)>& change) {
+  guarded([&] {
+    const std::lock_guard lock{legacy_mutex_};
+    if (result == CUDA_SUCCESS) change(legacy_launches_[function]);
+  });
+  return result;
+}
+
+CUresult PassThroughDevice::set_legacy_argument(CUresult result, CUfunction function, int offset, ByteView bytes) {
+  return set_legacy(result, function, [&](LegacyLaunch& legacy) {
+    legacy.arguments.resize(std::max(legacy.arguments.size(), offset + bytes.size()));
+    std::ranges::copy(bytes, legacy.arguments.begin() + offset);
+  });
+}
+
+CUresult PassThroughDevice::cuFuncSetBlockShape(CUfunction function, int x, int y, int z) {
+  return set_legacy(inner_.cuFuncSetBlockShape(function, x, y, z), function, [&](LegacyLaunch& legacy) {
+    legacy.block = {static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)};
+  });
+}
+
+CUresult PassThroughDevice::cuFuncSetSharedSize(CUfunction function, unsigned size) {
+  return set_legacy(inner_.cuFuncSetSharedSize(function, size), function,
+                    [&](LegacyLaunch& legacy) { legacy.shared = size; });
+}
+
+CUresult PassThroughDevice::cuParamSetSize(CUfunction function, unsigned size) {
+  return set_legacy(inner_.cuParamSetSize(function, size), function, [&](LegacyLaunch& legacy) { legacy.size = size; });
+}
+
+CUresult PassThroughDevice::cuParamSeti(CUfunction function, int offset, unsigned value) {
+  return set_legacy_argument(inner_.cuParamSeti(function, offset, value), function, offset, object_bytes(value));
+}
+
+CUresult PassThroughDevice::cuParamSetf(CUfunction function, int offset, float value) {
+  return set_legacy_argument(inner_.cuParamSetf(function, offset, value), function, offset, object_bytes(value));
+}
+
+CUresult PassThroughDevice::cuParamSetv(CUfunction function, int offset, void* bytes, unsigned size) {
+  return set_legacy_argument(inner_.cuParamSetv(function, offset, bytes, size), function, offset,
+                             {static_cast<const std::byte*>(bytes), size});
+}
+
+CUresult PassThroughDevice::launch_legacy(const char* name, CUfunction function, capture::Dimensions grid,
+                                          CUstream stream, DriverCall call) {
+  LegacyLaunch legacy;
+  set_legacy(CUDA_SUCCESS, function, [&](LegacyLaunch& stored) {
+    legacy = stored;
+    legacy.arguments.resize(legacy.size);
+  });
+  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, legacy.arguments.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &legacy.size,
+                   CU_LAUNCH_PARAM_END};
+  return launch(DefaultStream::legacy, {name, function, grid, legacy.block, legacy.shared, stream, nullptr, extra},
+                std::move(call));
+}
+
+CUresult PassThroughDevice::cuLaunch(CUfunction function) {
+  return launch_legacy(__func__, function, {1, 1, 1}, nullptr, REPRISE_FORWARD(cuLaunch(function)));
+}
+
+CUresult PassThroughDevice::cuLaunchGrid(CUfunction function, int width, int height) {
+  return launch_legacy(__func__, function, {static_cast<unsigned>(width), static_cast<unsigned>(height), 1}, nullptr,
+                       REPRISE_FORWARD(cuLaunchGrid(function, width, height)));
+}
+
+CUresult PassThroughDevice::cuLaunchGridAsync(CUfunction function, int width, int height, CUstream stream) {
+  return launch_legacy(__func__, function, {static_cast<unsigned>(width), static_cast<unsigned>(height), 1}, stream,
+                       REPRISE_FORWARD(cuLaunchGridAsync(function, width, height, stream)));
+}
+
+}  // namespace reprise::interpose

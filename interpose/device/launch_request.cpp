@@ -1,0 +1,72 @@
+#include "device/launch_request.hpp"
+
+#include "driver/attributes.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+// These run before the driver has judged the launch, so they must not trip over what it would merely refuse.
+std::optional<Bytes> copy_buffer(void** extra) {
+  const std::byte* buffer = nullptr;
+  const std::size_t* size = nullptr;
+  for (; extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) {
+      buffer = static_cast<const std::byte*>(extra[1]);
+    } else if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) {
+      size = static_cast<const std::size_t*>(extra[1]);
+    } else {
+      return std::nullopt;
+    }
+  }
+  if (size == nullptr || *size > capture::kLargestArguments || (buffer == nullptr && *size != 0)) return std::nullopt;
+  return copy_of({buffer, *size});
+}
+
+std::optional<Bytes> copy_parameters(void** pointers, const std::vector<capture::Parameter>& layout) {
+  Bytes arguments;
+  for (std::size_t i = 0; i < layout.size(); ++i) {
+    if (pointers == nullptr || pointers[i] == nullptr) return std::nullopt;
+    arguments.resize(std::max<std::size_t>(arguments.size(), layout[i].offset + layout[i].size));
+    std::memcpy(arguments.data() + layout[i].offset, pointers[i], layout[i].size);
+  }
+  return arguments;
+}
+
+}  // namespace
+
+capture::Launch describe_launch(Device& device, const LaunchRequest& request, const Stream& stream,
+                                const Kernel& kernel) {
+  capture::Launch launch;
+  launch.call = request.call;
+  launch.kernel = kernel.record.id;
+  launch.context = stream.context->record.id;
+  launch.stream = stream.id;
+  launch.grid = request.grid;
+  launch.block = request.block;
+  launch.shared = request.shared;
+  launch.gap = request.gap;
+
+  const bool packed = request.parameters == nullptr && request.extra != nullptr && !kernel.record.parameters.empty();
+  if (packed) launch.packed = true;
+  if (auto arguments =
+          packed ? copy_buffer(request.extra) : copy_parameters(request.parameters, kernel.record.parameters)) {
+    launch.arguments = std::move(*arguments);
+  } else {
+    launch.gap = "its arguments were passed in a way that reprise does not know";
+  }
+
+  for (const CUlaunchAttribute& attribute : request.attributes)
+    if (attribute.id != CU_LAUNCH_ATTRIBUTE_IGNORE)
+      launch.attributes.push_back(
+          {attribute.id, copy_of(object_bytes(attribute.value).first(value_size(attribute.id)))});
+
+  // Asking the driver covers every way to set them: on the function, on the kernel, or at compile time.
+  for (const SettableAttribute& attribute : kSettableAttributes) {
+    int value = attribute.unset;
+    device.cuFuncGetAttribute(&value, attribute.id, kernel.function);
+    if (value != attribute.unset) launch.function_attributes.push_back({attribute.id, value});
+  }
+  return launch;
+}
+
+}  // namespace reprise::interpose

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "device/observer.hpp"
+
+namespace reprise::interpose {
+
+// The arguments of any launch call, in one form. It points into the program's memory.
+struct LaunchRequest {
+  const char* call = nullptr;
+  CUfunction function = nullptr;
+  capture::Dimensions grid{};
+  capture::Dimensions block{};
+  unsigned shared = 0;
+  CUstream stream = nullptr;
+  void** parameters = nullptr;
+  void** extra = nullptr;
+  std::span<const CUlaunchAttribute> attributes{};
+  std::string_view gap{};
+};
+
+// Copies out everything that running the launch again needs, but for memory and the context's limits.
+capture::Launch describe_launch(Device& device, const LaunchRequest& request, const Stream& stream,
+                                const Kernel& kernel);
+
+}  // namespace reprise::interpose

@@ -1,0 +1,125 @@
+// PassThroughDevice: allocating and freeing.
+
+#include "device/pass_through_device.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+using capture::MemoryKind;
+
+std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uint64_t>(pointer); }
+
+}  // namespace
+
+CUresult PassThroughDevice::allocated(const char* name, CUresult result, const std::function<AddressSpan()>& span,
+                                      MemoryKind kind) {
+  guarded([&] {
+    if (result != CUDA_SUCCESS) return observer_.called({name, result});
+    const auto [pointer, size] = span();
+    observer_.called({name, result, {}, {}, pointer, {}, size});
+    const Context* context = contexts_.use_current();
+    if (context == nullptr) return;
+
+    CUdeviceptr address = pointer;
+    const bool on_host = kind == MemoryKind::pinned || kind == MemoryKind::registered;
+    // Host memory that the GPU has no address for cannot matter to a kernel.
+    if (on_host && inner_.cuMemHostGetDevicePointer_v2(&address, reinterpret_cast<void*>(pointer), 0) != CUDA_SUCCESS)
+      return;
+    const bool tracked = on_host || kind == MemoryKind::device;
+    if (!tracked) observer_.unsupported(name);
+    allocations_.add(pointer, {0, context->record.id, kind, address, size, tracked, {}, {}});
+  });
+  return result;
+}
+
+CUresult PassThroughDevice::free(const char* name, AddressSpan pointers, DriverCall call) {
+  AllocationTracker::Released released;
+  guarded([&] { released = allocations_.release(pointers); });
+  const CUresult result = call.run();
+  guarded([&] {
+    observer_.called({name, result, {}, {}, pointers.address});
+    if (result != CUDA_SUCCESS) allocations_.restore(released);
+    if (!released.empty()) observer_.waited(result);
+  });
+  return result;
+}
+
+// The span is read only once the driver has accepted the pointers that it comes from.
+#define REPRISE_SPAN(address, size) [&] { return AddressSpan{address, size}; }
+
+CUresult PassThroughDevice::cuMemAlloc_v2(CUdeviceptr* address, std::size_t size) {
+  return allocated(__func__, inner_.cuMemAlloc_v2(address, size), REPRISE_SPAN(*address, size), MemoryKind::device);
+}
+
+CUresult PassThroughDevice::cuMemAllocPitch_v2(CUdeviceptr* address, std::size_t* pitch, std::size_t width,
+                                               std::size_t height, unsigned element) {
+  return allocated(__func__, inner_.cuMemAllocPitch_v2(address, pitch, width, height, element),
+                   REPRISE_SPAN(*address, height * *pitch), MemoryKind::device);
+}
+
+CUresult PassThroughDevice::cuMemAllocHost_v2(void** pointer, std::size_t size) {
+  return allocated(__func__, inner_.cuMemAllocHost_v2(pointer, size), REPRISE_SPAN(address_of(*pointer), size),
+                   MemoryKind::pinned);
+}
+
+CUresult PassThroughDevice::cuMemHostAlloc(void** pointer, std::size_t size, unsigned flags) {
+  return allocated(__func__, inner_.cuMemHostAlloc(pointer, size, flags), REPRISE_SPAN(address_of(*pointer), size),
+                   MemoryKind::pinned);
+}
+
+CUresult PassThroughDevice::cuMemHostRegister(void* pointer, std::size_t size, unsigned flags) {
+  return allocated(__func__, inner_.cuMemHostRegister(pointer, size, flags), REPRISE_SPAN(address_of(pointer), size),
+                   MemoryKind::registered);
+}
+
+CUresult PassThroughDevice::cuMemHostRegister_v2(void* pointer, std::size_t size, unsigned flags) {
+  // Reading another device's registers could have effects.
+  const MemoryKind kind = flags & CU_MEMHOSTREGISTER_IOMEMORY ? MemoryKind::mapped : MemoryKind::registered;
+  return allocated(__func__, inner_.cuMemHostRegister_v2(pointer, size, flags), REPRISE_SPAN(address_of(pointer), size),
+                   kind);
+}
+
+CUresult PassThroughDevice::cuMemAllocManaged(CUdeviceptr* address, std::size_t size, unsigned flags) {
+  return allocated(__func__, inner_.cuMemAllocManaged(address, size, flags), REPRISE_SPAN(*address, size),
+                   MemoryKind::managed);
+}
+
+CUresult PassThroughDevice::cuMemAllocAsync(DefaultStream mode, CUdeviceptr* address, std::size_t size,
+                                            CUstream stream) {
+  return allocated(__func__, inner_.cuMemAllocAsync(mode, address, size, stream), REPRISE_SPAN(*address, size),
+                   MemoryKind::pool);
+}
+
+CUresult PassThroughDevice::cuMemAllocFromPoolAsync(DefaultStream mode, CUdeviceptr* address, std::size_t size,
+                                                    CUmemoryPool pool, CUstream stream) {
+  return allocated(__func__, inner_.cuMemAllocFromPoolAsync(mode, address, size, pool, stream),
+                   REPRISE_SPAN(*address, size), MemoryKind::pool);
+}
+
+CUresult PassThroughDevice::cuMemMap(CUdeviceptr address, std::size_t size, std::size_t offset,
+                                     CUmemGenericAllocationHandle handle, unsigned long long flags) {
+  return allocated(__func__, inner_.cuMemMap(address, size, offset, handle, flags), REPRISE_SPAN(address, size),
+                   MemoryKind::mapped);
+}
+
+CUresult PassThroughDevice::cuMemFree_v2(CUdeviceptr address) {
+  return free(__func__, {address, 1}, REPRISE_FORWARD(cuMemFree_v2(address)));
+}
+
+CUresult PassThroughDevice::cuMemFreeHost(void* pointer) {
+  return free(__func__, {address_of(pointer), 1}, REPRISE_FORWARD(cuMemFreeHost(pointer)));
+}
+
+CUresult PassThroughDevice::cuMemHostUnregister(void* pointer) {
+  return free(__func__, {address_of(pointer), 1}, REPRISE_FORWARD(cuMemHostUnregister(pointer)));
+}
+
+CUresult PassThroughDevice::cuMemFreeAsync(DefaultStream mode, CUdeviceptr address, CUstream stream) {
+  return free(__func__, {address, 1}, REPRISE_FORWARD(cuMemFreeAsync(mode, address, stream)));
+}
+
+CUresult PassThroughDevice::cuMemUnmap(CUdeviceptr address, std::size_t size) {
+  return free(__func__, {address, size}, REPRISE_FORWARD(cuMemUnmap(address, size)));
+}
+
+}  // namespace reprise::interpose

@@ -1,0 +1,119 @@
+#pragma once
+
+#include "device/code_tracker.hpp"
+#include "device/launch_request.hpp"
+#include "device/stream_tracker.hpp"
+
+namespace reprise::interpose {
+
+// A Device that forwards every call unchanged to another, tracks what the calls create, and tells an observer.
+// The methods of TRACKED rows are in the files named after their subject; the others are generated.
+class PassThroughDevice final : public Device {
+ public:
+  // How cuGetProcAddress finds the entry points that lead here. Both give null for a call that has none.
+  struct Hooks {
+    void* (*named)(std::string_view symbol);
+    void* (*replacing)(void* driver_address);
+  };
+
+  PassThroughDevice(Device& inner, Observer& observer, Hooks hooks)
+      : inner_{inner}, observer_{observer}, hooks_{hooks} {}
+
+#define REPRISE_CALL(call, arity, role) CUresult call(REPRISE_PARAMETERS_##arity(call)) override;
+#define REPRISE_STREAM_CALL(call, arity, role, suffix) \
+  CUresult call(DefaultStream mode, REPRISE_PARAMETERS_##arity(call)) override;
+#include "driver/calls.def"
+
+ private:
+  enum class Role { LOGGED, WAITS, WRITES, UNSUPPORTED };
+
+  // The stream and event among a call's arguments, and the places where it returns new ones.
+  struct Handles {
+    std::optional<CUstream> stream;
+    std::optional<CUevent> event;
+    CUstream* new_stream = nullptr;
+    CUevent* new_event = nullptr;
+
+    void note(CUstream value) { stream = value; }
+    void note(CUevent value) { event = value; }
+    void note(CUstream* place) { new_stream = place; }
+    void note(CUevent* place) { new_event = place; }
+    void note(const auto& /*other*/) {}
+  };
+
+  struct Transfer {
+    const char* call;
+    DefaultStream mode;
+    std::optional<CUstream> stream;  // none: a synchronous call
+    AddressSpan written;
+    std::optional<std::uint64_t> source{};
+  };
+
+  // What the deprecated cuLaunchGrid takes from earlier calls.
+  struct LegacyLaunch {
+    capture::Dimensions block{1, 1, 1};
+    unsigned shared = 0;
+    std::size_t size = 0;
+    Bytes arguments;
+  };
+
+  // Nothing that goes wrong in reprise may reach the program.
+  template <class Body>
+  void guarded(const Body& body) {
+    try {
+      body();
+    } catch (const std::exception& error) {
+      observer_.failed(error.what());
+    }
+  }
+
+  // Logs the call, and tracks what it made if it succeeded.
+  template <class Track>
+  CUresult done(const char* call, CUresult result, const Track& track) {
+    guarded([&] {
+      if (result == CUDA_SUCCESS) track();
+      observer_.called({call, result});
+    });
+    return result;
+  }
+
+  CUresult routine(const char* name, Role role, std::optional<DefaultStream> mode, const Handles& handles,
+                   DriverCall call);
+  void work(DefaultStream mode, CUstream stream, std::optional<AddressSpan> written, DriverCall& call);
+  void substitute_hook(const char* symbol, void** address);
+
+  CUresult end_context(const char* name, const Context* context, std::optional<CUdevice> primary_of, DriverCall call);
+  CUresult destroy_stream(const char* name, CUstream stream, DriverCall call);
+  CUresult destroy_event(const char* name, CUevent event, DriverCall call);
+  CUresult begin_capture(const char* name, DriverCall call);
+
+  CUresult allocated(const char* name, CUresult result, const std::function<AddressSpan()>& span,
+                     capture::MemoryKind kind);
+  CUresult free(const char* name, AddressSpan pointers, DriverCall call);
+  CUresult transfer(const Transfer& transfer, DriverCall call);
+
+  CUresult unload(const char* name, const void* handle, DriverCall call);
+  void use_library_variables(CUlibrary library);
+
+  CUresult launch(DefaultStream mode, const LaunchRequest& request, DriverCall call);
+  CUresult launch_legacy(const char* name, CUfunction function, capture::Dimensions grid, CUstream stream,
+                         DriverCall call);
+  CUresult set_legacy(CUresult result, CUfunction function, const std::function<void(LegacyLaunch&)>& change);
+  CUresult set_legacy_argument(CUresult result, CUfunction function, int offset, ByteView bytes);
+
+  Device& inner_;
+  Observer& observer_;
+  Hooks hooks_;
+  ContextTracker contexts_{inner_, observer_};
+  StreamTracker streams_{inner_, contexts_};
+  HandleNumbers events_;
+  AllocationTracker allocations_{observer_};
+  CodeTracker code_{inner_, observer_, allocations_};
+  std::mutex legacy_mutex_;
+  std::map<CUfunction, LegacyLaunch> legacy_launches_;
+};
+
+}  // namespace reprise::interpose
+
+// A DriverCall that forwards to the inner device. It refers to a temporary, so it is only ever an argument.
+#define REPRISE_FORWARD(...) DriverCall([&] { return inner_.__VA_ARGS__; })

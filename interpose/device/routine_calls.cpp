@@ -1,0 +1,80 @@
+// The calls that cost one row of the table and no code, and the lookup of calls.
+
+#include "device/pass_through_device.hpp"
+
+namespace reprise::interpose {
+
+void PassThroughDevice::work(DefaultStream mode, CUstream stream, std::optional<AddressSpan> written,
+                             DriverCall& call) {
+  guarded([&] {
+    if (const auto resolved = streams_.resolve(mode, stream)) observer_.stream_work(*resolved, written, call);
+  });
+}
+
+CUresult PassThroughDevice::routine(const char* name, Role role, std::optional<DefaultStream> mode,
+                                    const Handles& handles, DriverCall call) {
+  // Of the calls that may write, those with a per-thread twin are the ones that run in a stream.
+  const bool writes = role == Role::WRITES || role == Role::UNSUPPORTED;
+  if (writes) work(mode.value_or(DefaultStream::legacy), handles.stream.value_or(nullptr), std::nullopt, call);
+  const CUresult result = call.run();
+  if (result == CUDA_ERROR_NOT_READY) return result;  // programs poll in tight loops
+
+  guarded([&] {
+    const bool succeeded = result == CUDA_SUCCESS;
+    const auto stream = succeeded && handles.new_stream ? *handles.new_stream : handles.stream;
+    const auto event = succeeded && handles.new_event ? *handles.new_event : handles.event;
+    capture::Call record{name, result};
+    if (stream) record.stream = streams_.number(mode.value_or(DefaultStream::legacy), *stream);
+    if (event) record.event = events_.number(*event);
+    observer_.called(std::move(record));
+    if (role == Role::UNSUPPORTED && succeeded) observer_.unsupported(name);
+    if (role == Role::WAITS) observer_.waited(result);
+  });
+  return result;
+}
+
+#define REPRISE_BODY_OWN(call, arity, mode, ...) \
+  { return inner_.call(__VA_ARGS__ REPRISE_ARGUMENTS_##arity); }
+#define REPRISE_BODY(role, call, arity, mode, ...)                                                                  \
+  {                                                                                                                 \
+    Handles handles;                                                                                                \
+    [&](auto... arguments) { (handles.note(arguments), ...); }(REPRISE_ARGUMENTS_##arity);                          \
+    return routine(#call, Role::role, mode, handles, REPRISE_FORWARD(call(__VA_ARGS__ REPRISE_ARGUMENTS_##arity))); \
+  }
+#define REPRISE_METHOD_TRACKED(signature, ...)
+#define REPRISE_METHOD_OWN(signature, ...) CUresult PassThroughDevice::signature REPRISE_BODY_OWN(__VA_ARGS__)
+#define REPRISE_METHOD_LOGGED(signature, ...) CUresult PassThroughDevice::signature REPRISE_BODY(LOGGED, __VA_ARGS__)
+#define REPRISE_METHOD_WAITS(signature, ...) CUresult PassThroughDevice::signature REPRISE_BODY(WAITS, __VA_ARGS__)
+#define REPRISE_METHOD_WRITES(signature, ...) CUresult PassThroughDevice::signature REPRISE_BODY(WRITES, __VA_ARGS__)
+#define REPRISE_METHOD_UNSUPPORTED(signature, ...) \
+  CUresult PassThroughDevice::signature REPRISE_BODY(UNSUPPORTED, __VA_ARGS__)
+
+#define REPRISE_CALL(call, arity, role) \
+  REPRISE_METHOD_##role(call(REPRISE_PARAMETERS_##arity(call)), call, arity, std::nullopt, )
+#define REPRISE_STREAM_CALL(call, arity, role, suffix) \
+  REPRISE_METHOD_##role(call(DefaultStream mode, REPRISE_PARAMETERS_##arity(call)), call, arity, mode, mode, )
+#include "driver/calls.def"
+
+void PassThroughDevice::substitute_hook(const char* symbol, void** address) {
+  if (symbol == nullptr || address == nullptr || *address == nullptr) return;
+  if (void* hook = hooks_.replacing(*address)) {
+    *address = hook;
+  } else if (hooks_.named(symbol) != nullptr) {
+    guarded([&] { observer_.unsupported(fmt::format("a version of {} that is newer than this reprise", symbol)); });
+  }
+}
+
+CUresult PassThroughDevice::cuGetProcAddress(const char* symbol, void** address, int version, cuuint64_t flags) {
+  const CUresult result = inner_.cuGetProcAddress(symbol, address, version, flags);
+  if (result == CUDA_SUCCESS) substitute_hook(symbol, address);
+  return result;
+}
+
+CUresult PassThroughDevice::cuGetProcAddress_v2(const char* symbol, void** address, int version, cuuint64_t flags,
+                                                CUdriverProcAddressQueryResult* status) {
+  const CUresult result = inner_.cuGetProcAddress_v2(symbol, address, version, flags, status);
+  if (result == CUDA_SUCCESS) substitute_hook(symbol, address);
+  return result;
+}
+
+}  // namespace reprise::interpose

@@ -1,0 +1,80 @@
+// Programs that load the driver themselves, the static CUDA runtime among them, find its calls through dlsym.
+// This file is built without sanitizers, whose runtimes call dlsym before they are ready.
+
+#include <dlfcn.h>
+
+#include "hooks/hook_table.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+// RTLD_DEFAULT also searches the libraries that the caller was loaded with.
+void* find_beside_caller(void* caller, const char* name) {
+  Dl_info info{};
+  void* library = dladdr(caller, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (library == nullptr) return nullptr;
+  void* found = real_dlsym()(library, name);
+  dlclose(library);
+  return found;
+}
+
+// Answers as if this library exported nothing, then swaps the driver's address for its hook.
+void* find_hooked_symbol(void* handle, const char* name) {
+  find_loaded_driver();
+  void* const hook = hook_named(name);
+  void* found = real_dlsym()(handle, name);
+  if (found == hook) {
+    found = real_dlsym()(RTLD_NEXT, name);
+    if (found == nullptr && handle == RTLD_DEFAULT) found = find_beside_caller(__builtin_return_address(0), name);
+    if (found == nullptr || found == hook) found = real_dlsym()(RTLD_NEXT, name);  // fails, and sets dlerror
+  }
+  return hook_replacing(found) != nullptr ? hook : found;
+}
+
+}  // namespace
+
+Dlsym real_dlsym() {
+  static void* cached = nullptr;
+  void* real = __atomic_load_n(&cached, __ATOMIC_RELAXED);
+  if (real == nullptr) real = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+  __atomic_store_n(&cached, real, __ATOMIC_RELAXED);
+  return reinterpret_cast<Dlsym>(real);
+}
+
+extern "C" [[gnu::used]] Dlsym reprise_route_dlsym(void* /*handle*/, const char* name) {
+  const bool hooked = name != nullptr && name[0] == 'c' && name[1] == 'u' && hook_named(name) != nullptr;
+  return hooked ? &find_hooked_symbol : real_dlsym();
+}
+
+}  // namespace reprise::interpose
+
+// The real dlsym finds RTLD_NEXT from its return address, so it must be jumped to and not called. No compiler promises
+// a tail call at every optimisation level.
+#ifndef __x86_64__
+#error "the dlsym hook is written for x86-64"
+#endif
+asm(R"(
+  .pushsection .text
+  .globl dlsym
+  .type dlsym, @function
+dlsym:
+  .cfi_startproc
+  endbr64
+  push %rdi
+  .cfi_adjust_cfa_offset 8
+  push %rsi
+  .cfi_adjust_cfa_offset 8
+  push %rsi
+  .cfi_adjust_cfa_offset 8
+  call reprise_route_dlsym
+  pop %rsi
+  .cfi_adjust_cfa_offset -8
+  pop %rsi
+  .cfi_adjust_cfa_offset -8
+  pop %rdi
+  .cfi_adjust_cfa_offset -8
+  jmp *%rax
+  .cfi_endproc
+  .size dlsym, . - dlsym
+  .popsection
+)");

@@ -1,0 +1,90 @@
+// The exported driver symbols, and the objects behind them.
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdlib>
+
+// The driver's symbols are exported, although everything else here is hidden.
+#pragma GCC visibility push(default)
+#include "driver/cuda_api.hpp"
+#pragma GCC visibility pop
+
+#include "device/pass_through_device.hpp"
+#include "driver/cuda_device.hpp"
+#include "hooks/hook_table.hpp"
+#include "record/recorder.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+void* load_driver() {
+  void* driver = dlopen(kDriverLibrary, RTLD_LAZY);
+  find_loaded_driver();
+  return driver;
+}
+
+void drain_recording();
+
+// Made at the first CUDA call and never destroyed: programs make CUDA calls from their static destructors.
+struct Recording {
+  CudaDevice driver{load_driver(), real_dlsym()};
+  // Registered once the driver has registered its own handler, so that this one runs while the driver is still up.
+  Recorder recorder{driver, [] { std::atexit(&drain_recording); }};
+  PassThroughDevice device{driver, recorder, {&hook_named, &hook_replacing}};
+  Recording* inherited = nullptr;
+};
+
+constinit std::atomic<Recording*> current = nullptr;
+constinit Recording* of_parents = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool inside_hook = false;
+
+// A forked child has none of the parent's threads, and its locks may be held for good. It starts afresh.
+void forget_parent() {
+  if (Recording* parent = current.exchange(nullptr)) parent->inherited = std::exchange(of_parents, parent);
+}
+
+Recording& recording() {
+  Recording* existing = current;
+  if (existing != nullptr) return *existing;
+  auto made = std::make_unique<Recording>();
+  pthread_atfork(nullptr, nullptr, &forget_parent);
+  return current.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
+}
+
+// Calls that the driver or a profiler makes from inside a hooked call are not the program's.
+class Entry {
+ public:
+  Entry() : nested_{std::exchange(inside_hook, true)} {}
+  Entry(const Entry&) = delete;
+  Entry& operator=(const Entry&) = delete;
+  ~Entry() { inside_hook = nested_; }
+
+  Device& device() const { return nested_ ? static_cast<Device&>(recording().driver) : recording().device; }
+
+ private:
+  bool nested_;
+};
+
+void drain_recording() {
+  const Entry entry;
+  if (Recording* active = current) active->recorder.drain();
+}
+
+[[gnu::destructor]] void finish_recording() {
+  const Entry entry;
+  if (Recording* active = current) active->recorder.finish();
+}
+
+}  // namespace
+}  // namespace reprise::interpose
+
+#define REPRISE_EXPORT(symbol, call, arity, ...)                                             \
+  extern "C" CUresult symbol(REPRISE_PARAMETERS_##arity(call)) {                             \
+    return reprise::interpose::Entry{}.device().call(__VA_ARGS__ REPRISE_ARGUMENTS_##arity); \
+  }
+#define REPRISE_CALL(call, arity, role) REPRISE_IF_HOOKED_##role(REPRISE_EXPORT(call, call, arity, ))
+#define REPRISE_STREAM_CALL(call, arity, role, suffix)                \
+  REPRISE_EXPORT(call, call, arity, reprise::DefaultStream::legacy, ) \
+  REPRISE_EXPORT(call##suffix, call, arity, reprise::DefaultStream::per_thread, )
+#include "driver/calls.def"

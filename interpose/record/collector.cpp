@@ -1,0 +1,155 @@
+#include "record/collector.hpp"
+
+#include <algorithm>
+
+#include "base/thread.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using snapshot::EntryKind;
+using snapshot::RingEntry;
+
+constexpr unsigned kMostWriters = 8;
+
+}  // namespace
+
+Collector::Collector(std::shared_ptr<snapshot::Scanner> scanner, Callbacks callbacks)
+    : scanner_{std::move(scanner)},
+      ring_{scanner_->ring()},
+      callbacks_{std::move(callbacks)},
+      progress_(ring_.capacity()) {
+  const unsigned writers =
+      ring_.has_bytes() ? std::clamp(std::thread::hardware_concurrency() / 2, 1U, kMostWriters) : 0;
+  try {
+    threads_.push_back(start_quiet_thread("reprise-ring", [this] { follow_ring(); }));
+    for (unsigned i = 0; i < writers; ++i)
+      threads_.push_back(start_quiet_thread("reprise-store", [this] { store_chunks(); }));
+  } catch (const std::system_error&) {
+    stop();
+    throw;
+  }
+}
+
+void Collector::wake() {
+  const std::lock_guard lock{mutex_};
+  queued_.notify_one();
+}
+
+void Collector::close() {
+  const std::lock_guard lock{mutex_};
+  last_counted_ = std::min(last_counted_.load(), ring_.finished());
+  snapshot_ended_.notify_all();
+}
+
+void Collector::stop() {
+  close();
+  {
+    const std::lock_guard lock{mutex_};
+    stopping_ = true;
+    queued_.notify_one();
+  }
+  for (std::thread& thread : std::exchange(threads_, {})) thread.join();
+}
+
+bool Collector::is_decided(std::uint32_t snapshot) const {
+  return snapshot <= ring_.finished() || snapshot > last_counted_;
+}
+
+bool Collector::is_ready(std::uint32_t snapshot) const { return snapshot <= ended_ || snapshot > last_counted_; }
+
+std::optional<Snapshot> Collector::take(std::uint32_t snapshot) {
+  std::unique_lock lock{mutex_};
+  snapshot_ended_.wait(lock, [&] { return is_ready(snapshot); });
+  if (snapshot > last_counted_ || snapshots_.empty() || snapshots_.front().first != snapshot) return std::nullopt;
+  Snapshot taken = std::move(snapshots_.front().second);
+  snapshots_.pop_front();
+  return taken;
+}
+
+// Passes newly published entries to the writers.
+bool Collector::hand_out() {
+  std::vector<std::uint64_t> jobs;
+  const std::uint64_t first = handed_out_;
+  for (const RingEntry* entry = nullptr; (entry = ring_.entry(handed_out_)) != nullptr; ++handed_out_) {
+    const bool has_bytes =
+        ring_.has_bytes() && entry->kind == EntryKind::changed && !std::bit_cast<Hash>(entry->hash).is_zero() && !lost_;
+    progress_[handed_out_ % ring_.capacity()] = has_bytes ? Progress::pending : Progress::stored;
+    if (has_bytes) jobs.push_back(handed_out_);
+  }
+  if (!jobs.empty()) {
+    const std::lock_guard lock{mutex_};
+    jobs_.insert(jobs_.end(), jobs.begin(), jobs.end());
+    jobs_added_.notify_all();
+  }
+  return handed_out_ != first;
+}
+
+// Gathers entries into snapshots, in order, and gives their places back to the GPU.
+bool Collector::retire() {
+  std::uint64_t position = retired_;
+  for (; position < handed_out_ && progress_[position % ring_.capacity()] != Progress::pending; ++position) {
+    const RingEntry& entry = *ring_.entry(position);
+    if (progress_[position % ring_.capacity()] == Progress::lost) lost_ = true;
+    if (entry.kind == EntryKind::changed)
+      current_.chunks.push_back({entry.allocation, entry.address, std::bit_cast<Hash>(entry.hash)});
+    if (entry.kind == EntryKind::reached) current_.reached.push_back(entry.allocation);
+    if (entry.kind != EntryKind::end) continue;
+    const std::lock_guard lock{mutex_};
+    ++ended_;
+    // Each snapshot builds on the one before, so none counts after a loss.
+    if (!lost_) snapshots_.emplace_back(ended_, std::move(current_));
+    current_ = {};
+    snapshot_ended_.notify_all();
+  }
+  ring_.consume_up_to(position);
+  return retired_.exchange(position) != position;
+}
+
+void Collector::follow_ring() {
+  auto last_progress = Clock::now();
+  for (;;) {
+    const bool handed_out = hand_out();
+    const bool moved = retire() || handed_out;
+    const bool writing = retired_ != handed_out_;
+    if (moved || writing) last_progress = Clock::now();
+    if (moved) continue;
+
+    const auto stalled = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - last_progress);
+    if (stalled >= 1ms) callbacks_.watch(stalled);
+    std::unique_lock lock{mutex_};
+    if (stopping_ && !writing && ended_ >= last_counted_) break;
+    if (ended_ >= scanner_->last_queued() && !writing && !ring_.abandoned()) {
+      queued_.wait_for(lock, 100ms);
+      last_progress = Clock::now();
+    } else {
+      // The GPU cannot wake a thread, so this polls, and less often the longer a kernel runs.
+      lock.unlock();
+      std::this_thread::sleep_for(stalled < 10ms ? 20us : 1000us);
+    }
+  }
+  const std::lock_guard lock{mutex_};
+  ring_done_ = true;
+  jobs_added_.notify_all();
+}
+
+void Collector::store_chunks() {
+  std::unique_lock lock{mutex_};
+  for (;;) {
+    jobs_added_.wait(lock, [&] { return ring_done_ || !jobs_.empty(); });
+    if (jobs_.empty()) return;
+    const std::uint64_t position = jobs_.front();
+    jobs_.pop_front();
+    // Compression must never be what the GPU waits for.
+    const auto effort = jobs_.size() > ring_.capacity() / 4 ? capture::Effort::hurried : capture::Effort::normal;
+    lock.unlock();
+    const bool stored =
+        callbacks_.store(std::bit_cast<Hash>(ring_.entry(position)->hash), ring_.bytes(position), effort);
+    progress_[position % ring_.capacity()] = stored ? Progress::stored : Progress::lost;
+    lock.lock();
+  }
+}
+
+}  // namespace reprise::interpose

@@ -1,0 +1,104 @@
+#include "record/destination.hpp"
+
+#include <unistd.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "capture/process_writer.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+// Captures get shared, so of the environment they hold only these.
+constexpr const char* kStoredVariables[] = {
+    "CUDA_VISIBLE_DEVICES",    "CUDA_DEVICE_ORDER",    "CUDA_MODULE_LOADING",
+    "CUDA_LAUNCH_BLOCKING",    "CUDA_FORCE_PTX_JIT",   "CUDA_DEVICE_MAX_CONNECTIONS",
+    "CUBLAS_WORKSPACE_CONFIG", "NVIDIA_TF32_OVERRIDE", "PYTORCH_CUDA_ALLOC_CONF",
+};
+
+// Empty when the file cannot be read, as another user's process cannot.
+std::vector<std::string> proc_fields(int pid, const char* file, char separator) {
+  std::ifstream input{fmt::format("/proc/{}/{}", pid, file)};
+  std::vector<std::string> fields;
+  for (std::string field; std::getline(input, field, separator);) fields.push_back(field);
+  return fields;
+}
+
+struct ProcessStatus {
+  int pid = 0;
+  int parent = 0;
+  std::uint64_t started = 0;  // clock ticks after boot
+};
+
+ProcessStatus status_of(int pid) {
+  constexpr int kFieldsBetweenParentAndStart = 17;
+  ProcessStatus status{pid};
+  // The fields follow the program's name, which is in parentheses and may hold any character.
+  const auto parts = proc_fields(pid, "stat", ')');
+  std::istringstream fields{parts.empty() ? "" : parts.back()};
+  std::string ignored;
+  fields >> ignored >> status.parent;
+  for (int i = 0; i < kFieldsBetweenParentAndStart; ++i) fields >> ignored;
+  fields >> status.started;
+  return status;
+}
+
+bool was_started_with_preload(int pid) {
+  return std::ranges::any_of(proc_fields(pid, "environ", '\0'), [](const std::string& variable) {
+    return variable.starts_with("LD_PRELOAD=") && variable.find("libreprise-preload") != std::string::npos;
+  });
+}
+
+// A run is the oldest ancestor that was started with the preload, and all its descendants. Finding it this way needs
+// no change to the environment, and no work in processes that never use CUDA.
+ProcessStatus first_process_of_run() {
+  ProcessStatus first = status_of(getpid());
+  while (first.parent > 0 && was_started_with_preload(first.parent)) first = status_of(first.parent);
+  return first;
+}
+
+std::time_t boot_time() {
+  std::ifstream input{"/proc/stat"};
+  std::time_t seconds = 0;
+  for (std::string word; input >> word;)
+    if (word == "btime") input >> seconds;
+  return seconds;
+}
+
+}  // namespace
+
+bool under_launcher() { return std::getenv(capture::kRunVariable) != nullptr; }
+
+fs::path open_capture(const capture::RecordOptions& options) {
+  if (under_launcher()) return options.output;
+  const ProcessStatus first = first_process_of_run();
+  const std::time_t started = boot_time() + static_cast<std::time_t>(first.started / sysconf(_SC_CLK_TCK));
+  const capture::Manifest manifest =
+      capture::new_manifest(fmt::format("{}:{}:{}:{}", capture::host_name(), first.pid, started, first.started),
+                            proc_fields(first.pid, "cmdline", '\0'));
+  fs::path wanted = fs::absolute(capture::expand_output(options.output, first.pid, started)).lexically_normal();
+  if (!wanted.has_filename()) wanted = wanted.parent_path();
+  fs::path folder = wanted;
+  for (int attempt = 1; !capture::create_or_join(folder, manifest); ++attempt)
+    folder.replace_filename(fmt::format("{}-{}{}", wanted.stem().string(), attempt, wanted.extension().string()));
+  return folder;
+}
+
+capture::ProcessInfo describe_process(Device& device, const capture::RecordOptions& options) {
+  capture::ProcessInfo info;
+  info.host = capture::host_name();
+  info.pid = getpid();
+  info.command = proc_fields(getpid(), "cmdline", '\0');
+  for (const char* variable : kStoredVariables)
+    if (const char* value = std::getenv(variable)) info.environment[variable] = value;
+  int version = 0;
+  device.cuDriverGetVersion(&version);
+  info.driver_version = version;
+  info.state = options.state;
+  info.scope = options.scope;
+  info.selection = options.selection();
+  return info;
+}
+
+}  // namespace reprise::interpose

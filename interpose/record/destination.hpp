@@ -1,0 +1,19 @@
+#pragma once
+
+// Where a process records to, and what it says of itself there.
+
+#include "base/file.hpp"
+#include "capture/record_options.hpp"
+#include "driver/device.hpp"
+
+namespace reprise::interpose {
+
+bool under_launcher();
+
+// Under the launcher, the capture that it made. With a bare LD_PRELOAD, the capture of this run: the named folder if
+// that is free, or else the first of NAME-1, NAME-2, ... that is, so an earlier run is never overwritten.
+fs::path open_capture(const capture::RecordOptions& options);
+
+capture::ProcessInfo describe_process(Device& device, const capture::RecordOptions& options);
+
+}  // namespace reprise::interpose

@@ -1,0 +1,239 @@
+#include "record/journal.hpp"
+
+#include "base/log.hpp"
+#include "base/thread.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kLongestQueue = 1 << 16;
+
+std::uint32_t last_snapshot(const PendingSnapshots& snapshots) { return std::max(snapshots.before, snapshots.after); }
+
+}  // namespace
+
+void Journal::open(const fs::path& capture, const capture::ProcessInfo& info, std::optional<std::uint64_t> max_size) {
+  budget_ = std::make_unique<SizeBudget>(capture, max_size);
+  writer_ =
+      std::make_unique<capture::ProcessWriter>(capture, info, [this](std::uint64_t bytes) { budget_->admit(bytes); });
+  stores_bytes_ = info.state == capture::StateLevel::full;
+  thread_ = start_quiet_thread("reprise-journal", [this] { run(); });
+  const std::lock_guard lock{mutex_};
+  running_ = true;
+}
+
+void Journal::close() {
+  {
+    const std::lock_guard lock{mutex_};
+    closing_ = true;
+    work_.notify_one();
+  }
+  thread_.join();
+  // A pack that could not be written has a torn end, so such a capture stays without its seal.
+  if (!fs::exists(files().failure_mark())) attempt([&] { writer_->seal(); });
+}
+
+// Waiting for the writer is safe only while the writer is not waiting for the GPU, which may be waiting for us.
+void Journal::make_room(std::unique_lock<std::mutex>& lock) {
+  if (queue_.size() == kLongestQueue / 2) work_.notify_one();
+  progress_.wait(lock, [&] { return queue_.size() < kLongestQueue || waiting_for_gpu_ || !running_; });
+}
+
+void Journal::push(Item item) {
+  if (closing_ || (!running_ && queue_.size() >= kLongestQueue)) return;
+  queue_.push_back(std::move(item));
+  ++pushed_;
+}
+
+void Journal::add(capture::Record record) {
+  std::unique_lock lock{mutex_};
+  make_room(lock);
+  push({std::move(record)});
+}
+
+void Journal::add_note(std::string text, std::string unsupported_call) {
+  std::unique_lock lock{mutex_};
+  push({capture::Note{std::move(text), std::move(unsupported_call), seen_}});
+}
+
+void Journal::add_module(std::uint32_t id, const std::function<std::pair<capture::Module, Bytes>()>& describe) {
+  std::unique_lock lock{mutex_};
+  if (modules_.contains(id)) return;
+  auto [module, image] = describe();
+  modules_.insert(id);
+  push({std::move(module), {}, std::move(image)});
+}
+
+void Journal::add_launch(capture::Launch launch, PendingSnapshots snapshots) {
+  std::unique_lock lock{mutex_};
+  make_room(lock);
+  if (closing_) return;
+  launch.number = seen_++;
+  unflushed_launches_.push_back({pushed_, snapshots});
+  push({std::move(launch), std::move(snapshots)});
+}
+
+void Journal::add_snapshots(PendingSnapshots snapshots) {
+  std::unique_lock lock{mutex_};
+  push({std::nullopt, std::move(snapshots)});
+}
+
+void Journal::persist_finished() {
+  std::unique_lock lock{mutex_};
+  std::uint64_t wanted = 0;
+  for (const auto& [item, snapshots] : unflushed_launches_) {
+    if (snapshots.collector && !snapshots.collector->is_decided(last_snapshot(snapshots))) break;
+    wanted = item + 1;
+  }
+  if (wanted == 0) return;
+  wanted_flushed_ = std::max(wanted_flushed_, wanted);
+  work_.notify_one();
+  progress_.wait(lock, [&] { return flushed_ >= wanted || !running_; });
+}
+
+void Journal::stop_snapshots(const std::string& reason) {
+  {
+    const std::lock_guard lock{mutex_};
+    if (snapshots_stopped_) return;
+    stop_reason_ = reason;
+    snapshots_stopped_ = true;
+  }
+  const std::string message = "launches are logged without their memory from here on: " + reason;
+  add_note(message);
+  tell_user(message);
+}
+
+std::string Journal::stop_reason() {
+  const std::lock_guard lock{mutex_};
+  return stop_reason_;
+}
+
+void Journal::report_write_failure(const std::exception& error) {
+  try {
+    File::try_create(files().failure_mark());
+  } catch (const Error&) {
+    // The message below is all that can be done.
+  }
+  stop_snapshots(fmt::format("{}; free some space, or record elsewhere with -o", error.what()));
+}
+
+bool Journal::store_chunk(Hash hash, ByteView bytes, capture::Effort effort) {
+  try {
+    writer_->chunks().store(hash, bytes, effort);
+    return true;
+  } catch (const SizeLimitReached& limit) {
+    stop_snapshots(limit.what());
+  } catch (const std::exception& error) {
+    report_write_failure(error);
+  }
+  return false;
+}
+
+// After a failed write the files end in a torn record, and nothing may follow it.
+void Journal::attempt(const std::function<void()>& write) {
+  try {
+    if (!broken_) write();
+  } catch (const std::exception& error) {
+    broken_ = true;
+    report_write_failure(error);
+  }
+}
+
+std::optional<std::uint64_t> Journal::write_snapshot(const PendingSnapshots& pending, std::uint32_t number) {
+  if (number == 0) return std::nullopt;
+  const auto set_waiting = [&](bool waiting) {
+    const std::lock_guard lock{mutex_};
+    waiting_for_gpu_ = waiting;
+    progress_.notify_all();
+  };
+  const bool must_wait = !pending.collector->is_ready(number);
+  if (must_wait) flush();
+  if (must_wait) set_waiting(true);
+  const std::optional<Snapshot> snapshot = pending.collector->take(number);
+  if (must_wait) set_waiting(false);
+  if (!snapshot) return std::nullopt;
+
+  capture::StateChange change{{}, snapshot->reached, number == pending.before && pending.follows_unrecorded_work};
+  for (const Snapshot::Chunk& chunk : snapshot->chunks)
+    if (const capture::Allocation* allocation = writer_->memory().find(chunk.allocation))
+      change.chunks.push_back({chunk.allocation,
+                               static_cast<std::uint32_t>((chunk.address - allocation->address) / kChunkSize),
+                               chunk.hash});
+  try {
+    budget_->admit(change.chunks.size() * sizeof(capture::ChunkChange));
+  } catch (const std::exception& limit) {
+    stop_snapshots(limit.what());
+  }
+  std::optional<std::uint64_t> offset;
+  attempt([&] { offset = writer_->append_state(change); });
+  return offset;
+}
+
+void Journal::write(Item& item) {
+  const auto before = write_snapshot(item.snapshots, item.snapshots.before);
+  const auto after = write_snapshot(item.snapshots, item.snapshots.after);
+  if (!item.record && before) item.record = capture::State{*before};
+  if (!item.record) return;
+
+  if (auto* launch = std::get_if<capture::Launch>(&*item.record); launch != nullptr && item.snapshots.collector) {
+    launch->before = before;
+    launch->after = after;
+    // With a "before" and no reason to lack an "after", the launch faulted or never ended.
+    if (!after && snapshots_stopped_) launch->gap = stop_reason();
+    if (!before && launch->gap.empty()) launch->gap = "it never started: an earlier launch failed or never ended";
+  }
+  if (auto* module = std::get_if<capture::Module>(&*item.record)) {
+    module->size = item.image.size();
+    for (ByteView rest = item.image; !rest.empty();) {
+      const ByteView chunk = rest.first(std::min<std::size_t>(kChunkSize, rest.size()));
+      module->chunks.push_back(hash_bytes(chunk));
+      if (stores_bytes_ && !store_chunk(module->chunks.back(), chunk, capture::Effort::normal)) return;
+      rest = rest.subspan(chunk.size());
+    }
+  }
+  attempt([&] { writer_->append(*item.record); });
+}
+
+void Journal::flush() {
+  attempt([&] { writer_->flush(); });
+  const std::lock_guard lock{mutex_};
+  flushed_ = written_;
+  while (!unflushed_launches_.empty() && unflushed_launches_.front().item < flushed_) unflushed_launches_.pop_front();
+  progress_.notify_all();
+}
+
+void Journal::run() {
+  std::unique_lock lock{mutex_};
+  for (bool last = false; !last;) {
+    // Waking this thread for every record would cost the program more than the record does.
+    work_.wait_for(lock, 20ms,
+                   [&] { return closing_ || wanted_flushed_ > flushed_ || queue_.size() >= kLongestQueue / 2; });
+    last = closing_;
+    while (!queue_.empty()) {
+      Item item = std::move(queue_.front());
+      queue_.pop_front();
+      if (queue_.size() == kLongestQueue / 2) progress_.notify_all();
+      lock.unlock();
+      write(item);
+      ++written_;
+      lock.lock();
+      if (wanted_flushed_ > flushed_ && written_ >= wanted_flushed_) break;
+    }
+    last = last && queue_.empty();
+    lock.unlock();
+    const auto now = std::chrono::steady_clock::now();
+    if (seen_ != seen_written_ && (last || now - count_written_at_ > 1s)) {
+      seen_written_ = seen_;
+      count_written_at_ = now;
+      attempt([&] { writer_->append(capture::Count{seen_written_}); });
+    }
+    flush();
+    lock.lock();
+  }
+  running_ = false;
+  progress_.notify_all();
+}
+
+}  // namespace reprise::interpose

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "capture/process_writer.hpp"
+#include "capture/record_options.hpp"
+#include "record/collector.hpp"
+#include "record/size_budget.hpp"
+
+namespace reprise::interpose {
+
+// The snapshots around a launch, which the GPU has yet to take. 0 stands for one that could not be queued.
+struct PendingSnapshots {
+  std::shared_ptr<Collector> collector;
+  std::uint32_t before = 0;
+  std::uint32_t after = 0;
+  bool follows_unrecorded_work = false;
+};
+
+// Takes records from the program's threads, and writes them in order on a thread of its own.
+class Journal {
+ public:
+  // Starts writing. Until then, records wait in memory.
+  void open(const fs::path& capture, const capture::ProcessInfo& info, std::optional<std::uint64_t> max_size);
+  // Writes what is queued and seals the process's part. Collectors must have been closed.
+  void close();
+  const capture::ProcessFiles& files() const { return writer_->files(); }
+
+  void add(capture::Record record);
+  void add_note(std::string text, std::string unsupported_call = {});
+  // Stores the module unless that has been done.
+  void add_module(std::uint32_t id, const std::function<std::pair<capture::Module, Bytes>()>& describe);
+  // Gives the launch its number.
+  void add_launch(capture::Launch launch, PendingSnapshots snapshots);
+  // For a launch that the driver refused.
+  void add_snapshots(PendingSnapshots snapshots);
+  void count_launch() { ++seen_; }
+
+  // Returns once every launch that the GPU has finished is in the files, where it outlives even kill -9.
+  void persist_finished();
+
+  // For the collectors. False when the chunk was not stored.
+  bool store_chunk(Hash hash, ByteView bytes, capture::Effort effort);
+
+  // Goes on as with --state none. The first reason is told to the user, and is the gap of all later launches.
+  void stop_snapshots(const std::string& reason);
+  bool snapshots_stopped() const { return snapshots_stopped_; }
+  std::string stop_reason();
+
+ private:
+  struct Item {
+    std::optional<capture::Record> record;
+    PendingSnapshots snapshots{};
+    Bytes image{};
+  };
+  struct QueuedLaunch {
+    std::uint64_t item;
+    PendingSnapshots snapshots;
+  };
+
+  void push(Item item);  // with the lock held
+  void make_room(std::unique_lock<std::mutex>& lock);
+  void run();
+  void write(Item& item);
+  std::optional<std::uint64_t> write_snapshot(const PendingSnapshots& pending, std::uint32_t number);
+  void flush();
+  void attempt(const std::function<void()>& write);
+  void report_write_failure(const std::exception& error);
+
+  std::unique_ptr<SizeBudget> budget_;
+  std::unique_ptr<capture::ProcessWriter> writer_;
+  bool stores_bytes_ = false;
+  std::thread thread_;
+  std::atomic<std::uint64_t> seen_ = 0;
+  std::atomic<bool> snapshots_stopped_ = false;
+
+  // The writing thread alone uses these.
+  std::uint64_t written_ = 0;
+  std::uint64_t seen_written_ = 0;
+  std::chrono::steady_clock::time_point count_written_at_;
+  bool broken_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable work_;
+  std::condition_variable progress_;
+  std::deque<Item> queue_;
+  std::deque<QueuedLaunch> unflushed_launches_;
+  std::set<std::uint32_t> modules_;
+  std::string stop_reason_;
+  std::uint64_t pushed_ = 0;
+  std::uint64_t flushed_ = 0;
+  std::uint64_t wanted_flushed_ = 0;
+  bool running_ = false;
+  bool waiting_for_gpu_ = false;
+  bool closing_ = false;
+};
+
+}  // namespace reprise::interpose

@@ -1,0 +1,197 @@
+#include "record/recorder.hpp"
+
+#include "base/log.hpp"
+#include "device/code_tracker.hpp"
+#include "image/fatbin.hpp"
+#include "record/destination.hpp"
+#include "report/record_summary.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+capture::RecordOptions read_options(std::string& problem) {
+  try {
+    return capture::RecordOptions::from_environment();
+  } catch (const Error& error) {
+    problem = error.what();
+    return {};
+  }
+}
+
+void tell_unrecorded(std::string_view why) { tell_user(fmt::format("the program runs on unrecorded: {}", why)); }
+
+}  // namespace
+
+Recorder::Recorder(Device& device, std::function<void()> on_start)
+    : device_{device}, on_start_{std::move(on_start)}, options_{read_options(bad_option_)} {}
+
+void Recorder::start() {
+  try {
+    if (!bad_option_.empty()) throw Error{bad_option_};
+    folder_ = open_capture(options_);
+    journal_.open(folder_, describe_process(device_, options_), options_.max_size);
+    phase_ = Phase::recording;
+    on_start_();
+  } catch (const std::exception& error) {
+    phase_ = Phase::off;
+    tell_unrecorded(bad_option_.empty()
+                        ? fmt::format("{}; name a folder that can be written in REPRISE_OUTPUT", error.what())
+                        : bad_option_);
+  }
+}
+
+void Recorder::drain() {
+  for (const auto all = contexts(); const auto& [id, context] : *all) context->drain();
+  journal_.persist_finished();
+}
+
+void Recorder::finish() {
+  if (phase_.exchange(Phase::off) != Phase::recording) return;
+  try {
+    drain();
+    for (const auto all = contexts(); const auto& [id, context] : *all) context->close();
+    journal_.close();
+    if (under_launcher()) return;
+    const capture::Process process{folder_, journal_.files().number()};
+    for (const std::string& line : report::record_summary(fs::proximate(folder_), {&process, 1})) tell_user(line);
+  } catch (const std::exception& error) {
+    tell_user(error.what());
+  }
+}
+
+std::shared_ptr<const Recorder::ContextRecorders> Recorder::contexts() {
+  const std::lock_guard lock{mutex_};
+  return contexts_;
+}
+
+std::shared_ptr<ContextRecorder> Recorder::find(std::uint32_t context) {
+  const std::lock_guard lock{mutex_};
+  const auto found = contexts_->find(context);
+  return found == contexts_->end() ? nullptr : found->second;
+}
+
+void Recorder::change_contexts(const std::function<void(ContextRecorders&)>& change) {
+  std::shared_ptr<const ContextRecorders> replaced;  // destroyed after the lock is released
+  const std::lock_guard lock{mutex_};
+  auto changed = std::make_shared<ContextRecorders>(*contexts_);
+  change(*changed);
+  replaced = std::exchange(contexts_, std::move(changed));
+}
+
+bool Recorder::wants_code() const { return phase_ != Phase::off && options_.state != capture::StateLevel::none; }
+
+void Recorder::context_opened(const Context& context) {
+  if (context.unsupported) {
+    const std::lock_guard lock{mutex_};
+    if (reported_.insert(*context.unsupported).second) tell_unrecorded(*context.unsupported);
+    return;
+  }
+  if (phase_ == Phase::waiting) start();
+  if (phase_ != Phase::recording) return;
+  journal_.add(context.record);
+  if (options_.state == capture::StateLevel::none || journal_.snapshots_stopped()) return;
+  try {
+    auto recorder = std::make_shared<ContextRecorder>(device_, context, journal_, options_);
+    change_contexts([&](ContextRecorders& all) { all[context.record.id] = std::move(recorder); });
+  } catch (const std::exception& error) {
+    journal_.stop_snapshots(fmt::format("{}; leave some memory free for reprise", error.what()));
+  }
+}
+
+void Recorder::context_may_end(const Context& context) {
+  if (const auto recorder = find(context.record.id)) recorder->drain();
+  journal_.persist_finished();
+}
+
+void Recorder::context_ended(const Context& context) {
+  change_contexts([&](ContextRecorders& all) { all.erase(context.record.id); });
+}
+
+void Recorder::allocated(const capture::Allocation& allocation) {
+  if (const auto recorder = find(allocation.context); recorder && allocation.tracked) return recorder->add(allocation);
+  journal_.add(allocation);
+}
+
+void Recorder::releasing(const capture::Allocation& allocation) {
+  if (const auto recorder = find(allocation.context); recorder && allocation.tracked)
+    return recorder->remove(allocation);
+  journal_.add(capture::Free{allocation.id});
+}
+
+void Recorder::kernel_found(const Kernel& kernel) {
+  selector_.add_kernel(kernel.record);
+  journal_.add(kernel.record);
+}
+
+void Recorder::launch(const Launch& launch, DriverCall& call) {
+  if (phase_ != Phase::recording) return;
+  const Selector::Choice choice = selector_.choose(launch.kernel.record.id);
+  if (choice == Selector::Choice::selected) {
+    record(launch, call);
+  } else {
+    stream_work(launch.stream, std::nullopt, call);
+    if (call.run() == CUDA_SUCCESS) journal_.count_launch();
+  }
+  if (call.run() != CUDA_SUCCESS) selector_.take_back(choice);
+}
+
+void Recorder::record(const Launch& launch, DriverCall& call) {
+  LaunchDetails details = launch.describe();
+  const Context& context = *launch.stream.context;
+  const auto recorder = find(context.record.id);
+  if (recorder && !journal_.snapshots_stopped() && details.record.gap.empty()) {
+    if (const auto& module = launch.kernel.module) {
+      journal_.add_module(module->id, [&] {
+        return std::pair{capture::Module{module->id, 0, {}, module->image->jit_options, module->function_pointers},
+                         image::trim(module->image->bytes, CodeTracker::cubin_architectures(context))};
+      });
+    }
+    return recorder->record_launch(launch.stream, std::move(details), call);
+  }
+  stream_work(launch.stream, std::nullopt, call);
+  if (journal_.snapshots_stopped()) details.record.gap = journal_.stop_reason();
+  if (call.run() == CUDA_SUCCESS) journal_.add_launch(std::move(details.record), {});
+}
+
+void Recorder::stream_work(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call) {
+  const auto all = contexts();
+  const auto own = all->find(stream.context->record.id);
+  if (own != all->end()) own->second->run_unrecorded(stream, written, call);
+  for (auto other = all->begin(); other != all->end(); ++other)
+    if (other != own) other->second->mark_written(written);
+}
+
+void Recorder::stream_closing(const std::optional<Stream>& stream) {
+  for (const auto all = contexts(); const auto& [id, context] : *all)
+    if (!stream || stream->context->record.id == id) context->settle(stream);
+}
+
+void Recorder::waited(CUresult result) {
+  if (result != CUDA_SUCCESS)
+    for (const auto all = contexts(); const auto& [id, context] : *all) context->check_failed();
+  journal_.persist_finished();
+}
+
+void Recorder::called(capture::Call call) {
+  if (phase_ != Phase::off) journal_.add(std::move(call));
+}
+
+void Recorder::profiler_range(bool inside) { selector_.set_inside_range(inside); }
+
+void Recorder::unsupported(std::string_view call) {
+  {
+    const std::lock_guard lock{mutex_};
+    if (reported_.contains(call)) return;
+    reported_.emplace(call);
+  }
+  journal_.add_note(fmt::format("{} was forwarded, and not recorded", call), std::string{call});
+}
+
+void Recorder::failed(std::string_view why) {
+  bool gpu_failed = false;
+  for (const auto all = contexts(); const auto& [id, context] : *all) gpu_failed |= context->check_failed();
+  // After the program's own fault every call fails, and that is no news.
+  if (!gpu_failed && phase_ != Phase::off) journal_.stop_snapshots(std::string{why});
+}
+
+}  // namespace reprise::interpose

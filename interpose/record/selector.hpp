@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "capture/record_options.hpp"
+#include "image/kernel_name.hpp"
+
+namespace reprise::interpose {
+
+// Decides which launches are recorded: --profiler-range and --kernel match, then --skip and --count cut.
+class Selector {
+ public:
+  explicit Selector(const capture::RecordOptions& options)
+      : pattern_{options.kernel}, skip_{options.skip}, count_{options.count}, needs_range_{options.profiler_range} {}
+
+  void add_kernel(const capture::Kernel& kernel) {
+    const bool matches = pattern_.matches(kernel.symbol);
+    const std::lock_guard lock{mutex_};
+    if (kernel.id >= matches_.size()) matches_.resize(kernel.id + 1);
+    matches_[kernel.id] = matches;
+  }
+
+  void set_inside_range(bool inside) { inside_range_ = inside; }
+
+  enum class Choice { no_match, passed_over, selected };
+  Choice choose(std::uint32_t kernel) {
+    if (needs_range_ && !inside_range_) return Choice::no_match;
+    const std::lock_guard lock{mutex_};
+    if (!matches_[kernel]) return Choice::no_match;
+    const std::uint64_t place = matched_++;
+    return place >= skip_ && (!count_ || place - skip_ < *count_) ? Choice::selected : Choice::passed_over;
+  }
+
+  // A launch that the driver refused is no launch.
+  void take_back(Choice choice) {
+    const std::lock_guard lock{mutex_};
+    matched_ -= choice != Choice::no_match;
+  }
+
+ private:
+  KernelPattern pattern_;
+  std::uint64_t skip_;
+  std::optional<std::uint64_t> count_;
+  bool needs_range_;
+  std::atomic<bool> inside_range_ = false;
+  std::mutex mutex_;
+  std::vector<bool> matches_;
+  std::uint64_t matched_ = 0;
+};
+
+}  // namespace reprise::interpose

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "base/error.hpp"
+#include "base/file.hpp"
+
+namespace reprise::interpose {
+
+class SizeLimitReached : public Error {
+ public:
+  using Error::Error;
+};
+
+// Keeps a capture, with all its processes, under --max-size. Without that option it leaves the disk some room.
+class SizeBudget {
+ public:
+  SizeBudget(fs::path capture, std::optional<std::uint64_t> limit) : capture_{std::move(capture)}, limit_{limit} {}
+
+  // Throws SizeLimitReached.
+  void admit(std::uint64_t bytes);
+
+ private:
+  std::uint64_t room_left() const;
+
+  fs::path capture_;
+  std::optional<std::uint64_t> limit_;
+  std::mutex mutex_;
+  std::uint64_t allowance_ = 0;
+};
+
+}  // namespace reprise::interpose

@@ -1,0 +1,16 @@
+add_library(reprise_replay STATIC
+  address_space.cpp
+  evidence.cpp
+  excuses.cpp
+  gpu.cpp
+  gpu_memory.cpp
+  launcher.cpp
+  modules.cpp
+  protocol.cpp
+  replayer.cpp
+  supervisor.cpp
+  worker.cpp
+  worker_process.cpp
+)
+target_include_directories(reprise_replay PUBLIC "${PROJECT_SOURCE_DIR}")
+target_link_libraries(reprise_replay PUBLIC reprise_core)

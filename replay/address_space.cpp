@@ -1,0 +1,100 @@
+#include "replay/address_space.hpp"
+
+#include "base/quantity.hpp"
+#include "capture/indexer.hpp"
+
+namespace reprise::replay {
+namespace {
+
+constexpr std::uint64_t kPage = 2 << 20;
+// A block is freed whole, so a small allocation at an old large one's address can hold this much and no more.
+constexpr std::uint64_t kLargestBlock = 64 << 20;
+
+}  // namespace
+
+AddressSpace::AddressSpace(Device& device, CUdevice gpu, const std::vector<capture::AddressRange>& footprint)
+    : device_{device}, location_{CU_MEM_LOCATION_TYPE_DEVICE, gpu} {
+  for (const auto& [start, end] : footprint) {
+    CUdeviceptr granted = 0;
+    const bool reserved =
+        device.cuMemAddressReserve(&granted, end - start, capture::kFootprintAlignment, start, 0) == CUDA_SUCCESS;
+    if (reserved && granted == start) {
+      reserved_[start] = end;
+    } else {
+      if (reserved) device.cuMemAddressFree(granted, end - start);
+      has_everything_ = false;
+    }
+  }
+}
+
+// The first block that ends after the address.
+AddressSpace::Blocks::const_iterator AddressSpace::first_block_after(std::uint64_t address) const {
+  const auto next = blocks_.upper_bound(address);
+  return next != blocks_.begin() && std::prev(next)->second.end > address ? std::prev(next) : next;
+}
+
+void AddressSpace::create_block(std::uint64_t start, std::uint64_t end) {
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location = location_;
+  CUmemGenericAllocationHandle memory = 0;
+  const CUresult created = device_.cuMemCreate(&memory, end - start, &properties, 0);
+  if (created == CUDA_ERROR_OUT_OF_MEMORY) fail("the GPU is out of memory; replay on a larger or an emptier one");
+  check(device_, created, "allocate GPU memory");
+  const CUresult mapped = device_.cuMemMap(start, end - start, 0, memory, 0);
+  device_.cuMemRelease(memory);  // the mapping keeps it
+  check(device_, mapped, "map GPU memory");
+  blocks_[start] = {end};
+  const CUmemAccessDesc access{location_, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  check(device_, device_.cuMemSetAccess(start, end - start, &access, 1), "make GPU memory accessible");
+}
+
+void AddressSpace::map(std::uint64_t address, std::uint64_t size) {
+  const std::uint64_t end = round_up(address + size, kPage);
+  const auto next_range = reserved_.upper_bound(address);
+  if (next_range == reserved_.begin() || std::prev(next_range)->second < end)
+    fail("its address {:#x} cannot be had in any new process; record again with --aslr", address);
+  try {
+    for (std::uint64_t at = round_down(address, kPage); at < end;) {
+      const auto block = first_block_after(at);
+      const bool is_mapped = block != blocks_.end() && block->first <= at;
+      const std::uint64_t next = is_mapped
+                                     ? block->second.end
+                                     : std::min({end, at + kLargestBlock, block == blocks_.end() ? end : block->first});
+      if (!is_mapped) create_block(at, next);
+      at = next;
+    }
+  } catch (const Error&) {
+    drop_unused(address, size);
+    throw;
+  }
+  for (auto block = first_block_after(address); block != blocks_.end() && block->first < end; ++block)
+    ++blocks_[block->first].users;
+}
+
+void AddressSpace::unmap(std::uint64_t address, std::uint64_t size) {
+  for (auto block = first_block_after(address); block != blocks_.end() && block->first < address + size; ++block)
+    --blocks_[block->first].users;
+  drop_unused(address, size);
+}
+
+void AddressSpace::drop_unused(std::uint64_t address, std::uint64_t size) {
+  for (auto block = first_block_after(address); block != blocks_.end() && block->first < address + size;) {
+    if (block->second.users != 0) {
+      ++block;
+      continue;
+    }
+    check(device_, device_.cuMemUnmap(block->first, block->second.end - block->first), "unmap GPU memory");
+    block = blocks_.erase(block);
+  }
+}
+
+void AddressSpace::each_mapped(std::uint64_t address, std::uint64_t size,
+                               const std::function<void(std::uint64_t, std::uint64_t)>& visit) const {
+  for (auto block = first_block_after(address); block != blocks_.end() && block->first < address + size; ++block) {
+    const std::uint64_t start = std::max(address, block->first);
+    visit(start, std::min(address + size, block->second.end) - start);
+  }
+}
+
+}  // namespace reprise::replay

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "capture/records.hpp"
+#include "driver/support.hpp"
+
+namespace reprise::replay {
+
+// Puts GPU memory at the addresses of the recording. Pointers hide in structs, tables and descriptors, so they cannot
+// be patched, and no other address will do. Everything goes with the process.
+class AddressSpace {
+ public:
+  // Must come right after cuInit: once a context exists, the driver no longer grants the addresses asked for.
+  AddressSpace(Device& device, CUdevice gpu, const std::vector<capture::AddressRange>& footprint);
+
+  bool has_everything() const { return has_everything_; }
+
+  // Backs the range with memory. Throws an Error when it cannot.
+  void map(std::uint64_t address, std::uint64_t size);
+  void unmap(std::uint64_t address, std::uint64_t size);
+
+  // Calls visit(address, size) for each part of the range that has memory, its own or a neighbour's.
+  void each_mapped(std::uint64_t address, std::uint64_t size,
+                   const std::function<void(std::uint64_t, std::uint64_t)>& visit) const;
+
+ private:
+  struct Block {
+    std::uint64_t end;
+    std::uint32_t users = 0;
+  };
+  using Blocks = std::map<std::uint64_t, Block>;
+
+  Blocks::const_iterator first_block_after(std::uint64_t address) const;
+  void create_block(std::uint64_t start, std::uint64_t end);
+  void drop_unused(std::uint64_t address, std::uint64_t size);
+
+  Device& device_;
+  CUmemLocation location_;
+  std::map<std::uint64_t, std::uint64_t> reserved_;  // start -> end
+  bool has_everything_ = true;
+  Blocks blocks_;
+};
+
+}  // namespace reprise::replay

@@ -1,0 +1,96 @@
+#include "replay/excuses.hpp"
+
+namespace reprise::replay {
+namespace {
+
+using capture::Allocation;
+using capture::Cursor;
+
+std::optional<Excuse> unrecorded_state(const Cursor& cursor, const image::Hazards& hazards) {
+  if (hazards.device_heap) return Excuse{"its module uses malloc on the device, whose heap cannot be recorded"};
+  if (hazards.function_addresses_in_code)
+    return Excuse{"its module was linked with -rdc and takes a function's address in code, which moves"};
+  if (hazards.unknown_relocation_tables)
+    return Excuse{"its module has relocations for this architecture that reprise cannot apply to its variables"};
+  for (const capture::Note& note : cursor.process().notes())
+    // What a graph does to memory is in the next launch's "before".
+    if (!note.unsupported_call.empty() && note.unsupported_call != "cuGraphLaunch" &&
+        note.next_launch <= cursor.launch().number)
+      return Excuse{fmt::format("it may depend on {}, which is not recorded", note.unsupported_call)};
+  for (const auto& [id, entry] : cursor.memory().entries())
+    if (entry.allocation.context != cursor.launch().context && is_shared(entry.allocation.kind))
+      return Excuse{"it may use host memory that another context pinned, which is not in its scope"};
+  return std::nullopt;
+}
+
+std::optional<Excuse> host_may_have_written(const Allocation& allocation) {
+  if (!is_shared(allocation.kind)) return std::nullopt;
+  return Excuse{fmt::format("the host may have written {} while it ran", diff::allocation_label(allocation))};
+}
+
+// Whether the recording holds the address of a __constant__ variable where it differs.
+bool is_constant_address(const Cursor& cursor, const diff::Difference& difference) {
+  const auto chunk = static_cast<std::uint32_t>(difference.offset / kChunkSize);
+  const Bytes recorded = cursor.process().chunks().read(cursor.hash_after(difference.allocation, chunk), kChunkSize);
+  const Allocation* target =
+      cursor.memory().holding(load<std::uint64_t>(recorded, round_down(difference.offset % kChunkSize, 8)));
+  return target != nullptr && target->kind == capture::MemoryKind::constant;
+}
+
+}  // namespace
+
+std::optional<std::string> reason_not_to_run(const capture::Process& process, const capture::Launch& launch) {
+  if (!launch.gap.empty()) return launch.gap;
+  if (process.info().state == capture::StateLevel::full && launch.before) return std::nullopt;
+  return fmt::format("it was recorded with --state {}; replay needs --state full", name_of(process.info().state));
+}
+
+std::optional<Excuse> stray_pointer(const Cursor& cursor) {
+  constexpr std::uint64_t kLowest = std::uint64_t{1} << 32;
+  constexpr std::uint64_t kHighest = std::uint64_t{1} << 47;
+  const auto& parameters = cursor.process().kernel(cursor.launch()).parameters;
+  for (std::uint32_t argument = 0; argument < parameters.size(); ++argument) {
+    const ByteView bytes = capture::argument_bytes(cursor.launch(), parameters[argument]);
+    const std::uint64_t value = bytes.size() == sizeof value ? load<std::uint64_t>(bytes) : 0;
+    if (value >= kLowest && value < kHighest && !cursor.memory().holding(value) && !cursor.memory().holding(value - 1))
+      return Excuse{fmt::format("argument {} ({:#x}) points to no allocation that was recorded", argument, value),
+                    argument};
+  }
+  return std::nullopt;
+}
+
+std::optional<Excuse> excuse_for_hang(const Cursor& cursor, const image::Hazards& hazards) {
+  if (!cursor.launch().after) return std::nullopt;  // it did not finish when it was recorded either
+  for (const std::uint32_t id : cursor.before().reached)
+    if (const Allocation* allocation = cursor.memory().find(id))
+      if (auto excuse = host_may_have_written(*allocation)) return excuse;
+  return unrecorded_state(cursor, hazards);
+}
+
+std::optional<Excuse> excuse_for_fault(const Cursor& cursor, const image::Hazards& hazards) {
+  if (!cursor.launch().after) return std::nullopt;
+  if (auto excuse = stray_pointer(cursor)) return excuse;
+  if (auto excuse = unrecorded_state(cursor, hazards)) return excuse;
+  for (const auto& [id, entry] : cursor.memory().entries()) {
+    if (cursor.in_scope(entry.allocation) || entry.allocation.context != cursor.launch().context) continue;
+    return Excuse{is_shared(entry.allocation.kind)
+                      ? "it may use pinned memory that no pointer leads to"
+                      : "it may use memory that no pointer leads to; record with --scope all"};
+  }
+  return std::nullopt;
+}
+
+std::optional<Excuse> excuse_for_difference(const Cursor& cursor, const image::Hazards& hazards,
+                                            const std::vector<diff::Difference>& differences) {
+  // The launch may also have read what the host wrote, so this excuses its other differences too.
+  for (const diff::Difference& difference : differences) {
+    if (auto excuse = host_may_have_written(*cursor.memory().find(difference.allocation)))
+      return Excuse{excuse->reason, difference.argument};
+  }
+  const auto is_address = [&](const diff::Difference& difference) { return is_constant_address(cursor, difference); };
+  if (!differences.empty() && std::ranges::all_of(differences, is_address))
+    return Excuse{"it stores the address of a __constant__ variable, which moves", differences[0].argument};
+  return unrecorded_state(cursor, hazards);
+}
+
+}  // namespace reprise::replay

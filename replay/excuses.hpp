@@ -1,0 +1,28 @@
+#pragma once
+
+// A replay that goes otherwise than its recording is a finding only if the replay had all that the launch had. These
+// give the reason to skip it when it may not have.
+
+#include "capture/cursor.hpp"
+#include "diff/difference.hpp"
+#include "image/rebind.hpp"
+
+namespace reprise::replay {
+
+struct Excuse {
+  std::string reason;
+  std::optional<std::uint32_t> argument{};
+};
+
+// Why the launch cannot be run at all.
+std::optional<std::string> reason_not_to_run(const capture::Process& process, const capture::Launch& launch);
+
+std::optional<Excuse> excuse_for_hang(const capture::Cursor& cursor, const image::Hazards& hazards);
+std::optional<Excuse> excuse_for_fault(const capture::Cursor& cursor, const image::Hazards& hazards);
+std::optional<Excuse> excuse_for_difference(const capture::Cursor& cursor, const image::Hazards& hazards,
+                                            const std::vector<diff::Difference>& differences);
+
+// The first argument that looks like a pointer and lies in no live allocation.
+std::optional<Excuse> stray_pointer(const capture::Cursor& cursor);
+
+}  // namespace reprise::replay

@@ -1,0 +1,19 @@
+#include "replay/gpu.hpp"
+
+namespace reprise::replay {
+
+Gpu::Gpu(Device& driver, CUdevice ordinal) : device{driver}, properties{gpu_properties(driver, ordinal)} {
+  CUcontext context = nullptr;
+  check(device.cuDevicePrimaryCtxRetain(&context, ordinal), "create a context");
+  check(device.cuCtxSetCurrent(context), "create a context");
+  for (CUstream* made : {&stream, &side_stream})
+    check(device.cuStreamCreate(made, CU_STREAM_NON_BLOCKING), "create a stream");
+}
+
+CUdeviceptr Gpu::allocate(std::size_t size) const {
+  CUdeviceptr address = 0;
+  check(device.cuMemAlloc_v2(&address, size), "allocate GPU memory");
+  return address;
+}
+
+}  // namespace reprise::replay

@@ -1,0 +1,171 @@
+#include "replay/gpu_memory.hpp"
+
+#include "base/quantity.hpp"
+#include "base/thread.hpp"
+#include "diff/difference.hpp"
+
+namespace reprise::replay {
+namespace {
+
+constexpr std::size_t kBatch = 1024;  // chunks
+
+template <class Visit>
+void each_batch(std::span<const ChunkKey> keys, const Visit& visit) {
+  for (; !keys.empty(); keys = keys.subspan(std::min(kBatch, keys.size())))
+    visit(keys.first(std::min(kBatch, keys.size())));
+}
+
+}  // namespace
+
+GpuMemory::GpuMemory(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor)
+    : gpu_{gpu},
+      space_{space},
+      cursor_{cursor},
+      scanner_{gpu.device, gpu.properties, {}, gpu.stream},
+      staging_{gpu.device, kBatch * kChunkSize} {
+  cursor.watch([this](const capture::ChunkChange& change) {
+    if (held_.find(change.allocation) != nullptr) suspects_[change.allocation].insert(change.chunk);
+  });
+}
+
+void GpuMemory::make_resident(const capture::MemoryState::Entry& entry) {
+  const capture::Allocation& allocation = entry.allocation;
+  try {
+    if (allocation.size > gpu_.properties.memory) fail("the GPU has only {}", format_size(gpu_.properties.memory));
+    space_.map(allocation.address, allocation.size);
+    scanner_.add(allocation.id, allocation.address, allocation.size, false);
+  } catch (const Error& error) {
+    throw AllocationError{fmt::format("{} ({}) cannot be placed: {}", diff::allocation_label(allocation),
+                                      format_size(allocation.size), error.what()),
+                          allocation.id};
+  }
+  held_.add(allocation);
+  for (const auto& [chunk, hash] : entry.chunks) suspects_[allocation.id].insert(chunk);
+  gpu_.check(gpu_.device.cuMemsetD8Async(allocation.address, 0, allocation.size, gpu_.stream), "clear GPU memory");
+}
+
+void GpuMemory::reserve() {
+  gpu_.synchronize("finish clearing GPU memory");
+  std::vector<capture::Allocation> freed;
+  for (const auto& [id, entry] : held_.entries())
+    if (cursor_.memory().find(id) == nullptr) freed.push_back(entry.allocation);
+  for (const capture::Allocation& allocation : freed) {
+    scanner_.remove(allocation.address);
+    space_.unmap(allocation.address, allocation.size);
+    held_.remove(allocation.id);
+    suspects_.erase(allocation.id);
+  }
+  for (const auto& [id, entry] : cursor_.memory().entries())
+    if (held_.find(id) == nullptr && cursor_.in_scope(entry.allocation)) make_resident(entry);
+}
+
+std::vector<ChunkKey> GpuMemory::stale_chunks() {
+  std::vector<ChunkKey> stale;
+  for (auto& entry : suspects_) {
+    const std::uint32_t id = entry.first;
+    if (!in_scope(id)) continue;
+    std::erase_if(entry.second,
+                  [&](std::uint32_t chunk) { return held_.hash(id, chunk) == cursor_.memory().hash(id, chunk); });
+    for (const std::uint32_t chunk : entry.second) stale.push_back({id, chunk});
+  }
+  std::erase_if(suspects_, [](const auto& entry) { return entry.second.empty(); });
+  return stale;
+}
+
+void GpuMemory::each_run(std::span<const ChunkKey> keys,
+                         const std::function<CUresult(CUdeviceptr, std::byte*, std::size_t)>& copy) {
+  for (std::size_t first = 0, last = 0; first < keys.size(); first = ++last) {
+    while (last + 1 < keys.size() && keys[last + 1] == ChunkKey{keys[last].allocation, keys[last].chunk + 1}) ++last;
+    const capture::Allocation& allocation = *held_.find(keys[first].allocation);
+    gpu_.check(copy(allocation.address + capture::chunk_offset(keys[first].chunk), staging_.host() + first * kChunkSize,
+                    (last - first) * kChunkSize + capture::chunk_size(allocation, keys[last].chunk)),
+               "copy memory between the host and the GPU");
+  }
+  gpu_.synchronize("copy memory between the host and the GPU");
+}
+
+void GpuMemory::upload(std::span<const ChunkKey> keys) {
+  const capture::ChunkReader& chunks = cursor_.process().chunks();
+  parallel_for(keys.size(), [&](std::size_t i) {
+    const auto [id, chunk] = keys[i];
+    std::ranges::copy(chunks.read(cursor_.memory().hash(id, chunk), capture::chunk_size(*held_.find(id), chunk)),
+                      staging_.host() + i * kChunkSize);
+  });
+  each_run(keys, [&](CUdeviceptr address, const std::byte* staged, std::size_t size) {
+    scanner_.mark_written(address, size);
+    return gpu_.device.cuMemcpyHtoDAsync_v2(address, staged, size, gpu_.stream);
+  });
+}
+
+void GpuMemory::restore() {
+  each_batch(stale_chunks(), [&](std::span<const ChunkKey> batch) { upload(batch); });
+  scanner_.before(gpu_.stream, {});
+  collect_snapshot();
+  if (const auto stale = stale_chunks(); !stale.empty())
+    throw AllocationError{
+        fmt::format("{} does not hold what was written to it, at offset {}",
+                    diff::allocation_label(*held_.find(stale[0].allocation)), capture::chunk_offset(stale[0].chunk)),
+        stale[0].allocation};
+}
+
+void GpuMemory::poison_out_of_scope() {
+  constexpr unsigned char kPattern = 0x5a;
+  for (const auto& [id, entry] : cursor_.memory().entries()) {
+    if (cursor_.in_scope(entry.allocation)) continue;
+    space_.each_mapped(entry.allocation.address, entry.allocation.size, [&](std::uint64_t address, std::uint64_t size) {
+      gpu_.check(gpu_.device.cuMemsetD8Async(address, kPattern, size, gpu_.stream), "fill GPU memory");
+      scanner_.mark_written(address, size);
+    });
+  }
+}
+
+void GpuMemory::collect_snapshot() {
+  constexpr unsigned kPollsBetweenQueries = 1 << 12;
+  snapshot::Ring& ring = scanner_.ring();
+  for (unsigned polls = 1;; ++polls) {
+    const snapshot::RingEntry* published = ring.entry(ring_position_);
+    if (published == nullptr) {
+      const CUresult status = polls % kPollsBetweenQueries == 0 ? gpu_.device.cuStreamQuery(gpu_.stream) : CUDA_SUCCESS;
+      if (status != CUDA_ERROR_NOT_READY) gpu_.check(status, "hash GPU memory");
+      std::this_thread::yield();
+      continue;
+    }
+    const snapshot::RingEntry entry = *published;
+    ring.consume_up_to(++ring_position_);
+    if (entry.kind == snapshot::EntryKind::end) return gpu_.synchronize("hash GPU memory");
+    const auto chunk = static_cast<std::uint32_t>((entry.address - held_.find(entry.allocation)->address) / kChunkSize);
+    held_.apply({entry.allocation, chunk, std::bit_cast<Hash>(entry.hash)});
+    suspects_[entry.allocation].insert(chunk);
+  }
+}
+
+std::vector<ChunkKey> GpuMemory::compare() {
+  scanner_.after(gpu_.stream);
+  collect_snapshot();
+  for (const capture::ChunkChange& change : cursor_.after().chunks) {
+    if (held_.find(change.allocation) == nullptr)
+      fail<capture::Damage>("{} is damaged: launch {} changes memory outside its scope",
+                            cursor_.process().files().states().string(), cursor_.launch().number);
+    suspects_[change.allocation].insert(change.chunk);
+  }
+  std::vector<ChunkKey> different;
+  for (const auto& [id, chunks] : suspects_) {
+    if (!in_scope(id)) continue;
+    for (const std::uint32_t chunk : chunks)
+      if (held_.hash(id, chunk) != cursor_.hash_after(id, chunk)) different.push_back({id, chunk});
+  }
+  return different;
+}
+
+void GpuMemory::read(const std::vector<ChunkKey>& keys, const std::function<void(ChunkKey, ByteView)>& visit) {
+  each_batch(keys, [&](std::span<const ChunkKey> batch) {
+    each_run(batch, [&](CUdeviceptr address, std::byte* staged, std::size_t size) {
+      return gpu_.device.cuMemcpyDtoHAsync_v2(staged, address, size, gpu_.stream);
+    });
+    for (std::size_t i = 0; i < batch.size(); ++i)
+      visit(batch[i],
+            {staging_.host() + i * kChunkSize, capture::chunk_size(*held_.find(batch[i].allocation), batch[i].chunk)});
+  });
+}
+
+}  // namespace reprise::replay

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <set>
+
+#include "capture/cursor.hpp"
+#include "replay/address_space.hpp"
+#include "replay/gpu.hpp"
+#include "snapshot/scanner.hpp"
+
+namespace reprise::replay {
+
+struct ChunkKey {
+  std::uint32_t allocation;
+  std::uint32_t chunk;
+
+  auto operator<=>(const ChunkKey&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+class AllocationError : public Error {
+ public:
+  AllocationError(const std::string& message, std::uint32_t allocation) : Error{message}, allocation_{allocation} {}
+  std::uint32_t allocation() const { return allocation_; }
+
+ private:
+  std::uint32_t allocation_;
+};
+
+// The recorded memory on the GPU. It knows the hash of every chunk there, so going from launch to launch moves only
+// the chunks that differ, and comparing moves none.
+class GpuMemory {
+ public:
+  // Watches the cursor, which must not have moved yet.
+  GpuMemory(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor);
+
+  // Maps the allocations in the launch's scope, and drops those that have been freed. Throws AllocationError.
+  void reserve();
+  // Makes them hold the launch's "before", and checks that they do.
+  void restore();
+  // Fills what lies outside the launch's scope with a pattern, to find out whether the launch reads it.
+  void poison_out_of_scope();
+
+  // The chunks in scope that now differ from the recorded "after".
+  std::vector<ChunkKey> compare();
+  Hash hash(ChunkKey key) const { return held_.hash(key.allocation, key.chunk); }
+  void read(const std::vector<ChunkKey>& keys, const std::function<void(ChunkKey, ByteView)>& visit);
+
+  const snapshot::Scanner& scanner() const { return scanner_; }
+
+ private:
+  bool in_scope(std::uint32_t allocation) const { return cursor_.in_scope(*held_.find(allocation)); }
+  void make_resident(const capture::MemoryState::Entry& entry);
+  std::vector<ChunkKey> stale_chunks();
+  void upload(std::span<const ChunkKey> keys);
+  // Calls copy(address, staging, size) for each run of neighbouring chunks.
+  void each_run(std::span<const ChunkKey> keys,
+                const std::function<CUresult(CUdeviceptr, std::byte*, std::size_t)>& copy);
+  void collect_snapshot();
+
+  const Gpu& gpu_;
+  AddressSpace& space_;
+  const capture::Cursor& cursor_;
+  snapshot::Scanner scanner_;
+  PinnedMemory staging_;
+  std::uint64_t ring_position_ = 0;
+  capture::MemoryState held_;
+  // By allocation, the chunks where the GPU and the recording may disagree.
+  std::map<std::uint32_t, std::set<std::uint32_t>> suspects_;
+};
+
+}  // namespace reprise::replay

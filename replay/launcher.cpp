@@ -1,0 +1,97 @@
+#include "replay/launcher.hpp"
+
+#include <algorithm>
+
+#include "driver/attributes.hpp"
+
+namespace reprise::replay {
+namespace {
+
+constexpr std::uint32_t kScratchWords = 1 << 20;
+
+std::vector<CUlaunchAttribute> launch_attributes(const capture::Launch& launch) {
+  std::vector<CUlaunchAttribute> attributes;
+  for (const capture::LaunchAttribute& recorded : launch.attributes) {
+    if (holds_handle(recorded.id)) continue;
+    CUlaunchAttribute& attribute = attributes.emplace_back();
+    std::memcpy(&attribute.id, &recorded.id, sizeof attribute.id);  // it may be newer than our cuda.h
+    std::copy_n(recorded.value.begin(), std::min(recorded.value.size(), sizeof attribute.value),
+                reinterpret_cast<std::byte*>(&attribute.value));
+  }
+  return attributes;
+}
+
+Bytes translated_arguments(const capture::Launch& launch, const WordSwap& functions) {
+  Bytes arguments = launch.arguments;
+  for (std::size_t at = 0; !functions.empty() && at + 8 <= arguments.size(); at += 8)
+    if (const auto pair = functions.find(load<std::uint64_t>(arguments, at)); pair != functions.end())
+      store(arguments, at, pair->second);
+  return arguments;
+}
+
+}  // namespace
+
+Launcher::Launcher(const Gpu& gpu, const snapshot::Scanner& scanner)
+    : gpu_{gpu}, scanner_{scanner}, scratch_{gpu.allocate(kScratchWords * sizeof(std::uint32_t))} {}
+
+void Launcher::configure(const capture::Launch& launch, CUfunction function) {
+  for (const auto& [id, value] : launch.limits) {
+    if (id >= CU_LIMIT_MAX || (limits_.contains(id) && limits_[id] == value)) continue;
+    gpu_.check(gpu_.device.cuCtxSetLimit(static_cast<CUlimit>(id), value),
+               fmt::format("set the {} to {}", limit_name(id), value));
+    limits_[id] = value;
+  }
+  for (const SettableAttribute& attribute : kSettableAttributes) {
+    const auto recorded = std::ranges::find(launch.function_attributes, attribute.id, &capture::Setting::id);
+    const int wanted =
+        recorded == launch.function_attributes.end() ? attribute.unset : static_cast<int>(recorded->value);
+    int current = attribute.unset;
+    gpu_.device.cuFuncGetAttribute(&current, attribute.id, function);
+    if (current != wanted)
+      gpu_.check(gpu_.device.cuFuncSetAttribute(function, attribute.id, wanted),
+                 fmt::format("set the kernel's {} to {}", attribute.name, wanted));
+  }
+}
+
+void Launcher::enter(const LoadedModule& module) const {
+  if (!module.functions.empty())
+    scanner_.translate(gpu_.stream, module.to_loaded, static_cast<std::uint32_t>(module.functions.size()));
+  for (const LoadedModule::Constant& constant : module.constants)
+    gpu_.check(gpu_.device.cuMemcpyDtoDAsync_v2(constant.loaded, constant.recorded, constant.size, gpu_.stream),
+               "restore a __constant__ variable");
+  gpu_.synchronize("restore the module's variables");
+}
+
+void Launcher::leave(const LoadedModule& module) const {
+  if (!module.functions.empty())
+    scanner_.translate(gpu_.stream, module.to_recorded, static_cast<std::uint32_t>(module.functions.size()));
+}
+
+void Launcher::compete(std::uint32_t seed) const {
+  constexpr std::uint32_t kMostCycles = 400'000;
+  scanner_.kernels().launch(gpu_.side_stream,
+                            snapshot::CompeteParameters{reinterpret_cast<std::uint32_t*>(scratch_), kScratchWords,
+                                                        philox({1, 0, 0, 0}, seed).x, kMostCycles});
+}
+
+void Launcher::launch(const capture::Kernel& kernel, const capture::Launch& launch,
+                      const Modules::Function& function) const {
+  std::vector<CUlaunchAttribute> attributes = launch_attributes(launch);
+  const CUlaunchConfig config{
+      launch.grid[0],  launch.grid[1], launch.grid[2], launch.block[0],   launch.block[1],
+      launch.block[2], launch.shared,  gpu_.stream,    attributes.data(), static_cast<unsigned>(attributes.size())};
+  Bytes arguments = translated_arguments(launch, function.module.functions);
+  std::size_t size = arguments.size();
+  // The driver reads each parameter at the size that the code gives it, whatever the capture says.
+  arguments.resize(2 * capture::kLargestArguments);
+  std::vector<void*> parameters;
+  for (const capture::Parameter& parameter : kernel.parameters) parameters.push_back(&arguments[parameter.offset]);
+  void* buffer[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                    CU_LAUNCH_PARAM_END};
+  const bool packed = launch.packed.value_or(false);
+  gpu_.check(gpu_.device.cuLaunchKernelEx(&config, function.handle, packed ? nullptr : parameters.data(),
+                                          packed ? buffer : nullptr),
+             "launch the kernel");
+}
+
+}  // namespace reprise::replay

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "replay/modules.hpp"
+#include "snapshot/scanner.hpp"
+
+namespace reprise::replay {
+
+// Issues a recorded launch as the program did.
+class Launcher {
+ public:
+  Launcher(const Gpu& gpu, const snapshot::Scanner& scanner);
+
+  // Sets the context's limits and the function's attributes.
+  void configure(const capture::Launch& launch, CUfunction function);
+  // Readies restored memory for this module's code, and afterwards makes it comparable again.
+  void enter(const LoadedModule& module) const;
+  void leave(const LoadedModule& module) const;
+
+  // Starts work that shakes the scheduling of the next launch.
+  void compete(std::uint32_t seed) const;
+  // Queues the launch. Throws when the driver refuses it.
+  void launch(const capture::Kernel& kernel, const capture::Launch& launch, const Modules::Function& function) const;
+
+ private:
+  const Gpu& gpu_;
+  const snapshot::Scanner& scanner_;
+  CUdeviceptr scratch_;
+  std::map<std::uint32_t, std::int64_t> limits_;
+};
+
+}  // namespace reprise::replay

@@ -1,0 +1,162 @@
+#include "replay/modules.hpp"
+
+#include "driver/attributes.hpp"
+#include "driver/ptx_compiler.hpp"
+#include "snapshot/kernel_abi.hpp"
+
+namespace reprise::replay {
+namespace {
+
+std::vector<std::string> compiler_options(std::string_view ptx, const capture::Module& module,
+                                          std::uint32_t architecture) {
+  const bool is_specific = ptx.find(fmt::format(".target sm_{}a", architecture)) != std::string_view::npos;
+  std::vector<std::string> options{fmt::format("--gpu-name=sm_{}{}", architecture, is_specific ? "a" : "")};
+  for (const auto& [id, value] : module.jit_options) {
+    if (id == CU_JIT_MAX_REGISTERS && value != 0) options.push_back(fmt::format("--maxrregcount={}", value));
+    if (id == CU_JIT_OPTIMIZATION_LEVEL)
+      options.push_back(fmt::format("--opt-level={}", std::min<std::int64_t>(value, 3)));
+    if (id == CU_JIT_GENERATE_DEBUG_INFO && value != 0) options.emplace_back("--device-debug");
+  }
+  return options;
+}
+
+CUdeviceptr upload(const Gpu& gpu, const WordSwap& swap) {
+  std::vector<snapshot::WordPair> pairs;
+  for (const auto& [from, to] : swap) pairs.push_back({from, to});
+  const std::size_t size = pairs.size() * sizeof pairs[0];
+  const CUdeviceptr address = gpu.allocate(size);
+  gpu.check(gpu.device.cuMemcpyHtoDAsync_v2(address, pairs.data(), size, gpu.stream), "copy a table to the GPU");
+  gpu.synchronize("copy a table to the GPU");
+  return address;
+}
+
+WordSwap inverse(const WordSwap& swap) {
+  WordSwap backwards;
+  for (const auto& [from, to] : swap) backwards[to] = from;
+  return backwards;
+}
+
+}  // namespace
+
+WordSwap close_swap(const WordSwap& pairs) {
+  const WordSwap backwards = inverse(pairs);
+  if (backwards.size() != pairs.size()) fail("two recorded function pointers lead to one function");
+  WordSwap swap = pairs;
+  for (const auto& [to, from] : backwards) {
+    if (pairs.contains(to)) continue;
+    // `to` ends a chain of pairs: send it to the chain's start.
+    std::uint64_t start = from;
+    while (backwards.contains(start)) start = backwards.at(start);
+    swap[to] = start;
+  }
+  return swap;
+}
+
+CUmodule Modules::load_bytes(Bytes bytes, const capture::Module& module) const {
+  bytes.push_back(std::byte{0});  // PTX is a C string
+  std::vector<CUjit_option> options;
+  std::vector<void*> values;
+  for (const auto& [id, value] : module.jit_options) {
+    if (!is_code_option(id)) continue;
+    options.push_back(static_cast<CUjit_option>(id));
+    values.push_back(reinterpret_cast<void*>(value));
+  }
+  CUmodule handle = nullptr;
+  gpu_.check(gpu_.device.cuModuleLoadDataEx(&handle, bytes.data(), static_cast<unsigned>(options.size()),
+                                            options.data(), values.data()),
+             "load the recorded code");
+  return handle;
+}
+
+CUdeviceptr Modules::variable(CUmodule module, const std::string& name) const {
+  CUdeviceptr address = 0;
+  std::size_t size = 0;
+  return gpu_.device.cuModuleGetGlobal_v2(&address, &size, module, name.c_str()) == CUDA_SUCCESS ? address : 0;
+}
+
+void Modules::pair_functions(const capture::Module& module, LoadedModule& loaded) const {
+  WordSwap pairs;
+  for (const capture::FunctionPointer& pointer : module.function_pointers) {
+    const CUdeviceptr address = variable(loaded.handle, pointer.variable);
+    if (address == 0) continue;
+    std::uint64_t value = 0;
+    gpu_.check(gpu_.device.cuMemcpyDtoH_v2(&value, address + pointer.offset, sizeof value), "read a function pointer");
+    if (value != pointer.value) pairs[pointer.value] = value;
+  }
+  if (pairs.empty()) return;
+  loaded.functions = close_swap(pairs);
+  loaded.to_loaded = upload(gpu_, loaded.functions);
+  loaded.to_recorded = upload(gpu_, inverse(loaded.functions));
+}
+
+LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module& module, const Image& image,
+                           const image::Code& code) const {
+  image::VariableAddresses globals;
+  std::vector<const capture::Allocation*> constants;
+  for (const auto& [id, entry] : cursor.memory().entries()) {
+    const capture::Allocation& allocation = entry.allocation;
+    if (allocation.module != module.id) continue;
+    if (allocation.kind == capture::MemoryKind::constant) {
+      constants.push_back(&allocation);
+    } else {
+      globals[allocation.name] = allocation.address;
+    }
+  }
+
+  LoadedModule loaded;
+  const std::string_view text = text_of(code.bytes);
+  if (code.kind == image::CodeKind::cubin) {
+    loaded.hazards = image::hazards_of(code.bytes);
+  } else {
+    loaded.hazards.device_heap = text.find(") malloc") != std::string_view::npos;
+  }
+  if (globals.empty()) {
+    loaded.hazards.unknown_relocation_tables = false;
+    loaded.handle = load_bytes(image.bytes, module);
+  } else {
+    const std::string_view ptx = text.substr(0, text.find('\0'));
+    Bytes cubin = code.kind == image::CodeKind::cubin
+                      ? code.bytes
+                      : compile_ptx(ptx, compiler_options(ptx, module, gpu_.properties.architecture));
+    image::rebind(cubin, globals);
+    loaded.handle = load_bytes(std::move(cubin), module);
+  }
+
+  for (const capture::Allocation* constant : constants)
+    if (const CUdeviceptr address = variable(loaded.handle, constant->name))
+      loaded.constants.push_back({constant->address, address, constant->size});
+  pair_functions(module, loaded);
+  return loaded;
+}
+
+Modules::Function Modules::function(const capture::Cursor& cursor) {
+  const capture::Process& process = cursor.process();
+  const std::string& symbol = process.kernel(cursor.launch()).symbol;
+  const capture::Module* module = process.module(cursor.launch());
+  if (module == nullptr) fail("its code was loaded in a way that reprise did not see");
+
+  if (!images_.contains(module->id)) {
+    Bytes bytes = process.chunks().read_image(*module);
+    auto code = image::choose_code(bytes, gpu_.properties.architecture);
+    images_[module->id] = {std::move(bytes), std::move(code), {}};
+  }
+  Image& image = images_[module->id];
+  if (image.code.empty())
+    fail("it has no code for sm_{}, and no PTX; replay it on an sm_{} GPU", gpu_.properties.architecture,
+         process.context(cursor.launch()).architecture);
+  std::size_t index = 0;
+  while (index + 1 < image.code.size() && text_of(image.code[index].bytes).find(symbol) == std::string_view::npos)
+    ++index;
+  if (!image.loaded.contains(index)) {
+    LoadedModule loaded = load(cursor, *module, image, image.code[index]);
+    image.loaded[index] = std::move(loaded);
+  }
+
+  CUfunction handle = nullptr;
+  gpu_.check(gpu_.device.cuModuleGetFunction(&handle, image.loaded[index].handle, symbol.c_str()), "find the kernel");
+  // Here and not in the launch, whose time is limited.
+  gpu_.check(gpu_.device.cuFuncLoad(handle), "load the kernel");
+  return {handle, image.loaded[index]};
+}
+
+}  // namespace reprise::replay

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+
+#include "capture/cursor.hpp"
+#include "image/fatbin.hpp"
+#include "image/rebind.hpp"
+#include "replay/gpu.hpp"
+
+namespace reprise::replay {
+
+// A one-to-one swap of 8-byte words, so that doing it backwards undoes it whatever memory holds.
+using WordSwap = std::map<std::uint64_t, std::uint64_t>;
+// Extends old -> new pairs until every word that is swapped in is also swapped out.
+WordSwap close_swap(const WordSwap& pairs);
+
+struct LoadedModule {
+  // The code reads __constant__ variables from the driver's copy, so they are copied there before each launch.
+  struct Constant {
+    CUdeviceptr recorded;
+    CUdeviceptr loaded;
+    std::size_t size;
+  };
+
+  CUmodule handle = nullptr;
+  std::vector<Constant> constants;
+  image::Hazards hazards;
+  // Under -rdc and -G, function pointers are code addresses, which move.
+  WordSwap functions;
+  CUdeviceptr to_loaded = 0;  // `functions` on the GPU, forwards and backwards
+  CUdeviceptr to_recorded = 0;
+};
+
+// Loads recorded code so that it uses the recorded addresses of its variables.
+class Modules {
+ public:
+  explicit Modules(const Gpu& gpu) : gpu_{gpu} {}
+
+  struct Function {
+    CUfunction handle;
+    const LoadedModule& module;
+  };
+  // The kernel of the cursor's launch.
+  Function function(const capture::Cursor& cursor);
+
+ private:
+  struct Image {
+    Bytes bytes;
+    std::vector<image::Code> code;
+    std::map<std::size_t, LoadedModule> loaded;  // by index into `code`
+  };
+
+  LoadedModule load(const capture::Cursor& cursor, const capture::Module& module, const Image& image,
+                    const image::Code& code) const;
+  CUmodule load_bytes(Bytes bytes, const capture::Module& module) const;
+  CUdeviceptr variable(CUmodule module, const std::string& name) const;
+  void pair_functions(const capture::Module& module, LoadedModule& loaded) const;
+
+  const Gpu& gpu_;
+  std::map<std::uint32_t, Image> images_;
+};
+
+}  // namespace reprise::replay

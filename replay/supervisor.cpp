@@ -1,0 +1,141 @@
+#include "replay/supervisor.hpp"
+
+#include "base/quantity.hpp"
+#include "capture/selection.hpp"
+#include "replay/replayer.hpp"
+#include "replay/worker_process.hpp"
+
+namespace reprise::replay {
+namespace {
+
+using Kind = Message::Kind;
+
+constexpr int kAttemptsAtAddresses = 4;
+
+// The selected launches of one process.
+struct Plan {
+  std::uint64_t count = 0;
+  std::uint64_t first = 0;
+  std::uint64_t last = 0;
+  bool needs_gpu = false;
+};
+
+class Supervisor {
+ public:
+  Supervisor(const capture::Capture& capture, const ReplayOptions& options, const Progress& progress)
+      : capture_{capture}, options_{options}, progress_{progress}, selection_{options.ranges, options.kernel_pattern} {}
+
+  diff::ReplayResult run() {
+    selection_.check_against(capture_);
+    result_.damage = capture_.damage();
+    if (selection_.ranges().empty()) result_.doubts = capture_.omissions();
+    try {
+      std::vector<Plan> plans;
+      for (const capture::Process& process : capture_.processes()) total_ += plans.emplace_back(plan(process)).count;
+      for (const capture::Process& process : capture_.processes()) replay_process(process, plans[process.number()]);
+      doubt_empty_ranges();
+    } catch (const capture::Damage& damage) {
+      if (!result_.damage) result_.damage = damage.what();
+    }
+    return std::move(result_);
+  }
+
+ private:
+  Plan plan(const capture::Process& process) const {
+    Plan found;
+    selection_.each_launch(process, [&](const capture::Launch& launch) {
+      if (found.count++ == 0) found.first = launch.number;
+      found.last = launch.number;
+      found.needs_gpu |= !reason_not_to_run(process, launch);
+    });
+    return found;
+  }
+
+  void doubt_empty_ranges() {
+    for (std::size_t i = 0; i < selection_.ranges().size(); ++i) {
+      const auto holds = [&](const diff::ReplayedLaunch& launch) {
+        return selection_.ranges()[i].holds(launch.process, launch.number);
+      };
+      if (std::ranges::none_of(result_.launches, holds))
+        result_.doubts.push_back(fmt::format("'{}' selects no launch that was recorded", options_.ranges[i]));
+    }
+  }
+
+  void add(diff::ReplayedLaunch launch) {
+    result_.launches.push_back(std::move(launch));
+    progress_(result_.launches.size(), total_);
+  }
+
+  void replay_process(const capture::Process& process, const Plan& plan) {
+    if (!plan.needs_gpu) {
+      return selection_.each_launch(process, [&](const capture::Launch& launch) {
+        add(skipped(process, launch, reason_not_to_run(process, launch).value()));
+      });
+    }
+    Job job{process.number(), options_.ranges, plan.first, false};
+    for (int attempt = 1; job.first_launch <= plan.last;) {
+      job.last_attempt = attempt >= kAttemptsAtAddresses;
+      const Kind end = supervise(job);
+      if (end == Kind::finished) return;
+      attempt = end == Kind::addresses_taken ? attempt + 1 : 1;
+    }
+  }
+
+  // Runs one worker, and moves the job on past every launch that got a result.
+  Kind supervise(Job& job) {
+    WorkerProcess worker{options_.worker_executable, capture_.folder(), options_.kernel_pattern, job};
+    std::optional<diff::ReplayedLaunch> in_progress;
+    const auto conclude = [&](diff::ReplayedLaunch launch) {
+      job.first_launch = launch.number + 1;
+      add(std::move(launch));
+    };
+    for (;;) {
+      const bool is_running = in_progress && in_progress->phase == diff::Phase::launch;
+      auto message = worker.receive(is_running ? std::optional{options_.timeout} : std::nullopt);
+      if (!message) {
+        if (!in_progress) fail("the replay worker died between launches ({})", worker.stop());
+        conclude(stuck_result(std::move(*in_progress), worker));
+        return Kind::restart;
+      }
+      in_progress = message->kind == Kind::phase ? message->launch : std::nullopt;
+      if (message->kind == Kind::ready) {
+        result_.gpu = message->text;
+      } else if (message->kind == Kind::result) {
+        conclude(message->launch.value());
+      } else if (message->kind == Kind::damage) {
+        throw capture::Damage{message->text};
+      } else if (message->kind == Kind::error) {
+        throw Error{message->text};
+      } else if (message->kind != Kind::phase) {
+        return message->kind;
+      }
+    }
+  }
+
+  diff::ReplayedLaunch stuck_result(diff::ReplayedLaunch launch, WorkerProcess& worker) const {
+    if (worker.ended()) {
+      launch.verdict = Verdict::skipped;
+      launch.reason = fmt::format("{}: the replay worker died ({})", name_of(launch.phase.value()), worker.stop());
+    } else if (launch.verdict == Verdict::hang) {
+      launch.reason = fmt::format("launch: still running after {}; raise --timeout if it needs longer",
+                                  format_duration(options_.timeout));
+    }
+    return launch;
+  }
+
+  const capture::Capture& capture_;
+  const ReplayOptions& options_;
+  const Progress& progress_;
+  capture::Selection selection_;
+  std::uint64_t total_ = 0;
+  diff::ReplayResult result_;
+};
+
+}  // namespace
+
+diff::ReplayResult replay_capture(const capture::Capture& capture, const ReplayOptions& options,
+                                  const Progress& progress) {
+  return Supervisor{capture, options, progress}.run();
+}
+
+}  // namespace reprise::replay

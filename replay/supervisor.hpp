@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+
+#include "capture/capture.hpp"
+#include "diff/replay_result.hpp"
+
+namespace reprise::replay {
+
+struct ReplayOptions {
+  std::vector<std::string> ranges;
+  std::string kernel_pattern;
+  std::chrono::milliseconds timeout{};
+  fs::path worker_executable;  // calls run_worker() when its first argument is kWorkerVerb
+};
+
+using Progress = std::function<void(std::uint64_t done, std::uint64_t total)>;
+
+// Replays in worker processes, since a fault kills its context and only the end of a process stops a hung kernel.
+// Throws an Error when nothing can be replayed, as without a GPU.
+diff::ReplayResult replay_capture(const capture::Capture& capture, const ReplayOptions& options,
+                                  const Progress& progress);
+
+}  // namespace reprise::replay

@@ -1,0 +1,57 @@
+#include "replay/worker.hpp"
+
+#include <sys/prctl.h>
+
+#include <csignal>
+
+#include "capture/selection.hpp"
+#include "driver/cuda_device.hpp"
+#include "replay/protocol.hpp"
+#include "replay/replayer.hpp"
+
+namespace reprise::replay {
+namespace {
+
+using Kind = Message::Kind;
+using Send = std::function<void(const Message&)>;
+
+Kind work(const capture::Process& process, const capture::Selection& selection, const Job& job, const Send& send) {
+  const auto device = CudaDevice::open();
+  CUdevice ordinal = 0;
+  check(*device, device->cuDeviceGet(&ordinal, 0), "find a GPU");
+  if (const auto reason = unsupported_reason(*device, gpu_properties(*device, ordinal))) fail("{}", *reason);
+  AddressSpace space{*device, ordinal, process.index().footprint};
+  if (!space.has_everything() && !job.last_attempt) return Kind::addresses_taken;
+
+  const Gpu gpu{*device, ordinal};
+  const capture::LaunchRange span = selection.span(process).value();
+  capture::Cursor cursor{process, job.first_launch};
+  Replayer replayer{gpu, space, cursor, [&](const diff::ReplayedLaunch& stuck) { send({Kind::phase, {}, stuck}); }};
+  send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
+
+  while (cursor.next() && cursor.launch().number <= span.last) {
+    if (cursor.launch().number < job.first_launch || !selection.selects(process, cursor.launch())) continue;
+    const diff::ReplayedLaunch result = replayer.replay();
+    send({Kind::result, {}, result});
+    if (result.phase && gpu.has_failed()) return Kind::restart;
+  }
+  return Kind::finished;
+}
+
+}  // namespace
+
+void run_worker(const std::string& capture, const std::string& kernel_pattern, const std::string& job_line) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // a hung kernel must not outlive the command
+  const File pipe{kMessageDescriptor, "the supervisor's pipe"};
+  const Send send = [&](const Message& message) { pipe.append(bytes_of(to_line(message))); };
+  try {
+    const Job job = parse_job(job_line);
+    send({work(capture::Process{capture, job.process}, {job.ranges, kernel_pattern}, job, send)});
+  } catch (const capture::Damage& damage) {
+    send({Kind::damage, fmt::format("read: {}", damage.what())});
+  } catch (const std::exception& error) {
+    send({Kind::error, error.what()});
+  }
+}
+
+}  // namespace reprise::replay

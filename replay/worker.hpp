@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace reprise::replay {
+
+// The body of a worker process, which only the supervisor starts. It reports through kMessageDescriptor.
+void run_worker(const std::string& capture, const std::string& kernel_pattern, const std::string& job);
+
+}  // namespace reprise::replay

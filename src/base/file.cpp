@@ -1,0 +1,106 @@
+#include "base/file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <random>
+#include <system_error>
+
+#include "base/error.hpp"
+#include "base/quantity.hpp"
+
+namespace reprise {
+
+std::string system_error() { return std::generic_category().message(errno); }
+
+File File::open(const fs::path& path) {
+  // O_NONBLOCK, so that a pipe in the file's place is an error and not a wait.
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) fail("cannot read {}: {}", path.string(), system_error());
+  return {descriptor, path};
+}
+
+std::optional<File> File::try_create(const fs::path& path) {
+  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor >= 0) return File{descriptor, path};
+  if (errno == EEXIST) return std::nullopt;
+  fail("cannot create {}: {}", path.string(), system_error());
+}
+
+File File::create(const fs::path& path) {
+  if (auto file = try_create(path)) return std::move(*file);
+  fail("cannot create {}: it exists already", path.string());
+}
+
+File::File(File&& other) noexcept : descriptor_{std::exchange(other.descriptor_, -1)}, path_{std::move(other.path_)} {}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(descriptor_, other.descriptor_);
+  std::swap(path_, other.path_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+std::uint64_t File::size() const {
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) fail("cannot read {}: {}", path_.string(), system_error());
+  return status.st_size;
+}
+
+void File::append(ByteView bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
+    if (written < 0) fail("cannot write {}: {}", path_.string(), system_error());
+    bytes = bytes.subspan(written);
+  }
+}
+
+std::size_t File::read_some(std::uint64_t offset, std::span<std::byte> into) const {
+  std::size_t done = 0;
+  while (done < into.size()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        ::pread(descriptor_, into.data() + done, into.size() - done, static_cast<off_t>(offset + done)));
+    if (count < 0) fail("cannot read {}: {}", path_.string(), system_error());
+    if (count == 0) break;
+    done += count;
+  }
+  return done;
+}
+
+Bytes File::read(std::uint64_t offset, std::uint64_t size) const {
+  // The size is checked first because it may come from a damaged file.
+  if (const std::uint64_t end = this->size(); offset <= end && size <= end - offset) {
+    Bytes bytes(size);
+    if (read_some(offset, bytes) == size) return bytes;
+  }
+  fail("{} is cut short: it lacks the {} bytes at offset {}", path_.string(), size, offset);
+}
+
+Bytes read_file(const fs::path& path, std::uint64_t limit) {
+  const File file = File::open(path);
+  if (file.size() > limit) fail("{} is larger than the limit of {}", path.string(), format_size(limit));
+  return file.read(0, file.size());
+}
+
+bool publish_file(const fs::path& path, ByteView contents) {
+  const fs::path draft = fmt::format("{}.{:08x}.draft", path.string(), std::random_device{}());
+  std::error_code error;
+  std::error_code ignored;
+  try {
+    File::create(draft).append(contents);
+  } catch (const Error&) {
+    fs::remove(draft, ignored);
+    throw;
+  }
+  fs::create_hard_link(draft, path, error);  // unlike rename, it never replaces a file
+  if (error && error != std::errc::file_exists && !fs::exists(path)) fs::rename(draft, path, error);  // no links here
+  fs::remove(draft, ignored);
+  if (error && !fs::exists(path)) fail("cannot create {}: {}", path.string(), error.message());
+  return !error;
+}
+
+}  // namespace reprise

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.hpp"
+
+namespace reprise {
+
+namespace fs = std::filesystem;
+
+// An open file. Every failure is an Error that names it.
+class File {
+ public:
+  static File open(const fs::path& path);
+  // Nothing, if the file exists already.
+  static std::optional<File> try_create(const fs::path& path);
+  static File create(const fs::path& path);
+
+  File(int descriptor, fs::path path) : descriptor_{descriptor}, path_{std::move(path)} {}
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  int descriptor() const { return descriptor_; }
+  const fs::path& path() const { return path_; }
+  std::uint64_t size() const;
+
+  void append(ByteView bytes) const;
+  // Fewer bytes than asked for only at the end of the file.
+  std::size_t read_some(std::uint64_t offset, std::span<std::byte> into) const;
+  Bytes read(std::uint64_t offset, std::uint64_t size) const;
+
+ private:
+  int descriptor_;
+  fs::path path_;
+};
+
+// Refuses a file above `limit` without reading it.
+Bytes read_file(const fs::path& path, std::uint64_t limit);
+
+// Makes a file appear whole or not at all. False, if it exists already.
+bool publish_file(const fs::path& path, ByteView contents);
+
+// The text for errno.
+std::string system_error();
+
+}  // namespace reprise

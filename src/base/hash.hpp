@@ -1,0 +1,28 @@
+#pragma once
+
+#include <compare>
+#include <functional>
+
+#include "base/bytes.hpp"
+#include "base/hash_term.hpp"
+
+namespace reprise {
+
+// The content hash. It detects accidents, and is no defence against someone who sets out to forge one.
+struct Hash {
+  std::uint64_t low = 0;
+  std::uint64_t high = 0;
+
+  bool is_zero() const { return (low | high) == 0; }
+  auto operator<=>(const Hash&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+Hash hash_bytes(ByteView bytes);
+inline std::uint64_t checksum(ByteView bytes) { return hash_bytes(bytes).low; }
+
+}  // namespace reprise
+
+template <>
+struct std::hash<reprise::Hash> {
+  std::size_t operator()(const reprise::Hash& key) const noexcept { return key.low; }
+};

@@ -1,0 +1,26 @@
+#pragma once
+
+// Sizes, times and counts as people type and read them.
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace reprise {
+
+// "2G", "2GiB", "500mb", "1.5 GB", "4096". KB, MB, GB and TB are powers of 1000; the other units are powers of 1024.
+std::uint64_t parse_size(std::string_view text);
+// "30s", "500ms", "2m", "1h". A bare number is seconds.
+std::chrono::milliseconds parse_duration(std::string_view text);
+std::uint64_t parse_count(std::string_view text);
+
+std::string format_size(std::uint64_t bytes);
+std::string format_duration(std::chrono::milliseconds duration);
+// "1 launch", "2 launches"
+std::string counted(std::uint64_t count, std::string_view noun);
+
+std::string_view trimmed(std::string_view text);
+std::string lowercase(std::string_view text);
+
+}  // namespace reprise

@@ -1,0 +1,166 @@
+#include "capture/capture.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "capture/indexer.hpp"
+#include "capture/line_codec.hpp"
+
+namespace reprise::capture {
+namespace {
+
+void check_size(const fs::path& file, std::uint64_t expected) {
+  std::error_code error;
+  const std::uint64_t size = fs::file_size(file, error);
+  if (error) fail<Damage>("{} is missing; copy or record the capture again", file.string());
+  if (size != expected)
+    fail<Damage>("{} holds {} bytes, and should hold {}; copy or record the capture again", file.string(), size,
+                 expected);
+}
+
+// One more than the highest N among the names process-N and process-N.json.
+std::uint64_t count_processes(const fs::path& folder) {
+  constexpr std::string_view kPrefix = "process-";
+  std::uint64_t count = 0;
+  for (const fs::directory_entry& entry : fs::directory_iterator{folder}) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(kPrefix)) continue;
+    std::uint32_t number = 0;
+    const auto [rest, error] = std::from_chars(&name[kPrefix.size()], name.data() + name.size(), number);
+    if (error == std::errc{} && (*rest == '\0' || std::string_view{rest} == ".json"))
+      count = std::max(count, number + std::uint64_t{1});
+  }
+  return count;
+}
+
+}  // namespace
+
+bool is_being_written(const ProcessFiles& files) {
+  if (!fs::exists(files.journal())) return false;
+  struct flock lock {};
+  lock.l_type = F_RDLCK;
+  return fcntl(File::open(files.journal()).descriptor(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+Process::Process(const fs::path& capture, std::uint32_t number)
+    : files_{capture, number}, info_{read_process_info(files_.info())} {
+  try {
+    if (fs::exists(files_.seal())) read_sealed();
+  } catch (const Damage& error) {
+    damage_ = error.what();
+  }
+  if (!seal_) read_unsealed();
+}
+
+void Process::check_sizes(const Seal& seal) const {
+  check_size(files_.journal(), seal.index.journal_size);
+  check_size(files_.states(), seal.states_size);
+  check_size(files_.chunk_index(), seal.chunks * sizeof(ChunkPlace));
+  for (std::size_t pack = 0; pack < seal.pack_sizes.size(); ++pack)
+    check_size(files_.pack(pack), seal.pack_sizes[pack]);
+}
+
+void Process::read_sealed() {
+  Seal seal = read_seal(files_.seal());
+  check_sizes(seal);
+  index_ = seal.index;
+  JournalReader reader = journal();
+  for (const std::uint64_t offset : index_.definitions) {
+    reader.seek(offset);
+    if (auto record = reader.next()) define(std::move(*record));
+  }
+  seal_ = std::move(seal);
+}
+
+void Process::read_unsealed() {
+  notes_.clear();
+  Indexer indexer;
+  JournalReader reader{files_.journal(), 0, UINT64_MAX};
+  try {
+    while (auto record = reader.next()) {
+      indexer.add(*record, reader.record_offset(), reader.offset());
+      define(std::move(*record));
+    }
+  } catch (const Damage& error) {
+    if (!damage_) damage_ = error.what();
+  }
+  index_ = indexer.index();
+}
+
+void Process::define(Record record) {
+  if (auto* context = std::get_if<Context>(&record)) contexts_.try_emplace(context->id, std::move(*context));
+  if (auto* kernel = std::get_if<Kernel>(&record)) kernels_.try_emplace(kernel->id, std::move(*kernel));
+  if (auto* module = std::get_if<Module>(&record)) modules_.try_emplace(module->id, std::move(*module));
+  if (auto* note = std::get_if<Note>(&record)) notes_.push_back(std::move(*note));
+}
+
+bool Process::running() const { return !complete() && is_being_written(files_); }
+
+const Kernel& Process::kernel(const Launch& launch) const {
+  if (const auto found = kernels_.find(launch.kernel); found != kernels_.end()) return found->second;
+  fail<Damage>("{} is damaged: it never defines the kernel of launch {}", files_.journal().string(), launch.number);
+}
+
+const Context& Process::context(const Launch& launch) const {
+  if (const auto found = contexts_.find(launch.context); found != contexts_.end()) return found->second;
+  fail<Damage>("{} is damaged: it never defines the context of launch {}", files_.journal().string(), launch.number);
+}
+
+const Module* Process::module(const Launch& launch) const {
+  const auto& id = kernel(launch).module;
+  const auto found = id ? modules_.find(*id) : modules_.end();
+  return found == modules_.end() ? nullptr : &found->second;
+}
+
+JournalReader Process::journal(std::uint64_t first_launch) const {
+  std::uint64_t start = 0;
+  for (const KeyframePlace& keyframe : index_.keyframes)
+    if (keyframe.next_launch <= first_launch) start = keyframe.offset;
+  return {files_.journal(), start, index_.journal_size};
+}
+
+const ChunkReader& Process::chunks() const {
+  if (!chunks_) chunks_ = std::make_unique<ChunkReader>(files_, seal_);
+  return *chunks_;
+}
+
+Capture::Capture(const fs::path& folder) : folder_{folder} {
+  if (!fs::exists(folder)) fail("{} does not exist; give the folder that 'reprise record' wrote", folder.string());
+  if (!fs::is_directory(folder) || !fs::exists(manifest_path(folder)))
+    fail("{} is missing, so {} is not a capture; give the folder that 'reprise record' wrote",
+         manifest_path(folder).string(), folder.string());
+  manifest_ = read_manifest(manifest_path(folder));
+  const std::uint64_t count = count_processes(folder);
+  for (std::uint64_t number = 0; number < count; ++number)
+    processes_.emplace_back(folder, static_cast<std::uint32_t>(number));
+}
+
+bool Capture::complete() const { return std::ranges::all_of(processes_, &Process::complete); }
+
+std::uint64_t Capture::total(std::uint64_t Index::*count) const {
+  std::uint64_t sum = 0;
+  for (const Process& process : processes_) sum += process.index().*count;
+  return sum;
+}
+
+std::vector<std::string> Capture::omissions() const {
+  std::vector<std::string> found;
+  if (!complete()) found.push_back(folder_.string() + " is incomplete, so later launches may be missing");
+  for (const Process& process : processes_) {
+    for (const Note& note : process.notes()) {
+      std::string text = fmt::format("in {}, {}", folder_.string(), note.text);
+      if (!note.unsupported_call.empty() && std::ranges::count(found, text) == 0) found.push_back(std::move(text));
+    }
+  }
+  return found;
+}
+
+std::optional<std::string> Capture::damage() const {
+  for (const Process& process : processes_)
+    if (process.damage()) return process.damage();
+  return std::nullopt;
+}
+
+}  // namespace reprise::capture

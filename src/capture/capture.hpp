@@ -1,0 +1,86 @@
+#pragma once
+
+#include <memory>
+
+#include "capture/chunk_reader.hpp"
+#include "capture/journal_reader.hpp"
+#include "capture/layout.hpp"
+
+namespace reprise::capture {
+
+// One process's part of a capture. Opening it reads the definitions, and no launch or memory.
+class Process {
+ public:
+  Process(const fs::path& capture, std::uint32_t number);
+
+  std::uint32_t number() const { return files_.number(); }
+  const ProcessFiles& files() const { return files_; }
+  const ProcessInfo& info() const { return info_; }
+  const Index& index() const { return index_; }
+
+  // The process ended in good order, and its files are all there.
+  bool complete() const { return seal_.has_value(); }
+  bool running() const;
+  bool write_failed() const { return fs::exists(files_.failure_mark()); }
+  // What was found wrong on opening. The part before it can still be read.
+  const std::optional<std::string>& damage() const { return damage_; }
+
+  const std::map<std::uint32_t, Context>& contexts() const { return contexts_; }
+  const std::map<std::uint32_t, Kernel>& kernels() const { return kernels_; }
+  const std::map<std::uint32_t, Module>& modules() const { return modules_; }
+  const std::vector<Note>& notes() const { return notes_; }
+
+  // These throw Damage when the journal never defines it.
+  const Kernel& kernel(const Launch& launch) const;
+  const Context& context(const Launch& launch) const;
+  // Null when the launch's code was not stored.
+  const Module* module(const Launch& launch) const;
+
+  // From the last keyframe at or before this launch.
+  JournalReader journal(std::uint64_t first_launch = 0) const;
+  // Its index is read on first use.
+  const ChunkReader& chunks() const;
+
+ private:
+  void check_sizes(const Seal& seal) const;
+  void define(Record record);
+  void read_sealed();
+  void read_unsealed();
+
+  ProcessFiles files_;
+  ProcessInfo info_;
+  std::optional<Seal> seal_;
+  Index index_;
+  std::optional<std::string> damage_;
+  std::map<std::uint32_t, Context> contexts_;
+  std::map<std::uint32_t, Kernel> kernels_;
+  std::map<std::uint32_t, Module> modules_;
+  std::vector<Note> notes_;
+  mutable std::unique_ptr<ChunkReader> chunks_;
+};
+
+class Capture {
+ public:
+  explicit Capture(const fs::path& folder);
+
+  const fs::path& folder() const { return folder_; }
+  const Manifest& manifest() const { return manifest_; }
+  const std::vector<Process>& processes() const { return processes_; }
+
+  bool complete() const;
+  std::uint64_t total(std::uint64_t Index::*count) const;
+  // Why the launches that it holds may not be all that were asked for: it ends early, or calls went unrecorded.
+  std::vector<std::string> omissions() const;
+  // The first damage found on opening.
+  std::optional<std::string> damage() const;
+
+ private:
+  fs::path folder_;
+  Manifest manifest_;
+  std::vector<Process> processes_;
+};
+
+// Whether a live process is writing to this part of a capture.
+bool is_being_written(const ProcessFiles& files);
+
+}  // namespace reprise::capture

@@ -1,0 +1,58 @@
+#include "capture/chunk_writer.hpp"
+
+#include <algorithm>
+
+namespace reprise::capture {
+namespace {
+constexpr std::uint32_t kFullPack = 1 << 30;
+}
+
+ChunkWriter::Pack& ChunkWriter::take_pack() {
+  if (idle_packs_.empty()) {
+    const auto number = static_cast<std::uint32_t>(packs_.size());
+    return packs_.emplace_back(Pack{File::create(files_.pack(number)), number, 0});
+  }
+  Pack* pack = idle_packs_.back();
+  idle_packs_.pop_back();
+  return *pack;
+}
+
+void ChunkWriter::store(Hash hash, ByteView bytes, Effort effort) {
+  std::unique_lock lock{mutex_};
+  if (hash.is_zero() || stored_.contains(hash)) return;
+  lock.unlock();
+
+  thread_local Bytes record;
+  encode_chunk(hash, bytes, effort, record);
+  admit_(record.size());
+
+  // A chunk counts as stored only once it is written, so two threads may rarely both write it. That is harmless,
+  // whereas a state that named a chunk still on its way would be lost in a crash.
+  lock.lock();
+  Pack& pack = take_pack();
+  lock.unlock();
+  pack.file->append(record);
+  lock.lock();
+  stored_.try_emplace(hash, pack.number, pack.size);
+  pack.size += static_cast<std::uint32_t>(record.size());
+  if (pack.size < kFullPack) {
+    idle_packs_.push_back(&pack);
+  } else {
+    pack.file.reset();
+  }
+}
+
+void ChunkWriter::finish(Seal& seal) {
+  const std::lock_guard lock{mutex_};
+  std::vector<ChunkPlace> places;
+  places.reserve(stored_.size());
+  for (const auto& [hash, place] : stored_) places.push_back({hash, place.first, place.second});
+  std::ranges::sort(places, {}, &ChunkPlace::hash);
+  const ByteView index = std::as_bytes(std::span{places});
+  File::create(files_.chunk_index()).append(index);
+  seal.chunks = places.size();
+  seal.chunk_index = hash_bytes(index);
+  for (const Pack& pack : packs_) seal.pack_sizes.push_back(pack.size);
+}
+
+}  // namespace reprise::capture

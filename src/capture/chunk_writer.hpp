@@ -1,0 +1,44 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <unordered_map>
+
+#include "capture/layout.hpp"
+#include "capture/pack.hpp"
+#include "capture/records.hpp"
+
+namespace reprise::capture {
+
+// Stores each distinct chunk once. Any number of threads may call it; each writes to a pack of its own meanwhile.
+class ChunkWriter {
+ public:
+  // Is asked before each write, and throws to refuse it.
+  using Admit = std::function<void(std::uint64_t bytes)>;
+
+  ChunkWriter(ProcessFiles files, Admit admit) : files_{std::move(files)}, admit_{std::move(admit)} {}
+
+  void store(Hash hash, ByteView bytes, Effort effort = Effort::normal);
+
+  // Writes the chunk index, and fills in the seal's part about chunks.
+  void finish(Seal& seal);
+
+ private:
+  struct Pack {
+    std::optional<File> file;
+    std::uint32_t number = 0;
+    std::uint32_t size = 0;
+  };
+
+  Pack& take_pack();
+
+  ProcessFiles files_;
+  Admit admit_;
+  std::mutex mutex_;
+  std::unordered_map<Hash, std::pair<std::uint32_t, std::uint32_t>> stored_;  // pack, offset
+  std::deque<Pack> packs_;
+  std::vector<Pack*> idle_packs_;
+};
+
+}  // namespace reprise::capture

@@ -1,0 +1,94 @@
+#include "capture/cursor.hpp"
+
+namespace reprise::capture {
+namespace {
+
+std::pair<std::uint32_t, std::uint32_t> place_of(const ChunkChange& change) {
+  return {change.allocation, change.chunk};
+}
+
+}  // namespace
+
+Cursor::Cursor(const Process& process, std::uint64_t first_launch)
+    : process_{process}, journal_{process.journal(first_launch)}, states_{File::open(process.files().states())} {}
+
+StateChange Cursor::read(std::uint64_t offset) const {
+  StateChange change = read_state(states_, offset).change;
+  try {
+    for (const ChunkChange& chunk : change.chunks) memory_.check(chunk);
+  } catch (const Error& error) {
+    fail<Damage>("{} is damaged in the record at byte {} ({}); record the capture again", states_.path().string(),
+                 offset, error.what());
+  }
+  std::ranges::sort(change.chunks, {}, place_of);
+  std::ranges::sort(change.reached);
+  return change;
+}
+
+void Cursor::apply(const StateChange& change) {
+  for (const ChunkChange& chunk : change.chunks) {
+    memory_.apply(chunk);
+    if (watcher_) watcher_(chunk);
+  }
+}
+
+bool Cursor::next() {
+  apply(std::exchange(after_, {}));
+  before_ = {};
+  while (auto record = journal_.next()) {
+    if (const auto* allocation = std::get_if<Allocation>(&*record)) memory_.add(*allocation);
+    if (const auto* free = std::get_if<Free>(&*record)) memory_.remove(free->id);
+    if (const auto* state = std::get_if<State>(&*record)) apply(read(state->offset));
+    // A keyframe repeats what a reader that came through the records before it knows.
+    if (const auto* keyframe = std::get_if<Keyframe>(&*record); keyframe != nullptr && memory_.entries().empty()) {
+      for (const Allocation& allocation : keyframe->allocations) memory_.add(allocation);
+      apply(read(keyframe->state));
+    }
+    if (auto* launch = std::get_if<Launch>(&*record)) {
+      launch_ = std::move(*launch);
+      if (launch_.before) before_ = read(*launch_.before);
+      apply(before_);
+      if (launch_.after) after_ = read(*launch_.after);
+      return true;
+    }
+  }
+  return false;
+}
+
+bool Cursor::in_scope(const Allocation& allocation) const {
+  if (!allocation.tracked || allocation.context != launch_.context) return false;
+  return (process_.info().scope == Scope::all && !is_shared(allocation.kind)) ||
+         std::ranges::binary_search(before_.reached, allocation.id);
+}
+
+Hash Cursor::hash_after(std::uint32_t allocation, std::uint32_t chunk) const {
+  const std::pair place{allocation, chunk};
+  const auto change = std::ranges::lower_bound(after_.chunks, place, {}, place_of);
+  return change != after_.chunks.end() && place_of(*change) == place ? change->hash : memory_.hash(allocation, chunk);
+}
+
+void verify(const Process& process, const std::function<void(std::uint64_t bytes)>& progress) {
+  const ChunkReader& chunks = process.chunks();
+  chunks.verify(progress);
+
+  const bool has_bytes = process.info().state == StateLevel::full;
+  const auto require = [&](Hash hash) {
+    if (has_bytes && !chunks.has(hash)) chunks.read(hash, 0);  // throws, and names the chunk
+  };
+  Cursor cursor{process};
+  cursor.watch([&](const ChunkChange& change) { require(change.hash); });
+  while (cursor.next()) {
+    process.context(cursor.launch());
+    if (const Module* module = process.module(cursor.launch()); module != nullptr && cursor.launch().before)
+      std::ranges::for_each(module->chunks, require);
+  }
+
+  // The cursor passed over the states of keyframes.
+  const File states = File::open(process.files().states());
+  for (const KeyframePlace& place : process.index().keyframes) {
+    const auto record = JournalReader{process.files().journal(), place.offset, UINT64_MAX}.next();
+    if (const auto* keyframe = record ? std::get_if<Keyframe>(&*record) : nullptr) read_state(states, keyframe->state);
+  }
+}
+
+}  // namespace reprise::capture

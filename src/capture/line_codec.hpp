@@ -1,0 +1,28 @@
+#pragma once
+
+// Records as checksummed lines of JSON.
+
+#include <optional>
+#include <string>
+
+#include "base/file.hpp"
+#include "capture/records.hpp"
+
+namespace reprise::capture {
+
+inline constexpr std::uint64_t kLongestLine = 64 << 20;
+
+// With the newline.
+std::string encode_line(const Record& record);
+std::string encode_line(const Manifest& manifest);
+std::string encode_line(const ProcessInfo& info);
+std::string encode_line(const Seal& seal);
+
+// Without the newline. Nothing for a type of record that this version does not know; an Error for a bad line.
+std::optional<Record> decode_record(std::string_view line);
+
+Manifest read_manifest(const fs::path& file);
+ProcessInfo read_process_info(const fs::path& file);
+Seal read_seal(const fs::path& file);
+
+}  // namespace reprise::capture

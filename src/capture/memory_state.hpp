@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "capture/records.hpp"
+#include "capture/state_change.hpp"
+
+namespace reprise::capture {
+
+// The live allocations of a process at one moment, with the hash of every chunk.
+class MemoryState {
+ public:
+  struct Entry {
+    Allocation allocation;
+    std::unordered_map<std::uint32_t, Hash> chunks;  // those that are not zero
+  };
+
+  void add(const Allocation& allocation);
+  void remove(std::uint32_t id);
+  // Throws an Error when the change names a chunk that does not exist.
+  void apply(const ChunkChange& change);
+  void check(const ChunkChange& change) const;
+
+  const std::map<std::uint32_t, Entry>& entries() const { return entries_; }
+  const Allocation* find(std::uint32_t id) const;
+  const Allocation* holding(std::uint64_t address) const;
+  Hash hash(std::uint32_t allocation, std::uint32_t chunk) const;
+  std::uint64_t nonzero_chunks() const { return nonzero_chunks_; }
+
+ private:
+  std::map<std::uint32_t, Entry> entries_;
+  std::map<std::uint64_t, std::uint32_t> by_address_;
+  std::uint64_t nonzero_chunks_ = 0;
+};
+
+inline std::uint64_t chunk_offset(std::uint32_t chunk) { return std::uint64_t{chunk} * kChunkSize; }
+
+inline std::uint64_t chunk_size(const Allocation& allocation, std::uint32_t chunk) {
+  return std::min<std::uint64_t>(kChunkSize, allocation.size - chunk_offset(chunk));
+}
+
+}  // namespace reprise::capture

@@ -1,0 +1,43 @@
+#pragma once
+
+// The records of pack files, and the entries of the index over them.
+
+#include <optional>
+
+#include "base/file.hpp"
+#include "base/hash.hpp"
+
+namespace reprise::capture {
+
+enum class Codec : std::uint32_t { raw, zstd };
+
+struct PackHeader {
+  std::uint64_t check;  // of the rest of the header
+  std::uint32_t magic;
+  Codec codec;
+  Hash hash;
+  std::uint32_t size;
+  std::uint32_t stored_size;
+  std::uint64_t stored_check;
+};
+static_assert(sizeof(PackHeader) == 48);
+
+struct ChunkPlace {
+  Hash hash;
+  std::uint32_t pack;
+  std::uint32_t offset;
+
+  bool operator==(const ChunkPlace&) const = default;
+};
+static_assert(sizeof(ChunkPlace) == 24);
+
+enum class Effort { normal, hurried };
+
+// A header and its payload. `hash` must be the hash of `bytes`.
+void encode_chunk(Hash hash, ByteView bytes, Effort effort, Bytes& record);
+
+// Nothing when the file ends before the record does. Both throw Damage.
+std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offset);
+Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected);
+
+}  // namespace reprise::capture

@@ -1,0 +1,127 @@
+#include "capture/process_writer.hpp"
+
+#include <fcntl.h>
+
+#include <ctime>
+
+#include "capture/line_codec.hpp"
+
+namespace reprise::capture {
+namespace {
+
+constexpr std::size_t kBufferSize = 1 << 20;
+
+ProcessFiles claim_process(const fs::path& capture) {
+  for (std::uint32_t number = 0;; ++number) {
+    ProcessFiles files{capture, number};
+    std::error_code error;
+    if (fs::create_directory(files.folder(), error)) return files;
+    if (error) fail("cannot create {}: {}", files.folder().string(), error.message());
+  }
+}
+
+// Another process of the run may be publishing its manifest at this moment.
+bool holds_only_drafts(const fs::path& folder) {
+  return std::ranges::all_of(fs::directory_iterator{folder},
+                             [](const fs::directory_entry& entry) { return entry.path().extension() == ".draft"; });
+}
+
+}  // namespace
+
+Manifest new_manifest(std::string run, std::vector<std::string> command) {
+  Manifest manifest;
+  manifest.written_by = "reprise " REPRISE_VERSION;
+  manifest.run = std::move(run);
+  manifest.started = std::time(nullptr);
+  manifest.command = std::move(command);
+  return manifest;
+}
+
+bool create_or_join(const fs::path& folder, const Manifest& manifest) {
+  std::error_code error;
+  if (fs::exists(folder, error) && !fs::is_directory(folder, error)) return false;
+  fs::create_directories(folder, error);
+  if (error) fail("cannot create {}: {}", folder.string(), error.message());
+  if (holds_only_drafts(folder) && publish_file(manifest_path(folder), bytes_of(encode_line(manifest)))) return true;
+  try {
+    return read_manifest(manifest_path(folder)).run == manifest.run;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+ProcessWriter::ProcessWriter(const fs::path& capture, const ProcessInfo& info, ChunkWriter::Admit admit)
+    : files_{claim_process(capture)},
+      journal_{File::create(files_.journal())},
+      states_{File::create(files_.states())},
+      chunks_{files_, std::move(admit)} {
+  // Tells readers that the process lives. Unlike flock, this lock is not inherited by a forked child.
+  struct flock lock {};
+  lock.l_type = F_WRLCK;
+  fcntl(journal_.descriptor(), F_SETLK, &lock);
+  publish_file(files_.info(), bytes_of(encode_line(info)));
+}
+
+std::uint64_t ProcessWriter::append_state(const StateChange& change) {
+  for (const ChunkChange& chunk : change.chunks) memory_.apply(chunk);
+  return buffer_state(change);
+}
+
+std::uint64_t ProcessWriter::buffer_state(const StateChange& change) {
+  const Bytes record = encode_state(change);
+  reprise::append(states_buffer_, record);
+  return std::exchange(states_size_, states_size_ + record.size());
+}
+
+void ProcessWriter::buffer_line(const Record& record) {
+  const std::string line = encode_line(record);
+  reprise::append(journal_buffer_, bytes_of(line));
+  indexer_.add(record, journal_size_, journal_size_ + line.size());
+  journal_size_ += line.size();
+}
+
+void ProcessWriter::append(const Record& record) {
+  buffer_line(record);
+  if (const auto* allocation = std::get_if<Allocation>(&record)) memory_.add(*allocation);
+  if (const auto* free = std::get_if<Free>(&record)) memory_.remove(free->id);
+  if (const auto* launch = std::get_if<Launch>(&record)) keyframe_if_due(launch->number + 1);
+  if (journal_buffer_.size() + states_buffer_.size() > kBufferSize) flush();
+}
+
+// A keyframe is due once the records since the last one outweigh it several times, so keyframes take a fixed share
+// of the space, and reaching any launch costs a fixed multiple of reading one.
+void ProcessWriter::keyframe_if_due(std::uint64_t next_launch) {
+  constexpr std::uint64_t kSmallestGap = 1 << 20;
+  constexpr std::uint64_t kAllocationLineSize = 150;
+  const std::uint64_t cost =
+      memory_.nonzero_chunks() * sizeof(ChunkChange) + memory_.entries().size() * kAllocationLineSize;
+  if (journal_size_ + states_size_ - size_at_keyframe_ < kSmallestGap + 3 * cost) return;
+
+  Keyframe keyframe{next_launch, {}, 0};
+  StateChange everything;
+  for (const auto& [id, entry] : memory_.entries()) {
+    keyframe.allocations.push_back(entry.allocation);
+    for (const auto& [chunk, hash] : entry.chunks) everything.chunks.push_back({id, chunk, hash});
+  }
+  keyframe.state = buffer_state(everything);
+  buffer_line(keyframe);
+  size_at_keyframe_ = journal_size_ + states_size_;
+}
+
+void ProcessWriter::flush() {
+  states_.append(states_buffer_);
+  states_buffer_.clear();
+  journal_.append(journal_buffer_);
+  journal_buffer_.clear();
+}
+
+void ProcessWriter::seal() {
+  flush();
+  Seal seal;
+  seal.states_size = states_size_;
+  seal.index = indexer_.index();
+  chunks_.finish(seal);
+  publish_file(files_.seal(), bytes_of(encode_line(seal)));
+}
+
+}  // namespace reprise::capture

@@ -1,0 +1,127 @@
+#include "capture/record_options.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.hpp"
+#include "base/quantity.hpp"
+#include "image/kernel_name.hpp"
+
+namespace reprise::capture {
+namespace {
+
+template <class Target, class Parse>
+void read_option(std::string_view option, Target& target, const Parse& parse) {
+  const std::string variable = option_variable(option);
+  const char* text = std::getenv(variable.c_str());
+  try {
+    if (text != nullptr && *text != '\0') target = parse(text);
+  } catch (const Error& error) {
+    fail("--{} ({}): {}", option, variable, error.what());
+  }
+}
+
+template <class Enum>
+Enum parse_choice(std::string_view text) {
+  const auto names = enum_names(Enum{});
+  const auto found = std::ranges::find(names, lowercase(trimmed(text)));
+  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+  std::string choices;
+  for (const std::string_view name : names) choices += fmt::format("{}{}", choices.empty() ? "" : ", ", name);
+  fail("'{}' is not a choice; type one of {}", text, choices);
+}
+
+bool parse_switch(std::string_view text) {
+  const std::string word = lowercase(trimmed(text));
+  if (word == "1" || word == "true" || word == "yes" || word == "on") return true;
+  if (word == "0" || word == "false" || word == "no" || word == "off") return false;
+  fail("'{}' is neither on nor off; type 1 or 0", text);
+}
+
+std::string parse_pattern(const std::string& text) {
+  const KernelPattern check{text};
+  return text;
+}
+
+std::string parse_output(const std::string& text) {
+  expand_output(text, 0, 0);
+  return text;
+}
+
+}  // namespace
+
+std::string option_variable(std::string_view option) {
+  std::string variable = "REPRISE_";
+  for (const char letter : option) variable += letter == '-' ? '_' : static_cast<char>(letter - 'a' + 'A');
+  return variable;
+}
+
+RecordOptions RecordOptions::from_environment() {
+  RecordOptions options;
+  // Under the launcher the name is final, and a '%' in it is only a '%'.
+  const bool launched = std::getenv(kRunVariable) != nullptr;
+  read_option("output", options.output, [&](const std::string& text) { return launched ? text : parse_output(text); });
+  read_option("kernel", options.kernel, parse_pattern);
+  read_option("skip", options.skip, parse_count);
+  read_option("count", options.count, parse_count);
+  read_option("profiler-range", options.profiler_range, parse_switch);
+  read_option("state", options.state, parse_choice<StateLevel>);
+  read_option("scope", options.scope, parse_choice<Scope>);
+  read_option("max-size", options.max_size, parse_size);
+  read_option("timeout", options.timeout, parse_duration);
+  read_option("force", options.force, parse_switch);
+  read_option("aslr", options.aslr, parse_switch);
+  return options;
+}
+
+std::vector<std::string> RecordOptions::selection() const {
+  std::vector<std::string> words;
+  if (!kernel.empty()) words.insert(words.end(), {"--kernel", kernel});
+  if (skip != 0) words.insert(words.end(), {"--skip", std::to_string(skip)});
+  if (count) words.insert(words.end(), {"--count", std::to_string(*count)});
+  if (profiler_range) words.emplace_back("--profiler-range");
+  return words;
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::string expand_output(std::string_view pattern, int pid, std::time_t time) {
+  std::string expanded;
+  for (std::size_t at = 0; at < pattern.size(); ++at) {
+    const std::string_view rest = pattern.substr(at);
+    if (rest[0] != '%') {
+      expanded += rest[0];
+      continue;
+    }
+    ++at;
+    if (rest.starts_with("%%")) {
+      expanded += '%';
+    } else if (rest.starts_with("%h")) {
+      expanded += host_name();
+    } else if (rest.starts_with("%p")) {
+      expanded += std::to_string(pid);
+    } else if (rest.starts_with("%t")) {
+      std::tm utc{};
+      std::array<char, 32> text{};
+      std::strftime(text.data(), text.size(), "%Y%m%d-%H%M%S", gmtime_r(&time, &utc));
+      expanded += text.data();
+    } else if (const std::size_t close = rest.find('}'); rest.starts_with("%q{") && close != std::string_view::npos) {
+      const std::string variable{rest.substr(3, close - 3)};
+      const char* value = std::getenv(variable.c_str());
+      if (value == nullptr) fail("'{}' names the variable {}, which is not set; set it", pattern, variable);
+      expanded += value;
+      at += close - 1;
+    } else {
+      fail("'{}' has a stray %; use %h, %p, %t, %q{{VAR}}, or %% for the sign itself", pattern);
+    }
+  }
+  return expanded;
+}
+
+}  // namespace reprise::capture

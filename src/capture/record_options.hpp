@@ -1,0 +1,47 @@
+#pragma once
+
+// The options of a recording. They travel from the launcher to the preload library as REPRISE_* variables.
+
+#include <chrono>
+#include <ctime>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capture/records.hpp"
+
+namespace reprise::capture {
+
+inline constexpr const char* kDefaultOutput = "capture.reprise";
+// Set by the launcher alone: it has made the capture, and it prints the summary.
+inline constexpr const char* kRunVariable = "REPRISE_RUN";
+
+struct RecordOptions {
+  std::string output = kDefaultOutput;
+  std::string kernel;
+  std::uint64_t skip = 0;
+  std::optional<std::uint64_t> count;
+  bool profiler_range = false;
+  StateLevel state = StateLevel::full;
+  Scope scope = Scope::all;
+  std::optional<std::uint64_t> max_size;
+  std::chrono::milliseconds timeout{10'000};
+  bool force = false;
+  bool aslr = false;
+
+  // Throws an Error that names the option, its variable and the remedy.
+  static RecordOptions from_environment();
+
+  // The options that select launches, as they would be typed.
+  std::vector<std::string> selection() const;
+};
+
+// "max-size" -> "REPRISE_MAX_SIZE"
+std::string option_variable(std::string_view option);
+
+// Expands %h, %p, %t, %q{VAR} and %%.
+std::string expand_output(std::string_view pattern, int pid, std::time_t time);
+
+std::string host_name();
+
+}  // namespace reprise::capture

@@ -1,0 +1,252 @@
+#pragma once
+
+// Everything that a capture stores as JSON. docs/format.md gives each field's meaning; a name written to a capture
+// keeps that meaning for good.
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "base/fields.hpp"
+#include "base/hash.hpp"
+
+namespace reprise::capture {
+
+inline constexpr std::uint32_t kFormatVersion = 1;
+inline constexpr std::string_view kHashName = "philox4x32-7-sum";
+
+// The reader refuses what lies beyond these.
+inline constexpr std::uint64_t kAddressLimit = std::uint64_t{1} << 57;
+inline constexpr std::uint64_t kLargestAllocation = std::uint64_t{1} << 42;
+inline constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 30;
+inline constexpr std::uint64_t kLargestArguments = 64 << 10;
+
+enum class StateLevel { full, digest, none };
+constexpr std::array<std::string_view, 3> enum_names(StateLevel /*unused*/) { return {"full", "digest", "none"}; }
+
+enum class Scope { all, reachable };
+constexpr std::array<std::string_view, 2> enum_names(Scope /*unused*/) { return {"all", "reachable"}; }
+
+enum class MemoryKind { device, pinned, registered, global, constant, managed_global, managed, pool, mapped };
+constexpr std::array<std::string_view, 9> enum_names(MemoryKind /*unused*/) {
+  return {"device", "pinned", "registered", "global", "constant", "managed_global", "managed", "pool", "mapped"};
+}
+
+// Memory that the host can write at any moment, a launch's duration included.
+constexpr bool is_shared(MemoryKind kind) {
+  return kind == MemoryKind::pinned || kind == MemoryKind::registered || kind == MemoryKind::managed_global ||
+         kind == MemoryKind::managed;
+}
+
+struct Manifest {
+  std::uint32_t format = kFormatVersion;
+  std::string hash{kHashName};
+  std::uint32_t chunk_size = kChunkSize;
+  std::string written_by;
+  std::string run;  // equal for the processes that may join this capture
+  std::uint64_t started = 0;
+  std::vector<std::string> command;
+  REPRISE_FIELDS(format, hash, chunk_size, written_by, run, started, command)
+};
+
+struct ProcessInfo {
+  std::string host;
+  std::uint32_t pid = 0;
+  std::vector<std::string> command;
+  std::map<std::string, std::string> environment;
+  std::uint32_t driver_version = 0;
+  StateLevel state = StateLevel::full;
+  Scope scope = Scope::all;
+  std::vector<std::string> selection;
+  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection)
+};
+
+// ---- The journal
+
+struct Context {
+  static constexpr std::string_view kType = "context";
+  std::uint32_t id = 0;
+  std::uint32_t device = 0;
+  std::string name;
+  std::uint32_t architecture = 0;
+  std::uint32_t multiprocessors = 0;
+  std::uint64_t memory = 0;
+  REPRISE_FIELDS(id, device, name, architecture, multiprocessors, memory)
+};
+
+struct Allocation {
+  static constexpr std::string_view kType = "allocation";
+  std::uint32_t id = 0;
+  std::uint32_t context = 0;
+  MemoryKind kind = MemoryKind::device;
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  bool tracked = true;  // false: only its place is known
+  std::optional<std::uint32_t> module;
+  std::string name;
+  REPRISE_FIELDS(id, context, kind, address, size, tracked, module, name)
+
+  bool holds(std::uint64_t pointer) const { return pointer - address < size; }
+};
+
+struct Free {
+  static constexpr std::string_view kType = "free";
+  std::uint32_t id = 0;
+  REPRISE_FIELDS(id)
+};
+
+// A numbered driver setting: a function attribute, a context limit or a JIT option.
+struct Setting {
+  std::uint32_t id = 0;
+  std::int64_t value = 0;
+  REPRISE_FIELDS(id, value)
+};
+
+// The address that the driver gave a function, as it stood in a module's variable.
+struct FunctionPointer {
+  std::string variable;
+  std::uint64_t offset = 0;
+  std::uint64_t value = 0;
+  REPRISE_FIELDS(variable, offset, value)
+};
+
+struct Module {
+  static constexpr std::string_view kType = "module";
+  std::uint32_t id = 0;
+  std::uint64_t size = 0;
+  std::vector<Hash> chunks;
+  std::vector<Setting> jit_options;
+  std::vector<FunctionPointer> function_pointers;
+  REPRISE_FIELDS(id, size, chunks, jit_options, function_pointers)
+};
+
+struct Parameter {
+  std::uint32_t offset = 0;
+  std::uint32_t size = 0;
+  REPRISE_FIELDS(offset, size)
+};
+
+struct Kernel {
+  static constexpr std::string_view kType = "kernel";
+  std::uint32_t id = 0;
+  std::optional<std::uint32_t> module;
+  std::string symbol;
+  std::vector<Parameter> parameters;
+  REPRISE_FIELDS(id, module, symbol, parameters)
+};
+
+struct LaunchAttribute {
+  std::uint32_t id = 0;
+  Bytes value;
+  REPRISE_FIELDS(id, value)
+};
+
+using Dimensions = std::array<std::uint32_t, 3>;
+
+struct Launch {
+  static constexpr std::string_view kType = "launch";
+  std::uint64_t number = 0;
+  std::string call;
+  std::uint32_t kernel = 0;
+  std::uint32_t context = 0;
+  std::uint32_t stream = 0;
+  Dimensions grid{};
+  Dimensions block{};
+  std::uint32_t shared = 0;
+  Bytes arguments;
+  std::optional<bool> packed;  // the arguments came as one buffer
+  std::vector<LaunchAttribute> attributes;
+  std::vector<Setting> function_attributes;
+  std::vector<Setting> limits;
+  std::optional<std::uint64_t> before;  // offsets into the states file
+  std::optional<std::uint64_t> after;
+  std::string gap;  // why it cannot be compared
+  REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
+                 function_attributes, limits, before, after, gap)
+};
+
+struct Call {
+  static constexpr std::string_view kType = "call";
+  std::string name;
+  std::uint32_t result = 0;
+  std::optional<std::uint32_t> stream{};
+  std::optional<std::uint32_t> event{};
+  std::optional<std::uint64_t> address{};
+  std::optional<std::uint64_t> source{};
+  std::optional<std::uint64_t> size{};
+  REPRISE_FIELDS(name, result, stream, event, address, source, size)
+};
+
+// A snapshot that belongs to no launch, because the driver refused the launch that it was taken for.
+struct State {
+  static constexpr std::string_view kType = "state";
+  std::uint64_t offset = 0;
+  REPRISE_FIELDS(offset)
+};
+
+// All that a reader needs to start here.
+struct Keyframe {
+  static constexpr std::string_view kType = "keyframe";
+  std::uint64_t next_launch = 0;
+  std::vector<Allocation> allocations;
+  std::uint64_t state = 0;
+  REPRISE_FIELDS(next_launch, allocations, state)
+};
+
+struct Note {
+  static constexpr std::string_view kType = "note";
+  std::string text;
+  std::string unsupported_call{};
+  std::uint64_t next_launch = 0;
+  REPRISE_FIELDS(text, unsupported_call, next_launch)
+};
+
+struct Count {
+  static constexpr std::string_view kType = "count";
+  std::uint64_t seen = 0;
+  REPRISE_FIELDS(seen)
+};
+
+using Record = std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count>;
+
+// ---- The seal
+
+struct AddressRange {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  REPRISE_FIELDS(start, end)
+};
+
+struct KeyframePlace {
+  std::uint64_t next_launch = 0;
+  std::uint64_t offset = 0;
+  REPRISE_FIELDS(next_launch, offset)
+};
+
+// Can be rebuilt from the journal.
+struct Index {
+  std::uint64_t journal_size = 0;
+  std::uint64_t seen = 0;
+  std::uint64_t recorded = 0;
+  std::uint64_t comparable = 0;
+  std::vector<std::uint64_t> definitions;  // journal offsets of contexts, modules, kernels and notes
+  std::vector<KeyframePlace> keyframes;
+  std::vector<AddressRange> footprint;
+  REPRISE_FIELDS(journal_size, seen, recorded, comparable, definitions, keyframes, footprint)
+};
+
+struct Seal {
+  std::uint64_t states_size = 0;
+  std::vector<std::uint64_t> pack_sizes;
+  std::uint64_t chunks = 0;
+  Hash chunk_index;
+  Index index;
+  REPRISE_FIELDS(states_size, pack_sizes, chunks, chunk_index, index)
+};
+
+}  // namespace reprise::capture

@@ -1,0 +1,75 @@
+#include "capture/selection.hpp"
+
+#include <algorithm>
+
+#include "base/quantity.hpp"
+
+namespace reprise::capture {
+
+LaunchRange parse_launch_range(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  const std::string_view numbers = colon == std::string_view::npos ? text : text.substr(colon + 1);
+  const std::size_t dash = numbers.find('-');
+  std::uint64_t process = 0;
+  LaunchRange range;
+  try {
+    if (colon != std::string_view::npos) process = parse_count(text.substr(0, colon));
+    range.first = parse_count(numbers.substr(0, dash));
+    range.last = dash == std::string_view::npos ? range.first : parse_count(numbers.substr(dash + 1));
+  } catch (const Error&) {
+    fail("'{}' is not a launch; type a number such as 17, a range such as 17-40, or 2:17 for process 2", text);
+  }
+  if (range.last < range.first) fail("the range '{}' runs backwards; put the lower number first", text);
+  range.process = static_cast<std::uint32_t>(std::min<std::uint64_t>(process, UINT32_MAX));
+  return range;
+}
+
+Selection::Selection(const std::vector<std::string>& ranges, const std::string& kernel_pattern)
+    : pattern_{kernel_pattern} {
+  for (const std::string& range : ranges) ranges_.push_back(parse_launch_range(range));
+}
+
+void Selection::check_against(const Capture& capture) const {
+  for (const LaunchRange& range : ranges_) {
+    if (range.process >= capture.processes().size())
+      fail("there is no process {}: the capture holds {}, numbered from 0", range.process,
+           counted(capture.processes().size(), "process"));
+    const std::uint64_t seen = capture.processes()[range.process].index().seen;
+    if (range.first >= seen)
+      fail("there is no launch {}:{}: that process made {}, numbered from 0", range.process, range.first,
+           counted(seen, "launch"));
+  }
+}
+
+std::optional<LaunchRange> Selection::span(const Process& process) const {
+  if (ranges_.empty()) return LaunchRange{process.number(), 0, UINT64_MAX};
+  LaunchRange all{process.number(), UINT64_MAX, 0};
+  for (const LaunchRange& range : ranges_)
+    if (range.process == all.process)
+      all = {all.process, std::min(all.first, range.first), std::max(all.last, range.last)};
+  return all.first <= all.last ? std::optional{all} : std::nullopt;
+}
+
+bool Selection::matches_kernel(const std::string& symbol) const {
+  const auto [entry, is_new] = matches_.try_emplace(symbol);
+  if (is_new) entry->second = pattern_.matches(symbol);
+  return entry->second;
+}
+
+bool Selection::selects(const Process& process, const Launch& launch) const {
+  const auto holds = [&](const LaunchRange& range) { return range.holds(process.number(), launch.number); };
+  return (ranges_.empty() || std::ranges::any_of(ranges_, holds)) && matches_kernel(process.kernel(launch).symbol);
+}
+
+void Selection::each_launch(const Process& process, const std::function<void(const Launch&)>& visit) const {
+  const auto range = span(process);
+  if (!range) return;
+  JournalReader journal = process.journal(range->first);
+  while (const auto record = journal.next()) {
+    const auto* launch = std::get_if<Launch>(&*record);
+    if (launch != nullptr && launch->number > range->last) return;
+    if (launch != nullptr && selects(process, *launch)) visit(*launch);
+  }
+}
+
+}  // namespace reprise::capture

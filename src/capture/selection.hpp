@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "capture/capture.hpp"
+#include "image/kernel_name.hpp"
+
+namespace reprise::capture {
+
+struct LaunchRange {
+  std::uint32_t process = 0;
+  std::uint64_t first = 0;
+  std::uint64_t last = 0;
+
+  bool holds(std::uint32_t in_process, std::uint64_t number) const {
+    return process == in_process && first <= number && number <= last;
+  }
+};
+
+// "17", "17-40", "2:17" or "2:17-40".
+LaunchRange parse_launch_range(std::string_view text);
+
+// The launches that a command line names: those in any of the ranges, or all, whose kernel matches the pattern.
+class Selection {
+ public:
+  Selection(const std::vector<std::string>& ranges, const std::string& kernel_pattern);
+
+  const std::vector<LaunchRange>& ranges() const { return ranges_; }
+  // Throws an Error when a range names a process or launch that the capture cannot hold.
+  void check_against(const Capture& capture) const;
+
+  // From the first launch that might be selected to the last. Nothing, when no range names the process.
+  std::optional<LaunchRange> span(const Process& process) const;
+  bool selects(const Process& process, const Launch& launch) const;
+  bool matches_kernel(const std::string& symbol) const;
+
+  // Reads the journal alone, and no memory.
+  void each_launch(const Process& process, const std::function<void(const Launch&)>& visit) const;
+
+ private:
+  std::vector<LaunchRange> ranges_;
+  KernelPattern pattern_;
+  mutable std::unordered_map<std::string, bool> matches_;
+};
+
+}  // namespace reprise::capture

@@ -1,0 +1,36 @@
+#pragma once
+
+// The records of a process's states file.
+
+#include <vector>
+
+#include "base/file.hpp"
+#include "base/hash.hpp"
+
+namespace reprise::capture {
+
+struct ChunkChange {
+  std::uint32_t allocation = 0;
+  std::uint32_t chunk = 0;
+  Hash hash;
+
+  bool operator==(const ChunkChange&) const = default;
+};
+
+// What one snapshot found.
+struct StateChange {
+  std::vector<ChunkChange> chunks;
+  std::vector<std::uint32_t> reached;  // allocations that are in scope because a pointer led to them
+  bool follows_unrecorded_work = false;
+};
+
+Bytes encode_state(const StateChange& change);
+
+struct StoredState {
+  StateChange change;
+  std::uint64_t end = 0;
+};
+// Throws Damage.
+StoredState read_state(const File& states, std::uint64_t offset);
+
+}  // namespace reprise::capture

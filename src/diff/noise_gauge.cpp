@@ -1,0 +1,115 @@
+#include "diff/noise_gauge.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace reprise::diff {
+namespace {
+
+// How many times the replays' spread the recording may lie from the reference.
+constexpr int kAllowedMultiple = 8;
+
+double from_f64(std::uint64_t bits) { return std::bit_cast<double>(bits); }
+double from_f32(std::uint64_t bits) { return std::bit_cast<float>(static_cast<std::uint32_t>(bits)); }
+double from_bf16(std::uint64_t bits) { return from_f32(bits << 16); }
+
+double from_f16(std::uint64_t bits) {
+  const int exponent = static_cast<int>(bits >> 10 & 31);
+  const double fraction = static_cast<double>(bits & 1023);
+  const double magnitude = exponent == 31  ? std::numeric_limits<double>::infinity()
+                           : exponent == 0 ? std::ldexp(fraction, -24)
+                                           : std::ldexp(fraction + 1024, exponent - 25);
+  return bits >> 15 ? -magnitude : magnitude;
+}
+
+struct FloatType {
+  unsigned bits;
+  double (*value)(std::uint64_t);
+  double epsilon;
+  double most_noise;  // relative to the largest value that varies
+};
+
+constexpr std::array<FloatType, 4> kFloatTypes{{
+    {64, &from_f64, 0x1p-52, 0x1p-30},
+    {32, &from_f32, 0x1p-23, 0x1p-10},
+    {16, &from_f16, 0x1p-10, 0x1p-6},
+    {16, &from_bf16, 0x1p-7, 0x1p-4},
+}};
+constexpr std::size_t kF32 = 1;
+
+// Integers, pointers and clocks read as floats have absurd magnitudes.
+bool is_plausible(double magnitude) { return magnitude > 1e-30 && magnitude < 1e30; }
+
+// The aligned 8 bytes at `offset`, with zeros for those that lie outside the view.
+std::uint64_t group_at(ByteView bytes, std::int64_t offset) {
+  const std::int64_t start = std::max<std::int64_t>(offset, 0);
+  const std::int64_t end = std::min(offset + 8, static_cast<std::int64_t>(bytes.size()));
+  std::uint64_t group = 0;
+  std::memcpy(reinterpret_cast<std::byte*>(&group) + (start - offset), &bytes[start], end - start);
+  return group;
+}
+
+}  // namespace
+
+void NoiseGauge::measure(Distances& distances, std::uint64_t address, ByteView reference, ByteView other) {
+  const auto size = static_cast<std::int64_t>(reference.size());
+  for (std::int64_t offset = -static_cast<std::int64_t>(address % 8); offset < size; offset += 8) {
+    const std::uint64_t first_group = group_at(reference, offset);
+    const std::uint64_t second_group = group_at(other, offset);
+    if (first_group == second_group) continue;
+    for (unsigned shift = 0; shift < 64; shift += 8)
+      distances.bytes += ((first_group ^ second_group) >> shift & 0xff) != 0;
+
+    for (std::size_t index = 0; index < kTypes; ++index) {
+      const FloatType& type = kFloatTypes.at(index);
+      Distance& distance = distances.by_type.at(index);
+      const std::uint64_t mask = ~std::uint64_t{0} >> (64 - type.bits);
+      for (unsigned shift = 0; shift < 64; shift += type.bits) {
+        const std::uint64_t first = first_group >> shift & mask;
+        const std::uint64_t second = second_group >> shift & mask;
+        if (first == second) continue;
+        const double apart = std::abs(type.value(first) - type.value(second));
+        distance.largest =
+            std::isfinite(apart) ? std::max(distance.largest, apart) : std::numeric_limits<double>::infinity();
+        distance.scale = std::max(distance.scale, std::abs(type.value(first)));
+        ++distance.elements;
+        distance.coarse_elements += (std::max(first, second) - std::min(first, second)) >> (type.bits / 2 - 1) != 0;
+      }
+    }
+  }
+}
+
+void NoiseGauge::add_recording(std::uint64_t address, ByteView reference, ByteView recorded) {
+  measure(recording_, address, reference, recorded);
+}
+
+void NoiseGauge::add_replay(std::uint64_t address, ByteView reference, ByteView replayed) {
+  measure(replays_, address, reference, replayed);
+}
+
+void NoiseGauge::end_replay() { most_bytes_ = std::max(most_bytes_, std::exchange(replays_.bytes, 0)); }
+
+bool NoiseGauge::is_rounding(std::size_t type) const {
+  const Distance& spread = replays_.by_type.at(type);
+  // The low half of a small integer can pass for a 16-bit float.
+  if (kFloatTypes.at(type).bits == 16 && replays_.by_type[kF32].scale < std::numeric_limits<float>::min()) return false;
+  // When upper halves often change, each half is an element of its own.
+  const bool is_too_wide = kFloatTypes.at(type).bits > 16 && spread.coarse_elements * 4 > spread.elements;
+  return !is_too_wide && is_plausible(spread.scale) && spread.largest <= spread.scale * kFloatTypes.at(type).most_noise;
+}
+
+NoiseGauge::Finding NoiseGauge::finding() const {
+  for (std::size_t type = 0; type < kTypes; ++type) {
+    if (!is_rounding(type)) continue;
+    const Distance& recorded = recording_.by_type.at(type);
+    // A large element may have kept still in every replay, and still round the other way in the recording.
+    const double spread = std::max(replays_.by_type.at(type).largest, recorded.scale * kFloatTypes.at(type).epsilon);
+    return std::isfinite(recorded.largest) && recorded.largest <= kAllowedMultiple * spread ? Finding::rounding
+                                                                                            : Finding::beyond;
+  }
+  return recording_.bytes <= kAllowedMultiple * most_bytes_ ? Finding::large : Finding::beyond;
+}
+
+}  // namespace reprise::diff

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+
+#include "base/bytes.hpp"
+
+namespace reprise::diff {
+
+// Tells whether one buffer's recording lies within the spread of its replays. Everything is measured from the first
+// replay, the reference.
+//
+// The buffer's type is unknown, so it is read as each float type. The widest under which the replays differ only by
+// rounding gives the measure. If none does, the measure is the number of bytes that differ.
+class NoiseGauge {
+ public:
+  enum class Finding {
+    rounding,  // the recording is within the spread, which is the size of float rounding
+    large,     // the recording is within the spread, which is larger than that
+    beyond,    // the spread does not explain the recording
+  };
+
+  // `address` is that of the first byte, and says how elements are aligned.
+  void add_recording(std::uint64_t address, ByteView reference, ByteView recorded);
+  void add_replay(std::uint64_t address, ByteView reference, ByteView replayed);
+  void end_replay();
+
+  bool varies() const { return most_bytes_ != 0; }
+  Finding finding() const;
+
+ private:
+  static constexpr std::size_t kTypes = 4;
+
+  // Over the elements that differ from the reference.
+  struct Distance {
+    double largest = 0;
+    double scale = 0;
+    std::uint64_t elements = 0;
+    std::uint64_t coarse_elements = 0;  // these differ in their upper half, and not by a carry
+  };
+  struct Distances {
+    std::array<Distance, kTypes> by_type{};
+    std::uint64_t bytes = 0;
+  };
+
+  static void measure(Distances& distances, std::uint64_t address, ByteView reference, ByteView other);
+  bool is_rounding(std::size_t type) const;
+
+  Distances recording_;
+  Distances replays_;  // `bytes` is of the replay in progress
+  std::uint64_t most_bytes_ = 0;
+};
+
+}  // namespace reprise::diff

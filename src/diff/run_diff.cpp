@@ -1,0 +1,96 @@
+#include "diff/run_diff.hpp"
+
+#include "base/quantity.hpp"
+
+namespace reprise::diff {
+namespace {
+
+using capture::Cursor;
+using capture::Process;
+
+const std::string& symbol_of(const Cursor& cursor) { return cursor.process().kernel(cursor.launch()).symbol; }
+
+LaunchComparison only_in(const Cursor& cursor, const Process& other, const char* other_name) {
+  if (other.complete() && cursor.launch().number >= other.index().seen)
+    return {Outcome::different,
+            fmt::format("the {} run ended after {}", other_name, counted(other.index().seen, "launch"))};
+  return {Outcome::skipped, fmt::format("the {} run did not record it", other_name)};
+}
+
+void compare_processes(const Process& first_process, const Process& second_process, const capture::Selection& selection,
+                       const std::function<void()>& progress, RunDiff& result) {
+  const auto add = [&](const Cursor& cursor, const auto& compare) {
+    LaunchComparison comparison = compare();
+    if (comparison.outcome == Outcome::equal) {
+      ++result.equal;
+    } else {
+      result.others.push_back(
+          {{first_process.number(), cursor.launch().number}, symbol_of(cursor), std::move(comparison)});
+    }
+  };
+  Cursor first{first_process};
+  Cursor second{second_process};
+  for (bool has_first = first.next(), has_second = second.next(); has_first || has_second;) {
+    const bool take_first = has_first && (!has_second || first.launch().number <= second.launch().number);
+    const bool take_second = has_second && (!has_first || second.launch().number <= first.launch().number);
+    const bool selected = (take_first && selection.selects(first_process, first.launch())) ||
+                          (take_second && selection.selects(second_process, second.launch()));
+    if (selected && !take_second) {
+      add(first, [&] { return only_in(first, second_process, "second"); });
+    } else if (selected && !take_first) {
+      add(second, [&] { return only_in(second, first_process, "first"); });
+    } else if (selected && symbol_of(first) != symbol_of(second)) {
+      add(first, [&] {
+        return LaunchComparison{Outcome::different,
+                                "the second run launched " + short_name(symbol_of(second)) + " here"};
+      });
+    } else if (selected) {
+      add(first, [&] { return compare_launch(first, second); });
+    }
+    if (take_first) progress();
+    if (take_first) has_first = first.next();
+    if (take_second) has_second = second.next();
+  }
+}
+
+}  // namespace
+
+std::uint64_t RunDiff::count(Outcome outcome) const {
+  if (outcome == Outcome::equal) return equal;
+  return std::ranges::count(others, outcome, [](const LaunchDiff& launch) { return launch.comparison.outcome; });
+}
+
+const LaunchDiff* RunDiff::first_divergence() const {
+  const auto found =
+      std::ranges::find(others, Outcome::different, [](const LaunchDiff& launch) { return launch.comparison.outcome; });
+  return found == others.end() ? nullptr : &*found;
+}
+
+ExitStatus RunDiff::exit_status(bool allow_skipped) const {
+  if (damage) return ExitStatus::error;
+  if (first_divergence() != nullptr) return ExitStatus::finding;
+  const bool left_out = !others.empty() || !doubts.empty();
+  return equal == 0 || (left_out && !allow_skipped) ? ExitStatus::inconclusive : ExitStatus::holds;
+}
+
+RunDiff compare_runs(const capture::Capture& first, const capture::Capture& second, const capture::Selection& selection,
+                     const std::function<void()>& progress) {
+  RunDiff result;
+  result.damage = first.damage() ? first.damage() : second.damage();
+  result.doubts = first.omissions();
+  std::ranges::move(second.omissions(), std::back_inserter(result.doubts));
+  const auto& ours = first.processes();
+  const auto& theirs = second.processes();
+  if (ours.size() != theirs.size())
+    result.doubts.push_back(
+        fmt::format("the first run has {} and the second {}", counted(ours.size(), "process"), theirs.size()));
+  try {
+    for (std::size_t i = 0; i < std::min(ours.size(), theirs.size()); ++i)
+      compare_processes(ours[i], theirs[i], selection, progress, result);
+  } catch (const capture::Damage& damage) {
+    if (!result.damage) result.damage = damage.what();
+  }
+  return result;
+}
+
+}  // namespace reprise::diff

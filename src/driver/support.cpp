@@ -1,0 +1,85 @@
+#include "driver/support.hpp"
+
+#include <sys/mman.h>
+
+#include <array>
+
+#include "base/quantity.hpp"
+
+namespace reprise {
+namespace {
+constexpr int kOldestDriver = 12040;  // the first with cuFuncGetParamInfo
+constexpr std::uint32_t kOldestArchitecture = 75;
+}  // namespace
+
+std::string error_name(Device& device, CUresult result) {
+  const char* name = nullptr;
+  if (device.cuGetErrorName(result, &name) == CUDA_SUCCESS) return name;
+  return fmt::format("CUDA error {}", static_cast<int>(result));
+}
+
+void check(Device& device, CUresult result, std::string_view action) {
+  if (result != CUDA_SUCCESS)
+    throw DriverError{fmt::format("cannot {}: {}", action, error_name(device, result)), result};
+}
+
+GpuProperties gpu_properties(Device& device, CUdevice gpu) {
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    check(device, device.cuDeviceGetAttribute(&value, which, gpu), "read the GPU's properties");
+    return static_cast<std::uint32_t>(value);
+  };
+  std::array<char, 256> name{};
+  std::size_t memory = 0;
+  check(device, device.cuDeviceGetName(name.data(), name.size() - 1, gpu), "read the GPU's name");
+  check(device, device.cuDeviceTotalMem_v2(&memory, gpu), "read the GPU's memory size");
+  return {name.data(),
+          attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
+              attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+          attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), memory};
+}
+
+std::optional<std::string> unsupported_reason(Device& device, const GpuProperties& gpu) {
+  int version = 0;
+  check(device, device.cuDriverGetVersion(&version), "read the driver's version");
+  if (version < kOldestDriver)
+    return fmt::format("the driver supports CUDA {}.{}, and reprise needs 12.4 or later; upgrade the driver",
+                       version / 1000, version % 1000 / 10);
+  if (gpu.architecture < kOldestArchitecture)
+    return fmt::format("{} is sm_{}, and reprise needs sm_{} or later; use a newer GPU", gpu.name, gpu.architecture,
+                       kOldestArchitecture);
+  return std::nullopt;
+}
+
+ScopedContext::ScopedContext(Device& device, CUcontext context) : device_{device} {
+  CUcontext current = nullptr;
+  device_.cuCtxGetCurrent(&current);
+  pushed_ = current != context && device_.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
+  device_.cuThreadExchangeStreamCaptureMode(&capture_mode_);
+}
+
+ScopedContext::~ScopedContext() {
+  device_.cuThreadExchangeStreamCaptureMode(&capture_mode_);
+  CUcontext popped = nullptr;
+  if (pushed_) device_.cuCtxPopCurrent_v2(&popped);
+}
+
+PinnedMemory::PinnedMemory(Device& device, std::size_t size)
+    : host_{static_cast<std::byte*>(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))},
+      size_{size} {
+  if (host_ == MAP_FAILED) fail("cannot allocate {} of host memory", format_size(size));
+  madvise(host_, size, MADV_HUGEPAGE);  // pins many times faster
+  madvise(host_, size, MADV_DONTFORK);  // copy-on-write would part our pages from the GPU's
+  CUresult result = device.cuMemHostRegister_v2(host_, size, CU_MEMHOSTREGISTER_DEVICEMAP);
+  if (result == CUDA_SUCCESS) result = device.cuMemHostGetDevicePointer_v2(&device_address_, host_, 0);
+  if (result != CUDA_SUCCESS) munmap(host_, size);
+  check(device, result, fmt::format("pin {} of host memory", format_size(size)));
+}
+
+// The pages go and the addresses stay ours: if the driver still has them registered, it must never take the program's
+// own memory for them.
+PinnedMemory::~PinnedMemory() {
+  static_cast<void>(mmap(host_, size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0));
+}
+
+}  // namespace reprise

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+namespace reprise {
+
+// A name that is not mangled comes back as it is.
+std::string demangle(const std::string& symbol);
+
+// For tables: no return type, parameters or anonymous namespaces, and long template arguments cut to "<...>".
+std::string short_name(const std::string& symbol);
+
+// An ECMAScript regular expression, searched for in demangled names. The empty one matches every kernel.
+class KernelPattern {
+ public:
+  explicit KernelPattern(const std::string& pattern);
+  bool matches(const std::string& symbol) const;
+
+ private:
+  struct Compiled;
+  std::shared_ptr<const Compiled> compiled_;
+};
+
+}  // namespace reprise

@@ -1,0 +1,122 @@
+#include "image/variables.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "image/cubin.hpp"
+
+namespace reprise::image {
+namespace {
+
+constexpr unsigned kManagedFlag = 4;  // in st_other
+
+std::vector<Variable> cubin_variables(ByteView bytes) {
+  const Cubin cubin{bytes};
+  std::vector<Variable> variables;
+  std::map<std::pair<std::uint32_t, std::uint64_t>, std::pair<std::size_t, std::uint64_t>> places;  // -> index, size
+  for (const Cubin::Symbol& symbol : cubin.symbols()) {
+    if (!symbol.is_variable()) continue;
+    places[{symbol.entry.st_shndx, symbol.entry.st_value}] = {variables.size(), symbol.entry.st_size};
+    variables.push_back({std::string{symbol.name}, symbol.space == Cubin::Space::constant ? VariableKind::constant
+                                                   : symbol.entry.st_other & kManagedFlag ? VariableKind::managed
+                                                                                          : VariableKind::global});
+  }
+  if (variables.empty()) return variables;
+  for (const Cubin::Relocation& relocation : cubin.relocations()) {
+    auto place = places.upper_bound({relocation.target, relocation.offset});
+    if (!relocation.symbol->is_function() || place == places.begin()) continue;
+    const auto& [start, variable] = *--place;
+    const std::uint64_t offset = relocation.offset - start.second;
+    if (start.first == relocation.target && offset + sizeof(std::uint64_t) <= variable.second)
+      variables[variable.first].function_offsets.push_back(offset);
+  }
+  return variables;
+}
+
+// Splits PTX into words and single punctuation marks, without comments and strings.
+class PtxTokens {
+ public:
+  explicit PtxTokens(std::string_view text) : rest_{text.substr(0, text.find('\0'))} {}
+
+  // Empty at the end.
+  std::string_view next() {
+    while (!rest_.empty()) {
+      if (rest_.starts_with("//")) {
+        skip_past("\n");
+      } else if (rest_.starts_with("/*")) {
+        skip_past("*/");
+      } else if (rest_[0] == '"') {
+        skip_past("\"");
+      } else if (static_cast<unsigned char>(rest_[0]) <= ' ') {
+        rest_.remove_prefix(1);
+      } else {
+        const auto* end = rest_.begin() + 1;
+        if (rest_[0] == '.' || in_word(rest_[0])) end = std::find_if_not(end, rest_.end(), in_word);
+        const std::string_view token{rest_.begin(), end};
+        rest_.remove_prefix(token.size());
+        return token;
+      }
+    }
+    return {};
+  }
+
+ private:
+  static bool in_word(char letter) {
+    return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') || (letter >= '0' && letter <= '9') ||
+           letter == '_' || letter == '$' || letter == '%';
+  }
+
+  void skip_past(std::string_view end) {
+    const std::size_t found = rest_.find(end, 1);
+    rest_.remove_prefix(found == std::string_view::npos ? rest_.size() : found + end.size());
+  }
+
+  std::string_view rest_;
+};
+
+// Outside braces and parentheses, ".global" or ".const" begins a declaration of one or more names.
+std::vector<Variable> ptx_variables(std::string_view ptx) {
+  std::vector<Variable> variables;
+  bool declaring = false;
+  VariableKind kind = VariableKind::global;
+  bool name_is_next = false;
+  int depth = 0;
+  PtxTokens tokens{ptx};
+  for (std::string_view token = tokens.next(); !token.empty(); token = tokens.next()) {
+    const char first = token[0];
+    if (first == '{' || first == '(' || first == '[') {
+      ++depth;
+    } else if (first == '}' || first == ')' || first == ']') {
+      --depth;
+    } else if (declaring && token == ".managed") {
+      kind = VariableKind::managed;
+    } else if (depth != 0) {
+      continue;
+    } else if (token == ".global" || token == ".const") {
+      declaring = true;
+      kind = token == ".global" ? VariableKind::global : VariableKind::constant;
+      name_is_next = true;
+    } else if (first == ';' || token == ".texref" || token == ".surfref" || token == ".samplerref") {
+      declaring = false;
+    } else if (first == ',') {
+      name_is_next = true;
+    } else if (declaring && name_is_next && first != '.' && (first < '0' || first > '9')) {
+      variables.push_back({std::string{token}, kind});
+      name_is_next = false;
+    }
+  }
+  return variables;
+}
+
+}  // namespace
+
+std::vector<Variable> variables_of(const Code& code) {
+  auto variables = code.kind == CodeKind::cubin ? cubin_variables(code.bytes) : ptx_variables(text_of(code.bytes));
+  std::unordered_map<std::string, int> uses;
+  for (const Variable& variable : variables) ++uses[variable.name];
+  std::erase_if(variables, [&](const Variable& variable) { return uses[variable.name] > 1; });
+  return variables;
+}
+
+}  // namespace reprise::image

@@ -1,0 +1,19 @@
+#pragma once
+
+// One launch in full.
+
+#include "base/json.hpp"
+#include "capture/cursor.hpp"
+
+namespace reprise::report {
+
+void print_launch(const capture::Cursor& cursor);
+// The members that a launch has beyond those of the table.
+Json launch_details_json(const capture::Cursor& cursor);
+
+// "256" or "16x16"
+std::string dimensions_text(const capture::Dimensions& dimensions);
+// Why the launch has no result, or nothing.
+std::string launch_problem(const capture::Launch& launch);
+
+}  // namespace reprise::report

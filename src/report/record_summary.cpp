@@ -1,0 +1,82 @@
+#include "report/record_summary.hpp"
+
+#include <set>
+
+#include "base/quantity.hpp"
+#include "base/shell.hpp"
+#include "image/kernel_name.hpp"
+
+namespace reprise::report {
+namespace {
+
+using capture::Process;
+
+void explain_nothing(std::span<const Process> processes, std::uint64_t seen, std::vector<std::string>& lines) {
+  if (seen == 0) {
+    lines.emplace_back("nothing was recorded: reprise saw no kernel launch");
+    return;
+  }
+  const std::vector<std::string>& selection = processes[0].info().selection;
+  lines.push_back(fmt::format("nothing was recorded: {} none of the {} seen",
+                              selection.empty() ? "the capture holds" : shell_line(selection) + " selects",
+                              counted(seen, "launch")));
+  lines.push_back(kernels_seen(processes));
+}
+
+}  // namespace
+
+std::string kernels_seen(std::span<const Process> processes) {
+  constexpr std::size_t kMostNames = 50;
+  std::set<std::string> names;
+  for (const Process& process : processes)
+    for (const auto& [id, kernel] : process.kernels()) names.insert(printable(short_name(kernel.symbol)));
+  if (names.empty()) return "no kernel was seen";
+  std::string text = "the kernels seen:";
+  std::size_t listed = 0;
+  for (auto name = names.begin(); name != names.end() && listed < kMostNames; ++name, ++listed) text += "\n  " + *name;
+  if (listed < names.size()) text += fmt::format("\n  and {} more", names.size() - listed);
+  return text;
+}
+
+std::vector<std::string> record_summary(const fs::path& folder, std::span<const Process> processes) {
+  capture::Index total;
+  std::set<std::string> unsupported;
+  std::vector<std::string> warnings;
+  for (const Process& process : processes) {
+    total.seen += process.index().seen;
+    total.recorded += process.index().recorded;
+    total.comparable += process.index().comparable;
+    for (const capture::Note& note : process.notes())
+      if (!note.unsupported_call.empty()) unsupported.insert(note.unsupported_call);
+    if (process.complete() || process.write_failed()) continue;
+    warnings.push_back(
+        fmt::format("process {} {}; the launches that it waited for can be read", process.number(),
+                    process.running() ? "is still running" : "ended abruptly, so the capture is incomplete"));
+  }
+
+  std::vector<std::string> lines;
+  const auto state = processes.empty() ? capture::StateLevel::none : processes[0].info().state;
+  if (total.recorded == 0) {
+    explain_nothing(processes, total.seen, lines);
+  } else {
+    lines.push_back(fmt::format("saw {}{}, and recorded {} in {} ({})", counted(total.seen, "launch"),
+                                processes.size() > 1 ? " in " + counted(processes.size(), "process") : "",
+                                total.recorded, printable(folder.string()), format_size(capture::stored_size(folder))));
+  }
+  if (state != capture::StateLevel::none && total.comparable < total.recorded)
+    lines.push_back(fmt::format("{} of them have no result to compare; 'reprise show' says why",
+                                total.recorded - total.comparable));
+  std::string calls;
+  for (const std::string& call : unsupported) calls += (calls.empty() ? "" : ", ") + call;
+  if (!calls.empty()) lines.push_back("forwarded, and not recorded: " + calls);
+  lines.insert(lines.end(), warnings.begin(), warnings.end());
+  if (total.recorded == 0) return lines;
+
+  const std::string word = shell_word(folder.string());
+  const bool replayable = state == capture::StateLevel::full && total.comparable == total.recorded;
+  lines.push_back(
+      fmt::format("next: reprise {} {}", replayable ? "replay" : "show", word.starts_with('-') ? "./" + word : word));
+  return lines;
+}
+
+}  // namespace reprise::report

@@ -1,0 +1,143 @@
+#include "report/show_report.hpp"
+
+#include "base/quantity.hpp"
+#include "base/shell.hpp"
+#include "report/common.hpp"
+#include "report/launch_details.hpp"
+
+namespace reprise::report {
+namespace {
+
+using capture::Capture;
+using capture::Index;
+using capture::Launch;
+using capture::Process;
+using capture::Selection;
+
+bool names_one_launch(const Selection& selection) {
+  return selection.ranges().size() == 1 && selection.ranges()[0].first == selection.ranges()[0].last;
+}
+
+capture::Cursor cursor_at(const Process& process, const Launch& launch) {
+  capture::Cursor cursor{process, launch.number};
+  while (cursor.next() && cursor.launch().number != launch.number) continue;
+  return cursor;
+}
+
+std::uint64_t each_selected(const Capture& capture, const Selection& selection,
+                            const std::function<void(const Process&, const Launch&)>& visit) {
+  std::uint64_t count = 0;
+  for (const Process& process : capture.processes()) {
+    selection.each_launch(process, [&](const Launch& launch) {
+      visit(process, launch);
+      ++count;
+    });
+  }
+  return count;
+}
+
+std::string driver_text(const capture::ProcessInfo& info) {
+  return fmt::format("{}.{}", info.driver_version / 1000, info.driver_version % 1000 / 10);
+}
+
+std::string_view ending(const Process& process) {
+  if (process.complete()) return "complete";
+  if (process.damage()) return "damaged";
+  return process.running()        ? "still running"
+         : process.write_failed() ? "could not be written in full"
+                                  : "ended abruptly";
+}
+
+void print_summary(const Capture& capture) {
+  print_line(fmt::format("capture     {}: format {}, {}, {}", capture.folder().string(), capture.manifest().format,
+                         capture.complete() ? "complete" : "incomplete",
+                         format_size(capture::stored_size(capture.folder()))));
+  print_line("command     " + shell_line(capture.manifest().command));
+  for (const Process& process : capture.processes()) {
+    const capture::ProcessInfo& info = process.info();
+    print_line(fmt::format("process {:<3} {} seen, {} recorded; {}", process.number(),
+                           counted(process.index().seen, "launch"), process.index().recorded, ending(process)));
+    if (info.command != capture.manifest().command) print_line("            " + shell_line(info.command));
+    print_line(fmt::format("            --state {} --scope {}{}{}", name_of(info.state), name_of(info.scope),
+                           info.selection.empty() ? "" : " ", shell_line(info.selection)));
+    for (const auto& [id, context] : process.contexts())
+      print_line(fmt::format("            {} (sm_{}), driver for CUDA {}", context.name, context.architecture,
+                             driver_text(info)));
+    for (const capture::Note& note : process.notes()) print_line("            note: " + note.text);
+  }
+}
+
+Json process_json(const Process& process) {
+  const capture::ProcessInfo& info = process.info();
+  Json contexts = Json::array();
+  for (const auto& [id, context] : process.contexts()) contexts.push_back(encode(context));
+  Json notes = Json::array();
+  Json unsupported = Json::array();
+  for (const capture::Note& note : process.notes()) {
+    notes.push_back(note.text);
+    if (!note.unsupported_call.empty()) unsupported.push_back(note.unsupported_call);
+  }
+  return {{"number", process.number()},
+          {"complete", process.complete()},
+          {"seen", process.index().seen},
+          {"recorded", process.index().recorded},
+          {"host", info.host},
+          {"pid", info.pid},
+          {"command", info.command},
+          {"environment", info.environment},
+          {"driver", driver_text(info)},
+          {"state", name_of(info.state)},
+          {"scope", name_of(info.scope)},
+          {"selection", info.selection},
+          {"contexts", contexts},
+          {"notes", notes},
+          {"unsupported", unsupported}};
+}
+
+}  // namespace
+
+std::uint64_t print_capture(const Capture& capture, const Selection& selection) {
+  if (names_one_launch(selection))
+    return each_selected(capture, selection, [](const Process& process, const Launch& launch) {
+      print_launch(cursor_at(process, launch));
+    });
+
+  print_summary(capture);
+  constexpr std::string_view kRow = "{:<9} {:<12} {:<9} {:<6} {}{}";
+  KernelNames names;
+  bool has_header = false;
+  return each_selected(capture, selection, [&](const Process& process, const Launch& launch) {
+    if (!std::exchange(has_header, true)) {
+      print_line("");
+      print_line(fmt::format(kRow, "LAUNCH", "GRID", "BLOCK", "STREAM", "KERNEL", ""));
+    }
+    const std::string problem = launch_problem(launch);
+    print_line(fmt::format(kRow, to_string({process.number(), launch.number}), dimensions_text(launch.grid),
+                           dimensions_text(launch.block), launch.stream, names.of(process.kernel(launch).symbol).brief,
+                           problem.empty() ? "" : "  [" + problem + "]"));
+  });
+}
+
+std::uint64_t print_capture_json(const Capture& capture, const Selection& selection) {
+  Json processes = Json::array();
+  for (const Process& process : capture.processes()) processes.push_back(process_json(process));
+  LaunchListWriter list{
+      {{"format", capture.manifest().format},
+       {"complete", capture.complete()},
+       {"command", capture.manifest().command},
+       {"processes", processes},
+       {"summary", {{"seen", capture.total(&Index::seen)}, {"recorded", capture.total(&Index::recorded)}}}}};
+  KernelNames names;
+  return each_selected(capture, selection, [&](const Process& process, const Launch& launch) {
+    Json object = names.identify({process.number(), launch.number}, process.kernel(launch).symbol);
+    object["grid"] = launch.grid;
+    object["block"] = launch.block;
+    object["shared"] = launch.shared;
+    object["stream"] = launch.stream;
+    object["reason"] = text_or_null(launch_problem(launch));
+    if (names_one_launch(selection)) object.update(launch_details_json(cursor_at(process, launch)));
+    list.add(object);
+  });
+}
+
+}  // namespace reprise::report

@@ -1,0 +1,57 @@
+#include "snapshot/kernels.hpp"
+
+#include "driver/support.hpp"
+
+// Built from kernels.cu by reprise_embed() in CMake.
+extern "C" const char reprise_kernels_fatbin[];
+extern "C" const char reprise_kernels_ptx[];
+
+namespace reprise::snapshot {
+namespace {
+constexpr unsigned kBlocksPerMultiprocessor = 6;
+}
+
+Kernels::Kernels(Device& device, std::uint32_t multiprocessors) : device_{device}, multiprocessors_{multiprocessors} {
+  CUmodule module = nullptr;
+  // A CUDA 12 driver can load nothing in a CUDA 13 fatbin, so there is also PTX of an older version.
+  if (device.cuModuleLoadData(&module, reprise_kernels_fatbin) != CUDA_SUCCESS)
+    check(device, device.cuModuleLoadData(&module, reprise_kernels_ptx), "load reprise's kernels");
+  const auto load = [&](const char* name) {
+    CUfunction kernel = nullptr;
+    check(device, device.cuModuleGetFunction(&kernel, module, name), "find reprise's kernels");
+    // Loading lazily, in mid-run, can deadlock against a kernel that waits for the host.
+    check(device, device.cuFuncLoad(kernel), "load reprise's kernels");
+    return kernel;
+  };
+  edit_ = load("reprise_edit");
+  seed_ = load("reprise_seed");
+  scan_ = load("reprise_scan");
+  translate_ = load("reprise_translate");
+  compete_ = load("reprise_compete");
+}
+
+void Kernels::launch(CUstream stream, const EditParameters& parameters) const {
+  launch(edit_, multiprocessors_, stream, &parameters);
+}
+
+void Kernels::launch(CUstream stream, const SeedParameters& parameters) const { launch(seed_, 1, stream, &parameters); }
+
+void Kernels::launch(CUstream stream, const ScanParameters& parameters) const {
+  launch(scan_, multiprocessors_ * kBlocksPerMultiprocessor, stream, &parameters);
+}
+
+void Kernels::launch(CUstream stream, const TranslateParameters& parameters) const {
+  launch(translate_, multiprocessors_ * kBlocksPerMultiprocessor, stream, &parameters);
+}
+
+void Kernels::launch(CUstream stream, const CompeteParameters& parameters) const {
+  launch(compete_, 1 + parameters.seed % (multiprocessors_ * kBlocksPerMultiprocessor), stream, &parameters);
+}
+
+void Kernels::launch(CUfunction kernel, unsigned blocks, CUstream stream, const void* parameters) const {
+  void* argument = const_cast<void*>(parameters);
+  check(device_, device_.cuLaunchKernel(kernel, blocks, 1, 1, kBlockThreads, 1, 1, 0, stream, &argument, nullptr),
+        "launch a snapshot kernel");
+}
+
+}  // namespace reprise::snapshot

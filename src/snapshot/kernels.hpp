@@ -1,0 +1,27 @@
+#pragma once
+
+#include "driver/device.hpp"
+#include "snapshot/kernel_abi.hpp"
+
+namespace reprise::snapshot {
+
+// The kernels of kernels.cu, loaded into the current context. They go when it does.
+class Kernels {
+ public:
+  Kernels(Device& device, std::uint32_t multiprocessors);
+
+  void launch(CUstream stream, const EditParameters& parameters) const;
+  void launch(CUstream stream, const SeedParameters& parameters) const;
+  void launch(CUstream stream, const ScanParameters& parameters) const;
+  void launch(CUstream stream, const TranslateParameters& parameters) const;
+  void launch(CUstream stream, const CompeteParameters& parameters) const;
+
+ private:
+  void launch(CUfunction kernel, unsigned blocks, CUstream stream, const void* parameters) const;
+
+  Device& device_;
+  std::uint32_t multiprocessors_;
+  CUfunction edit_, seed_, scan_, translate_, compete_;
+};
+
+}  // namespace reprise::snapshot

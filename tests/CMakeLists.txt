@@ -1,0 +1,97 @@
+set(REPRISE_TEST_ARCHITECTURE 90 CACHE STRING "The architecture of the test programs' cubins; set it to your GPU's")
+
+# Everything that a test needs is found relative to its executable, so the build folder can be copied to a GPU machine.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test")
+set(CMAKE_SKIP_BUILD_RPATH ON)  # LD_LIBRARY_PATH decides between the stand-in and the real driver
+set(test_folder "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+
+# ---- Images of the test kernels
+
+set(native -gencode arch=compute_${REPRISE_TEST_ARCHITECTURE},code=sm_${REPRISE_TEST_ARCHITECTURE})
+set(virtual -gencode arch=compute_${REPRISE_TEST_ARCHITECTURE},code=compute_${REPRISE_TEST_ARCHITECTURE})
+set(images)
+foreach(build first second)
+  string(TOUPPER "-D${build}_BUILD" define)
+  set(stem "${test_folder}/images/${build}")
+  reprise_nvcc("${stem}.cubin" programs/kernels.cu ${define} -cubin ${native})
+  reprise_nvcc("${stem}.ptx" programs/kernels.cu ${define} -ptx ${virtual})
+  reprise_nvcc("${stem}.fatbin" programs/kernels.cu ${define} -fatbin ${native} ${virtual} -gencode arch=compute_75,code=sm_75)
+  list(APPEND images "${stem}.cubin" "${stem}.ptx" "${stem}.fatbin")
+endforeach()
+reprise_nvcc("${test_folder}/images/first-lz4.fatbin" programs/kernels.cu -fatbin ${native} --compress-mode=speed -Xfatbin=-compress-all)
+add_custom_target(test_images DEPENDS ${images} "${test_folder}/images/first-lz4.fatbin")
+
+# ---- The stand-in driver
+
+add_library(standin SHARED
+  standin/code.cpp
+  standin/contexts.cpp
+  standin/launches.cpp
+  standin/memory.cpp
+  standin/program_kernels.cpp
+  standin/ptx_compiler.cpp
+  standin/snapshot_kernels.cpp
+  standin/streams.cpp)
+add_dependencies(standin test_images)
+reprise_embed(standin first_build_cubin "${test_folder}/images/first.cubin")
+reprise_embed(standin second_build_cubin "${test_folder}/images/second.cubin")
+target_include_directories(standin PRIVATE . ../tools)
+target_compile_definitions(standin PRIVATE STANDIN_DEFAULT_ARCHITECTURE=${REPRISE_TEST_ARCHITECTURE})
+target_link_libraries(standin PRIVATE reprise_core reprise_self_contained)
+target_link_options(standin PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/standin/exports.map" LINKER:-Bsymbolic LINKER:-z,defs LINKER:-z,nodelete)
+set_target_properties(standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${test_folder}/standin")
+# Kernels fault on purpose, and the driver must see that rather than a sanitizer.
+set_source_files_properties(standin/program_kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(standin/snapshot_kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
+add_custom_command(TARGET standin POST_BUILD
+  COMMAND "${CMAKE_COMMAND}" -E create_symlink libcuda.so.1 "${test_folder}/standin/libnvidia-ptxjitcompiler.so.1")
+
+# ---- Tiny programs
+
+add_library(test_program STATIC programs/program.cpp)
+target_link_libraries(test_program PUBLIC reprise_cuda_headers standin)
+set(programs arguments attributes basic contexts endings failing forks host_writes idle invalid_calls launch_calls loaders
+    memory_kinds noisy own_libraries pointers proc_address rendezvous reuse rounds streams unrecorded variables)
+foreach(program IN LISTS programs)
+  add_executable(${program} programs/${program}.cpp)
+  target_link_libraries(${program} PRIVATE test_program)
+endforeach()
+set_target_properties(own_libraries PROPERTIES ENABLE_EXPORTS ON)
+add_executable(lookups programs/lookups.cpp)
+target_link_libraries(lookups PRIVATE reprise_cuda_headers ${CMAKE_DL_LIBS})
+add_library(decoy MODULE programs/decoy.cpp)
+add_library(other_preload MODULE programs/other_preload.cpp)
+
+# The CUDA runtime needs the real driver, so these are for the GPU tests alone.
+set(runtime_programs)
+function(runtime_program name source)
+  reprise_nvcc("${test_folder}/${name}" runtime/${source}.cu ${ARGN})
+  set(runtime_programs ${runtime_programs} "${test_folder}/${name}" PARENT_SCOPE)
+endfunction()
+if(NOT REPRISE_SANITIZERS)
+  runtime_program(indirect_calls indirect_calls ${native})
+  runtime_program(indirect_calls_rdc indirect_calls ${native} -rdc=true)
+  runtime_program(indirect_calls_debug indirect_calls ${native} -G)
+  runtime_program(indirect_calls_ptx indirect_calls -gencode arch=compute_75,code=compute_75)
+  runtime_program(indirect_calls_shared indirect_calls ${native} -cudart=none -l:libcudart.so.13
+                  "-Xlinker=-rpath,${REPRISE_CUDA_ROOT}/lib")
+  runtime_program(tensor_map tensor_map ${native})
+endif()
+add_custom_target(runtime_programs DEPENDS ${runtime_programs})
+
+# ---- The demo's program, without and with its bug
+
+foreach(build IN ITEMS good bug)
+  set(fatbin "${CMAKE_CURRENT_BINARY_DIR}/demo_${build}.fatbin")
+  string(REPLACE bug PLANTED_BUG define "-D${build}")
+  reprise_nvcc("${fatbin}" ../tools/demo_program/kernels.cu ${define} -fatbin -gencode arch=compute_75,code=compute_75)
+  add_executable(demo_${build} ../tools/demo_program/main.cpp)
+  reprise_embed(demo_${build} demo_${build}_kernels "${fatbin}")
+  target_compile_definitions(demo_${build} PRIVATE KERNELS=demo_${build}_kernels)
+  target_link_libraries(demo_${build} PRIVATE reprise_cuda_headers standin)
+endforeach()
+add_executable(has_gpu support/has_gpu.cpp)
+target_link_libraries(has_gpu PRIVATE reprise_core)
+add_custom_target(demo DEPENDS reprise demo_good demo_bug has_gpu)

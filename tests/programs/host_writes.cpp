@@ -1,0 +1,26 @@
+// The host writes pinned memory between launches, and with "during", while one is running.
+
+#include <algorithm>
+
+#include "program.hpp"
+
+int main(int argc, char** argv) {
+  CUmodule module = start();
+  const CUdeviceptr out = allocate();
+  unsigned* pinned = nullptr;
+  CHECK(cuMemAllocHost(reinterpret_cast<void**>(&pinned), kBytes));
+  if (mode(argc, argv) == "during") {
+    volatile unsigned* flags = pinned;
+    std::fill_n(pinned, 2, 0);
+    launch({1, 1}, kernel(module, "wait_for"), pinned, pinned + 1, out);
+    while (flags[0] == 0) continue;
+    flags[1] = 42;
+  } else {
+    for (unsigned round = 1; round <= 3; ++round) {
+      std::fill_n(pinned, kCount, round);
+      launch(kernel(module, "add"), pinned, out);
+      CHECK(cuCtxSynchronize());
+    }
+  }
+  print_digest(out);
+}

@@ -1,0 +1,93 @@
+#pragma once
+
+// A stand-in for libcuda.so.1 that works on host memory, with a thread for each stream. These variables steer it:
+//
+//   STANDIN_ARCHITECTURE, STANDIN_DRIVER_VERSION, STANDIN_DEVICES, STANDIN_MEMORY_MIB    what it reports
+//   STANDIN_FIRST_ADDRESS       where allocations start
+//   STANDIN_TAKEN_ADDRESSES     "always", or a file: addresses are refused until a process has created it
+//   STANDIN_FAULT, STANDIN_HANG a kernel that faults, or spins for a few seconds, whatever its inputs
+
+#pragma GCC visibility push(default)
+#include "driver/cuda_api.hpp"
+#pragma GCC visibility pop
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "standin/host_kernel.hpp"
+
+namespace standin {
+
+struct Context;
+using Operation = std::function<void()>;
+
+struct Stream {
+  Context* context = nullptr;
+  bool blocking = false;  // is ordered with the legacy stream
+  bool destroyed = false;
+  std::deque<Operation> queue{};
+  std::uint64_t submitted = 0;
+  std::uint64_t completed = 0;
+  std::optional<std::vector<Operation>> capture{};
+  bool has_thread = false;
+};
+
+struct Context {
+  bool active = false;
+  int references = 0;
+  std::atomic<CUresult> error = CUDA_SUCCESS;
+  std::map<CUlimit, std::size_t> limits;
+  std::list<Stream> streams;
+  Stream* legacy = nullptr;
+  std::map<std::thread::id, Stream*> per_thread;
+};
+
+enum class Memory { device, pinned, reserved };
+struct Allocation {
+  std::size_t size;
+  Memory kind;
+  const Context* context;
+};
+
+struct Driver {
+  // One lock for everything. It is released while an operation runs and while a caller waits.
+  std::mutex mutex;
+  std::condition_variable changed;
+  Context primary;
+  std::list<Context> created;
+  std::map<CUdeviceptr, Allocation> allocations;
+  std::map<CUdeviceptr, std::size_t> registered;
+  std::size_t device_bytes = 0;
+};
+Driver& driver();
+using Lock = std::unique_lock<std::mutex>;
+
+std::uint64_t setting(const char* variable, std::uint64_t otherwise);
+CUresult driver_status();
+Context* current_context();
+
+// Runs a call under the lock, if the driver and the current context are in working order.
+CUresult with_context(const std::function<CUresult(Context&, Lock&)>& body);
+// The same, with the stream that a handle names.
+CUresult with_stream(CUstream handle, const std::function<CUresult(Stream&, Lock&)>& body);
+inline CUstream per_thread(CUstream handle) { return handle != nullptr ? handle : CU_STREAM_PER_THREAD; }
+
+void submit(Stream& stream, Operation operation);
+CUresult await(Stream& stream, Lock& lock);
+CUresult await_all(Context& context, Lock& lock);
+
+CUdeviceptr allocate(std::size_t size, Memory kind, const Context* context);
+void release(CUdeviceptr address);
+void install_fault_handler();
+// False when the body touched memory that is not there, or trapped.
+bool run_guarded(const Operation& body);
+
+}  // namespace standin

@@ -1,0 +1,44 @@
+#pragma once
+
+// Enough of CUDA C++ to compile kernels as host functions. Threads of a block run one after another, so a kernel
+// that needs a real barrier must be run with one thread to a block.
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <thread>
+
+#include "standin/host_kernel.hpp"
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+#define __global__
+#define __device__
+#define __constant__
+#define __managed__
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __shared__ static thread_local
+#define threadIdx (::standin::running.thread)
+#define blockIdx (::standin::running.block)
+#define blockDim (::standin::running.block_size)
+#define gridDim (::standin::running.grid_size)
+
+inline constexpr int warpSize = 1;
+
+inline void __syncthreads() {}
+inline void __threadfence() { std::atomic_signal_fence(std::memory_order_seq_cst); }
+inline void __threadfence_system() { std::atomic_signal_fence(std::memory_order_seq_cst); }
+inline void __nanosleep(unsigned nanoseconds) { std::this_thread::sleep_for(std::chrono::nanoseconds{nanoseconds}); }
+inline std::uint32_t __shfl_xor_sync(unsigned /*mask*/, std::uint32_t value, int /*distance*/) { return value; }
+inline long long clock64() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
+
+template <class T>
+T atomicAdd(T* place, T amount) {
+  return std::atomic_ref{*place}.fetch_add(amount);
+}
+
+template <class T>
+T atomicExch(T* place, T value) {
+  return std::atomic_ref{*place}.exchange(value);
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -1,0 +1,71 @@
+#pragma once
+
+// The stand-in cannot run GPU code. It recognises an image by a name in it, and runs the same source built for the
+// host.
+
+#include <cstddef>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace standin {
+
+struct Index3 {
+  unsigned x = 0, y = 0, z = 0;
+};
+
+struct Module;
+
+// What a kernel can see of its launch.
+struct Running {
+  Index3 thread, block, block_size, grid_size;
+  const Module* module = nullptr;
+  std::byte* dynamic_shared = nullptr;
+  unsigned cluster_size = 1;
+  bool cooperative = false;
+  std::size_t stack_size = 0;
+};
+inline thread_local Running running;
+
+// The address that the running module's code has for a variable.
+void* variable_address(const char* name);
+[[noreturn]] void trap();
+
+struct HostKernel {
+  std::vector<std::pair<std::size_t, std::size_t>> parameters;  // offset, size
+  std::function<void(const std::byte* arguments)> run;
+};
+
+template <class... Parameters>
+HostKernel host_kernel(void (*function)(Parameters...)) {
+  HostKernel kernel;
+  [[maybe_unused]] std::size_t end = 0;
+  [[maybe_unused]] const auto place = [&](std::size_t alignment, std::size_t size) {
+    kernel.parameters.emplace_back((end + alignment - 1) / alignment * alignment, size);
+    end = kernel.parameters.back().first + size;
+  };
+  (place(alignof(Parameters), sizeof(Parameters)), ...);
+  kernel.run = [function, layout = kernel.parameters]([[maybe_unused]] const std::byte* arguments) {
+    std::tuple<Parameters...> values;
+    [[maybe_unused]] std::size_t next = 0;
+    std::apply([&](auto&... value) { (std::memcpy(&value, arguments + layout[next++].first, sizeof value), ...); },
+               values);
+    std::apply(function, values);
+  };
+  return kernel;
+}
+
+struct HostModule {
+  std::string marker;
+  const char* cubin;  // as nvcc built it, for its variables; null if it has none
+  bool one_thread_blocks;
+  std::map<std::string, HostKernel> kernels;
+};
+
+HostModule snapshot_kernels();
+std::vector<HostModule> program_kernels();
+
+}  // namespace standin

@@ -1,0 +1,281 @@
+// Memory. Device addresses are host addresses, and what is not allocated is not mapped, so a stray access faults.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csetjmp>
+#include <csignal>
+
+#include "base/bytes.hpp"
+#include "standin/driver.hpp"
+
+namespace standin {
+namespace {
+
+constexpr std::size_t kPage = 4096;
+constexpr std::size_t kReservationAlignment = 32 << 20;
+
+thread_local sigjmp_buf* on_fault = nullptr;
+struct sigaction previous_handler;
+
+void* pointer(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
+
+bool map_at(CUdeviceptr address, std::size_t size, int protection, int placement) {
+  return mmap(pointer(address), size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | placement, -1, 0) ==
+         pointer(address);
+}
+
+// New GPU memory holds whatever was there before.
+void scribble(CUdeviceptr address, std::size_t size) {
+  std::memset(pointer(address), 0xcd, std::min<std::size_t>(size, 1 << 20));
+}
+
+bool has_room(std::size_t size) { return size <= (setting("STANDIN_MEMORY_MIB", 1024) << 20) - driver().device_bytes; }
+
+bool is_allocated(CUdeviceptr address, std::size_t size) {
+  const auto next = driver().allocations.upper_bound(address);
+  return next != driver().allocations.begin() &&
+         address + size <= std::prev(next)->first + std::prev(next)->second.size;
+}
+
+bool addresses_are_taken() {
+  const char* rule = std::getenv("STANDIN_TAKEN_ADDRESSES");
+  if (rule == nullptr || std::string_view{rule} == "always") return rule != nullptr;
+  static const bool is_first = close(open(rule, O_CREAT | O_EXCL | O_WRONLY, 0666)) == 0;
+  return is_first;
+}
+
+CUresult allocate_for_program(CUdeviceptr* address, std::size_t size, Memory kind) {
+  return with_context([&](Context& context, Lock&) {
+    if (address == nullptr || size == 0) return CUDA_ERROR_INVALID_VALUE;
+    if (kind == Memory::device && !has_room(size)) return CUDA_ERROR_OUT_OF_MEMORY;
+    *address = allocate(size, kind, &context);
+    return CUDA_SUCCESS;
+  });
+}
+
+// It does not wait for the GPU, although the real one was seen to: reprise must not depend on that.
+CUresult free_for_program(CUdeviceptr address, Memory kind) {
+  return with_context([&](Context&, Lock&) {
+    const auto found = driver().allocations.find(address);
+    if (found == driver().allocations.end() || found->second.kind != kind)
+      return address ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+    release(address);
+    return CUDA_SUCCESS;
+  });
+}
+
+enum class Wait { no, yes };
+CUresult transfer(CUstream handle, Wait wait, CUdeviceptr on_device, std::size_t size, const Operation& operation) {
+  return with_stream(handle, [&](Stream& stream, Lock& lock) {
+    if (!is_allocated(on_device, size)) return CUDA_ERROR_INVALID_VALUE;
+    submit(stream, operation);
+    return wait == Wait::yes ? await(stream, lock) : CUDA_SUCCESS;
+  });
+}
+
+CUresult copy(CUstream handle, Wait wait, CUdeviceptr on_device, void* to, const void* from, std::size_t size) {
+  return transfer(handle, wait, on_device, size, [=] { std::memmove(to, from, size); });
+}
+
+template <class T>
+CUresult set(CUstream handle, CUdeviceptr address, T value, std::size_t count) {
+  return transfer(handle, Wait::no, address, count * sizeof value,
+                  [=] { std::fill_n(static_cast<T*>(pointer(address)), count, value); });
+}
+
+}  // namespace
+
+// The lowest gap that fits, so a freed address is handed out again. An unmapped page follows each allocation.
+CUdeviceptr allocate(std::size_t size, Memory kind, const Context* context) {
+  CUdeviceptr address = setting("STANDIN_FIRST_ADDRESS", 0x200000000000);
+  for (const auto& [start, taken] : driver().allocations)
+    if (start < address + size + kPage)
+      address = std::max<CUdeviceptr>(address, reprise::round_up(start + taken.size, kPage) + kPage);
+  if (!map_at(address, size, PROT_READ | PROT_WRITE, MAP_FIXED_NOREPLACE)) std::abort();
+  scribble(address, size);
+  driver().allocations[address] = {size, kind, context};
+  if (kind == Memory::device) driver().device_bytes += size;
+  return address;
+}
+
+void release(CUdeviceptr address) {
+  const auto node = driver().allocations.extract(address);
+  if (node.empty()) return;
+  munmap(pointer(address), node.mapped().size);
+  if (node.mapped().kind == Memory::device) driver().device_bytes -= node.mapped().size;
+}
+
+void install_fault_handler() {
+  struct sigaction action {};
+  action.sa_handler = [](int signal) {
+    if (on_fault != nullptr) siglongjmp(*on_fault, 1);
+    sigaction(signal, &previous_handler, nullptr);  // not a kernel's fault: let it happen again
+  };
+  sigaction(SIGSEGV, &action, &previous_handler);
+}
+
+bool run_guarded(const Operation& body) {
+  sigjmp_buf landing;
+  on_fault = &landing;
+  if (sigsetjmp(landing, 1) != 0) return on_fault = nullptr, false;
+  body();
+  return on_fault = nullptr, true;
+}
+
+void trap() { siglongjmp(*on_fault, 1); }
+
+}  // namespace standin
+
+using namespace standin;
+
+CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t size) {
+  return allocate_for_program(address, size, Memory::device);
+}
+CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned /*flags*/) {
+  return cuMemAlloc_v2(address, size);
+}
+CUresult cuMemFree_v2(CUdeviceptr address) { return free_for_program(address, Memory::device); }
+CUresult cuMemFreeHost(void* address) {
+  return free_for_program(reinterpret_cast<CUdeviceptr>(address), Memory::pinned);
+}
+CUresult cuMemHostAlloc(void** address, size_t size, unsigned /*flags*/) { return cuMemAllocHost_v2(address, size); }
+
+CUresult cuMemAllocHost_v2(void** address, size_t size) {
+  return allocate_for_program(reinterpret_cast<CUdeviceptr*>(address), size, Memory::pinned);
+}
+
+CUresult cuMemAllocPitch_v2(CUdeviceptr* address, size_t* pitch, size_t width, size_t height, unsigned /*element*/) {
+  *pitch = reprise::round_up(width, 512);
+  return cuMemAlloc_v2(address, *pitch * height);
+}
+
+CUresult cuMemGetInfo_v2(size_t* free, size_t* total) {
+  return with_context([&](Context&, Lock&) {
+    cuDeviceTotalMem_v2(total, 0);
+    *free = *total - driver().device_bytes;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemHostRegister_v2(void* address, size_t size, unsigned /*flags*/) {
+  return with_context([&](Context&, Lock&) {
+    if (address == nullptr) return CUDA_ERROR_INVALID_VALUE;
+    driver().registered[reinterpret_cast<CUdeviceptr>(address)] = size;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemHostUnregister(void* address) {
+  return with_context([&](Context&, Lock&) {
+    return driver().registered.erase(reinterpret_cast<CUdeviceptr>(address)) ? CUDA_SUCCESS
+                                                                             : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+  });
+}
+
+CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr* on_device, void* address, unsigned /*flags*/) {
+  *on_device = reinterpret_cast<CUdeviceptr>(address);
+  return driver_status();
+}
+
+// As with the real driver, the address asked for is granted only if it is aligned and no context exists yet.
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t /*alignment*/, CUdeviceptr wanted,
+                             unsigned long long /*flags*/) {
+  const Lock lock{driver().mutex};
+  const bool granted = !driver().primary.active && wanted % kReservationAlignment == 0 && !addresses_are_taken() &&
+                       map_at(wanted, size, PROT_NONE, MAP_FIXED_NOREPLACE);
+  if (!granted && !has_room(size)) return CUDA_ERROR_OUT_OF_MEMORY;
+  *address = granted
+                 ? wanted
+                 : reinterpret_cast<CUdeviceptr>(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  driver().allocations[*address] = {size, Memory::reserved, nullptr};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t /*size*/) {
+  const Lock lock{driver().mutex};
+  return release(address), CUDA_SUCCESS;
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CUmemAllocationProp* /*properties*/,
+                     unsigned long long /*flags*/) {
+  *handle = size;
+  return with_context([&](Context&, Lock&) { return has_room(size) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY; });
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle /*handle*/) { return driver_status(); }
+
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t /*offset*/, CUmemGenericAllocationHandle /*handle*/,
+                  unsigned long long /*flags*/) {
+  return with_context([&](Context&, Lock&) {
+    if (!is_allocated(address, size)) return CUDA_ERROR_INVALID_VALUE;
+    driver().device_bytes += size;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc* /*access*/, size_t /*count*/) {
+  mprotect(pointer(address), size, PROT_READ | PROT_WRITE);
+  scribble(address, size);
+  return driver_status();
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
+  return with_context([&](Context&, Lock&) {
+    driver().device_bytes -= size;
+    return map_at(address, size, PROT_NONE, MAP_FIXED) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  });
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void* from, size_t size) {
+  return copy(nullptr, Wait::yes, to, pointer(to), from, size);
+}
+CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, size_t size) {
+  return copy(nullptr, Wait::yes, from, to, pointer(from), size);
+}
+CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t size) {
+  return cuMemcpyDtoDAsync_v2(to, from, size, nullptr);
+}
+
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t size, CUstream stream) {
+  return copy(stream, Wait::no, to, pointer(to), from, size);
+}
+
+CUresult cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t size, CUstream stream) {
+  return copy(stream, Wait::no, from, to, pointer(from), size);
+}
+
+CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  return copy(stream, Wait::no, to, pointer(to), pointer(from), size);
+}
+
+// From the host to the device only.
+CUresult cuMemcpy2D_v2(const CUDA_MEMCPY2D* request) {
+  if (request == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  return transfer(nullptr, Wait::yes, request->dstDevice, 1, [rows = *request] {
+    for (size_t row = 0; row < rows.Height; ++row)
+      std::memcpy(pointer(rows.dstDevice + (rows.dstY + row) * rows.dstPitch + rows.dstXInBytes),
+                  static_cast<const char*>(rows.srcHost) + row * rows.srcPitch, rows.WidthInBytes);
+  });
+}
+
+CUresult cuMemsetD8_v2(CUdeviceptr address, unsigned char value, size_t count) {
+  return set(nullptr, address, value, count);
+}
+CUresult cuMemsetD32_v2(CUdeviceptr address, unsigned value, size_t count) {
+  return set(nullptr, address, value, count);
+}
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t count, CUstream stream) {
+  return set(stream, address, value, count);
+}
+CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream stream) {
+  return set(stream, address, value, count);
+}
+
+CUresult cuMemsetD2D8_v2(CUdeviceptr address, size_t pitch, unsigned char value, size_t width, size_t height) {
+  return transfer(nullptr, Wait::no, address, 1, [=] {
+    for (size_t row = 0; row < height; ++row) std::memset(pointer(address + row * pitch), value, width);
+  });
+}

@@ -1,0 +1,16 @@
+// The product's own kernels, from their real source.
+
+#include "standin/host_cuda.hpp"
+
+#include "snapshot/kernels.cu"  // NOLINT(bugprone-suspicious-include)
+
+standin::HostModule standin::snapshot_kernels() {
+  return {"reprise_scan",
+          nullptr,
+          true,
+          {{"reprise_edit", host_kernel(&reprise_edit)},
+           {"reprise_seed", host_kernel(&reprise_seed)},
+           {"reprise_scan", host_kernel(&reprise_scan)},
+           {"reprise_translate", host_kernel(&reprise_translate)},
+           {"reprise_compete", host_kernel(&reprise_compete)}}};
+}

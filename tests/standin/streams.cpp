@@ -1,0 +1,214 @@
+// Streams, events and graphs.
+
+#include <algorithm>
+
+#include "standin/driver.hpp"
+
+namespace standin {
+namespace {
+
+using Graph = std::vector<Operation>;
+
+struct Event {
+  Stream* stream = nullptr;
+  std::uint64_t position = 0;
+};
+
+// The thread ends when the queue is empty, so an idle stream costs nothing.
+void serve(Stream* stream) {
+  Lock lock{driver().mutex};
+  while (!stream->queue.empty()) {
+    const Operation operation = std::move(stream->queue.front());
+    stream->queue.pop_front();
+    lock.unlock();
+    if (stream->context->error == CUDA_SUCCESS && !run_guarded(operation))
+      stream->context->error = CUDA_ERROR_ILLEGAL_ADDRESS;
+    lock.lock();
+    ++stream->completed;
+    driver().changed.notify_all();
+  }
+  stream->has_thread = false;
+}
+
+void enqueue(Stream& stream, Operation operation) {
+  stream.queue.push_back(std::move(operation));
+  ++stream.submitted;
+  if (!std::exchange(stream.has_thread, true)) std::thread{serve, &stream}.detach();
+}
+
+void follow(Stream& stream, Event event) {
+  if (event.stream == nullptr || event.stream->completed >= event.position) return;
+  enqueue(stream, [event] {
+    Lock lock{driver().mutex};
+    driver().changed.wait(lock, [&] { return event.stream->completed >= event.position; });
+  });
+}
+
+CUresult with_event(CUevent handle, const std::function<CUresult(Event&, Lock&)>& body) {
+  if (handle == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  return with_context([&](Context&, Lock& lock) { return body(*reinterpret_cast<Event*>(handle), lock); });
+}
+
+// Handles point into these, which are never freed.
+template <class T>
+T* keep(T value) {
+  static auto* const kept = new std::list<T>;
+  return &kept->emplace_back(std::move(value));
+}
+
+}  // namespace
+
+CUresult with_stream(CUstream handle, const std::function<CUresult(Stream&, Lock&)>& body) {
+  return with_context([&](Context& context, Lock& lock) {
+    if (handle == nullptr || handle == CU_STREAM_LEGACY) return body(*context.legacy, lock);
+    if (handle != CU_STREAM_PER_THREAD) {
+      Stream& stream = *reinterpret_cast<Stream*>(handle);
+      return stream.destroyed ? CUDA_ERROR_INVALID_HANDLE : body(stream, lock);
+    }
+    Stream*& own = context.per_thread[std::this_thread::get_id()];
+    if (own == nullptr) own = &context.streams.emplace_back(Stream{&context, true});
+    return body(*own, lock);
+  });
+}
+
+void submit(Stream& stream, Operation operation) {
+  if (stream.capture) return stream.capture->push_back(std::move(operation));
+  Stream* legacy = stream.context->legacy;
+  for (Stream& other : stream.context->streams)
+    if ((&stream == legacy && other.blocking) || (stream.blocking && &other == legacy))
+      follow(stream, {&other, other.submitted});
+  enqueue(stream, std::move(operation));
+}
+
+CUresult await(Stream& stream, Lock& lock) {
+  const std::uint64_t position = stream.submitted;
+  driver().changed.wait(lock, [&] { return stream.completed >= position; });
+  return stream.context->error;
+}
+
+CUresult await_all(Context& context, Lock& lock) {
+  for (Stream& stream : context.streams) await(stream, lock);
+  return context.error;
+}
+
+}  // namespace standin
+
+using namespace standin;
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  return with_context([&](Context& context, Lock&) {
+    if (stream == nullptr) return CUDA_ERROR_INVALID_VALUE;
+    *stream = reinterpret_cast<CUstream>(&context.streams.emplace_back(Stream{&context, flags == CU_STREAM_DEFAULT}));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamDestroy_v2(CUstream handle) {
+  if (handle == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  return with_stream(handle, [](Stream& stream, Lock&) { return stream.destroyed = true, CUDA_SUCCESS; });
+}
+
+CUresult cuStreamGetCtx(CUstream handle, CUcontext* context) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    return *context = reinterpret_cast<CUcontext>(stream.context), CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamSynchronize(CUstream handle) { return with_stream(handle, await); }
+CUresult cuStreamSynchronize_ptsz(CUstream handle) { return cuStreamSynchronize(per_thread(handle)); }
+
+CUresult cuStreamQuery(CUstream handle) {
+  return with_stream(handle, [](Stream& stream, Lock&) {
+    return stream.completed == stream.submitted ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  });
+}
+
+CUresult cuStreamWriteValue32_v2(CUstream handle, CUdeviceptr address, cuuint32_t value, unsigned /*flags*/) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    submit(stream, [=] { std::atomic_ref{*reinterpret_cast<cuuint32_t*>(address)}.store(value); });
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamWaitValue32_v2(CUstream handle, CUdeviceptr address, cuuint32_t value, unsigned /*flags*/) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    submit(stream, [address, value, context = stream.context] {
+      const std::atomic_ref word{*reinterpret_cast<cuuint32_t*>(address)};
+      while (static_cast<std::int32_t>(word - value) < 0 && context->error == CUDA_SUCCESS)
+        std::this_thread::sleep_for(std::chrono::microseconds{50});
+    });
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  return with_context([&](Context&, Lock&) { return *event = reinterpret_cast<CUevent>(keep(Event{})), CUDA_SUCCESS; });
+}
+
+CUresult cuEventDestroy_v2(CUevent event) {
+  return with_event(event, [](Event&, Lock&) { return CUDA_SUCCESS; });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream handle) {
+  if (event == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    submit(stream, [] {});
+    *reinterpret_cast<Event*>(event) = {&stream, stream.submitted};
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventSynchronize(CUevent handle) {
+  return with_event(handle, [](Event& event, Lock& lock) {
+    driver().changed.wait(lock, [&] { return event.stream == nullptr || event.stream->completed >= event.position; });
+    return current_context()->error.load();
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned /*flags*/) {
+  if (event == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  return with_stream(
+      handle, [&](Stream& stream, Lock&) { return follow(stream, *reinterpret_cast<Event*>(event)), CUDA_SUCCESS; });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  thread_local CUstreamCaptureMode own = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::swap(*mode, own);
+  return driver_status();
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream handle, CUstreamCaptureMode /*mode*/) {
+  return with_stream(handle, [](Stream& stream, Lock&) { return stream.capture.emplace(), CUDA_SUCCESS; });
+}
+
+CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    *status = stream.capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    if (!stream.capture) return CUDA_ERROR_ILLEGAL_STATE;
+    *graph = reinterpret_cast<CUgraph>(keep(*std::exchange(stream.capture, std::nullopt)));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* /*nodes*/, size_t* count) {
+  *count = reinterpret_cast<Graph*>(graph)->size();
+  return driver_status();
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
+  *executable = reinterpret_cast<CUgraphExec>(graph);
+  return driver_status();
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    for (const Operation& node : *reinterpret_cast<Graph*>(executable)) submit(stream, node);
+    return CUDA_SUCCESS;
+  });
+}

@@ -1,0 +1,19 @@
+#pragma once
+
+// Running the recorded program as if the launcher were not there.
+
+#include "base/file.hpp"
+#include "cli/command_line.hpp"
+
+namespace reprise::cli {
+
+// Looks the name up as a shell would. Throws an Error when it cannot be run.
+fs::path find_program(const std::string& name);
+
+// Passes signals on, and returns the wait status.
+int run_program(const fs::path& executable, const Words& words);
+
+// The exit status to return. If a signal ended the program, the same signal ends this process.
+int pass_on_status(int wait_status);
+
+}  // namespace reprise::cli

@@ -1,0 +1,50 @@
+#include "base/log.hpp"
+#include "base/quantity.hpp"
+#include "cli/progress_bar.hpp"
+#include "cli/verbs.hpp"
+#include "replay/supervisor.hpp"
+#include "report/record_summary.hpp"
+#include "report/replay_report.hpp"
+
+namespace reprise::cli {
+
+int replay_verb(const Words& words) {
+  std::string folder;
+  replay::ReplayOptions options;
+  std::string timeout = "10s";
+  bool allow_skipped = false;
+  bool json = false;
+  CommandLine line{"replay",
+                   "Run recorded launches again on their recorded inputs, and compare the results.\n"
+                   "This runs the code in the capture, so replay only captures that you trust.",
+                   R"(Examples:
+  reprise replay capture.reprise
+  reprise replay capture.reprise 17 100-120
+  reprise replay capture.reprise --kernel attention --json)"};
+  line.required("CAPTURE", folder, "The folder that 'reprise record' wrote");
+  line.remaining("LAUNCH", options.ranges, kLaunchHelp);
+  line.option("--kernel", "REGEX", options.kernel_pattern, kKernelHelp);
+  line.option("--timeout", "TIME", timeout, "How long a launch may run before it counts as hung (10s)");
+  line.flag("--allow-skipped", allow_skipped, kAllowSkippedHelp);
+  line.flag("--json", json, kJsonHelp);
+  if (!line.parse(words)) return 0;
+
+  options.timeout = parse_duration(timeout);
+  options.worker_executable = own_executable();
+  const capture::Capture capture{folder};
+  const diff::ReplayResult result = [&] {
+    ProgressBar bar{"replaying"};
+    return replay::replay_capture(capture, options,
+                                  [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
+  }();
+  (json ? report::print_replay_json : report::print_replay)(result);
+  std::fflush(stdout);
+  if (result.damage) {
+    tell_user(*result.damage);
+  } else if (result.launches.empty()) {
+    tell_user("no recorded launch is selected; " + report::kernels_seen(capture.processes()));
+  }
+  return status_code(result.exit_status(allow_skipped));
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,55 @@
+#include "base/log.hpp"
+#include "base/quantity.hpp"
+#include "capture/cursor.hpp"
+#include "cli/progress_bar.hpp"
+#include "cli/verbs.hpp"
+#include "report/record_summary.hpp"
+#include "report/show_report.hpp"
+
+namespace reprise::cli {
+namespace {
+
+void verify_all(const capture::Capture& capture) {
+  ProgressBar bar{"verifying"};
+  const std::uint64_t total = capture::stored_size(capture.folder());
+  std::uint64_t done = 0;
+  for (const capture::Process& process : capture.processes())
+    capture::verify(process, [&](std::uint64_t bytes) { bar.update(done += bytes, total); });
+}
+
+}  // namespace
+
+int show_verb(const Words& words) {
+  std::string folder;
+  Words ranges;
+  std::string kernel;
+  bool verify = false;
+  bool json = false;
+  CommandLine line{"show", "List a capture's launches, or show one in full. Needs no GPU.", R"(Examples:
+  reprise show capture.reprise
+  reprise show capture.reprise 17
+  reprise show capture.reprise --kernel 'gemm|softmax' --json
+  reprise show capture.reprise --verify)"};
+  line.required("CAPTURE", folder, "The folder that 'reprise record' wrote");
+  line.remaining("LAUNCH", ranges, kLaunchHelp);
+  line.option("--kernel", "REGEX", kernel, kKernelHelp);
+  line.flag("--verify", verify, "Check every stored byte");
+  line.flag("--json", json, kJsonHelp);
+  if (!line.parse(words)) return 0;
+
+  const capture::Selection selection{ranges, kernel};
+  const capture::Capture capture{folder};
+  if (!capture.damage()) selection.check_against(capture);
+  if (verify && !capture.damage()) verify_all(capture);
+  const std::uint64_t shown =
+      json ? report::print_capture_json(capture, selection) : report::print_capture(capture, selection);
+  std::fflush(stdout);
+  if (const auto damage = capture.damage()) throw capture::Damage{*damage};
+  if (verify)
+    tell_user(capture.complete() ? "every stored byte is intact"
+                                 : "what was stored is intact, but the capture is incomplete");
+  if (shown == 0) tell_user("no recorded launch is selected; " + report::kernels_seen(capture.processes()));
+  return status_code(shown == 0 || (verify && !capture.complete()) ? ExitStatus::inconclusive : ExitStatus::holds);
+}
+
+}  // namespace reprise::cli
