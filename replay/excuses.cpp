@@ -61,9 +61,8 @@ std::optional<Excuse> stray_pointer(const Cursor& cursor) {
 
 std::optional<Excuse> excuse_for_hang(const Cursor& cursor, const image::Hazards& hazards) {
   if (!cursor.launch().after) return std::nullopt;  // it did not finish when it was recorded either
-  for (const std::uint32_t id : cursor.before().reached)
-    if (const Allocation* allocation = cursor.memory().find(id))
-      if (auto excuse = host_may_have_written(*allocation)) return excuse;
+  for (const capture::ChunkChange& change : cursor.after().chunks)
+    if (auto excuse = host_may_have_written(*cursor.memory().find(change.allocation))) return excuse;
   return unrecorded_state(cursor, hazards);
 }
 

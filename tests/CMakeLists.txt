@@ -95,3 +95,47 @@ endforeach()
 add_executable(has_gpu support/has_gpu.cpp)
 target_link_libraries(has_gpu PRIVATE reprise_core)
 add_custom_target(demo DEPENDS reprise demo_good demo_bug has_gpu)
+
+# ---- The tests
+
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_library(test_support STATIC support/driver_test.cpp support/scratch.cpp support/tamper.cpp)
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PUBLIC TEST_ARCHITECTURE=${REPRISE_TEST_ARCHITECTURE})
+target_compile_options(test_support PUBLIC -O0 -Wno-sign-compare)  # quick to build; they time nothing
+target_link_libraries(test_support PUBLIC reprise_replay GTest::gmock GTest::gtest_main)
+if(REPRISE_SANITIZERS MATCHES address)
+  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libasan.so
+                  OUTPUT_VARIABLE sanitizer_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+  target_compile_definitions(test_support PUBLIC SANITIZER_RUNTIME="${sanitizer_runtime}")
+endif()
+
+add_executable(unit_tests
+  unit/format_test.cpp
+  unit/hash_test.cpp
+  unit/image_test.cpp
+  unit/noise_test.cpp
+  unit/structures_test.cpp
+  unit/text_test.cpp)
+target_link_libraries(unit_tests PRIVATE test_support)
+add_dependencies(unit_tests test_images)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
+
+add_executable(end_to_end_tests
+  end_to_end/diff_test.cpp
+  end_to_end/guest_test.cpp
+  end_to_end/launches_test.cpp
+  end_to_end/memory_test.cpp
+  end_to_end/reading_test.cpp
+  end_to_end/record_options_test.cpp
+  end_to_end/scanner_test.cpp
+  end_to_end/verdicts_test.cpp)
+target_link_libraries(end_to_end_tests PRIVATE test_support)
+add_dependencies(end_to_end_tests demo runtime_programs lookups decoy other_preload ${programs})
+file(COPY captures DESTINATION "${test_folder}")
+gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX standin. TEST_FILTER "-Runtime.*"
+                     PROPERTIES LABELS standin TIMEOUT 300)
+gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX gpu. TEST_FILTER "-*OnStandIn.*:Reading.*"
+                     PROPERTIES LABELS gpu TIMEOUT 300 ENVIRONMENT REPRISE_TEST_GPU=1)

@@ -10,15 +10,16 @@ namespace {
 
 std::vector<capture::Setting> code_options(unsigned count, const CUjit_option* options, void* const* values) {
   std::vector<capture::Setting> settings;
-  for (unsigned i = 0; i < count; ++i)
+  for (unsigned i = 0; values != nullptr && i < count; ++i)
     if (is_code_option(options[i]))
       settings.push_back({options[i], static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(values[i]))});
   return settings;
 }
 
+// cuBLAS passes the option without a list of values.
 bool binary_is_preserved(unsigned count, const CUlibraryOption* options, void* const* values) {
   for (unsigned i = 0; i < count; ++i)
-    if (options[i] == CU_LIBRARY_BINARY_IS_PRESERVED && values[i] != nullptr) return true;
+    if (options[i] == CU_LIBRARY_BINARY_IS_PRESERVED && (values == nullptr || values[i] != nullptr)) return true;
   return false;
 }
 

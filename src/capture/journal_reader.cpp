@@ -28,6 +28,7 @@ std::optional<std::string_view> JournalReader::next_line() {
     const std::uint64_t next = buffer_offset_ + held;
     buffer_.resize(held + std::min(kBlock, end_ - std::min(next, end_)));
     buffer_.resize(held + file_.read_some(next, std::as_writable_bytes(std::span{buffer_}).subspan(held)));
+    if (buffer_.size() == held && held != 0 && next == end_) fail("it has no end");
     if (buffer_.size() == held) return std::nullopt;
     newline = buffer_.find('\n', held);
   }

@@ -10,7 +10,7 @@ class JournalReader {
  public:
   JournalReader(const fs::path& path, std::uint64_t start, std::uint64_t end);
 
-  // Nothing at the end, or at a last line that was never finished. Throws Damage at a bad line.
+  // Nothing at the end, or at a line that the file ends in before `end`. Throws Damage at a bad line.
   std::optional<Record> next();
   void seek(std::uint64_t offset);
 

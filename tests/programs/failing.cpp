@@ -8,7 +8,7 @@ int main(int argc, char** argv) {
   CUfunction fill = kernel(module, "fill");
   launch(fill, values, 1U);
   if (mode(argc, argv) == "hang") return launch({1, 1}, kernel(module, "spin"), 4000U), 0;
-  launch(kernel(module, "add"), values, values + (CUdeviceptr{1} << 36));
+  launch(kernel(module, "add"), values, values - (CUdeviceptr{1} << 36));
   std::printf("%d\n", cuCtxSynchronize());
   std::fflush(stdout);
   std::abort();

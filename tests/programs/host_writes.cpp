@@ -12,7 +12,7 @@ int main(int argc, char** argv) {
   if (mode(argc, argv) == "during") {
     volatile unsigned* flags = pinned;
     std::fill_n(pinned, 2, 0);
-    launch({1, 1}, kernel(module, "wait_for"), pinned, pinned + 1, out);
+    launch({1, 1}, kernel(module, "wait_for"), pinned, pinned + 1, out, 250U);
     while (flags[0] == 0) continue;
     flags[1] = 42;
   } else {

@@ -144,11 +144,11 @@ KERNEL sum_atomically(float* sum) { atomicAdd(sum, 1.0F / static_cast<float>(1 +
 
 KERNEL write_clock(long long* out) { out[thread_index()] = nanoseconds(); }
 
-// Sets one flag and waits for another, and gives up after three seconds.
-KERNEL wait_for(volatile unsigned* mine, const volatile unsigned* theirs, unsigned* out) {
+// Sets one flag and waits for another, and gives up after a while.
+KERNEL wait_for(volatile unsigned* mine, const volatile unsigned* theirs, unsigned* out, unsigned milliseconds) {
   *mine = 1;
   __threadfence_system();
-  for (const long long start = nanoseconds(); *theirs == 0 && nanoseconds() - start < 3'000'000'000;)
+  for (const long long start = nanoseconds(); *theirs == 0 && nanoseconds() - start < milliseconds * 1'000'000LL;)
     __nanosleep(10000);
   *out = *theirs;
 }

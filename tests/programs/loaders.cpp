@@ -54,6 +54,10 @@ int main() {
   // A library's kernel can be launched by three different handles.
   for (const char* name : {"second.fatbin", "first-lz4.fatbin"}) {
     with_image(name, [&](std::string& image) {
+      // As cuBLAS does, this promises to keep the image with an option that has no list of values.
+      static const std::string kept = image;
+      CUlibraryOption preserved = CU_LIBRARY_BINARY_IS_PRESERVED;
+      if (image == kept) return cuLibraryLoadData(&library, kept.data(), nullptr, nullptr, 0, &preserved, nullptr, 1);
       return cuLibraryLoadData(&library, image.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
     });
     CUkernel handle = nullptr;

@@ -17,9 +17,9 @@ void* find(const char* name, int version, cuuint64_t flags = CU_GET_PROC_ADDRESS
 }  // namespace
 
 int main() {
+  std::setbuf(stdout, nullptr);
   // All of this comes before cuInit.
   find("cuNoSuchCall", 12000);
-  std::printf("null name: %d\n", cuGetProcAddress(nullptr, nullptr, 12000, 0, nullptr));
   const auto old_find = reinterpret_cast<PFN_cuGetProcAddress_v11030>(find("cuGetProcAddress", 11030));
   const auto new_find = reinterpret_cast<PFN_cuGetProcAddress_v12000>(find("cuGetProcAddress", 12000));
   void* allocate_call = nullptr;

@@ -11,8 +11,8 @@ int main() {
   for (CUstream& stream : streams) CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
   launch(kernel(module, "fill"), out, 1U);
   CHECK(cuCtxSynchronize());
-  launch({1, 1, streams[0]}, wait_for, flags, flags + 4, out);
-  launch({1, 1, streams[1]}, wait_for, flags + 4, flags, out + 4);
+  launch({1, 1, streams[0]}, wait_for, flags, flags + 4, out, 4000U);
+  launch({1, 1, streams[1]}, wait_for, flags + 4, flags, out + 4, 4000U);
   CHECK(cuCtxSynchronize());
   print_digest(out);
 }

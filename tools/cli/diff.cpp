@@ -1,4 +1,5 @@
 #include "base/log.hpp"
+#include "cli/find_damage.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/verbs.hpp"
 #include "report/diff_report.hpp"
@@ -27,12 +28,15 @@ int diff_verb(const Words& words) {
   const capture::Selection selection{{}, kernel};
   const capture::Capture first{first_folder};
   const capture::Capture second{second_folder};
-  const diff::RunDiff result = [&] {
+  diff::RunDiff result = [&] {
     ProgressBar bar{"comparing"};
     const std::uint64_t total = first.total(&capture::Index::recorded);
     std::uint64_t done = 0;
     return diff::compare_runs(first, second, selection, [&] { bar.update(++done, total); });
   }();
+  // Equal hashes needed no stored bytes. A damaged capture must not pass as a whole.
+  for (const capture::Capture* capture : {&first, &second})
+    if (kernel.empty() && result.exit_status(allow_skipped) == ExitStatus::holds) result.damage = find_damage(*capture);
   (json ? report::print_diff_json : report::print_diff)(result);
   std::fflush(stdout);
   if (result.damage) {

@@ -1,5 +1,6 @@
 #include "base/log.hpp"
 #include "base/quantity.hpp"
+#include "cli/find_damage.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/verbs.hpp"
 #include "replay/supervisor.hpp"
@@ -32,11 +33,15 @@ int replay_verb(const Words& words) {
   options.timeout = parse_duration(timeout);
   options.worker_executable = own_executable();
   const capture::Capture capture{folder};
-  const diff::ReplayResult result = [&] {
+  diff::ReplayResult result = [&] {
     ProgressBar bar{"replaying"};
     return replay::replay_capture(capture, options,
                                   [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
   }();
+  // Results are compared by hash, so their stored bytes have not been read. A damaged capture must not pass as a whole.
+  if (options.ranges.empty() && options.kernel_pattern.empty() &&
+      result.exit_status(allow_skipped) == ExitStatus::holds)
+    result.damage = find_damage(capture);
   (json ? report::print_replay_json : report::print_replay)(result);
   std::fflush(stdout);
   if (result.damage) {

@@ -1,23 +1,10 @@
 #include "base/log.hpp"
-#include "base/quantity.hpp"
-#include "capture/cursor.hpp"
-#include "cli/progress_bar.hpp"
+#include "cli/find_damage.hpp"
 #include "cli/verbs.hpp"
 #include "report/record_summary.hpp"
 #include "report/show_report.hpp"
 
 namespace reprise::cli {
-namespace {
-
-void verify_all(const capture::Capture& capture) {
-  ProgressBar bar{"verifying"};
-  const std::uint64_t total = capture::stored_size(capture.folder());
-  std::uint64_t done = 0;
-  for (const capture::Process& process : capture.processes())
-    capture::verify(process, [&](std::uint64_t bytes) { bar.update(done += bytes, total); });
-}
-
-}  // namespace
 
 int show_verb(const Words& words) {
   std::string folder;
@@ -40,11 +27,11 @@ int show_verb(const Words& words) {
   const capture::Selection selection{ranges, kernel};
   const capture::Capture capture{folder};
   if (!capture.damage()) selection.check_against(capture);
-  if (verify && !capture.damage()) verify_all(capture);
+  const std::optional<std::string> damage = verify ? find_damage(capture) : capture.damage();
   const std::uint64_t shown =
       json ? report::print_capture_json(capture, selection) : report::print_capture(capture, selection);
   std::fflush(stdout);
-  if (const auto damage = capture.damage()) throw capture::Damage{*damage};
+  if (damage) throw capture::Damage{*damage};
   if (verify)
     tell_user(capture.complete() ? "every stored byte is intact"
                                  : "what was stored is intact, but the capture is incomplete");

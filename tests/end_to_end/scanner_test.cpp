@@ -1,0 +1,198 @@
+// The snapshot kernels against a model on the host, which also checks the GPU's hash against the host's.
+
+#include <dlfcn.h>
+
+#include <random>
+#include <set>
+
+#include "capture/memory_state.hpp"
+#include "driver/cuda_device.hpp"
+#include "replay/gpu.hpp"
+#include "snapshot/scanner.hpp"
+#include "support/driver_test.hpp"
+
+namespace reprise::test {
+namespace {
+
+using snapshot::EntryKind;
+using snapshot::Scanner;
+
+class Scanning : public DriverTest {
+ protected:
+  struct Report {
+    std::map<std::uint64_t, Hash> changed;  // by address
+    std::set<std::uint32_t> reached;
+  };
+
+  void start(Scanner::Options options) {
+    if (!on_real_gpu()) dlopen((test_folder() / "standin" / kDriverLibrary).c_str(), RTLD_NOW);
+    driver = CudaDevice::open();
+    gpu.emplace(*driver, 0);
+    scanner.emplace(*driver, gpu->properties, options, gpu->stream);
+  }
+
+  void TearDown() override {
+    if (!gpu) return;
+    EXPECT_FALSE(gpu->has_failed());
+    driver->cuDevicePrimaryCtxRelease_v2(0);
+  }
+
+  void write(std::uint64_t address, ByteView bytes) {
+    gpu->check(gpu->device.cuMemcpyHtoDAsync_v2(address, bytes.data(), bytes.size(), gpu->stream), "write");
+    gpu->synchronize("write");
+  }
+
+  std::uint64_t add_zeroed(std::uint32_t id, std::size_t size, bool shared = false) {
+    const std::uint64_t address = gpu->allocate(size);
+    gpu->check(gpu->device.cuMemsetD8Async(address, 0, size, gpu->stream), "clear");
+    scanner->add(id, address, size, shared);
+    return address;
+  }
+
+  Report collect() {
+    Report report;
+    snapshot::Ring& ring = scanner->ring();
+    for (;; ring.consume_up_to(++position)) {
+      while (ring.entry(position) == nullptr)
+        if (const CUresult status = driver->cuStreamQuery(gpu->stream); status != CUDA_ERROR_NOT_READY)
+          gpu->check(status, "scan");
+      const snapshot::RingEntry& entry = *ring.entry(position);
+      const auto hash = std::bit_cast<Hash>(entry.hash);
+      if (entry.kind == EntryKind::end) break;
+      const bool is_new = entry.kind == EntryKind::reached ? report.reached.insert(entry.allocation).second
+                                                           : report.changed.emplace(entry.address, hash).second;
+      const bool has_bytes = entry.kind == EntryKind::changed && ring.has_bytes() && !hash.is_zero();
+      EXPECT_TRUE(is_new && (!has_bytes || hash_bytes(ring.bytes(position)) == hash));
+    }
+    ring.consume_up_to(++position);
+    return report;
+  }
+
+  Report before(const std::vector<std::uint64_t>& roots = {}) { return scanner->before(gpu->stream, roots), collect(); }
+  Report after() { return scanner->after(gpu->stream), collect(); }
+
+  std::unique_ptr<Device> driver;
+  std::optional<replay::Gpu> gpu;
+  std::optional<Scanner> scanner;
+  std::uint64_t position = 0;
+};
+
+TEST_F(Scanning, ReportsExactlyTheChunksThatChangedWithTheHostsHash) {
+  start({.with_bytes = true});
+  std::mt19937_64 random{2026};
+  std::map<std::uint64_t, Bytes> model;
+  std::map<std::uint64_t, Hash> known;
+  const auto expected_changes = [&] {
+    std::map<std::uint64_t, Hash> changes;
+    for (const auto& [address, bytes] : model) {
+      for (std::size_t offset = 0; offset < bytes.size(); offset += kChunkSize) {
+        const Hash hash =
+            hash_bytes(ByteView{bytes}.subspan(offset, std::min<std::size_t>(kChunkSize, bytes.size() - offset)));
+        if (std::exchange(known[address + offset], hash) != hash) changes[address + offset] = hash;
+      }
+    }
+    return changes;
+  };
+  const auto scribble = [&](bool tell) {
+    auto& [address, bytes] = *std::next(model.begin(), static_cast<long>(random() % model.size()));
+    const std::size_t start = random() % bytes.size();
+    const std::span part = std::span{bytes}.subspan(start, 1 + random() % (bytes.size() - start));
+    const std::uint64_t mask = random() % 4 == 0 ? 0 : 0xff;
+    for (std::byte& byte : part) byte = static_cast<std::byte>(random() & mask);
+    write(address + start, part);
+    if (tell) scanner->mark_written(address + start, part.size());
+  };
+
+  std::uint32_t next_id = 0;
+  for (int round = 0; round < 30; ++round) {
+    // More than one edit's worth at first, of any size and alignment.
+    for (int added = 0; added < (round == 0 ? 70 : 2); ++added) {
+      const std::size_t size = 1 + random() % (random() % 2 == 0 ? 100 : 3 * kChunkSize);
+      const std::uint64_t address = gpu->allocate(size + 16) + (random() % 3 == 0 ? random() % 16 : 0);
+      write(address, model[address] = Bytes(size));
+      scanner->add(next_id++, address, size, false);
+    }
+    const auto victim = std::next(model.begin(), static_cast<long>(random() % model.size()));
+    scanner->remove(victim->first);
+    model.erase(victim);
+
+    for (int i = 0; i < 5; ++i) scribble(true);
+    ASSERT_EQ(before().changed, expected_changes()) << "round " << round;
+    for (int i = 0; i < 5; ++i) scribble(false);
+    ASSERT_EQ(after().changed, expected_changes()) << "round " << round;
+  }
+}
+
+TEST_F(Scanning, AFullRingMakesTheGpuWaitAndDropsNothing) {
+  start({.with_bytes = true});
+  const std::size_t chunks = scanner->ring().capacity() + 500;
+  const std::uint64_t address = add_zeroed(0, chunks * kChunkSize);
+  gpu->synchronize("clear");
+  gpu->check(gpu->device.cuMemsetD2D8_v2(address, kChunkSize, 1, 1, chunks), "mark each chunk");
+  ASSERT_FALSE(gpu->has_failed());
+  scanner->before(gpu->stream, {});
+  while (scanner->ring().entry(scanner->ring().capacity() - 1) == nullptr) ASSERT_EQ(scanner->ring().finished(), 0);
+  EXPECT_EQ(scanner->ring().finished(), 0);
+  EXPECT_EQ(collect().changed.size(), chunks);
+}
+
+TEST_F(Scanning, TheReachableScopeIsTheClosureOfItsRoots) {
+  start({.reachable_only = true});
+  constexpr std::uint32_t kAllocations = 200;
+  std::mt19937_64 random{7};
+  std::vector<std::uint64_t> addresses;
+  for (std::uint32_t id = 0; id < kAllocations; ++id) addresses.push_back(add_zeroed(id, kChunkSize + 64));
+  std::vector<std::uint32_t> next;
+  for (const std::uint64_t address : addresses) {
+    next.push_back(random() % kAllocations);
+    write(address + 8 * (random() % (kChunkSize / 8 + 8)),
+          object_bytes(addresses[next.back()] + random() % (kChunkSize + 64)));
+  }
+  for (const int root_count : {0, 1, 3, 100}) {
+    std::vector<std::uint64_t> roots;
+    std::set<std::uint32_t> closure;
+    for (int i = 0; i < root_count; ++i) {
+      auto id = static_cast<std::uint32_t>(random() % kAllocations);
+      roots.push_back(addresses[id] + 5);
+      while (closure.insert(id).second) id = next[id];
+    }
+    EXPECT_EQ(before(roots).reached, closure);
+    EXPECT_TRUE(after().changed.empty());
+  }
+}
+
+TEST_F(Scanning, SharedMemoryIsScannedOnlyWhileSomethingPointsIntoIt) {
+  start({});
+  const std::uint64_t table = add_zeroed(0, 64);
+  const std::uint64_t shared = add_zeroed(1, 64, true);
+  write(shared, object_bytes(1));
+  EXPECT_TRUE(before().changed.empty());
+  write(table, object_bytes(shared + 8));
+  EXPECT_EQ(after().changed.count(shared), 0);
+
+  const Report pointed = before();
+  EXPECT_THAT(pointed.reached, ElementsAre(1));
+  EXPECT_EQ(pointed.changed.count(shared), 1);
+  write(shared, object_bytes(2));
+  write(table, Bytes(8));
+  EXPECT_EQ(after().changed.count(shared), 1);
+
+  EXPECT_TRUE(before().reached.empty());
+  after();
+  EXPECT_THAT(before({shared}).reached, ElementsAre(1));
+}
+
+TEST_F(Scanning, TranslationSwapsOnlyTheWordsThatArePaired) {
+  start({});
+  const std::uint64_t address = add_zeroed(0, 32);
+  write(address, object_bytes(std::array<std::uint64_t, 4>{10, 15, 20, 10}));
+  const snapshot::WordPair pairs[] = {{10, 20}, {20, 10}};
+  const std::uint64_t table = gpu->allocate(sizeof pairs);
+  write(table, object_bytes(pairs));
+  before();
+  scanner->translate(gpu->stream, table, 2);
+  EXPECT_EQ(after().changed.at(address), hash_bytes(object_bytes(std::array<std::uint64_t, 4>{20, 15, 10, 20})));
+}
+
+}  // namespace
+}  // namespace reprise::test

@@ -1,0 +1,92 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <random>
+
+#include "diff/noise_gauge.hpp"
+
+namespace reprise::test {
+namespace {
+
+using Finding = diff::NoiseGauge::Finding;
+
+// Eight replays and a recording drawn from `run`; `spoil` then changes the recording.
+template <class T>
+Finding judge(const std::function<std::vector<T>()>& run, const std::function<void(std::vector<T>&)>& spoil = {}) {
+  const std::vector<T> reference = run();
+  std::vector<T> recorded = run();
+  if (spoil) spoil(recorded);
+  diff::NoiseGauge gauge;
+  gauge.add_recording(0, std::as_bytes(std::span{reference}), std::as_bytes(std::span{recorded}));
+  for (int replay = 0; replay < 8; ++replay) {
+    const std::vector<T> replayed = run();
+    gauge.add_replay(0, std::as_bytes(std::span{reference}), std::as_bytes(std::span{replayed}));
+    gauge.end_replay();
+  }
+  return gauge.finding();
+}
+
+// The same sums every time, added up in a new order.
+template <class T>
+std::function<std::vector<T>()> shuffled_sums(std::size_t count, unsigned seed) {
+  return [count, seed, order = std::mt19937{seed}]() mutable {
+    std::mt19937 random{seed};
+    std::vector<T> sums(count);
+    std::vector<T> terms(200);
+    for (T& sum : sums) {
+      for (T& term : terms) term = std::normal_distribution<T>{count > 2 ? T{0} : T{1}}(random);
+      std::shuffle(terms.begin(), terms.end(), order);
+      for (const T term : terms) sum += term;
+    }
+    return sums;
+  };
+}
+
+template <class T>
+void expect_sums_are_judged() {
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    for (const std::size_t count : {1, 2, 101}) {
+      SCOPED_TRACE(testing::Message{} << "seed " << seed << ", count " << count);
+      EXPECT_EQ(judge<T>(shuffled_sums<T>(count, seed)), Finding::rounding);
+      EXPECT_EQ(judge<T>(shuffled_sums<T>(count, seed), [&](auto& sums) { sums[seed % count] *= T(1.01); }),
+                Finding::beyond);
+      EXPECT_EQ(judge<T>(shuffled_sums<T>(count, seed), [](auto& sums) { sums.back() = NAN; }), Finding::beyond);
+    }
+  }
+}
+
+TEST(Noise, FloatSumsAreRoundingAndOnePercentIsNot) { expect_sums_are_judged<float>(); }
+TEST(Noise, DoubleSumsAreRoundingAndOnePercentIsNot) { expect_sums_are_judged<double>(); }
+
+TEST(Noise, TheLastBitOfBfloat16IsRounding) {
+  std::mt19937 jitter{1};
+  const auto run = [&] {
+    std::mt19937 random{2};
+    std::vector<std::uint16_t> values(500);
+    for (std::uint16_t& value : values)
+      value = (std::bit_cast<std::uint32_t>(std::normal_distribution<float>{}(random)) >> 16) + (jitter() % 10 == 0);
+    return values;
+  };
+  EXPECT_EQ(judge<std::uint16_t>(run), Finding::rounding);
+  EXPECT_EQ(judge<std::uint16_t>(run, [](auto& values) { values[8] = 0x4200; }), Finding::beyond);
+}
+
+TEST(Noise, IntegersThatVaryAreNeverRounding) {
+  std::mt19937 random{3};
+  const auto run = [&] {
+    std::vector<std::uint32_t> tickets(100, 5000);
+    tickets[random() % 100] += 1;
+    return tickets;
+  };
+  EXPECT_EQ(judge<std::uint32_t>(run), Finding::large);
+  EXPECT_EQ(judge<std::uint32_t>(run, [](auto& tickets) { std::ranges::fill(tickets, 7); }), Finding::beyond);
+}
+
+TEST(Noise, ReplaysThatAgreeExplainNothing) {
+  EXPECT_EQ(
+      judge<float>([] { return std::vector{1.0F}; }, [](auto& values) { values[0] = std::nextafter(1.0F, 2.0F); }),
+      Finding::beyond);
+}
+
+}  // namespace
+}  // namespace reprise::test

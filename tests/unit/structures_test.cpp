@@ -1,0 +1,42 @@
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "replay/modules.hpp"
+#include "snapshot/slot_allocator.hpp"
+
+namespace reprise::test {
+namespace {
+
+TEST(SlotAllocator, NeverHandsOutASlotTwiceAndEndsEmpty) {
+  constexpr std::uint32_t kCapacity = 300;
+  std::mt19937 random{1};
+  snapshot::SlotAllocator slots{kCapacity};
+  std::vector<bool> taken(kCapacity);
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> live;
+  for (int step = 0; step < 5000 || !live.empty(); ++step) {
+    const std::uint32_t count = 1 + random() % 20;
+    if (const auto first = step < 5000 && random() % 5 < 3 ? slots.allocate(count) : std::nullopt) {
+      ASSERT_LE(*first + count, slots.end());
+      for (std::uint32_t slot = *first; slot < *first + count; ++slot) ASSERT_FALSE(taken.at(slot));
+      std::fill_n(taken.begin() + *first, count, true);
+      live.emplace_back(*first, count);
+    } else if (!live.empty()) {
+      std::swap(live[random() % live.size()], live.back());
+      slots.release(live.back().first, live.back().second);
+      std::fill_n(taken.begin() + live.back().first, live.back().second, false);
+      live.pop_back();
+    }
+  }
+  EXPECT_EQ(slots.end(), 0);
+  EXPECT_FALSE(slots.allocate(kCapacity + 1));
+}
+
+TEST(WordSwap, ChainsAreClosedSoThatTheSwapCanBeUndone) {
+  EXPECT_EQ(replay::close_swap({{1, 2}, {2, 3}, {7, 8}, {10, 11}, {11, 10}}),
+            (replay::WordSwap{{1, 2}, {2, 3}, {3, 1}, {7, 8}, {8, 7}, {10, 11}, {11, 10}}));
+  EXPECT_THROW(replay::close_swap({{1, 5}, {2, 5}}), Error);
+}
+
+}  // namespace
+}  // namespace reprise::test
