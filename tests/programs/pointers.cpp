@@ -16,6 +16,7 @@ T* as(CUdeviceptr address) {
 int main() {
   CUmodule module = start();
   const CUdeviceptr from = allocate();
+  allocate();  // or `to` would also be a pointer to the end of `from`
   const CUdeviceptr to = allocate();
   launch(kernel(module, "fill"), from, 1U);
   launch(kernel(module, "through_struct"), Operands{5, as<unsigned>(from), as<unsigned>(to)});
