@@ -45,6 +45,12 @@ std::optional<std::string> reason_not_to_run(const capture::Process& process, co
   return fmt::format("it was recorded with --state {}; replay needs --state full", name_of(process.info().state));
 }
 
+std::string unreached_memory(const Cursor& cursor) {
+  return cursor.process().info().scope == capture::Scope::all
+             ? "pinned memory that no pointer leads to, which is not recorded"
+             : "memory that no pointer leads to, which was not recorded; record with --scope all";
+}
+
 std::optional<Excuse> stray_pointer(const Cursor& cursor) {
   constexpr std::uint64_t kLowest = std::uint64_t{1} << 32;
   constexpr std::uint64_t kHighest = std::uint64_t{1} << 47;
@@ -72,9 +78,7 @@ std::optional<Excuse> excuse_for_fault(const Cursor& cursor, const image::Hazard
   if (auto excuse = unrecorded_state(cursor, hazards)) return excuse;
   for (const auto& [id, entry] : cursor.memory().entries()) {
     if (cursor.in_scope(entry.allocation) || entry.allocation.context != cursor.launch().context) continue;
-    return Excuse{is_shared(entry.allocation.kind)
-                      ? "it may use pinned memory that no pointer leads to"
-                      : "it may use memory that no pointer leads to; record with --scope all"};
+    return Excuse{"it may use " + unreached_memory(cursor)};
   }
   return std::nullopt;
 }

@@ -22,6 +22,9 @@ std::optional<Excuse> excuse_for_fault(const capture::Cursor& cursor, const imag
 std::optional<Excuse> excuse_for_difference(const capture::Cursor& cursor, const image::Hazards& hazards,
                                             const std::vector<diff::Difference>& differences);
 
+// Names the memory that lies outside a launch's scope, with the remedy if there is one.
+std::string unreached_memory(const capture::Cursor& cursor);
+
 // The first argument that looks like a pointer and lies in no live allocation.
 std::optional<Excuse> stray_pointer(const capture::Cursor& cursor);
 

@@ -146,7 +146,7 @@ void Replayer::judge(const Modules::Function& function, const std::vector<ChunkK
   } else if (const auto why = excuse_for_difference(cursor_, hazards_, result_.differences)) {
     excuse(result_, "it differs from the recording", *why);
   } else if (!evidence.replays_vary() && reads_outside_scope(function, evidence)) {
-    result_.reason = "it reads memory that no pointer leads to, which was not recorded; record with --scope all";
+    result_.reason = "it reads " + unreached_memory(cursor_);
   } else {
     result_.verdict = Verdict::mismatch;
     result_.reason = evidence.replays_vary() ? "replays vary, and the recording lies far outside their spread"

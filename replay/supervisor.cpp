@@ -26,14 +26,14 @@ class Supervisor {
       : capture_{capture}, options_{options}, progress_{progress}, selection_{options.ranges, options.kernel_pattern} {}
 
   diff::ReplayResult run() {
-    selection_.check_against(capture_);
     result_.damage = capture_.damage();
+    if (!result_.damage) selection_.check_against(capture_);
     if (selection_.ranges().empty()) result_.doubts = capture_.omissions();
     try {
       std::vector<Plan> plans;
       for (const capture::Process& process : capture_.processes()) total_ += plans.emplace_back(plan(process)).count;
       for (const capture::Process& process : capture_.processes()) replay_process(process, plans[process.number()]);
-      doubt_empty_ranges();
+      if (!result_.damage) doubt_ranges();
     } catch (const capture::Damage& damage) {
       if (!result_.damage) result_.damage = damage.what();
     }
@@ -51,13 +51,24 @@ class Supervisor {
     return found;
   }
 
-  void doubt_empty_ranges() {
+  // A range asks for every launch in it, unless a kernel pattern narrows it.
+  void doubt_ranges() {
     for (std::size_t i = 0; i < selection_.ranges().size(); ++i) {
-      const auto holds = [&](const diff::ReplayedLaunch& launch) {
-        return selection_.ranges()[i].holds(launch.process, launch.number);
-      };
-      if (std::ranges::none_of(result_.launches, holds))
+      const capture::LaunchRange& range = selection_.ranges()[i];
+      const capture::Process& process = capture_.processes().at(range.process);
+      const std::uint64_t found = std::ranges::count_if(result_.launches, [&](const diff::ReplayedLaunch& launch) {
+        return range.holds(launch.process, launch.number);
+      });
+      const std::uint64_t made = std::min(range.last, process.index().seen - 1) + 1 - range.first;
+      if (found == 0) {
         result_.doubts.push_back(fmt::format("'{}' selects no launch that was recorded", options_.ranges[i]));
+      } else if (options_.kernel_pattern.empty() && found < made) {
+        result_.doubts.push_back(
+            fmt::format("'{}' holds {} that went unrecorded", options_.ranges[i], counted(made - found, "launch")));
+      } else if (!process.complete() && range.last >= process.index().seen) {
+        result_.doubts.push_back(
+            fmt::format("'{}' runs past the end of a process that is incomplete", options_.ranges[i]));
+      }
     }
   }
 

@@ -20,6 +20,7 @@ add_library(reprise_core STATIC
   capture/pack.cpp
   capture/process_writer.cpp
   capture/record_options.cpp
+  capture/roster.cpp
   capture/selection.cpp
   capture/state_change.cpp
   diff/difference.cpp

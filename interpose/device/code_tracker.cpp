@@ -40,6 +40,7 @@ std::vector<std::uint32_t> CodeTracker::installed_architectures() {
   std::vector<std::uint32_t> architectures;
   int count = 0;
   device_.cuDeviceGetCount(&count);
+  architectures.reserve(count);
   for (CUdevice gpu = 0; gpu < count; ++gpu) architectures.push_back(gpu_properties(device_, gpu).architecture);
   return architectures;
 }

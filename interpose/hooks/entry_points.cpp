@@ -66,15 +66,16 @@ class Entry {
   bool nested_;
 };
 
-void drain_recording() {
+void at_exit(void (Recorder::*step)()) {
+  // A signal handler that calls exit may have stopped this thread while it held our locks. The capture then stays
+  // incomplete, as after any abrupt end.
+  if (inside_hook) return;
   const Entry entry;
-  if (Recording* active = current) active->recorder.drain();
+  if (Recording* active = current) (active->recorder.*step)();
 }
 
-[[gnu::destructor]] void finish_recording() {
-  const Entry entry;
-  if (Recording* active = current) active->recorder.finish();
-}
+void drain_recording() { at_exit(&Recorder::drain); }
+[[gnu::destructor]] void finish_recording() { at_exit(&Recorder::finish); }
 
 }  // namespace
 }  // namespace reprise::interpose

@@ -1,5 +1,6 @@
 #include "record/context_recorder.hpp"
 
+#include "base/log.hpp"
 #include "base/quantity.hpp"
 
 namespace reprise::interpose {
@@ -149,8 +150,12 @@ bool ContextRecorder::await_snapshot(std::uint32_t snapshot, std::optional<std::
 
 void ContextRecorder::drain() {
   if (await_snapshot(scanner_->last_queued(), patience_) || failed_ || scanner_->ring().abandoned()) return;
-  journal_.add_note(
-      fmt::format("the program ended while a launch had been running for {}", format_duration(patience_)));
+  const std::string message = fmt::format(
+      "a launch was still running {} after the program was done with the GPU, so it has no result; if it needs longer, "
+      "raise --timeout",
+      format_duration(patience_));
+  journal_.add_note(message);
+  tell_user(message);
   failed_ = true;
   abandon();
 }

@@ -116,7 +116,7 @@ void Journal::report_write_failure(const std::exception& error) {
   } catch (const Error&) {
     // The message below is all that can be done.
   }
-  stop_snapshots(fmt::format("{}; free some space, or record elsewhere with -o", error.what()));
+  stop_snapshots(fmt::format("{}; if the disk is full, free some space or record elsewhere with -o", error.what()));
 }
 
 bool Journal::store_chunk(Hash hash, ByteView bytes, capture::Effort effort) {

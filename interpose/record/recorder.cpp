@@ -1,6 +1,7 @@
 #include "record/recorder.hpp"
 
 #include "base/log.hpp"
+#include "capture/roster.hpp"
 #include "device/code_tracker.hpp"
 #include "image/fatbin.hpp"
 #include "record/destination.hpp"
@@ -18,7 +19,16 @@ capture::RecordOptions read_options(std::string& problem) {
   }
 }
 
-void tell_unrecorded(std::string_view why) { tell_user(fmt::format("the program runs on unrecorded: {}", why)); }
+void tell_unrecorded(const std::string& why) {
+  tell_user("the program runs on unrecorded: " + why);
+  // The run's other processes may be recorded, and their capture must not pass for the whole run.
+  const char* folder = std::getenv(capture::option_variable("output").c_str());
+  try {
+    if (under_launcher() && folder != nullptr) capture::add_to_roster(folder, {std::nullopt, why});
+  } catch (const Error&) {
+    // The user has been told.
+  }
+}
 
 }  // namespace
 
@@ -82,6 +92,7 @@ bool Recorder::wants_code() const { return phase_ != Phase::off && options_.stat
 
 void Recorder::context_opened(const Context& context) {
   if (context.unsupported) {
+    unsupported("work on " + context.gpu.name);
     const std::lock_guard lock{mutex_};
     if (reported_.insert(*context.unsupported).second) tell_unrecorded(*context.unsupported);
     return;

@@ -12,6 +12,28 @@
 
 namespace reprise {
 
+namespace {
+
+std::pair<std::uint64_t, std::uint64_t> identity_of(int descriptor) {
+  struct stat status {};
+  fstat(descriptor, &status);
+  return {status.st_dev, status.st_ino};
+}
+
+// Away from the numbers that the recorded program expects to get, standard output's among them if that is closed.
+File out_of_the_way(int descriptor, const fs::path& path) {
+  constexpr int kLowestDescriptor = 200;
+  const File low{descriptor, path};
+  const int high = fcntl(descriptor, F_DUPFD_CLOEXEC, kLowestDescriptor);
+  if (high < 0) fail("cannot keep {} open: {}; raise ulimit -n", path.string(), system_error());
+  return {high, path};
+}
+
+}  // namespace
+
+File::File(int descriptor, fs::path path)
+    : descriptor_{descriptor}, identity_{identity_of(descriptor)}, path_{std::move(path)} {}
+
 std::string system_error() { return std::generic_category().message(errno); }
 
 File File::open(const fs::path& path) {
@@ -23,7 +45,7 @@ File File::open(const fs::path& path) {
 
 std::optional<File> File::try_create(const fs::path& path) {
   const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor >= 0) return File{descriptor, path};
+  if (descriptor >= 0) return out_of_the_way(descriptor, path);
   if (errno == EEXIST) return std::nullopt;
   fail("cannot create {}: {}", path.string(), system_error());
 }
@@ -33,16 +55,26 @@ File File::create(const fs::path& path) {
   fail("cannot create {}: it exists already", path.string());
 }
 
-File::File(File&& other) noexcept : descriptor_{std::exchange(other.descriptor_, -1)}, path_{std::move(other.path_)} {}
+File File::open_to_append(const fs::path& path) {
+  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  if (descriptor < 0) fail("cannot write {}: {}", path.string(), system_error());
+  return out_of_the_way(descriptor, path);
+}
+
+File::File(File&& other) noexcept
+    : descriptor_{std::exchange(other.descriptor_, -1)},
+      identity_{std::move(other.identity_)},
+      path_{std::move(other.path_)} {}
 
 File& File::operator=(File&& other) noexcept {
   std::swap(descriptor_, other.descriptor_);
+  std::swap(identity_, other.identity_);
   std::swap(path_, other.path_);
   return *this;
 }
 
 File::~File() {
-  if (descriptor_ >= 0) ::close(descriptor_);
+  if (descriptor_ >= 0 && identity_of(descriptor_) == identity_) ::close(descriptor_);
 }
 
 std::uint64_t File::size() const {
@@ -53,6 +85,8 @@ std::uint64_t File::size() const {
 
 void File::append(ByteView bytes) const {
   while (!bytes.empty()) {
+    if (identity_of(descriptor_) != identity_)
+      fail("cannot write {}: the program closed its descriptor", path_.string());
     const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
     if (written < 0) fail("cannot write {}: {}", path_.string(), system_error());
     bytes = bytes.subspan(written);

@@ -18,8 +18,9 @@ class File {
   // Nothing, if the file exists already.
   static std::optional<File> try_create(const fs::path& path);
   static File create(const fs::path& path);
+  static File open_to_append(const fs::path& path);
 
-  File(int descriptor, fs::path path) : descriptor_{descriptor}, path_{std::move(path)} {}
+  File(int descriptor, fs::path path);
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
   ~File();
@@ -34,7 +35,11 @@ class File {
   Bytes read(std::uint64_t offset, std::uint64_t size) const;
 
  private:
+  using Identity = std::pair<std::uint64_t, std::uint64_t>;  // device, inode
+
   int descriptor_;
+  // The recorded program may close a descriptor that it does not own, and get the number for a file of its own.
+  Identity identity_;
   fs::path path_;
 };
 

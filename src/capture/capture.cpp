@@ -3,10 +3,11 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <charconv>
+#include <set>
 
 #include "capture/indexer.hpp"
 #include "capture/line_codec.hpp"
+#include "capture/roster.hpp"
 
 namespace reprise::capture {
 namespace {
@@ -18,21 +19,6 @@ void check_size(const fs::path& file, std::uint64_t expected) {
   if (size != expected)
     fail<Damage>("{} holds {} bytes, and should hold {}; copy or record the capture again", file.string(), size,
                  expected);
-}
-
-// One more than the highest N among the names process-N and process-N.json.
-std::uint64_t count_processes(const fs::path& folder) {
-  constexpr std::string_view kPrefix = "process-";
-  std::uint64_t count = 0;
-  for (const fs::directory_entry& entry : fs::directory_iterator{folder}) {
-    const std::string name = entry.path().filename();
-    if (!name.starts_with(kPrefix)) continue;
-    std::uint32_t number = 0;
-    const auto [rest, error] = std::from_chars(&name[kPrefix.size()], name.data() + name.size(), number);
-    if (error == std::errc{} && (*rest == '\0' || std::string_view{rest} == ".json"))
-      count = std::max(count, number + std::uint64_t{1});
-  }
-  return count;
 }
 
 }  // namespace
@@ -132,9 +118,20 @@ Capture::Capture(const fs::path& folder) : folder_{folder} {
     fail("{} is missing, so {} is not a capture; give the folder that 'reprise record' wrote",
          manifest_path(folder).string(), folder.string());
   manifest_ = read_manifest(manifest_path(folder));
-  const std::uint64_t count = count_processes(folder);
-  for (std::uint64_t number = 0; number < count; ++number)
-    processes_.emplace_back(folder, static_cast<std::uint32_t>(number));
+
+  std::set<std::uint32_t> numbers;
+  for (const fs::directory_entry& entry : fs::directory_iterator{folder})
+    if (const auto number = process_number(entry.path().filename().string())) numbers.insert(*number);
+  std::set<std::uint32_t> listed;
+  for (RosterEntry& entry : read_roster(folder)) {
+    if (entry.process) listed.insert(*entry.process);
+    if (!entry.process) unrecorded_.push_back(std::move(entry.unrecorded));
+  }
+  if (!std::ranges::includes(listed, numbers))
+    fail<Damage>("{} is missing or cut short; copy or record the capture again", roster_path(folder).string());
+  // Opening a process that is not there says so.
+  while (!listed.empty() && processes_.size() <= *listed.rbegin())
+    processes_.emplace_back(folder, static_cast<std::uint32_t>(processes_.size()));
 }
 
 bool Capture::complete() const { return std::ranges::all_of(processes_, &Process::complete); }
@@ -148,6 +145,8 @@ std::uint64_t Capture::total(std::uint64_t Index::*count) const {
 std::vector<std::string> Capture::omissions() const {
   std::vector<std::string> found;
   if (!complete()) found.push_back(folder_.string() + " is incomplete, so later launches may be missing");
+  for (const std::string& why : unrecorded_)
+    found.push_back(fmt::format("in {}, a process ran unrecorded: {}", folder_.string(), why));
   for (const Process& process : processes_) {
     for (const Note& note : process.notes()) {
       std::string text = fmt::format("in {}, {}", folder_.string(), note.text);

@@ -66,6 +66,8 @@ class Capture {
   const fs::path& folder() const { return folder_; }
   const Manifest& manifest() const { return manifest_; }
   const std::vector<Process>& processes() const { return processes_; }
+  // For each process that used CUDA and could not be recorded, the reason.
+  const std::vector<std::string>& unrecorded() const { return unrecorded_; }
 
   bool complete() const;
   std::uint64_t total(std::uint64_t Index::*count) const;
@@ -78,6 +80,7 @@ class Capture {
   fs::path folder_;
   Manifest manifest_;
   std::vector<Process> processes_;
+  std::vector<std::string> unrecorded_;
 };
 
 // Whether a live process is writing to this part of a capture.

@@ -1,6 +1,23 @@
 #include "capture/layout.hpp"
 
+#include <charconv>
+
 namespace reprise::capture {
+
+std::optional<std::uint32_t> process_number(std::string_view file_name) {
+  constexpr std::string_view kPrefix = "process-";
+  if (!file_name.starts_with(kPrefix)) return std::nullopt;
+  std::uint32_t number = 0;
+  const auto [end, error] = std::from_chars(file_name.begin() + kPrefix.size(), file_name.end(), number);
+  const std::string_view rest{end, file_name.end()};
+  if (error != std::errc{} || !(rest.empty() || rest == ".json")) return std::nullopt;
+  return number;
+}
+
+bool is_capture_entry(const fs::path& file_name) {
+  const fs::path name = file_name.extension() == ".draft" ? file_name.stem().stem() : file_name;
+  return name == manifest_path({}) || name == roster_path({}) || process_number(name.string());
+}
 
 bool has_manifest(const fs::path& folder) {
   if (!fs::is_regular_file(manifest_path(folder))) return false;

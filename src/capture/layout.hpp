@@ -16,6 +16,7 @@ class Damage : public Error {
 };
 
 inline fs::path manifest_path(const fs::path& capture) { return capture / "manifest.json"; }
+inline fs::path roster_path(const fs::path& capture) { return capture / "roster.jsonl"; }
 
 class ProcessFiles {
  public:
@@ -38,6 +39,11 @@ class ProcessFiles {
   std::uint32_t number_;
   fs::path folder_;
 };
+
+// The N of process-N or process-N.json.
+std::optional<std::uint32_t> process_number(std::string_view file_name);
+// Whether reprise gives this name to something at the top of a capture.
+bool is_capture_entry(const fs::path& file_name);
 
 // Whether the folder's manifest.json is one of ours, of any format and even if damaged, and not another tool's.
 bool has_manifest(const fs::path& folder);

@@ -72,11 +72,9 @@ std::optional<Record> decode_as(std::string_view type, const Json& json) {
   }
 }
 
-// A file of one line. `inspect` sees it before its checksum is judged.
+// A line with its newline. `inspect` sees it before its checksum is judged.
 template <class T, class Inspect>
-T read_document(const fs::path& file, const Inspect& inspect) {
-  const Bytes contents = read_file(file, kLongestLine);
-  std::string_view line = text_of(contents);
+T decode_document(std::string_view line, const fs::path& file, const Inspect& inspect) {
   try {
     if (!line.ends_with('\n')) fail<Damage>("it is cut short");
     line.remove_suffix(1);
@@ -89,6 +87,11 @@ T read_document(const fs::path& file, const Inspect& inspect) {
   } catch (const std::exception& error) {
     fail<Damage>("{} is damaged ({}); copy or record the capture again", file.string(), error.what());
   }
+}
+
+template <class T, class Inspect>
+T read_document(const fs::path& file, const Inspect& inspect) {
+  return decode_document<T>(text_of(read_file(file, kLongestLine)), file, inspect);
 }
 
 std::optional<std::string> accept_any(const Json& /*json*/) { return std::nullopt; }
@@ -108,6 +111,11 @@ std::string encode_line(const Record& record) {
 std::string encode_line(const Manifest& manifest) { return checked_line(encode(manifest)); }
 std::string encode_line(const ProcessInfo& info) { return checked_line(encode(info)); }
 std::string encode_line(const Seal& seal) { return checked_line(encode(seal)); }
+std::string encode_line(const RosterEntry& entry) { return checked_line(encode(entry)); }
+
+RosterEntry decode_roster_entry(std::string_view line, const fs::path& file) {
+  return decode_document<RosterEntry>(line, file, accept_any);
+}
 
 std::optional<Record> decode_record(std::string_view line) {
   verify_line(line);

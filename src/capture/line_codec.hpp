@@ -17,9 +17,13 @@ std::string encode_line(const Record& record);
 std::string encode_line(const Manifest& manifest);
 std::string encode_line(const ProcessInfo& info);
 std::string encode_line(const Seal& seal);
+std::string encode_line(const RosterEntry& entry);
 
 // Without the newline. Nothing for a type of record that this version does not know; an Error for a bad line.
 std::optional<Record> decode_record(std::string_view line);
+
+// With the newline. `file` is for the message.
+RosterEntry decode_roster_entry(std::string_view line, const fs::path& file);
 
 Manifest read_manifest(const fs::path& file);
 ProcessInfo read_process_info(const fs::path& file);

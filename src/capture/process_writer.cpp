@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "capture/line_codec.hpp"
+#include "capture/roster.hpp"
 
 namespace reprise::capture {
 namespace {
@@ -59,6 +60,7 @@ ProcessWriter::ProcessWriter(const fs::path& capture, const ProcessInfo& info, C
   struct flock lock {};
   lock.l_type = F_WRLCK;
   fcntl(journal_.descriptor(), F_SETLK, &lock);
+  add_to_roster(capture, {files_.number()});
   publish_file(files_.info(), bytes_of(encode_line(info)));
 }
 

@@ -66,6 +66,12 @@ struct ProcessInfo {
   REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection)
 };
 
+struct RosterEntry {
+  std::optional<std::uint32_t> process;
+  std::string unrecorded{};  // instead: why some process could not be recorded
+  REPRISE_FIELDS(process, unrecorded)
+};
+
 // ---- The journal
 
 struct Context {

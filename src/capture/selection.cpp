@@ -34,10 +34,10 @@ void Selection::check_against(const Capture& capture) const {
     if (range.process >= capture.processes().size())
       fail("there is no process {}: the capture holds {}, numbered from 0", range.process,
            counted(capture.processes().size(), "process"));
-    const std::uint64_t seen = capture.processes()[range.process].index().seen;
-    if (range.first >= seen)
-      fail("there is no launch {}:{}: that process made {}, numbered from 0", range.process, range.first,
-           counted(seen, "launch"));
+    const Process& process = capture.processes()[range.process];
+    if (range.first >= process.index().seen)
+      fail("there is no launch {}:{}: that process {} {}, numbered from 0", range.process, range.first,
+           process.complete() ? "made" : "is incomplete, and ends after", counted(process.index().seen, "launch"));
   }
 }
 

@@ -10,10 +10,22 @@ namespace {
 using capture::Allocation;
 using capture::Cursor;
 
+bool are_alike(const Allocation& first, const Allocation& second) {
+  return first.size == second.size && first.kind == second.kind && first.name == second.name;
+}
+
+bool have_same_allocations(const Cursor& first, const Cursor& second) {
+  return std::ranges::equal(
+      first.memory().entries(), second.memory().entries(), [](const auto& ours, const auto& theirs) {
+        return ours.first == theirs.first && are_alike(ours.second.allocation, theirs.second.allocation);
+      });
+}
+
 class Side {
  public:
-  explicit Side(const Cursor& cursor)
+  Side(const Cursor& cursor, bool same_allocations)
       : cursor_{cursor},
+        same_allocations_{same_allocations},
         pointers_{
             capture::argument_pointers(cursor.process().kernel(cursor.launch()), cursor.launch(), cursor.memory())} {}
 
@@ -30,9 +42,9 @@ class Side {
 
   // This run's allocation that plays the part that `theirs` plays in the other run.
   const Allocation* counterpart(const Side& other, const Allocation& theirs) const {
-    const auto fits = [&](const Allocation* ours) {
-      return ours != nullptr && ours->size == theirs.size && ours->kind == theirs.kind && ours->name == theirs.name;
-    };
+    // Arguments are only a guide when the runs allocated differently: here, another argument is the wrong buffer.
+    if (same_allocations_) return cursor_.memory().find(theirs.id);
+    const auto fits = [&](const Allocation* ours) { return ours != nullptr && are_alike(*ours, theirs); };
     for (const capture::ArgumentPointer& their : other.pointers_)
       for (const capture::ArgumentPointer& our : pointers_)
         if (their.allocation == &theirs && our.argument == their.argument && our.offset == their.offset &&
@@ -51,6 +63,7 @@ class Side {
   }
 
   const Cursor& cursor_;
+  bool same_allocations_;
   std::vector<capture::ArgumentPointer> pointers_;
 };
 
@@ -138,8 +151,9 @@ std::optional<LaunchComparison> without_results(const capture::Launch& first, co
 
 LaunchComparison compare_launch(const Cursor& first_cursor, const Cursor& second_cursor) {
   if (auto early = without_results(first_cursor.launch(), second_cursor.launch())) return *early;
-  const Side first{first_cursor};
-  const Side second{second_cursor};
+  const bool same_allocations = have_same_allocations(first_cursor, second_cursor);
+  const Side first{first_cursor, same_allocations};
+  const Side second{second_cursor, same_allocations};
   std::set<ChunkPair> unequal;
   std::string problem = find_unequal(first, second, true, unequal);
   if (std::string other = find_unequal(second, first, false, unequal); problem.empty()) problem = std::move(other);

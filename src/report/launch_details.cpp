@@ -72,7 +72,8 @@ void print_arguments(const Cursor& cursor) {
   const auto pointers = pointers_of(cursor);
   for (std::uint32_t index = 0; index < parameters.size(); ++index) {
     const ByteView bytes = capture::argument_bytes(cursor.launch(), parameters[index]);
-    const auto own = std::ranges::equal_range(pointers, index, {}, &ArgumentPointer::argument);
+    std::vector<ArgumentPointer> own = pointers;
+    std::erase_if(own, [&](const ArgumentPointer& pointer) { return pointer.argument != index; });
     const bool is_pointer = bytes.size() == sizeof(std::uint64_t) && !own.empty();
     print_line(fmt::format("argument {:<2} {}", index, is_pointer ? pointer_text(own.front()) : value_text(bytes)));
     for (const ArgumentPointer& pointer : own)

@@ -53,6 +53,7 @@ void print_summary(const Capture& capture) {
                          capture.complete() ? "complete" : "incomplete",
                          format_size(capture::stored_size(capture.folder()))));
   print_line("command     " + shell_line(capture.manifest().command));
+  for (const std::string& why : capture.unrecorded()) print_line("unrecorded  " + why);
   for (const Process& process : capture.processes()) {
     const capture::ProcessInfo& info = process.info();
     print_line(fmt::format("process {:<3} {} seen, {} recorded; {}", process.number(),
@@ -118,12 +119,15 @@ std::uint64_t print_capture(const Capture& capture, const Selection& selection) 
   });
 }
 
-std::uint64_t print_capture_json(const Capture& capture, const Selection& selection) {
+std::uint64_t print_capture_json(const Capture& capture, const Selection& selection,
+                                 const std::optional<std::string>& damage) {
   Json processes = Json::array();
   for (const Process& process : capture.processes()) processes.push_back(process_json(process));
   LaunchListWriter list{
       {{"format", capture.manifest().format},
-       {"complete", capture.complete()},
+       {"complete", capture.complete() && !damage},
+       {"error", encode(damage)},
+       {"unrecorded", capture.unrecorded()},
        {"command", capture.manifest().command},
        {"processes", processes},
        {"summary", {{"seen", capture.total(&Index::seen)}, {"recorded", capture.total(&Index::recorded)}}}}};

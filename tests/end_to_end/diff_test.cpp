@@ -44,6 +44,13 @@ TEST_F(Diff, FindsTheDemosPlantedBug) {
   EXPECT_EQ(std::stoi(compared.at("/first_divergence/differences/0/offset")) / 4, 255);
 }
 
+TEST_F(Diff, TheSameBytesInTheWrongBufferDiverge) {
+  record({"basic"}, {"-o", "a"});
+  environment["WRONG_BUFFER"] = "1";
+  record({"basic"}, {"-o", "b"});
+  EXPECT_EQ(reprise({"diff", "--json", "a", "b"}).at("/first_divergence/id"), "0:0");
+}
+
 TEST_F(Diff, WorksFromDigestsAlone) {
   EXPECT_EQ(diff({"basic"}, {"basic", "second.fatbin"}, {"--state", "digest"}).at("/first_divergence/id"), "0:2");
   EXPECT_FALSE(fs::exists(scratch / "a/process-0/pack-0.bin"));

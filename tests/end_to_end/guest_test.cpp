@@ -14,7 +14,7 @@ using GuestOnStandIn = StandInTest;
 TEST_F(Guest, SymbolLookupsGetTheAnswersTheyGetWithoutReprise) {
   environment["LD_PRELOAD"] = program("libother_preload.so");
   const Finished recorded = record_unnoticed({"lookups"});
-  EXPECT_THAT(recorded.out, HasSubstr("atoi 42"));
+  EXPECT_THAT(recorded.out, HasSubstr("abs 42"));
   EXPECT_THAT(recorded.out, HasSubstr("no driver cuLaunchKernel: found 0, error 1"));
   EXPECT_THAT(recorded.out, HasSubstr("decoy answers 1234"));
   environment.clear();
@@ -23,7 +23,7 @@ TEST_F(Guest, SymbolLookupsGetTheAnswersTheyGetWithoutReprise) {
 
 TEST_F(Guest, AnInterposerAfterOursKeepsItsOwnRtldNext) {
   environment["LD_PRELOAD"] = preload_library() + ":" + program("libother_preload.so");
-  EXPECT_THAT(run({program("lookups")}).out, HasSubstr("atoi 42"));
+  EXPECT_THAT(run({program("lookups")}).out, HasSubstr("abs 42"));
 }
 
 TEST_F(Guest, TheProgramsOwnLibrariesAreNeverCalled) { expect_round_trip({"own_libraries"}, 2); }
@@ -99,8 +99,36 @@ TEST_F(Guest, FinishedLaunchesOutliveAnAbruptEnd) {
     expect_all_exact(2, {"0-1"});
   }
   EXPECT_EQ(replay().status, 3);
+  EXPECT_EQ(replay({"0-4"}).status, 3);
   EXPECT_EQ(replay({"--allow-skipped"}).status, 0);
   EXPECT_EQ(show({"--verify"}).status, 3);
+}
+
+TEST_F(GuestOnStandIn, ExitFromASignalHandlerInsideAHookDoesNotDeadlock) {
+  for (int attempt = 0; attempt < 15; ++attempt)
+    ASSERT_EQ(record({"endings", "exit-in-handler"}, {"--force"}).status, 0);
+  expect_all_exact(2, {"0-1"});
+}
+
+TEST_F(Guest, NothingIsWrittenToADescriptorThatTheProgramTookOver) {
+  const Finished recorded = record({"endings", "close-all"});
+  EXPECT_EQ(recorded.out, run({program("endings"), "close-all"}).out);
+  EXPECT_EQ(recorded.status, 2);
+  EXPECT_THAT(recorded.err, HasSubstr("the program closed its descriptor"));
+  expect_all_exact(2, {"0-1"});
+}
+
+TEST_F(GuestOnStandIn, AClosedStandardOutputDoesNotBecomeTheJournal) {
+  EXPECT_EQ(run({"sh", "-c", "exec \"$@\" >&- 2>&-", "sh", command(), "record", "--", program("basic")}).status, 0);
+  expect_all_exact(5);
+}
+
+TEST_F(GuestOnStandIn, AProcessThatRanUnrecordedKeepsTheCaptureFromPassing) {
+  const Finished recorded =
+      reprise({"record", "--", "sh", "-c", R"("$0"; STANDIN_DRIVER_VERSION=12020 "$0")", program("basic")});
+  EXPECT_THAT(recorded.err, HasSubstr("1 process ran unrecorded"));
+  EXPECT_THAT(show().at("/unrecorded/0"), HasSubstr("upgrade the driver"));
+  EXPECT_EQ(replay().status, 3);
 }
 
 TEST_F(Guest, TheLauncherPassesOnSignalsAndTheStatus) {

@@ -47,6 +47,17 @@ TEST_F(Reading, TheLaunchesBeforeACutAreStillReplayed) {
   EXPECT_EQ(show().at("/complete"), "false");
 }
 
+TEST_F(Reading, TheLossOfTheLastProcessIsNoticed) {
+  record({"forks", "exec"});
+  for (const char* name : {"process-1", "process-1.json"}) fs::remove_all(scratch / "capture.reprise" / name);
+  expect_noticed("process-1.json");
+}
+
+TEST_F(Reading, AReportThatCannotBeWrittenIsAnError) {
+  record({"basic"});
+  EXPECT_EQ(run({"sh", "-c", R"("$0" replay --json capture.reprise >/dev/full)", command()}).status, 2);
+}
+
 TEST_F(Reading, ANewerFormatAsksForANewerReprise) {
   fs::create_directory(scratch / "capture.reprise");
   write_text(scratch / "capture.reprise/manifest.json", "{\"format\":2}\n");

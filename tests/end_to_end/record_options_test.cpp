@@ -14,6 +14,8 @@ TEST_F(Options, SkipAndCountApplyToTheLaunchesThatMatch) {
   EXPECT_THAT(show().each("/id"), ElementsAre("0:3", "0:5"));
   EXPECT_EQ(show().at("/summary"), R"({"seen":12,"recorded":2})");
   EXPECT_EQ(replay({"3", "4"}).status, 3);
+  EXPECT_EQ(replay({"3-5"}).status, 3);
+  EXPECT_EQ(replay({"3-5", "--kernel", "add"}).status, 0);
 }
 
 TEST_F(Options, TheProfilerRangeSelects) {
@@ -81,11 +83,11 @@ TEST_F(OptionsOnStandIn, ForceDeletesNothingThatIsNotACapture) {
   fs::create_directory(scratch / "site");
   write_text(scratch / "site/manifest.json", "{}");
   record({"basic"});
-  write_text(scratch / "capture.reprise/notes.txt", "mine");
+  write_text(scratch / "capture.reprise/process-results.py", "mine");
   for (const char* folder : {"site", "site/manifest.json", "capture.reprise"})
     EXPECT_EQ(record({"basic"}, {"--force", "-o", folder}).status, 2);
   EXPECT_EQ(read_text(scratch / "site/manifest.json"), "{}");
-  EXPECT_EQ(read_text(scratch / "capture.reprise/notes.txt"), "mine");
+  EXPECT_EQ(read_text(scratch / "capture.reprise/process-results.py"), "mine");
 }
 
 TEST_F(OptionsOnStandIn, TheOutputNameIsExpandedOnceAndQuoted) {

@@ -65,7 +65,9 @@ TEST_F(Verdicts, ALaunchThatFaultedFaultsAgain) {
 }
 
 TEST_F(Verdicts, ALaunchThatNeverEndedHangsAgain) {
-  EXPECT_EQ(record({"failing", "hang"}, {"--timeout", "1s"}).status, 0);
+  const Finished recorded = record({"failing", "hang"}, {"--timeout", "1s"});
+  EXPECT_EQ(recorded.status, 0);
+  EXPECT_THAT(recorded.err, HasSubstr("raise --timeout"));
   const Finished replayed = replay({"--timeout", "1s"});
   EXPECT_EQ(replayed.status, 1);
   EXPECT_THAT(replayed.each("/verdict"), ElementsAre("exact", "hang"));

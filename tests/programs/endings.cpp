@@ -42,6 +42,17 @@ int main(int argc, char** argv) {
   launch(kernel(module, kScale), values, 3U);
   if (how == "unwaited") return 0;
   CHECK(cuCtxSynchronize());
+  if (how == "exit-in-handler") {
+    std::signal(SIGALRM, [](int) { std::exit(0); });
+    ualarm(5000 + getpid() % 5000, 0);
+    // Nearly all the time in this loop goes to reprise, with its locks held, and none to the driver.
+    for (;;) cuMemcpy2D(nullptr);
+  }
+  if (how == "close-all") {
+    for (int descriptor = 200; descriptor < 220; ++descriptor) dup2(STDOUT_FILENO, descriptor);
+    launch(kernel(module, "fill"), values, 2U);
+    print_digest(values);
+  }
   if (how == "_exit") _exit(0);
   if (how == "abort") std::abort();
   if (how == "term") raise(SIGTERM);

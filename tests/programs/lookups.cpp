@@ -26,7 +26,7 @@ void call(void* driver, const char* name, Arguments... arguments) {
 
 int main(int /*argc*/, char** argv) {
   const std::string folder = std::string{argv[0]}.substr(0, std::string{argv[0]}.rfind('/'));
-  std::printf("atoi %d\n", reinterpret_cast<int (*)(const char*)>(dlsym(RTLD_DEFAULT, "atoi"))("41"));
+  std::printf("abs %d\n", reinterpret_cast<int (*)(int)>(dlsym(RTLD_DEFAULT, "abs"))(-41));
   report("next", RTLD_NEXT, "puts");
   report("next", RTLD_NEXT, "no_such_symbol");
   for (void* scope : {RTLD_DEFAULT, RTLD_NEXT, dlopen(nullptr, RTLD_NOW)}) report("no driver", scope, "cuLaunchKernel");

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-extern "C" [[gnu::visibility("default")]] int atoi(const char* text) {
-  const auto next = reinterpret_cast<int (*)(const char*)>(dlsym(RTLD_NEXT, "atoi"));
-  return next == &atoi ? -1 : next(text) + 1;
+extern "C" [[gnu::visibility("default")]] int abs(int value) {
+  const auto next = reinterpret_cast<int (*)(int)>(dlsym(RTLD_NEXT, "abs"));
+  return next == &abs ? -1 : next(value) + 1;
 }

@@ -39,6 +39,7 @@ struct HostKernel {
   std::function<void(const std::byte* arguments)> run;
 };
 
+// NOLINTBEGIN(bugprone-sizeof-expression): a parameter may well be a pointer
 template <class... Parameters>
 HostKernel host_kernel(void (*function)(Parameters...)) {
   HostKernel kernel;
@@ -57,6 +58,7 @@ HostKernel host_kernel(void (*function)(Parameters...)) {
   };
   return kernel;
 }
+// NOLINTEND(bugprone-sizeof-expression)
 
 struct HostModule {
   std::string marker;

@@ -63,7 +63,8 @@ int run(const Words& words) {
 int main(int argc, char** argv) {
   try {
     const int status = reprise::cli::run({argv + 1, argv + argc});
-    if (std::fflush(stdout) != 0) reprise::fail("cannot write the report: {}", reprise::system_error());
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      reprise::fail("cannot write the report to standard output");
     return status;
   } catch (const std::exception& error) {
     std::fflush(stdout);

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "base/log.hpp"
-#include "base/shell.hpp"
+#include "base/quantity.hpp"
 #include "capture/process_writer.hpp"
 #include "capture/record_options.hpp"
 #include "cli/program.hpp"
@@ -91,7 +91,7 @@ void make_way(const fs::path& folder, bool force) {
   std::error_code error;
   if (!fs::exists(folder, error) || (fs::is_directory(folder) && fs::is_empty(folder, error))) return;
   const auto is_ours = [](const fs::directory_entry& entry) {
-    return entry.path().filename() == "manifest.json" || entry.path().filename().string().starts_with("process-");
+    return capture::is_capture_entry(entry.path().filename());
   };
   if (!fs::is_directory(folder) || !std::ranges::all_of(fs::directory_iterator{folder}, is_ours) ||
       !capture::has_manifest(folder))
@@ -128,6 +128,9 @@ ExitStatus summarise(const fs::path& folder, capture::StateLevel state) {
   try {
     const capture::Capture capture{folder};
     for (const std::string& line : report::record_summary(folder, capture.processes())) tell_user(line);
+    if (!capture.unrecorded().empty() && !capture.processes().empty())
+      tell_user(
+          fmt::format("{} ran unrecorded; 'reprise show' says why", counted(capture.unrecorded().size(), "process")));
     if (const auto damage = capture.damage()) throw capture::Damage{*damage};
     if (std::ranges::any_of(capture.processes(), &capture::Process::write_failed)) return ExitStatus::error;
     const auto wanted = state == capture::StateLevel::none ? &capture::Index::recorded : &capture::Index::comparable;

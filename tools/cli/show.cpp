@@ -29,7 +29,7 @@ int show_verb(const Words& words) {
   if (!capture.damage()) selection.check_against(capture);
   const std::optional<std::string> damage = verify ? find_damage(capture) : capture.damage();
   const std::uint64_t shown =
-      json ? report::print_capture_json(capture, selection) : report::print_capture(capture, selection);
+      json ? report::print_capture_json(capture, selection, damage) : report::print_capture(capture, selection);
   std::fflush(stdout);
   if (damage) throw capture::Damage{*damage};
   if (verify)
