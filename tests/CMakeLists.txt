@@ -53,7 +53,7 @@ add_custom_command(TARGET standin POST_BUILD
 add_library(test_program STATIC programs/program.cpp)
 target_link_libraries(test_program PUBLIC reprise_cuda_headers standin)
 set(programs arguments attributes basic contexts endings failing forks host_writes idle invalid_calls launch_calls loaders
-    memory_kinds noisy own_libraries pointers proc_address rendezvous reuse rounds streams unrecorded variables)
+    memory_kinds noisy own_libraries pointers pool proc_address rendezvous reuse rounds streams unrecorded variables)
 foreach(program IN LISTS programs)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_program)

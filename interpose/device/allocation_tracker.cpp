@@ -18,7 +18,7 @@ void AllocationTracker::add(std::uint64_t pointer, capture::Allocation allocatio
 }
 
 template <class Test>
-AllocationTracker::Released AllocationTracker::take(AddressSpan pointers, const Test& test) {
+AllocationTracker::Released AllocationTracker::take(AddressSpan pointers, const Stream* in_stream, const Test& test) {
   Released released;
   {
     const std::lock_guard lock{mutex_};
@@ -35,16 +35,16 @@ AllocationTracker::Released AllocationTracker::take(AddressSpan pointers, const 
     }
   }
   // Outside the lock: the observer may wait for the GPU.
-  for (const auto& [pointer, allocation] : released) observer_.releasing(allocation);
+  for (const auto& [pointer, allocation] : released) observer_.releasing(allocation, in_stream);
   return released;
 }
 
-AllocationTracker::Released AllocationTracker::release(AddressSpan pointers) {
-  return take(pointers, [](const capture::Allocation&) { return true; });
+AllocationTracker::Released AllocationTracker::release(AddressSpan pointers, const Stream* in_stream) {
+  return take(pointers, in_stream, [](const capture::Allocation&) { return true; });
 }
 
 void AllocationTracker::release_context(std::uint32_t context) {
-  take({0, UINT64_MAX}, [=](const capture::Allocation& allocation) { return allocation.context == context; });
+  take({0, UINT64_MAX}, nullptr, [=](const capture::Allocation& allocation) { return allocation.context == context; });
 }
 
 void AllocationTracker::restore(const Released& released) {

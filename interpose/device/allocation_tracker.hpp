@@ -17,7 +17,7 @@ class AllocationTracker {
 
   using Released = std::vector<std::pair<std::uint64_t, capture::Allocation>>;
   // Those whose pointer lies in the span. They must be released before the driver frees them.
-  Released release(AddressSpan pointers);
+  Released release(AddressSpan pointers, const Stream* in_stream = nullptr);
   void release_context(std::uint32_t context);
   // For when the driver then refuses to free them.
   void restore(const Released& released);
@@ -27,7 +27,7 @@ class AllocationTracker {
 
  private:
   template <class Test>
-  Released take(AddressSpan pointers, const Test& test);
+  Released take(AddressSpan pointers, const Stream* in_stream, const Test& test);
 
   Observer& observer_;
   std::mutex mutex_;

@@ -9,6 +9,15 @@ using capture::MemoryKind;
 
 std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uint64_t>(pointer); }
 
+// A pool may also live on the host or on another GPU, where a scan could not read it.
+bool is_on_own_gpu(Device& device, const Context& context, CUdeviceptr address) {
+  unsigned type = 0;
+  int ordinal = -1;
+  device.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
+  device.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
+  return type == CU_MEMORYTYPE_DEVICE && ordinal == static_cast<int>(context.record.device);
+}
+
 }  // namespace
 
 CUresult PassThroughDevice::allocated(const char* name, CUresult result, const std::function<AddressSpan()>& span,
@@ -32,14 +41,33 @@ CUresult PassThroughDevice::allocated(const char* name, CUresult result, const s
   return result;
 }
 
-CUresult PassThroughDevice::free(const char* name, AddressSpan pointers, DriverCall call) {
+// The memory exists only once its stream gets there. As stream work, the call is something that snapshots wait for.
+CUresult PassThroughDevice::allocate_in_stream(const char* name, DefaultStream mode, CUstream handle,
+                                               const std::function<AddressSpan()>& span, DriverCall call) {
+  std::optional<Stream> stream;
+  guarded([&] {
+    stream = streams_.resolve(mode, handle);
+    if (stream) observer_.stream_work(*stream, AddressSpan{}, call);
+  });
+  // In a stream that is being captured, the memory is a graph's.
+  if (call.run() != CUDA_SUCCESS || !stream || !is_on_own_gpu(inner_, *stream->context, span().address))
+    return allocated(name, call.run(), span, MemoryKind::pool);
+  guarded([&] {
+    const auto [address, size] = span();
+    observer_.called({name, CUDA_SUCCESS, stream->id, {}, address, {}, size});
+    allocations_.add(address, {0, stream->context->record.id, MemoryKind::pool, address, size, true, {}, {}});
+  });
+  return CUDA_SUCCESS;
+}
+
+CUresult PassThroughDevice::free(const char* name, AddressSpan pointers, DriverCall call, const Stream* in_stream) {
   AllocationTracker::Released released;
-  guarded([&] { released = allocations_.release(pointers); });
+  guarded([&] { released = allocations_.release(pointers, in_stream); });
   const CUresult result = call.run();
   guarded([&] {
     observer_.called({name, result, {}, {}, pointers.address});
     if (result != CUDA_SUCCESS) allocations_.restore(released);
-    if (!released.empty()) observer_.waited(result);
+    if (!released.empty() && in_stream == nullptr) observer_.waited(result);
   });
   return result;
 }
@@ -86,14 +114,14 @@ CUresult PassThroughDevice::cuMemAllocManaged(CUdeviceptr* address, std::size_t 
 
 CUresult PassThroughDevice::cuMemAllocAsync(DefaultStream mode, CUdeviceptr* address, std::size_t size,
                                             CUstream stream) {
-  return allocated(__func__, inner_.cuMemAllocAsync(mode, address, size, stream), REPRISE_SPAN(*address, size),
-                   MemoryKind::pool);
+  return allocate_in_stream(__func__, mode, stream, REPRISE_SPAN(*address, size),
+                            REPRISE_FORWARD(cuMemAllocAsync(mode, address, size, stream)));
 }
 
 CUresult PassThroughDevice::cuMemAllocFromPoolAsync(DefaultStream mode, CUdeviceptr* address, std::size_t size,
                                                     CUmemoryPool pool, CUstream stream) {
-  return allocated(__func__, inner_.cuMemAllocFromPoolAsync(mode, address, size, pool, stream),
-                   REPRISE_SPAN(*address, size), MemoryKind::pool);
+  return allocate_in_stream(__func__, mode, stream, REPRISE_SPAN(*address, size),
+                            REPRISE_FORWARD(cuMemAllocFromPoolAsync(mode, address, size, pool, stream)));
 }
 
 CUresult PassThroughDevice::cuMemMap(CUdeviceptr address, std::size_t size, std::size_t offset,
@@ -115,7 +143,10 @@ CUresult PassThroughDevice::cuMemHostUnregister(void* pointer) {
 }
 
 CUresult PassThroughDevice::cuMemFreeAsync(DefaultStream mode, CUdeviceptr address, CUstream stream) {
-  return free(__func__, {address, 1}, REPRISE_FORWARD(cuMemFreeAsync(mode, address, stream)));
+  std::optional<Stream> resolved;
+  guarded([&] { resolved = streams_.resolve(mode, stream); });
+  return free(__func__, {address, 1}, REPRISE_FORWARD(cuMemFreeAsync(mode, address, stream)),
+              resolved ? &*resolved : nullptr);
 }
 
 CUresult PassThroughDevice::cuMemUnmap(CUdeviceptr address, std::size_t size) {

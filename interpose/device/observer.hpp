@@ -101,8 +101,8 @@ class Observer {
   virtual void context_ended(const Context& context) = 0;
 
   virtual void allocated(const capture::Allocation& allocation) = 0;
-  // The memory is still there, and goes once this returns.
-  virtual void releasing(const capture::Allocation& allocation) = 0;
+  // The memory is still there. It goes once this returns, or with `in_stream`, once that stream gets to the free.
+  virtual void releasing(const capture::Allocation& allocation, const Stream* in_stream) = 0;
   virtual void kernel_found(const Kernel& kernel) = 0;
 
   // These two surround the call: the observer runs it.

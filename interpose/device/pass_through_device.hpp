@@ -89,7 +89,9 @@ class PassThroughDevice final : public Device {
 
   CUresult allocated(const char* name, CUresult result, const std::function<AddressSpan()>& span,
                      capture::MemoryKind kind);
-  CUresult free(const char* name, AddressSpan pointers, DriverCall call);
+  CUresult allocate_in_stream(const char* name, DefaultStream mode, CUstream stream,
+                              const std::function<AddressSpan()>& span, DriverCall call);
+  CUresult free(const char* name, AddressSpan pointers, DriverCall call, const Stream* in_stream = nullptr);
   CUresult transfer(const Transfer& transfer, DriverCall call);
 
   CUresult unload(const char* name, const void* handle, DriverCall call);

@@ -54,13 +54,15 @@ void ContextRecorder::add(const capture::Allocation& allocation) {
   attempt([&] { scanner_->add(allocation.id, allocation.address, allocation.size, is_shared(allocation.kind)); });
 }
 
-void ContextRecorder::remove(const capture::Allocation& allocation) {
+void ContextRecorder::remove(const capture::Allocation& allocation, const Stream* in_stream) {
   std::uint32_t last_reader = 0;
   {
     const Gate::Pass pass{gate_, Gate::Mode::shared, patience_};
     if (!pass) give_up_ordering();
     journal_.add(capture::Free{allocation.id});
     attempt([&] { scanner_->remove(allocation.address); });
+    // Freeing pool memory waits for nothing by itself, and the program may count on the host not waiting either.
+    if (pass && in_stream != nullptr && in_stream->context == &context_) return follow_snapshots(*in_stream);
     last_reader = scanner_->last_queued();
   }
   // No limit is needed: the driver's own free waits for all the context's work.
@@ -94,6 +96,13 @@ void ContextRecorder::record_launch(const Stream& stream, LaunchDetails details,
   journal_.add_launch(std::move(details.record), std::move(pending));
 }
 
+// Even when no more snapshots are taken, the stream's next work must not run into those that are queued.
+void ContextRecorder::follow_snapshots(const Stream& stream) {
+  if (failed_ || scanner_->ring().finished() == scanner_->last_queued()) return;
+  const std::lock_guard lock{mutex_};
+  order_.before_work(stream);
+}
+
 void ContextRecorder::note_written(std::optional<AddressSpan> written) {
   if (written) return scanner_->mark_written(written->address, written->size);
   scanner_->mark_all_written();
@@ -103,11 +112,7 @@ void ContextRecorder::note_written(std::optional<AddressSpan> written) {
 void ContextRecorder::run_unrecorded(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call) {
   const Gate::Pass pass{gate_, Gate::Mode::shared, patience_};
   if (!pass) return give_up_ordering();
-  // Even when no more snapshots are taken, this work must not run into those that are queued.
-  if (!failed_ && scanner_->ring().finished() != scanner_->last_queued()) {
-    const std::lock_guard lock{mutex_};
-    order_.before_work(stream);
-  }
+  follow_snapshots(stream);
   if (call.run() != CUDA_SUCCESS) return;
   attempt([&] {
     note_written(written);

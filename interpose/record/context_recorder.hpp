@@ -17,8 +17,9 @@ class ContextRecorder {
 
   // These add the record to the journal themselves, to keep it in the same order as the snapshots.
   void add(const capture::Allocation& allocation);
-  // Returns once no scan can read the memory any more.
-  void remove(const capture::Allocation& allocation);
+  // Returns once no scan can read the memory any more, or with `in_stream`, once that stream waits for the last that
+  // can.
+  void remove(const capture::Allocation& allocation, const Stream* in_stream);
   void record_launch(const Stream& stream, LaunchDetails details, DriverCall& call);
 
   // Runs work that gets no snapshots. Without `written`, it may write anywhere.
@@ -37,6 +38,7 @@ class ContextRecorder {
   bool active() const { return !failed_ && !journal_.snapshots_stopped(); }
   // Runs our own driver calls. An error in them ends the snapshots, and never reaches the program.
   bool attempt(const std::function<void()>& calls);
+  void follow_snapshots(const Stream& stream);
   void note_written(std::optional<AddressSpan> written);
   bool await_snapshot(std::uint32_t snapshot, std::optional<std::chrono::milliseconds> patience);
   void watch(std::chrono::milliseconds stalled);

@@ -123,9 +123,9 @@ void Recorder::allocated(const capture::Allocation& allocation) {
   journal_.add(allocation);
 }
 
-void Recorder::releasing(const capture::Allocation& allocation) {
+void Recorder::releasing(const capture::Allocation& allocation, const Stream* in_stream) {
   if (const auto recorder = find(allocation.context); recorder && allocation.tracked)
-    return recorder->remove(allocation);
+    return recorder->remove(allocation, in_stream);
   journal_.add(capture::Free{allocation.id});
 }
 

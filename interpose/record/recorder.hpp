@@ -24,7 +24,7 @@ class Recorder final : public Observer {
   void context_may_end(const Context& context) override;
   void context_ended(const Context& context) override;
   void allocated(const capture::Allocation& allocation) override;
-  void releasing(const capture::Allocation& allocation) override;
+  void releasing(const capture::Allocation& allocation, const Stream* in_stream) override;
   void kernel_found(const Kernel& kernel) override;
   void launch(const Launch& launch, DriverCall& call) override;
   void stream_work(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call) override;

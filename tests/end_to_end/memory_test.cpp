@@ -9,6 +9,16 @@ using Memory = DriverTest;
 
 TEST_F(Memory, PitchedPinnedRegisteredAndOddSizesReplay) { expect_round_trip({"memory_kinds"}, 9); }
 
+TEST_F(Memory, PoolMemoryIsScannedOnlyWhileItsStreamHasIt) { expect_round_trip({"pool"}, 18); }
+
+TEST_F(Memory, PoolMemoryOfUnselectedWorkIsScannedOnlyWhileItsStreamHasIt) {
+  expect_round_trip({"pool"}, 6, {"--kernel", "scale"});
+}
+
+TEST_F(Memory, FreeingPoolMemoryDoesNotWaitForAKernelThatWaitsForTheHost) {
+  EXPECT_EQ(record_unnoticed({"pool", "waiting"}).out, "the kernel saw 42\n");
+}
+
 TEST_F(Memory, HiddenPointersReplayUnderTheDefaultScope) {
   expect_round_trip({"pointers"}, 6);
   expect_all_exact(1, {"4"});

@@ -152,6 +152,26 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr* address, size_t* pitch, size_t width, s
   return cuMemAlloc_v2(address, *pitch * height);
 }
 
+// Pool memory is there only between the two points in its stream.
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream handle) {
+  if (const CUresult result = cuMemAlloc_v2(address, size); result != CUDA_SUCCESS) return result;
+  mprotect(pointer(*address), size, PROT_NONE);
+  return transfer(handle, Wait::no, *address, size,
+                  [start = *address, size] { mprotect(pointer(start), size, PROT_READ | PROT_WRITE); });
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
+  return transfer(handle, Wait::no, address, 1, [address] {
+    const Lock lock{driver().mutex};
+    release(address);
+  });
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr /*address*/) {
+  *static_cast<int*>(value) = attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ? CU_MEMORYTYPE_DEVICE : 0;
+  return driver_status();
+}
+
 CUresult cuMemGetInfo_v2(size_t* free, size_t* total) {
   return with_context([&](Context&, Lock&) {
     cuDeviceTotalMem_v2(total, 0);
