@@ -112,7 +112,15 @@ if(REPRISE_SANITIZERS MATCHES address)
   target_compile_definitions(test_support PUBLIC SANITIZER_RUNTIME="${sanitizer_runtime}")
 endif()
 
+add_custom_command(
+  OUTPUT "${test_folder}/cuda_api.preprocessed"
+  COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -E -P -w "-I${REPRISE_CUDA_ROOT}/include" -x c++
+          "${PROJECT_SOURCE_DIR}/src/driver/cuda_api.hpp" -o "${test_folder}/cuda_api.preprocessed"
+  DEPENDS ../src/driver/cuda_api.hpp "${REPRISE_CUDA_ROOT}/include/cuda.h"
+  VERBATIM)
 add_executable(unit_tests
+  "${test_folder}/cuda_api.preprocessed"
+  unit/coverage_test.cpp
   unit/format_test.cpp
   unit/hash_test.cpp
   unit/image_test.cpp
