@@ -4,12 +4,23 @@ add_library(reprise-preload SHARED
   device/code_tracker.cpp
   device/context_calls.cpp
   device/context_tracker.cpp
+  device/graph_calls.cpp
+  device/graph_launch_calls.cpp
+  device/graph_model.cpp
+  device/graph_streams.cpp
+  device/graph_tracker.cpp
   device/launch_calls.cpp
   device/launch_request.cpp
   device/memory_calls.cpp
   device/routine_calls.cpp
+  device/shared_memory_calls.cpp
+  device/stream_calls.cpp
   device/stream_tracker.cpp
+  device/texture_calls.cpp
+  device/texture_tracker.cpp
   device/transfer_calls.cpp
+  device/virtual_memory.cpp
+  device/virtual_memory_calls.cpp
   hooks/dlsym_hook.cpp
   hooks/entry_points.cpp
   hooks/hook_table.cpp
@@ -18,9 +29,12 @@ add_library(reprise-preload SHARED
   record/destination.cpp
   record/gate.cpp
   record/journal.cpp
+  record/program_order.cpp
   record/recorder.cpp
+  record/recorder_launches.cpp
   record/size_budget.cpp
   record/stream_order.cpp
+  record/watchdog.cpp
 )
 target_include_directories(reprise-preload PRIVATE .)
 target_link_libraries(reprise-preload PRIVATE reprise_core reprise_self_contained)

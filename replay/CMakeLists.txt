@@ -6,9 +6,11 @@ add_library(reprise_replay STATIC
   gpu_memory.cpp
   launcher.cpp
   modules.cpp
+  plan.cpp
   protocol.cpp
   replayer.cpp
   supervisor.cpp
+  textures.cpp
   worker.cpp
   worker_process.cpp
 )

@@ -17,8 +17,9 @@ class AddressSpace {
 
   bool has_everything() const { return has_everything_; }
 
-  // Backs the range with memory. Throws an Error when it cannot.
-  void map(std::uint64_t address, std::uint64_t size);
+  // Backs it with memory, which its aliases share. Throws an Error when it cannot.
+  void map(const capture::Allocation& allocation);
+  bool has_aliases() const { return has_aliases_; }
   void unmap(std::uint64_t address, std::uint64_t size);
 
   // Calls visit(address, size) for each part of the range that has memory, its own or a neighbour's.
@@ -29,11 +30,18 @@ class AddressSpace {
   struct Block {
     std::uint64_t end;
     std::uint32_t users = 0;
+    std::optional<std::uint32_t> physical{};
+  };
+  struct Physical {
+    CUmemGenericAllocationHandle handle = 0;
+    std::uint32_t blocks = 0;
   };
   using Blocks = std::map<std::uint64_t, Block>;
 
   Blocks::const_iterator first_block_after(std::uint64_t address) const;
-  void create_block(std::uint64_t start, std::uint64_t end);
+  void create_block(std::uint64_t start, std::uint64_t end, std::optional<std::uint32_t> physical);
+  CUmemGenericAllocationHandle create_memory(std::uint64_t size) const;
+  void drop_physical(std::uint32_t physical);
   void drop_unused(std::uint64_t address, std::uint64_t size);
 
   Device& device_;
@@ -41,6 +49,8 @@ class AddressSpace {
   std::map<std::uint64_t, std::uint64_t> reserved_;  // start -> end
   bool has_everything_ = true;
   Blocks blocks_;
+  std::map<std::uint32_t, Physical> physical_;
+  bool has_aliases_ = false;
 };
 
 }  // namespace reprise::replay

@@ -13,19 +13,17 @@ std::optional<Excuse> unrecorded_state(const Cursor& cursor, const image::Hazard
   if (hazards.unknown_relocation_tables)
     return Excuse{"its module has relocations for this architecture that reprise cannot apply to its variables"};
   for (const capture::Note& note : cursor.process().notes())
-    // What a graph does to memory is in the next launch's "before".
-    if (!note.unsupported_call.empty() && note.unsupported_call != "cuGraphLaunch" &&
-        note.next_launch <= cursor.launch().number)
+    if (!note.unsupported_call.empty() && note.next_launch <= cursor.launch().number)
       return Excuse{fmt::format("it may depend on {}, which is not recorded", note.unsupported_call)};
-  for (const auto& [id, entry] : cursor.memory().entries())
-    if (entry.allocation.context != cursor.launch().context && is_shared(entry.allocation.kind))
-      return Excuse{"it may use host memory that another context pinned, which is not in its scope"};
+  if (cursor.launch().overlapped) return Excuse{std::string{capture::kOverlapped}};
   return std::nullopt;
 }
 
-std::optional<Excuse> host_may_have_written(const Allocation& allocation) {
+std::optional<Excuse> outsider_may_have_written(const Allocation& allocation) {
   if (!is_shared(allocation.kind)) return std::nullopt;
-  return Excuse{fmt::format("the host may have written {} while it ran", diff::allocation_label(allocation))};
+  return Excuse{fmt::format("{} may have written {} while it ran",
+                            is_host_writable(allocation.kind) ? "the host" : "another process or GPU",
+                            diff::allocation_label(allocation))};
 }
 
 // Whether the recording holds the address of a __constant__ variable where it differs.
@@ -41,13 +39,14 @@ bool is_constant_address(const Cursor& cursor, const diff::Difference& differenc
 
 std::optional<std::string> reason_not_to_run(const capture::Process& process, const capture::Launch& launch) {
   if (!launch.gap.empty()) return launch.gap;
+  if (!launch.opaque.empty()) return "it is a whole graph, which only diff can compare: " + launch.opaque;
   if (process.info().state == capture::StateLevel::full && launch.before) return std::nullopt;
   return fmt::format("it was recorded with --state {}; replay needs --state full", name_of(process.info().state));
 }
 
 std::string unreached_memory(const Cursor& cursor) {
   return cursor.process().info().scope == capture::Scope::all
-             ? "pinned memory that no pointer leads to, which is not recorded"
+             ? "pinned or shared memory that no pointer leads to, which is not recorded"
              : "memory that no pointer leads to, which was not recorded; record with --scope all";
 }
 
@@ -68,7 +67,11 @@ std::optional<Excuse> stray_pointer(const Cursor& cursor) {
 std::optional<Excuse> excuse_for_hang(const Cursor& cursor, const image::Hazards& hazards) {
   if (!cursor.launch().after) return std::nullopt;  // it did not finish when it was recorded either
   for (const capture::ChunkChange& change : cursor.after().chunks)
-    if (auto excuse = host_may_have_written(*cursor.memory().find(change.allocation))) return excuse;
+    if (auto excuse = outsider_may_have_written(*cursor.memory().find(change.allocation))) return excuse;
+  // It may be polling for a write that was undone before it ended.
+  const capture::Kernel& kernel = cursor.process().kernel(cursor.launch());
+  for (const capture::ArgumentPointer& pointer : capture::argument_pointers(kernel, cursor.launch(), cursor.memory()))
+    if (auto excuse = outsider_may_have_written(*pointer.allocation)) return Excuse{excuse->reason, pointer.argument};
   return unrecorded_state(cursor, hazards);
 }
 
@@ -77,8 +80,11 @@ std::optional<Excuse> excuse_for_fault(const Cursor& cursor, const image::Hazard
   if (auto excuse = stray_pointer(cursor)) return excuse;
   if (auto excuse = unrecorded_state(cursor, hazards)) return excuse;
   for (const auto& [id, entry] : cursor.memory().entries()) {
-    if (cursor.in_scope(entry.allocation) || entry.allocation.context != cursor.launch().context) continue;
-    return Excuse{"it may use " + unreached_memory(cursor)};
+    const Allocation& allocation = entry.allocation;
+    if (cursor.in_scope(allocation)) continue;
+    if (allocation.context == cursor.launch().context) return Excuse{"it may use " + unreached_memory(cursor)};
+    if (is_host_writable(allocation.kind) || cursor.launch().peers)
+      return Excuse{"it may use another context's memory through a pointer that is not among its arguments"};
   }
   return std::nullopt;
 }
@@ -87,7 +93,7 @@ std::optional<Excuse> excuse_for_difference(const Cursor& cursor, const image::H
                                             const std::vector<diff::Difference>& differences) {
   // The launch may also have read what the host wrote, so this excuses its other differences too.
   for (const diff::Difference& difference : differences) {
-    if (auto excuse = host_may_have_written(*cursor.memory().find(difference.allocation)))
+    if (auto excuse = outsider_may_have_written(*cursor.memory().find(difference.allocation)))
       return Excuse{excuse->reason, difference.argument};
   }
   const auto is_address = [&](const diff::Difference& difference) { return is_constant_address(cursor, difference); };

@@ -32,7 +32,7 @@ void GpuMemory::make_resident(const capture::MemoryState::Entry& entry) {
   const capture::Allocation& allocation = entry.allocation;
   try {
     if (allocation.size > gpu_.properties.memory) fail("the GPU has only {}", format_size(gpu_.properties.memory));
-    space_.map(allocation.address, allocation.size);
+    space_.map(allocation);
     scanner_.add(allocation.id, allocation.address, allocation.size, false);
   } catch (const Error& error) {
     throw AllocationError{fmt::format("{} ({}) cannot be placed: {}", diff::allocation_label(allocation),
@@ -98,9 +98,13 @@ void GpuMemory::upload(std::span<const ChunkKey> keys) {
 }
 
 void GpuMemory::restore() {
-  each_batch(stale_chunks(), [&](std::span<const ChunkKey> batch) { upload(batch); });
-  scanner_.before(gpu_.stream, {});
-  collect_snapshot();
+  // What is written through one alias shows in the others only once they are scanned, and may undo them.
+  for (int round = space_.has_aliases() ? 2 : 1; round > 0; --round) {
+    each_batch(stale_chunks(), [&](std::span<const ChunkKey> batch) { upload(batch); });
+    if (space_.has_aliases()) scanner_.mark_all_written();
+    scanner_.before(gpu_.stream, {});
+    collect_snapshot();
+  }
   if (const auto stale = stale_chunks(); !stale.empty())
     throw AllocationError{
         fmt::format("{} does not hold what was written to it, at offset {}",
@@ -111,7 +115,10 @@ void GpuMemory::restore() {
 void GpuMemory::poison_out_of_scope() {
   constexpr unsigned char kPattern = 0x5a;
   for (const auto& [id, entry] : cursor_.memory().entries()) {
-    if (cursor_.in_scope(entry.allocation)) continue;
+    // What is an alias, or another context's view, may be in scope under another name.
+    if (cursor_.in_scope(entry.allocation) || entry.allocation.context != cursor_.launch().context ||
+        (entry.allocation.physical && space_.has_aliases()))
+      continue;
     space_.each_mapped(entry.allocation.address, entry.allocation.size, [&](std::uint64_t address, std::uint64_t size) {
       gpu_.check(gpu_.device.cuMemsetD8Async(address, kPattern, size, gpu_.stream), "fill GPU memory");
       scanner_.mark_written(address, size);

@@ -108,6 +108,7 @@ LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module&
   if (code.kind == image::CodeKind::cubin) {
     loaded.hazards = image::hazards_of(code.bytes);
   } else {
+    loaded.from_ptx = true;
     loaded.hazards.device_heap = text.find(") malloc") != std::string_view::npos;
   }
   if (globals.empty()) {

@@ -25,6 +25,7 @@ struct LoadedModule {
   CUmodule handle = nullptr;
   std::vector<Constant> constants;
   image::Hazards hazards;
+  bool from_ptx = false;
   // Under -rdc and -G, function pointers are code addresses, which move.
   WordSwap functions;
   CUdeviceptr to_loaded = 0;  // `functions` on the GPU, forwards and backwards

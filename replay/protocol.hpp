@@ -11,10 +11,13 @@ inline constexpr int kMessageDescriptor = 3;
 
 struct Job {
   std::uint32_t process = 0;
+  std::uint32_t context = 0;
   std::vector<std::string> ranges;
   std::uint64_t first_launch = 0;
+  std::uint64_t last_launch = 0;
+  std::uint32_t device = 0;
   bool last_attempt = false;  // go on without the addresses that are taken
-  REPRISE_FIELDS(process, ranges, first_launch, last_attempt)
+  REPRISE_FIELDS(process, context, ranges, first_launch, last_launch, device, last_attempt)
 };
 
 struct Message {

@@ -29,7 +29,8 @@ Replayer::Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor,
       listener_{std::move(listener)},
       memory_{gpu, space, cursor},
       modules_{gpu},
-      launcher_{gpu, memory_.scanner()} {}
+      launcher_{gpu, memory_.scanner()},
+      textures_{gpu, cursor} {}
 
 void Replayer::begin(Phase phase) {
   phase_ = phase;
@@ -90,6 +91,9 @@ void Replayer::run_all() {
   begin(Phase::load);
   const Modules::Function function = modules_.function(cursor_);
   hazards_ = function.module.hazards;
+  result_.from_ptx = function.module.from_ptx &&
+                     cursor_.process().context(cursor_.launch()).architecture != gpu_.properties.architecture;
+  textures_.create();
   launcher_.configure(cursor_.launch(), function.handle);
 
   const std::vector<ChunkKey> different = run_once(function, false);
@@ -105,6 +109,7 @@ void Replayer::run_all() {
 std::vector<ChunkKey> Replayer::run_once(const Modules::Function& function, bool beside_other_work) {
   begin(Phase::restore);
   memory_.restore();
+  textures_.enter();
   launcher_.enter(function.module);
 
   ++result_.replays;
@@ -122,7 +127,21 @@ std::vector<ChunkKey> Replayer::run_once(const Modules::Function& function, bool
 
   begin(Phase::compare);
   launcher_.leave(function.module);
+  textures_.leave();
   return memory_.compare();
+}
+
+// Memory must hold the result that differs.
+std::optional<Excuse> Replayer::excuse_from_outside(const std::vector<ChunkKey>& different) const {
+  if (result_.from_ptx)
+    return Excuse{fmt::format("it was recorded on sm_{}, whose code may round otherwise; replay it there",
+                              cursor_.process().context(cursor_.launch()).architecture)};
+  const auto is_untouched = [&](ChunkKey key) {
+    return memory_.hash(key) == cursor_.memory().hash(key.allocation, key.chunk);
+  };
+  if (cursor_.launch().peers && std::ranges::all_of(different, is_untouched))
+    return Excuse{"only in memory that it does not write, and that another GPU may have written"};
+  return std::nullopt;
 }
 
 bool Replayer::reads_outside_scope(const Modules::Function& function, const Evidence& evidence) {
@@ -131,6 +150,7 @@ bool Replayer::reads_outside_scope(const Modules::Function& function, const Evid
 }
 
 void Replayer::judge(const Modules::Function& function, const std::vector<ChunkKey>& different) {
+  const std::optional<Excuse> from_outside = excuse_from_outside(different);
   Evidence evidence{cursor_, memory_, different};
   result_.differences = evidence.differences();
   while (result_.replays < kFewestReplays ||
@@ -143,7 +163,8 @@ void Replayer::judge(const Modules::Function& function, const std::vector<ChunkK
     result_.beyond_rounding = finding == Finding::large;
     result_.reason = result_.beyond_rounding ? "replays differ from one another by more than float rounding"
                                              : "replays differ from one another by float rounding";
-  } else if (const auto why = excuse_for_difference(cursor_, hazards_, result_.differences)) {
+  } else if (const auto why =
+                 from_outside ? from_outside : excuse_for_difference(cursor_, hazards_, result_.differences)) {
     excuse(result_, "it differs from the recording", *why);
   } else if (!evidence.replays_vary() && reads_outside_scope(function, evidence)) {
     result_.reason = "it reads " + unreached_memory(cursor_);

@@ -4,6 +4,7 @@
 #include "replay/evidence.hpp"
 #include "replay/excuses.hpp"
 #include "replay/launcher.hpp"
+#include "replay/textures.hpp"
 
 namespace reprise::replay {
 
@@ -29,6 +30,7 @@ class Replayer {
   // Returns the chunks that differ from the recording.
   std::vector<ChunkKey> run_once(const Modules::Function& function, bool beside_other_work);
   void judge(const Modules::Function& function, const std::vector<ChunkKey>& different);
+  std::optional<Excuse> excuse_from_outside(const std::vector<ChunkKey>& different) const;
   bool reads_outside_scope(const Modules::Function& function, const Evidence& evidence);
   void conclude_fault(const std::string& error);
   std::optional<std::uint32_t> argument_into(std::uint32_t allocation) const;
@@ -39,6 +41,7 @@ class Replayer {
   GpuMemory memory_;
   Modules modules_;
   Launcher launcher_;
+  Textures textures_;
 
   diff::ReplayedLaunch result_;
   diff::Phase phase_ = diff::Phase::read;

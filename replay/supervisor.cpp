@@ -12,14 +12,6 @@ using Kind = Message::Kind;
 
 constexpr int kAttemptsAtAddresses = 4;
 
-// The selected launches of one process.
-struct Plan {
-  std::uint64_t count = 0;
-  std::uint64_t first = 0;
-  std::uint64_t last = 0;
-  bool needs_gpu = false;
-};
-
 class Supervisor {
  public:
   Supervisor(const capture::Capture& capture, const ReplayOptions& options, const Progress& progress)
@@ -30,35 +22,25 @@ class Supervisor {
     if (!result_.damage) selection_.check_against(capture_);
     if (selection_.ranges().empty()) result_.doubts = capture_.omissions();
     try {
-      std::vector<Plan> plans;
-      for (const capture::Process& process : capture_.processes()) total_ += plans.emplace_back(plan(process)).count;
-      for (const capture::Process& process : capture_.processes()) replay_process(process, plans[process.number()]);
+      plan_ = make_plan(capture_, selection_, options_.shard);
+      for (const Stretch& stretch : plan_.stretches) replay_stretch(stretch);
       if (!result_.damage) doubt_ranges();
     } catch (const capture::Damage& damage) {
       if (!result_.damage) result_.damage = damage.what();
     }
+    std::ranges::sort(result_.launches, {}, [](const diff::ReplayedLaunch& launch) {
+      return std::pair{launch.process, launch.number};
+    });
     return std::move(result_);
   }
 
  private:
-  Plan plan(const capture::Process& process) const {
-    Plan found;
-    selection_.each_launch(process, [&](const capture::Launch& launch) {
-      if (found.count++ == 0) found.first = launch.number;
-      found.last = launch.number;
-      found.needs_gpu |= !reason_not_to_run(process, launch);
-    });
-    return found;
-  }
-
   // A range asks for every launch in it, unless a kernel pattern narrows it.
   void doubt_ranges() {
     for (std::size_t i = 0; i < selection_.ranges().size(); ++i) {
       const capture::LaunchRange& range = selection_.ranges()[i];
-      const capture::Process& process = capture_.processes().at(range.process);
-      const std::uint64_t found = std::ranges::count_if(result_.launches, [&](const diff::ReplayedLaunch& launch) {
-        return range.holds(launch.process, launch.number);
-      });
+      const capture::Process& process = *capture_.find(range.process);
+      const std::uint64_t found = plan_.found_in_range[i];
       const std::uint64_t made = std::min(range.last, process.index().seen - 1) + 1 - range.first;
       if (found == 0) {
         result_.doubts.push_back(fmt::format("'{}' selects no launch that was recorded", options_.ranges[i]));
@@ -74,17 +56,19 @@ class Supervisor {
 
   void add(diff::ReplayedLaunch launch) {
     result_.launches.push_back(std::move(launch));
-    progress_(result_.launches.size(), total_);
+    progress_(result_.launches.size(), plan_.launches);
   }
 
-  void replay_process(const capture::Process& process, const Plan& plan) {
-    if (!plan.needs_gpu) {
+  void replay_stretch(const Stretch& stretch) {
+    const capture::Process& process = *stretch.process;
+    if (!stretch.needs_gpu) {
       return selection_.each_launch(process, [&](const capture::Launch& launch) {
-        add(skipped(process, launch, reason_not_to_run(process, launch).value()));
+        if (launch.context == stretch.context && stretch.first <= launch.number && launch.number <= stretch.last)
+          add(skipped(process, launch, reason_not_to_run(process, launch).value()));
       });
     }
-    Job job{process.number(), options_.ranges, plan.first, false};
-    for (int attempt = 1; job.first_launch <= plan.last;) {
+    Job job{process.number(), stretch.context, options_.ranges, stretch.first, stretch.last, options_.device};
+    for (int attempt = 1; job.first_launch <= job.last_launch;) {
       job.last_attempt = attempt >= kAttemptsAtAddresses;
       const Kind end = supervise(job);
       if (end == Kind::finished) return;
@@ -138,7 +122,7 @@ class Supervisor {
   const ReplayOptions& options_;
   const Progress& progress_;
   capture::Selection selection_;
-  std::uint64_t total_ = 0;
+  Plan plan_;
   diff::ReplayResult result_;
 };
 

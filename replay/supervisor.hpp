@@ -5,12 +5,15 @@
 
 #include "capture/capture.hpp"
 #include "diff/replay_result.hpp"
+#include "replay/plan.hpp"
 
 namespace reprise::replay {
 
 struct ReplayOptions {
   std::vector<std::string> ranges;
   std::string kernel_pattern;
+  Shard shard;
+  std::uint32_t device = 0;
   std::chrono::milliseconds timeout{};
   fs::path worker_executable;  // calls run_worker() when its first argument is kWorkerVerb
 };

@@ -18,18 +18,22 @@ using Send = std::function<void(const Message&)>;
 Kind work(const capture::Process& process, const capture::Selection& selection, const Job& job, const Send& send) {
   const auto device = CudaDevice::open();
   CUdevice ordinal = 0;
-  check(*device, device->cuDeviceGet(&ordinal, 0), "find a GPU");
+  int count = 0;
+  check(*device, device->cuDeviceGetCount(&count), "find a GPU");
+  if (std::cmp_greater_equal(job.device, count))
+    fail("there is no GPU {}: CUDA sees {}, numbered from 0; choose one with --device", job.device, count);
+  check(*device, device->cuDeviceGet(&ordinal, static_cast<int>(job.device)), "find a GPU");
   if (const auto reason = unsupported_reason(*device, gpu_properties(*device, ordinal))) fail("{}", *reason);
   AddressSpace space{*device, ordinal, process.index().footprint};
   if (!space.has_everything() && !job.last_attempt) return Kind::addresses_taken;
 
   const Gpu gpu{*device, ordinal};
-  const capture::LaunchRange span = selection.span(process).value();
   capture::Cursor cursor{process, job.first_launch};
   Replayer replayer{gpu, space, cursor, [&](const diff::ReplayedLaunch& stuck) { send({Kind::phase, {}, stuck}); }};
   send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
 
-  while (cursor.next() && cursor.launch().number <= span.last) {
+  while (cursor.next() && cursor.launch().number <= job.last_launch) {
+    if (cursor.launch().context != job.context) continue;
     if (cursor.launch().number < job.first_launch || !selection.selects(process, cursor.launch())) continue;
     const diff::ReplayedLaunch result = replayer.replay();
     send({Kind::result, {}, result});

@@ -13,6 +13,7 @@ add_library(reprise_core STATIC
   capture/chunk_writer.cpp
   capture/cursor.cpp
   capture/indexer.cpp
+  capture/job.cpp
   capture/journal_reader.cpp
   capture/layout.cpp
   capture/line_codec.cpp
@@ -28,6 +29,7 @@ add_library(reprise_core STATIC
   diff/noise_gauge.cpp
   diff/replay_result.cpp
   diff/run_diff.cpp
+  driver/arrays.cpp
   driver/attributes.cpp
   driver/cuda_device.cpp
   driver/ptx_compiler.cpp

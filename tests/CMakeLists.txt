@@ -25,14 +25,17 @@ add_custom_target(test_images DEPENDS ${images} "${test_folder}/images/first-lz4
 # ---- The stand-in driver
 
 add_library(standin SHARED
+  standin/arrays.cpp
   standin/code.cpp
   standin/contexts.cpp
+  standin/graphs.cpp
   standin/launches.cpp
   standin/memory.cpp
   standin/program_kernels.cpp
   standin/ptx_compiler.cpp
   standin/snapshot_kernels.cpp
-  standin/streams.cpp)
+  standin/streams.cpp
+  standin/virtual_memory.cpp)
 add_dependencies(standin test_images)
 reprise_embed(standin first_build_cubin "${test_folder}/images/first.cubin")
 reprise_embed(standin second_build_cubin "${test_folder}/images/second.cubin")
@@ -52,8 +55,9 @@ add_custom_command(TARGET standin POST_BUILD
 
 add_library(test_program STATIC programs/program.cpp)
 target_link_libraries(test_program PUBLIC reprise_cuda_headers standin)
-set(programs arguments attributes basic contexts endings failing forks host_writes idle invalid_calls launch_calls loaders
-    memory_kinds noisy own_libraries pointers pool proc_address rendezvous reuse rounds streams unrecorded variables)
+set(programs arguments attributes basic capturing contexts devices endings failing forks graphs host_writes idle
+    invalid_calls launch_calls loaders managed memory_kinds noisy own_libraries pointers pool proc_address rendezvous reuse
+    rounds sharing streams stress textures variables virtual_memory)
 foreach(program IN LISTS programs)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_program)
@@ -78,6 +82,8 @@ if(NOT REPRISE_SANITIZERS)
   runtime_program(indirect_calls_shared indirect_calls ${native} -cudart=none -l:libcudart.so.13
                   "-Xlinker=-rpath,${REPRISE_CUDA_ROOT}/lib")
   runtime_program(tensor_map tensor_map ${native})
+  runtime_program(device_side device_side ${native} -rdc=true -lcudadevrt)
+  runtime_program(interop interop ${native} "-Xlinker=-rpath,${REPRISE_CUDA_ROOT}/lib")
 endif()
 add_custom_target(runtime_programs DEPENDS ${runtime_programs})
 
@@ -132,8 +138,11 @@ add_dependencies(unit_tests test_images)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 
 add_executable(end_to_end_tests
+  end_to_end/concurrency_test.cpp
   end_to_end/diff_test.cpp
+  end_to_end/graphs_test.cpp
   end_to_end/guest_test.cpp
+  end_to_end/jobs_test.cpp
   end_to_end/launches_test.cpp
   end_to_end/memory_test.cpp
   end_to_end/reading_test.cpp

@@ -1,4 +1,5 @@
 add_executable(reprise
+  cli/capture_folder.cpp
   cli/command_line.cpp
   cli/diff.cpp
   cli/find_damage.cpp

@@ -27,27 +27,27 @@ bool binary_is_preserved(unsigned count, const CUlibraryOption* options, void* c
 
 CUresult PassThroughDevice::cuModuleLoad(CUmodule* module, const char* path) {
   return done(__func__, inner_.cuModuleLoad(module, path), [&] {
-    if (observer_.wants_code())
+    if (observer_.takes_snapshots())
       code_.loaded(*module, contexts_.use_current(), read_file(path, capture::kLargestImage), false, {});
   });
 }
 
 CUresult PassThroughDevice::cuModuleLoadData(CUmodule* module, const void* image) {
   return done(__func__, inner_.cuModuleLoadData(module, image), [&] {
-    if (observer_.wants_code()) code_.loaded(*module, contexts_.use_current(), image::measure(image), false, {});
+    if (observer_.takes_snapshots()) code_.loaded(*module, contexts_.use_current(), image::measure(image), false, {});
   });
 }
 
 CUresult PassThroughDevice::cuModuleLoadFatBinary(CUmodule* module, const void* image) {
   return done(__func__, inner_.cuModuleLoadFatBinary(module, image), [&] {
-    if (observer_.wants_code()) code_.loaded(*module, contexts_.use_current(), image::measure(image), false, {});
+    if (observer_.takes_snapshots()) code_.loaded(*module, contexts_.use_current(), image::measure(image), false, {});
   });
 }
 
 CUresult PassThroughDevice::cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
                                                CUjit_option* options, void** values) {
   return done(__func__, inner_.cuModuleLoadDataEx(module, image, count, options, values), [&] {
-    if (observer_.wants_code())
+    if (observer_.takes_snapshots())
       code_.loaded(*module, contexts_.use_current(), image::measure(image), false,
                    code_options(count, options, values));
   });
@@ -59,7 +59,7 @@ CUresult PassThroughDevice::cuLibraryLoadData(CUlibrary* library, const void* im
   const CUresult result =
       inner_.cuLibraryLoadData(library, image, jit_options, jit_values, jit_count, options, values, count);
   return done(__func__, result, [&] {
-    if (observer_.wants_code())
+    if (observer_.takes_snapshots())
       code_.loaded(*library, nullptr, image::measure(image), binary_is_preserved(count, options, values),
                    code_options(jit_count, jit_options, jit_values));
   });
@@ -71,7 +71,7 @@ CUresult PassThroughDevice::cuLibraryLoadFromFile(CUlibrary* library, const char
   const CUresult result =
       inner_.cuLibraryLoadFromFile(library, path, jit_options, jit_values, jit_count, options, values, count);
   return done(__func__, result, [&] {
-    if (observer_.wants_code())
+    if (observer_.takes_snapshots())
       code_.loaded(*library, nullptr, read_file(path, capture::kLargestImage), false,
                    code_options(jit_count, jit_options, jit_values));
   });
@@ -125,7 +125,7 @@ CUresult PassThroughDevice::cuModuleGetGlobal_v2(CUdeviceptr* address, std::size
 
 void PassThroughDevice::use_library_variables(CUlibrary library) {
   CUmodule module = nullptr;
-  const Context* context = observer_.wants_code() ? contexts_.use_current() : nullptr;
+  const Context* context = observer_.takes_snapshots() ? contexts_.use_current() : nullptr;
   if (context != nullptr && inner_.cuLibraryGetModule(&module, library) == CUDA_SUCCESS)
     code_.use_module(*context, module, library);
 }

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "image/kernel_name.hpp"
 #include "image/variables.hpp"
 
 namespace reprise::interpose {
@@ -10,6 +11,13 @@ namespace {
 bool driver_ignores_cubins() {
   const char* forced = std::getenv("CUDA_FORCE_PTX_JIT");
   return forced != nullptr && std::string_view{forced} == "1";
+}
+
+// NCCL has named its kernels ncclKernel_*, ncclDevKernel_* and ncclSymDevKernel_*.
+bool is_collective(const std::string& symbol) {
+  if (symbol.find("nccl") == std::string::npos) return false;
+  const std::string name = short_name(symbol);
+  return name.starts_with("nccl") && name.find("Kernel") != std::string::npos;
 }
 
 capture::MemoryKind memory_kind(image::VariableKind kind) {
@@ -158,6 +166,7 @@ std::shared_ptr<const Kernel> CodeTracker::resolve_kernel(const Context& context
   }
   kernel->record.id = next_kernel_++;
   kernel->record.symbol = name;
+  kernel->is_collective = is_collective(name);
   // The driver has no count of the parameters: the first index that it refuses is the end.
   std::size_t offset = 0;
   std::size_t size = 0;
@@ -170,6 +179,13 @@ std::shared_ptr<const Kernel> CodeTracker::resolve_kernel(const Context& context
     kernel->module = use_module(context, module, handle);
   if (kernel->module) kernel->record.module = kernel->module->id;
   return kernel;
+}
+
+const Kernel& CodeTracker::opaque_graph() {
+  const std::lock_guard resolving{resolving_};
+  if (!opaque_graph_)
+    observer_.kernel_found(opaque_graph_.emplace(Kernel{{next_kernel_++, {}, "opaque_graph", {}}, nullptr, nullptr}));
+  return *opaque_graph_;
 }
 
 std::shared_ptr<const Kernel> CodeTracker::use_kernel(const Context& context, CUfunction handle) {

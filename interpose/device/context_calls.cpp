@@ -1,36 +1,67 @@
-// PassThroughDevice: contexts, streams and events.
+// PassThroughDevice: contexts.
 
 #include "device/pass_through_device.hpp"
 
 namespace reprise::interpose {
+
+// With one connection, all streams share a queue, where a snapshot that waits for its kernel holds up every other
+// stream, and no watchdog can help. The driver reads the variable only here, so the program never sees it changed.
+CUresult PassThroughDevice::cuInit(unsigned flags) {
+  static constexpr const char* kConnections = "CUDA_DEVICE_MAX_CONNECTIONS";
+  static constexpr int kDefault = 8;
+  std::optional<CUresult> result;
+  std::call_once(initialised_, [&] {
+    const char* text = std::getenv(kConnections);
+    if (text == nullptr || std::atoi(text) >= kDefault || !observer_.takes_snapshots()) return;
+    const std::string chosen = text;
+    setenv(kConnections, std::to_string(kDefault).c_str(), 1);
+    result = inner_.cuInit(flags);
+    setenv(kConnections, chosen.c_str(), 1);
+  });
+  return result ? *result : inner_.cuInit(flags);
+}
 
 CUresult PassThroughDevice::cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice gpu) {
   return done(__func__, inner_.cuDevicePrimaryCtxRetain(context, gpu),
               [&] { contexts_.retained_primary(gpu, *context); });
 }
 
-CUresult PassThroughDevice::end_context(const char* name, const Context* context, std::optional<CUdevice> primary_of,
+CUresult PassThroughDevice::end_context(const char* name, const Context* context, const std::function<bool()>& lives_on,
                                         DriverCall call) {
-  if (context != nullptr) guarded([&] { observer_.context_may_end(*context); });
+  if (context != nullptr) {
+    guarded([&] {
+      allocations_.drop_views();
+      observer_.context_may_end(*context);
+    });
+  }
   return done(name, call.run(), [&] {
-    unsigned flags = 0;
-    int active = 0;
-    if (primary_of) inner_.cuDevicePrimaryCtxGetState(*primary_of, &flags, &active);
-    if (context == nullptr || active != 0) return;
+    if (context == nullptr || (lives_on && lives_on())) return;
     contexts_.forget(*context);
     code_.context_ended(*context);
+    graphs_.context_ended(*context);
     observer_.context_ended(*context);
+    textures_.context_ended(*context);
     allocations_.release_context(context->record.id);
+    virtual_memory_.context_ended(*context);
   });
 }
 
+CUresult PassThroughDevice::release_primary(const char* name, CUdevice gpu, DriverCall call) {
+  const auto is_active = [&] {
+    unsigned flags = 0;
+    int active = 0;
+    inner_.cuDevicePrimaryCtxGetState(gpu, &flags, &active);
+    return active != 0;
+  };
+  return end_context(name, contexts_.releasing_primary(gpu), is_active, std::move(call));
+}
+
 CUresult PassThroughDevice::cuDevicePrimaryCtxRelease(CUdevice gpu) {
-  return end_context(__func__, contexts_.releasing_primary(gpu), gpu, REPRISE_FORWARD(cuDevicePrimaryCtxRelease(gpu)));
+  return release_primary(__func__, gpu, REPRISE_FORWARD(cuDevicePrimaryCtxRelease(gpu)));
 }
 
 CUresult PassThroughDevice::cuDevicePrimaryCtxRelease_v2(CUdevice gpu) {
-  return end_context(__func__, contexts_.releasing_primary(gpu), gpu,
-                     REPRISE_FORWARD(cuDevicePrimaryCtxRelease_v2(gpu)));
+  return release_primary(__func__, gpu, REPRISE_FORWARD(cuDevicePrimaryCtxRelease_v2(gpu)));
 }
 
 CUresult PassThroughDevice::cuDevicePrimaryCtxReset(CUdevice gpu) {
@@ -49,6 +80,53 @@ CUresult PassThroughDevice::cuCtxDestroy_v2(CUcontext context) {
   return end_context(__func__, contexts_.known(context), {}, REPRISE_FORWARD(cuCtxDestroy_v2(context)));
 }
 
+// It destroys the context when nothing else is attached, and the context is then no longer current.
+CUresult PassThroughDevice::cuCtxDetach(CUcontext context) {
+  const auto is_current = [&] {
+    CUcontext current = nullptr;
+    return inner_.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == context;
+  };
+  return end_context(__func__, contexts_.known(context), is_current, REPRISE_FORWARD(cuCtxDetach(context)));
+}
+
+CUresult PassThroughDevice::cuGreenCtxCreate(CUgreenCtx* green, CUdevResourceDesc resources, CUdevice gpu,
+                                             unsigned flags) {
+  return done(__func__, inner_.cuGreenCtxCreate(green, resources, gpu, flags), [&] {
+    CUcontext handle = nullptr;
+    check(inner_, inner_.cuCtxFromGreenCtx(&handle, *green), "find a green context's handle");
+    contexts_.green_created(handle, gpu);
+  });
+}
+
+CUresult PassThroughDevice::cuGreenCtxDestroy(CUgreenCtx green) {
+  CUcontext handle = nullptr;
+  std::optional<CUdevice> gpu;
+  if (green != nullptr && inner_.cuCtxFromGreenCtx(&handle, green) == CUDA_SUCCESS)
+    gpu = contexts_.green_ending(handle);
+  if (!gpu) return done(__func__, inner_.cuGreenCtxDestroy(green), [] {});
+  // Its streams go with it, and snapshots may be queued on them.
+  guarded([&] {
+    observer_.stream_closing(std::nullopt);
+    if (const Context* context = contexts_.primary(*gpu)) observer_.context_may_end(*context);
+  });
+  return release_primary(__func__, *gpu, REPRISE_FORWARD(cuGreenCtxDestroy(green)));
+}
+
+void PassThroughDevice::set_peer_access(CUcontext peer, bool enabled) {
+  const Context* from = contexts_.use_current();
+  const Context* to = contexts_.use(peer);
+  if (from != nullptr && to != nullptr) contexts_.set_peer_access(*from, *to, enabled);
+}
+
+CUresult PassThroughDevice::cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  return done(__func__, inner_.cuCtxEnablePeerAccess(peer, flags), [&] { set_peer_access(peer, true); });
+}
+
+CUresult PassThroughDevice::cuCtxDisablePeerAccess(CUcontext peer) {
+  guarded([&] { allocations_.drop_views(); });
+  return done(__func__, inner_.cuCtxDisablePeerAccess(peer), [&] { set_peer_access(peer, false); });
+}
+
 CUresult PassThroughDevice::cuCtxSetLimit(CUlimit limit, std::size_t value) {
   return done(__func__, inner_.cuCtxSetLimit(limit, value), [&] {
     if (const Context* context = contexts_.use_current()) contexts_.set_limit(*context, limit, value);
@@ -63,79 +141,6 @@ CUresult PassThroughDevice::cuProfilerStart() {
 CUresult PassThroughDevice::cuProfilerStop() {
   guarded([&] { observer_.profiler_range(false); });
   return done(__func__, inner_.cuProfilerStop(), [] {});
-}
-
-CUresult PassThroughDevice::destroy_stream(const char* name, CUstream stream, DriverCall call) {
-  guarded([&] {
-    if (const auto resolved = streams_.resolve(DefaultStream::legacy, stream)) observer_.stream_closing(resolved);
-  });
-  // Forgotten first, since another thread may be given the handle as soon as the driver is done with it.
-  const std::uint32_t number = streams_.number(DefaultStream::legacy, stream);
-  streams_.forget(stream);
-  guarded([&] { observer_.called({name, call.run(), number}); });
-  return call.run();
-}
-
-CUresult PassThroughDevice::cuStreamDestroy(CUstream stream) {
-  return destroy_stream(__func__, stream, REPRISE_FORWARD(cuStreamDestroy(stream)));
-}
-
-CUresult PassThroughDevice::cuStreamDestroy_v2(CUstream stream) {
-  return destroy_stream(__func__, stream, REPRISE_FORWARD(cuStreamDestroy_v2(stream)));
-}
-
-CUresult PassThroughDevice::destroy_event(const char* name, CUevent event, DriverCall call) {
-  const std::uint32_t number = events_.number(event);
-  events_.forget(event);
-  guarded([&] { observer_.called({name, call.run(), {}, number}); });
-  return call.run();
-}
-
-CUresult PassThroughDevice::cuEventDestroy(CUevent event) {
-  return destroy_event(__func__, event, REPRISE_FORWARD(cuEventDestroy(event)));
-}
-
-CUresult PassThroughDevice::cuEventDestroy_v2(CUevent event) {
-  return destroy_event(__func__, event, REPRISE_FORWARD(cuEventDestroy_v2(event)));
-}
-
-CUresult PassThroughDevice::cuStreamWaitEvent(DefaultStream mode, CUstream stream, CUevent event, unsigned flags) {
-  // Waiting for a captured event draws the stream into the capture.
-  guarded([&] {
-    if (!streams_.any_capture()) return;
-    if (const auto resolved = streams_.resolve(mode, stream)) observer_.stream_closing(resolved);
-  });
-  return routine(__func__, Role::LOGGED, mode, {stream, event},
-                 REPRISE_FORWARD(cuStreamWaitEvent(mode, stream, event, flags)));
-}
-
-CUresult PassThroughDevice::begin_capture(const char* name, DriverCall call) {
-  streams_.capture_beginning();
-  guarded([&] { observer_.stream_closing(std::nullopt); });
-  if (call.run() != CUDA_SUCCESS) streams_.capture_over();
-  return done(name, call.run(), [] {});
-}
-
-CUresult PassThroughDevice::cuStreamBeginCapture(DefaultStream mode, CUstream stream) {
-  return begin_capture(__func__, REPRISE_FORWARD(cuStreamBeginCapture(mode, stream)));
-}
-
-CUresult PassThroughDevice::cuStreamBeginCapture_v2(DefaultStream mode, CUstream stream, CUstreamCaptureMode kind) {
-  return begin_capture(__func__, REPRISE_FORWARD(cuStreamBeginCapture_v2(mode, stream, kind)));
-}
-
-CUresult PassThroughDevice::cuStreamBeginCaptureToGraph(DefaultStream mode, CUstream stream, CUgraph graph,
-                                                        const CUgraphNode* nodes, const CUgraphEdgeData* edges,
-                                                        std::size_t count, CUstreamCaptureMode kind) {
-  return begin_capture(__func__,
-                       REPRISE_FORWARD(cuStreamBeginCaptureToGraph(mode, stream, graph, nodes, edges, count, kind)));
-}
-
-CUresult PassThroughDevice::cuStreamEndCapture(DefaultStream mode, CUstream stream, CUgraph* graph) {
-  const CUresult result = inner_.cuStreamEndCapture(mode, stream, graph);
-  // After other errors the capture may still be open. Counting one too many only costs a question for each launch.
-  if (result == CUDA_SUCCESS || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) streams_.capture_over();
-  return done(__func__, result, [] {});
 }
 
 }  // namespace reprise::interpose

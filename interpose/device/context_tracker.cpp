@@ -5,6 +5,7 @@ namespace reprise::interpose {
 const Context* ContextTracker::use(CUcontext handle) {
   if (handle == nullptr) return nullptr;
   const std::lock_guard lock{mutex_};
+  if (const auto green = greens_.find(handle); green != greens_.end()) handle = primaries_[green->second].handle;
   auto found = live_.find(handle);
   if (found == live_.end()) {
     const ScopedContext scope{device_, handle};
@@ -29,6 +30,18 @@ const Context* ContextTracker::use(CUcontext handle) {
 const Context* ContextTracker::use_current() {
   CUcontext handle = nullptr;
   return device_.cuCtxGetCurrent(&handle) == CUDA_SUCCESS ? use(handle) : nullptr;
+}
+
+const Context* ContextTracker::on_gpu(CUdevice gpu) {
+  const auto is_there = [&](const Context* context) {
+    return context != nullptr && !context->unsupported && std::cmp_equal(context->record.device, gpu);
+  };
+  for (const Context* context : {use_current(), primary(gpu)})
+    if (is_there(context)) return context;
+  const std::lock_guard lock{mutex_};
+  for (const auto& [handle, context] : live_)
+    if (is_there(context)) return context;
+  return nullptr;
 }
 
 const Context* ContextTracker::known(CUcontext handle) {
@@ -63,6 +76,34 @@ const Context* ContextTracker::primary(CUdevice gpu) {
   CUcontext handle = primaries_[gpu].handle;
   lock.unlock();
   return known(handle);
+}
+
+void ContextTracker::green_created(CUcontext green, CUdevice gpu) {
+  // The green context holds a reference of its own, so this release is never the last.
+  CUcontext handle = nullptr;
+  check(device_, device_.cuDevicePrimaryCtxRetain(&handle, gpu), "find a green context's primary context");
+  device_.cuDevicePrimaryCtxRelease_v2(gpu);
+  retained_primary(gpu, handle);
+  const std::lock_guard lock{mutex_};
+  greens_[green] = gpu;
+}
+
+std::optional<CUdevice> ContextTracker::green_ending(CUcontext green) {
+  const std::lock_guard lock{mutex_};
+  const auto node = greens_.extract(green);
+  return node.empty() ? std::nullopt : std::optional{node.mapped()};
+}
+
+void ContextTracker::set_peer_access(const Context& from, const Context& to, bool enabled) {
+  const std::lock_guard lock{mutex_};
+  peer_access_.erase({from.record.id, to.record.id});
+  if (enabled) peer_access_.emplace(from.record.id, to.record.id);
+  note_peers();
+}
+
+bool ContextTracker::has_peer_access(const Context& from, std::uint32_t to) {
+  const std::lock_guard lock{mutex_};
+  return peer_access_.contains({from.record.id, to});
 }
 
 void ContextTracker::set_limit(const Context& context, CUlimit limit, std::size_t value) {

@@ -4,24 +4,57 @@
 
 namespace reprise::interpose {
 
+// Our own view of access could be out of date, and the driver's word alone is not documented for every kind.
+bool PassThroughDevice::can_reach(const Stream& stream, const capture::Allocation& allocation) {
+  using capture::MemoryKind;
+  if (allocation.array || allocation.kind == MemoryKind::graphics || allocation.kind == MemoryKind::managed_global)
+    return false;
+  const bool has_own_access = allocation.physical || allocation.kind == MemoryKind::pool;
+  if (!is_host_writable(allocation.kind) && !has_own_access &&
+      !contexts_.has_peer_access(*stream.context, allocation.context))
+    return false;
+  const ScopedContext scope{inner_, stream.scope};
+  CUdeviceptr address = 0;
+  unsigned access = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE;
+  inner_.cuPointerGetAttribute(&address, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, allocation.address);
+  if (has_own_access) inner_.cuPointerGetAttribute(&access, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, allocation.address);
+  return address == allocation.address && (!has_own_access || access != CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE);
+}
+
+void PassThroughDevice::add_roots(LaunchDetails& details, const Stream& stream, ByteView arguments) {
+  virtual_memory_.adopt_orphans();
+  allocations_.find_roots(details, arguments,
+                          [&](const capture::Allocation& other) { return can_reach(stream, other); });
+}
+
+void PassThroughDevice::add_surroundings(LaunchDetails& details, const Stream& stream) {
+  details.record.limits = contexts_.limits(*stream.context);
+  if (contexts_.any_peers()) details.record.peers = true;
+  textures_.attach(details, stream);
+  std::ranges::sort(details.roots);
+  details.roots.erase(std::unique(details.roots.begin(), details.roots.end()), details.roots.end());
+}
+
+LaunchDetails PassThroughDevice::details_of(const LaunchRequest& request, const Stream& stream, const Kernel& kernel) {
+  LaunchDetails details{describe_launch(inner_, request, stream, kernel)};
+  if (kernel.module) details.roots = kernel.module->variables;
+  add_roots(details, stream, details.record.arguments);
+  add_surroundings(details, stream);
+  return details;
+}
+
 CUresult PassThroughDevice::launch(DefaultStream mode, const LaunchRequest& request, DriverCall call) {
   guarded([&] {
     // What goes into a stream that is being captured becomes a graph's node, and runs later or never.
     const auto stream = streams_.resolve(mode, request.stream);
     const auto kernel = stream ? code_.use_kernel(*stream->context, request.function) : nullptr;
     if (!kernel) {
-      if (stream) observer_.stream_work(*stream, std::nullopt, call);
+      if (stream) observer_.stream_work(*stream, {}, call);
       if (stream && call.run() == CUDA_SUCCESS)
         observer_.unsupported("a launch of a kernel that the driver will not name");
       return;
     }
-    const auto describe = [&] {
-      LaunchDetails details{describe_launch(inner_, request, *stream, *kernel), {}};
-      details.record.limits = contexts_.limits(*stream->context);
-      if (kernel->module) details.roots = kernel->module->variables;
-      allocations_.find_roots(details);
-      return details;
-    };
+    const auto describe = [&] { return details_of(request, *stream, *kernel); };
     observer_.launch({request.call, *stream, *kernel, std::cref(describe)}, call);
   });
   if (call.run() != CUDA_SUCCESS) guarded([&] { observer_.called({request.call, call.run()}); });

@@ -34,6 +34,12 @@ std::optional<Bytes> copy_parameters(void** pointers, const std::vector<capture:
 
 }  // namespace
 
+std::optional<Arguments> copy_arguments(void** parameters, void** extra, const Kernel& kernel) {
+  const bool packed = parameters == nullptr && extra != nullptr && !kernel.record.parameters.empty();
+  auto bytes = packed ? copy_buffer(extra) : copy_parameters(parameters, kernel.record.parameters);
+  return bytes ? std::optional{Arguments{std::move(*bytes), packed}} : std::nullopt;
+}
+
 capture::Launch describe_launch(Device& device, const LaunchRequest& request, const Stream& stream,
                                 const Kernel& kernel) {
   capture::Launch launch;
@@ -46,11 +52,9 @@ capture::Launch describe_launch(Device& device, const LaunchRequest& request, co
   launch.shared = request.shared;
   launch.gap = request.gap;
 
-  const bool packed = request.parameters == nullptr && request.extra != nullptr && !kernel.record.parameters.empty();
-  if (packed) launch.packed = true;
-  if (auto arguments =
-          packed ? copy_buffer(request.extra) : copy_parameters(request.parameters, kernel.record.parameters)) {
-    launch.arguments = std::move(*arguments);
+  if (auto arguments = copy_arguments(request.parameters, request.extra, kernel)) {
+    launch.arguments = std::move(arguments->bytes);
+    if (arguments->packed) launch.packed = true;
   } else {
     launch.gap = "its arguments were passed in a way that reprise does not know";
   }

@@ -18,6 +18,14 @@ struct LaunchRequest {
   std::string_view gap{};
 };
 
+struct Arguments {
+  Bytes bytes;          // each at its parameter's offset
+  bool packed = false;  // they came as one buffer
+};
+
+// Nothing when they are passed in a way that reprise does not know.
+std::optional<Arguments> copy_arguments(void** parameters, void** extra, const Kernel& kernel);
+
 // Copies out everything that running the launch again needs, but for memory and the context's limits.
 capture::Launch describe_launch(Device& device, const LaunchRequest& request, const Stream& stream,
                                 const Kernel& kernel);

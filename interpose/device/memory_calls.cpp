@@ -7,8 +7,6 @@ namespace {
 
 using capture::MemoryKind;
 
-std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uint64_t>(pointer); }
-
 // A pool may also live on the host or on another GPU, where a scan could not read it.
 bool is_on_own_gpu(Device& device, const Context& context, CUdeviceptr address) {
   unsigned type = 0;
@@ -19,6 +17,18 @@ bool is_on_own_gpu(Device& device, const Context& context, CUdeviceptr address) 
 }
 
 }  // namespace
+
+// A scan moves managed pages onto the GPU, and more of them than it has room for can hang it.
+bool PassThroughDevice::admit_managed(const Context& context, std::uint64_t size) {
+  int concurrent = 0;
+  std::size_t free = 0;
+  std::size_t total = 0;
+  // Without this, the host may not touch managed memory while a scan runs.
+  inner_.cuDeviceGetAttribute(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
+                              static_cast<CUdevice>(context.record.device));
+  inner_.cuMemGetInfo_v2(&free, &total);
+  return concurrent != 0 && allocations_.has_room_for_managed(context.record.id, size, free);
+}
 
 CUresult PassThroughDevice::allocated(const char* name, CUresult result, const std::function<AddressSpan()>& span,
                                       MemoryKind kind) {
@@ -34,9 +44,10 @@ CUresult PassThroughDevice::allocated(const char* name, CUresult result, const s
     // Host memory that the GPU has no address for cannot matter to a kernel.
     if (on_host && inner_.cuMemHostGetDevicePointer_v2(&address, reinterpret_cast<void*>(pointer), 0) != CUDA_SUCCESS)
       return;
-    const bool tracked = on_host || kind == MemoryKind::device;
-    if (!tracked) observer_.unsupported(name);
-    allocations_.add(pointer, {0, context->record.id, kind, address, size, tracked, {}, {}});
+    const bool tracked = kind == MemoryKind::managed ? admit_managed(*context, size)
+                                                     : kind != MemoryKind::pool && kind != MemoryKind::mapped;
+    if (!tracked) observer_.unsupported(kind == MemoryKind::managed ? kTooMuchManaged : name);
+    allocations_.add(pointer, {0, context->record.id, kind, address, size, tracked});
   });
   return result;
 }
@@ -47,22 +58,23 @@ CUresult PassThroughDevice::allocate_in_stream(const char* name, DefaultStream m
   std::optional<Stream> stream;
   guarded([&] {
     stream = streams_.resolve(mode, handle);
-    if (stream) observer_.stream_work(*stream, AddressSpan{}, call);
+    if (stream) observer_.stream_work(*stream, {AddressSpan{}}, call);
   });
-  // In a stream that is being captured, the memory is a graph's.
-  if (call.run() != CUDA_SUCCESS || !stream || !is_on_own_gpu(inner_, *stream->context, span().address))
+  // In a stream that is being captured, the memory is a graph's, and exists only once that is launched.
+  if (call.run() != CUDA_SUCCESS || !stream) return done(name, call.run(), [] {});
+  if (!is_on_own_gpu(inner_, *stream->context, span().address))
     return allocated(name, call.run(), span, MemoryKind::pool);
   guarded([&] {
     const auto [address, size] = span();
     observer_.called({name, CUDA_SUCCESS, stream->id, {}, address, {}, size});
-    allocations_.add(address, {0, stream->context->record.id, MemoryKind::pool, address, size, true, {}, {}});
+    allocations_.add(address, {0, stream->context->record.id, MemoryKind::pool, address, size});
   });
   return CUDA_SUCCESS;
 }
 
 CUresult PassThroughDevice::free(const char* name, AddressSpan pointers, DriverCall call, const Stream* in_stream) {
   AllocationTracker::Released released;
-  guarded([&] { released = allocations_.release(pointers, in_stream); });
+  guarded([&] { released = allocations_.release(pointers, {in_stream}); });
   const CUresult result = call.run();
   guarded([&] {
     observer_.called({name, result, {}, {}, pointers.address});
@@ -124,10 +136,9 @@ CUresult PassThroughDevice::cuMemAllocFromPoolAsync(DefaultStream mode, CUdevice
                             REPRISE_FORWARD(cuMemAllocFromPoolAsync(mode, address, size, pool, stream)));
 }
 
-CUresult PassThroughDevice::cuMemMap(CUdeviceptr address, std::size_t size, std::size_t offset,
-                                     CUmemGenericAllocationHandle handle, unsigned long long flags) {
-  return allocated(__func__, inner_.cuMemMap(address, size, offset, handle, flags), REPRISE_SPAN(address, size),
-                   MemoryKind::mapped);
+CUresult PassThroughDevice::cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc* access, std::size_t count) {
+  guarded([&] { allocations_.drop_views(); });
+  return done(__func__, inner_.cuMemPoolSetAccess(pool, access, count), [&] { contexts_.note_peers(); });
 }
 
 CUresult PassThroughDevice::cuMemFree_v2(CUdeviceptr address) {
@@ -145,12 +156,11 @@ CUresult PassThroughDevice::cuMemHostUnregister(void* pointer) {
 CUresult PassThroughDevice::cuMemFreeAsync(DefaultStream mode, CUdeviceptr address, CUstream stream) {
   std::optional<Stream> resolved;
   guarded([&] { resolved = streams_.resolve(mode, stream); });
+  // In a stream that is being captured, it becomes a node that frees the memory later.
+  if (!resolved && streams_.is_capturing(mode, stream))
+    return done(__func__, inner_.cuMemFreeAsync(mode, address, stream), [] {});
   return free(__func__, {address, 1}, REPRISE_FORWARD(cuMemFreeAsync(mode, address, stream)),
               resolved ? &*resolved : nullptr);
-}
-
-CUresult PassThroughDevice::cuMemUnmap(CUdeviceptr address, std::size_t size) {
-  return free(__func__, {address, size}, REPRISE_FORWARD(cuMemUnmap(address, size)));
 }
 
 }  // namespace reprise::interpose

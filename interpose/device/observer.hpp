@@ -2,9 +2,11 @@
 
 // What PassThroughDevice tells about the program, and the objects that it tells it with.
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 
 #include "capture/records.hpp"
@@ -22,11 +24,16 @@ struct Context {
 
 struct Stream {
   const Context* context = nullptr;
+  CUcontext scope = nullptr;  // the context's handle, or that of a green context within it
   CUstream handle = nullptr;  // never null: the default streams go by their explicit handles
   std::uint32_t id = 0;       // each thread's default stream has its own
 
-  // Only its own thread can name it.
-  bool is_per_thread() const { return handle == CU_STREAM_PER_THREAD; }
+  using Key = std::pair<CUcontext, std::uint32_t>;
+  Key key() const { return {scope, id}; }
+  // Whether any thread can name it, with the context current.
+  bool has_lasting_handle() const {
+    return handle != CU_STREAM_PER_THREAD && (handle != CU_STREAM_LEGACY || scope == context->handle);
+  }
 };
 
 // Code as the program gave it to the driver.
@@ -48,23 +55,45 @@ struct Kernel {
   capture::Kernel record;
   CUfunction function = nullptr;
   std::shared_ptr<const Module> module;  // null when its code is not known
+  bool is_collective = false;            // is known to wait for kernels of other ranks
 };
 
 struct LaunchDetails {
   capture::Launch record;
-  std::vector<std::uint64_t> roots;  // where the arguments and the module's variables point
+  std::vector<std::uint64_t> roots{};        // where the arguments, the module's variables and textures point
+  std::set<std::uint32_t> other_contexts{};  // whose memory the arguments lead to
+  // Brings the linear copies of arrays up to date, all or only the new ones. False if it copied nothing.
+  std::function<bool(bool all)> stage{};
+  // Once the launch is queued: copies the arrays that it may write, and gives the allocations that it makes.
+  std::function<std::vector<capture::Allocation>()> finish{};
 };
 
 struct Launch {
   const char* call;
   const Stream& stream;
   const Kernel& kernel;
-  std::function<LaunchDetails()> describe;  // costs time, so it is left to the observer to ask
+  std::function<LaunchDetails()> describe;    // costs time, so it is left to the observer to ask
+  std::span<const Kernel* const> contains{};  // of a graph that is one opaque step
+  bool allocates = false;
 };
 
 struct AddressSpan {
   std::uint64_t address = 0;
   std::uint64_t size = 0;
+};
+
+inline std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uint64_t>(pointer); }
+
+// Work that gets no snapshots.
+struct Work {
+  std::optional<AddressSpan> written{};      // without it, the work may write anywhere
+  std::set<std::uint32_t> other_contexts{};  // whose memory it writes
+};
+
+// When memory goes: once the observer has been told, unless one of these is set.
+struct Release {
+  const Stream* in_stream = nullptr;  // once that stream gets to the free
+  bool only_renamed = false;          // it comes back at once, as another kind
 };
 
 // The program's call, on its way to the driver. It is made exactly once, whoever asks and whatever throws.
@@ -77,11 +106,22 @@ class DriverCall {
     if (!result_) result_ = call_();
     return *result_;
   }
-  bool has_run() const { return result_.has_value(); }
+  // The call is then never made: `substitute` does its work.
+  void run_as(const std::function<CUresult()>& substitute) { result_ = substitute(); }
 
  private:
   std::function<CUresult()> call_;
   std::optional<CUresult> result_;
+};
+
+struct GraphLaunch {
+  using NodeListener = std::function<void(std::size_t index, const Launch& launch, DriverCall& call)>;
+
+  const Stream& stream;
+  std::span<const Kernel* const> kernels;  // of the nodes that are switched on, in an order that they can run in
+  std::function<LaunchDetails(std::size_t index)> describe;
+  // Does the graph's work node by node, and leaves each kernel's call to the listener. It does not throw.
+  std::function<CUresult(const NodeListener&)> take_apart;
 };
 
 // Methods are called on the program's threads, several at a time.
@@ -92,8 +132,8 @@ class Observer {
   Observer& operator=(const Observer&) = delete;
   virtual ~Observer() = default;
 
-  // Whether images and module variables are worth tracking.
-  virtual bool wants_code() const = 0;
+  // If not, there is no need to track code, arrays or the order of streams.
+  virtual bool takes_snapshots() const = 0;
 
   // Before the program's first allocation or work in it.
   virtual void context_opened(const Context& context) = 0;
@@ -101,14 +141,22 @@ class Observer {
   virtual void context_ended(const Context& context) = 0;
 
   virtual void allocated(const capture::Allocation& allocation) = 0;
-  // The memory is still there. It goes once this returns, or with `in_stream`, once that stream gets to the free.
-  virtual void releasing(const capture::Allocation& allocation, const Stream* in_stream) = 0;
+  // The memory is still there.
+  virtual void releasing(const capture::Allocation& allocation, Release release) = 0;
+  virtual void texture_created(const capture::Texture& texture) = 0;
+  virtual void texture_destroyed(std::uint32_t id) = 0;
   virtual void kernel_found(const Kernel& kernel) = 0;
 
-  // These two surround the call: the observer runs it.
+  // These three surround the call: the observer runs it.
   virtual void launch(const Launch& launch, DriverCall& call) = 0;
-  // Work other than a launch. Without `written`, it may write anywhere.
-  virtual void stream_work(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call) = 0;
+  virtual void graph_launch(const GraphLaunch& graph, DriverCall& call) = 0;
+  virtual void stream_work(const Stream& stream, const Work& work, DriverCall& call) = 0;
+
+  // These three come before the call.
+  virtual void event_recording(const Stream& stream, CUevent event) = 0;
+  virtual void event_awaiting(const Stream& stream, CUevent event) = 0;
+  // The stream may wait there for the host.
+  virtual void stream_blocking(const Stream& stream) = 0;
 
   // Soon nothing more can be queued on this stream; without one, on some stream that is about to be captured.
   virtual void stream_closing(const std::optional<Stream>& stream) = 0;

@@ -1,8 +1,11 @@
 #pragma once
 
 #include "device/code_tracker.hpp"
+#include "device/graph_tracker.hpp"
 #include "device/launch_request.hpp"
 #include "device/stream_tracker.hpp"
+#include "device/texture_tracker.hpp"
+#include "device/virtual_memory.hpp"
 
 namespace reprise::interpose {
 
@@ -25,7 +28,7 @@ class PassThroughDevice final : public Device {
 #include "driver/calls.def"
 
  private:
-  enum class Role { LOGGED, WAITS, WRITES, UNSUPPORTED };
+  enum class Role { LOGGED, BLOCKS, WAITS, WRITES, UNSUPPORTED };
 
   // The stream and event among a call's arguments, and the places where it returns new ones.
   struct Handles {
@@ -45,7 +48,7 @@ class PassThroughDevice final : public Device {
     const char* call;
     DefaultStream mode;
     std::optional<CUstream> stream;  // none: a synchronous call
-    AddressSpan written;
+    std::optional<AddressSpan> written;
     std::optional<std::uint64_t> source{};
   };
 
@@ -79,29 +82,50 @@ class PassThroughDevice final : public Device {
 
   CUresult routine(const char* name, Role role, std::optional<DefaultStream> mode, const Handles& handles,
                    DriverCall call);
+  Work writing(const Stream& stream, std::optional<AddressSpan> written);
   void work(DefaultStream mode, CUstream stream, std::optional<AddressSpan> written, DriverCall& call);
   void substitute_hook(const char* symbol, void** address);
 
-  CUresult end_context(const char* name, const Context* context, std::optional<CUdevice> primary_of, DriverCall call);
+  CUresult end_context(const char* name, const Context* context, const std::function<bool()>& lives_on,
+                       DriverCall call);
+  CUresult release_primary(const char* name, CUdevice gpu, DriverCall call);
+  void set_peer_access(CUcontext peer, bool enabled);
+
+  void tell_of_stream(DefaultStream mode, CUstream stream, const std::function<void(const Stream&)>& tell);
+  CUresult record_event(const char* name, DefaultStream mode, CUevent event, CUstream stream, DriverCall call);
   CUresult destroy_stream(const char* name, CUstream stream, DriverCall call);
   CUresult destroy_event(const char* name, CUevent event, DriverCall call);
   CUresult begin_capture(const char* name, DriverCall call);
 
+  bool admit_managed(const Context& context, std::uint64_t size);
   CUresult allocated(const char* name, CUresult result, const std::function<AddressSpan()>& span,
                      capture::MemoryKind kind);
   CUresult allocate_in_stream(const char* name, DefaultStream mode, CUstream stream,
                               const std::function<AddressSpan()>& span, DriverCall call);
   CUresult free(const char* name, AddressSpan pointers, DriverCall call, const Stream* in_stream = nullptr);
+  CUresult import_pointer(const char* name, CUresult result, const CUdeviceptr* address);
+  void unmap_graphics(CUgraphicsResource resource, const Stream* in_stream);
   CUresult transfer(const Transfer& transfer, DriverCall call);
 
   CUresult unload(const char* name, const void* handle, DriverCall call);
   void use_library_variables(CUlibrary library);
 
+  bool can_reach(const Stream& stream, const capture::Allocation& allocation);
+  void add_roots(LaunchDetails& details, const Stream& stream, ByteView arguments);
+  void add_surroundings(LaunchDetails& details, const Stream& stream);
+  LaunchDetails details_of(const LaunchRequest& request, const Stream& stream, const Kernel& kernel);
   CUresult launch(DefaultStream mode, const LaunchRequest& request, DriverCall call);
   CUresult launch_legacy(const char* name, CUfunction function, capture::Dimensions grid, CUstream stream,
                          DriverCall call);
   CUresult set_legacy(CUresult result, CUfunction function, const std::function<void(LegacyLaunch&)>& change);
   CUresult set_legacy_argument(CUresult result, CUfunction function, int offset, ByteView bytes);
+
+  CUresult update_graph(const char* name, CUgraphExec handle, CUgraph graph, DriverCall call);
+  CUresult set_graph_node(const char* name, CUresult result, CUgraphExec handle, CUgraphNode node,
+                          const std::function<void(GraphModel&, std::size_t)>& change);
+  void launch_whole(const Executable& graph, const Stream& stream, const std::string& why, DriverCall& call);
+  void launch_nodes(Executable& graph, const Stream& stream, DriverCall& call);
+  CUresult run_node(const GraphNode& node, const Stream& stream);
 
   Device& inner_;
   Observer& observer_;
@@ -111,6 +135,13 @@ class PassThroughDevice final : public Device {
   HandleNumbers events_;
   AllocationTracker allocations_{observer_};
   CodeTracker code_{inner_, observer_, allocations_};
+  VirtualMemory virtual_memory_{inner_, contexts_, allocations_, observer_};
+  TextureTracker textures_{inner_, observer_, allocations_};
+  GraphTracker graphs_{inner_, contexts_, code_};
+  std::once_flag initialised_;
+  std::mutex shared_memory_mutex_;
+  std::map<CUdeviceptr, int> times_opened_;  // of IPC memory
+  std::map<CUgraphicsResource, CUdeviceptr> mapped_buffers_;
   std::mutex legacy_mutex_;
   std::map<CUfunction, LegacyLaunch> legacy_launches_;
 };

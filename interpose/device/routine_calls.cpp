@@ -4,10 +4,21 @@
 
 namespace reprise::interpose {
 
+Work PassThroughDevice::writing(const Stream& stream, std::optional<AddressSpan> written) {
+  const auto target = written && written->size != 0 ? allocations_.place_of(written->address) : std::nullopt;
+  if (!target) return {written};
+  Work work{written};
+  if (target->context != stream.context->record.id && !is_shared(target->kind)) work.other_contexts = {target->context};
+  // The bytes may change at other addresses too.
+  if (target->physical && virtual_memory_.has_aliases()) work.written.reset();
+  return work;
+}
+
 void PassThroughDevice::work(DefaultStream mode, CUstream stream, std::optional<AddressSpan> written,
                              DriverCall& call) {
   guarded([&] {
-    if (const auto resolved = streams_.resolve(mode, stream)) observer_.stream_work(*resolved, written, call);
+    if (const auto resolved = streams_.resolve(mode, stream))
+      observer_.stream_work(*resolved, writing(*resolved, written), call);
   });
 }
 
@@ -16,6 +27,9 @@ CUresult PassThroughDevice::routine(const char* name, Role role, std::optional<D
   // Of the calls that may write, those with a per-thread twin are the ones that run in a stream.
   const bool writes = role == Role::WRITES || role == Role::UNSUPPORTED;
   if (writes) work(mode.value_or(DefaultStream::legacy), handles.stream.value_or(nullptr), std::nullopt, call);
+  if (role == Role::BLOCKS)
+    tell_of_stream(mode.value(), handles.stream.value(),
+                   [&](const Stream& stream) { observer_.stream_blocking(stream); });
   const CUresult result = call.run();
   if (result == CUDA_ERROR_NOT_READY) return result;  // programs poll in tight loops
 
@@ -44,6 +58,7 @@ CUresult PassThroughDevice::routine(const char* name, Role role, std::optional<D
 #define REPRISE_METHOD_TRACKED(signature, ...)
 #define REPRISE_METHOD_OWN(signature, ...) CUresult PassThroughDevice::signature REPRISE_BODY_OWN(__VA_ARGS__)
 #define REPRISE_METHOD_LOGGED(signature, ...) CUresult PassThroughDevice::signature REPRISE_BODY(LOGGED, __VA_ARGS__)
+#define REPRISE_METHOD_BLOCKS(signature, ...) CUresult PassThroughDevice::signature REPRISE_BODY(BLOCKS, __VA_ARGS__)
 #define REPRISE_METHOD_WAITS(signature, ...) CUresult PassThroughDevice::signature REPRISE_BODY(WAITS, __VA_ARGS__)
 #define REPRISE_METHOD_WRITES(signature, ...) CUresult PassThroughDevice::signature REPRISE_BODY(WRITES, __VA_ARGS__)
 #define REPRISE_METHOD_UNSUPPORTED(signature, ...) \

@@ -50,7 +50,7 @@ std::optional<Stream> StreamTracker::resolve(DefaultStream mode, CUstream handle
     return std::nullopt;
   const Context* context = contexts_.use(owner);
   if (context == nullptr) return std::nullopt;
-  return Stream{context, handle, number(mode, handle)};
+  return Stream{context, owner, handle, number(mode, handle)};
 }
 
 }  // namespace reprise::interpose

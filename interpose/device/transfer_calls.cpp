@@ -1,50 +1,18 @@
 // PassThroughDevice: copies and memsets. Each says which bytes it writes, so that only those are scanned again.
 
 #include "device/pass_through_device.hpp"
+#include "device/written_spans.hpp"
 
 namespace reprise::interpose {
-namespace {
-
-using std::size_t;
-
-std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uint64_t>(pointer); }
-
-// From the first byte written to the last, gaps included.
-AddressSpan rows(std::uint64_t start, size_t pitch, size_t width, size_t height) {
-  return {start, height == 0 ? 0 : (height - 1) * pitch + width};
-}
-
-template <class Copy>
-AddressSpan destination(const Copy& copy, size_t first_row, size_t row_count) {
-  if (copy.dstMemoryType == CU_MEMORYTYPE_ARRAY) return {};
-  const std::uint64_t base = copy.dstMemoryType == CU_MEMORYTYPE_HOST ? address_of(copy.dstHost) : copy.dstDevice;
-  return rows(base + first_row * copy.dstPitch + copy.dstXInBytes, copy.dstPitch, copy.WidthInBytes, row_count);
-}
-
-AddressSpan destination(const CUDA_MEMCPY2D* copy) {
-  return copy == nullptr ? AddressSpan{} : destination(*copy, copy->dstY, copy->Height);
-}
-
-AddressSpan destination(const CUDA_MEMCPY3D* copy) {
-  if (copy == nullptr || copy->Depth == 0) return {};
-  return destination(*copy, copy->dstZ * copy->dstHeight + copy->dstY,
-                     (copy->Depth - 1) * copy->dstHeight + copy->Height);
-}
-
-}  // namespace
 
 CUresult PassThroughDevice::transfer(const Transfer& transfer, DriverCall call) {
   CUstream stream = transfer.stream.value_or(nullptr);
   work(transfer.mode, stream, transfer.written, call);
   const CUresult result = call.run();
   guarded([&] {
-    observer_.called({transfer.call,
-                      result,
-                      streams_.number(transfer.mode, stream),
-                      {},
-                      transfer.written.address,
-                      transfer.source,
-                      transfer.written.size});
+    const AddressSpan span = transfer.written.value_or(AddressSpan{});
+    observer_.called(
+        {transfer.call, result, streams_.number(transfer.mode, stream), {}, span.address, transfer.source, span.size});
     if (!transfer.stream) observer_.waited(result);
   });
   return result;

@@ -20,7 +20,10 @@ Collector::Collector(std::shared_ptr<snapshot::Scanner> scanner, Callbacks callb
     : scanner_{std::move(scanner)},
       ring_{scanner_->ring()},
       callbacks_{std::move(callbacks)},
-      progress_(ring_.capacity()) {
+      handed_out_{ring_.consumed()},
+      retired_{ring_.consumed()},
+      progress_(ring_.capacity()),
+      ended_{ring_.finished()} {
   const unsigned writers =
       ring_.has_bytes() ? std::clamp(std::thread::hardware_concurrency() / 2, 1U, kMostWriters) : 0;
   try {
@@ -38,8 +41,14 @@ void Collector::wake() {
   queued_.notify_one();
 }
 
-void Collector::close() {
+std::string Collector::gap() {
   const std::lock_guard lock{mutex_};
+  return gap_;
+}
+
+void Collector::close(std::string_view gap) {
+  const std::lock_guard lock{mutex_};
+  if (last_counted_ == UINT32_MAX) gap_ = gap;
   last_counted_ = std::min(last_counted_.load(), ring_.finished());
   snapshot_ended_.notify_all();
 }
@@ -97,6 +106,7 @@ bool Collector::retire() {
       current_.chunks.push_back({entry.allocation, entry.address, std::bit_cast<Hash>(entry.hash)});
     if (entry.kind == EntryKind::reached) current_.reached.push_back(entry.allocation);
     if (entry.kind != EntryKind::end) continue;
+    current_.overlapped = entry.size != 0;
     const std::lock_guard lock{mutex_};
     ++ended_;
     // Each snapshot builds on the one before, so none counts after a loss.

@@ -21,6 +21,7 @@ struct Snapshot {
   };
   std::vector<Chunk> chunks;
   std::vector<std::uint32_t> reached;
+  bool overlapped = false;
 };
 
 // Empties a context's ring on threads that make no CUDA call: one follows the ring, and several compress and store.
@@ -40,8 +41,9 @@ class Collector {
 
   // A snapshot has been queued.
   void wake();
-  // No snapshot beyond those that have finished will count.
-  void close();
+  // No snapshot beyond those that have finished will count. The first `gap` given says why.
+  void close(std::string_view gap = {});
+  std::string gap();
   // Closes, and returns once the threads are done with the callbacks.
   void stop();
 
@@ -79,6 +81,7 @@ class Collector {
   std::condition_variable snapshot_ended_;
   std::deque<std::uint64_t> jobs_;
   std::deque<std::pair<std::uint32_t, Snapshot>> snapshots_;
+  std::string gap_;
   bool stopping_ = false;
   bool ring_done_ = false;
   std::vector<std::thread> threads_;

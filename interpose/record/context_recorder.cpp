@@ -7,6 +7,10 @@ namespace reprise::interpose {
 namespace {
 
 using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::string_view kReleased =
+    "it overlapped with other work, because kernels or streams seemed to wait for each other or for the host";
 
 CUstream create_stream(Device& device) {
   CUstream stream = nullptr;
@@ -18,21 +22,35 @@ snapshot::Scanner::Options scanner_options(const capture::RecordOptions& options
   return {options.state == capture::StateLevel::full, options.scope == capture::Scope::reachable};
 }
 
+bool poll(std::chrono::milliseconds patience, const std::function<bool()>& is_done) {
+  for (const auto deadline = Clock::now() + patience; !is_done(); std::this_thread::sleep_for(200us))
+    if (Clock::now() >= deadline) return false;
+  return true;
+}
+
 }  // namespace
 
-ContextRecorder::ContextRecorder(Device& device, const Context& context, Journal& journal,
+ContextRecorder::ContextRecorder(Device& device, const Context& context, Journal& journal, ProgramOrder& program_order,
                                  const capture::RecordOptions& options)
     : device_{device},
       context_{context},
       journal_{journal},
-      patience_{options.timeout},
+      watchdog_{options.hold, options.timeout},
       idle_stream_{create_stream(device)},
       scanner_{std::make_shared<snapshot::Scanner>(device, context.gpu, scanner_options(options), idle_stream_)},
-      order_{device, scanner_->ring()} {
+      order_{device, context, scanner_->ring(), program_order},
+      collector_{new_collector()} {}
+
+std::shared_ptr<Collector> ContextRecorder::new_collector() {
   Collector::Callbacks callbacks{
       [this](Hash hash, ByteView bytes, capture::Effort effort) { return journal_.store_chunk(hash, bytes, effort); },
       [this](std::chrono::milliseconds stalled) { watch(stalled); }};
-  collector_ = std::make_shared<Collector>(scanner_, std::move(callbacks));
+  return std::make_shared<Collector>(scanner_, std::move(callbacks));
+}
+
+std::shared_ptr<Collector> ContextRecorder::collector() {
+  const std::lock_guard lock{collector_mutex_};
+  return collector_;
 }
 
 bool ContextRecorder::attempt(const std::function<void()>& calls) {
@@ -47,88 +65,132 @@ bool ContextRecorder::attempt(const std::function<void()>& calls) {
   }
 }
 
-void ContextRecorder::add(const capture::Allocation& allocation) {
-  const Gate::Pass pass{gate_, Gate::Mode::shared, patience_};
-  if (!pass) give_up_ordering();
-  journal_.add(allocation);
-  attempt([&] { scanner_->add(allocation.id, allocation.address, allocation.size, is_shared(allocation.kind)); });
+void ContextRecorder::insist_on(const Gate::Pass& pass) {
+  if (!pass) give_up_ordering(watchdog_.timeout());
 }
 
-void ContextRecorder::remove(const capture::Allocation& allocation, const Stream* in_stream) {
+void ContextRecorder::add_to_scanner(const capture::Allocation& allocation) {
+  scanner_->add(allocation.id, allocation.address, allocation.size, is_shared(allocation.kind),
+                allocation.reservation && !is_shared(allocation.kind) ? *allocation.reservation + 1 : 0);
+}
+
+void ContextRecorder::add(const capture::Allocation& allocation) {
+  const Gate::Pass pass{gate_, Gate::Mode::shared, watchdog_.timeout()};
+  insist_on(pass);
+  journal_.add(allocation);
+  attempt([&] { add_to_scanner(allocation); });
+}
+
+void ContextRecorder::remove(const capture::Allocation& allocation, Release release) {
   std::uint32_t last_reader = 0;
   {
-    const Gate::Pass pass{gate_, Gate::Mode::shared, patience_};
-    if (!pass) give_up_ordering();
+    const Gate::Pass pass{gate_, Gate::Mode::shared, watchdog_.timeout()};
+    insist_on(pass);
     journal_.add(capture::Free{allocation.id});
     attempt([&] { scanner_->remove(allocation.address); });
+    if (release.only_renamed) return;
     // Freeing pool memory waits for nothing by itself, and the program may count on the host not waiting either.
-    if (pass && in_stream != nullptr && in_stream->context == &context_) return follow_snapshots(*in_stream);
+    if (!abandoned() && release.in_stream != nullptr && release.in_stream->context == &context_)
+      return follow_snapshots(*release.in_stream);
     last_reader = scanner_->last_queued();
   }
-  // No limit is needed: the driver's own free waits for all the context's work.
+  // The driver's own free of these waits for all the context's work. Any other wait is ours, and the watchdog's to end.
+  const bool waits_anyway =
+      !allocation.physical && (allocation.kind == capture::MemoryKind::device || is_host_writable(allocation.kind));
+  unmapping_ += !waits_anyway;
   await_snapshot(last_reader, std::nullopt);
+  unmapping_ -= !waits_anyway;
+}
+
+void ContextRecorder::take_before(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending) {
+  const ScopedContext scope{device_, stream.scope};
+  order_.before_snapshots(stream, scanner_->last_queued() + 1);
+  unrecorded_work_ |= outside_writes_.exchange(false);
+  if (details.stage(unrecorded_work_) || unrecorded_work_) scanner_->mark_all_written();
+  pending.before = scanner_->before(stream.handle, details.roots);
+  pending.collector = collector();
+  pending.follows_unrecorded_work = std::exchange(unrecorded_work_, false);
+  if (std::exchange(restarted_, false)) pending.restarts_context = context_.record.id;
+  watchdog_.note_launch(pending.before, details.record.kernel, scanner_->ring().finished());
+  order_.after_snapshots(stream, pending.before);
+}
+
+void ContextRecorder::take_after(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending) {
+  const ScopedContext scope{device_, stream.scope};
+  for (const capture::Allocation& made : details.finish()) {
+    journal_.add(made);
+    if (!made.tracked) continue;
+    add_to_scanner(made);
+    pending.made.push_back(made.id);
+  }
+  pending.after = scanner_->after(stream.handle);
+  order_.after_snapshots(stream, pending.after);
 }
 
 void ContextRecorder::record_launch(const Stream& stream, LaunchDetails details, DriverCall& call) {
-  const Gate::Pass pass{gate_, Gate::Mode::alone, patience_};
-  if (!pass) give_up_ordering();
-  PendingSnapshots pending;
-  const bool started = attempt([&] {
-    const ScopedContext scope{device_, context_.handle};
-    order_.before_snapshots(stream, scanner_->last_queued() + 1);
-    pending = {collector_, scanner_->before(stream.handle, details.roots), 0, std::exchange(unrecorded_work_, false)};
-    order_.after_snapshots(stream, pending.before);
-  });
-  // Now, since the launch may block: with CUDA_LAUNCH_BLOCKING, or when the driver's queue is full.
-  if (started) collector_->wake();
+  Gate::Pass pass{gate_, Gate::Mode::alone, watchdog_.timeout()};
+  insist_on(pass);
+  if (abandoned()) try_to_resume(pass);
 
-  if (call.run() != CUDA_SUCCESS && !(started && check_failed())) {
-    if (started) journal_.add_snapshots(std::move(pending));
+  PendingSnapshots pending;
+  if (!pass || abandoned() || !attempt([&] { take_before(stream, details, pending); })) {
+    run_in_order(stream, std::nullopt, call);
+    details.record.gap = failed_    ? "an earlier launch had failed"
+                         : active() ? std::string{kReleased}
+                                    : journal_.stop_reason();
+    if (active()) details.record.overlapped = true;
+    if (call.run() == CUDA_SUCCESS) journal_.add_launch(std::move(details.record), {});
     return;
   }
-  const bool finished = started && attempt([&] {
-                          const ScopedContext scope{device_, context_.handle};
-                          pending.after = scanner_->after(stream.handle);
-                          order_.after_snapshots(stream, pending.after);
-                        });
-  if (finished) collector_->wake();
-  if (!started) details.record.gap = failed_ ? "an earlier launch had failed" : journal_.stop_reason();
+  // Now, since the launch may block: with CUDA_LAUNCH_BLOCKING, or when the driver's queue is full.
+  pending.collector->wake();
+  if (call.run() != CUDA_SUCCESS && !check_failed()) return journal_.add_snapshots(std::move(pending));
+  if (attempt([&] { take_after(stream, details, pending); })) pending.collector->wake();
   journal_.add_launch(std::move(details.record), std::move(pending));
+  if (order_.last_held_snapshot() != 0) journal_.note_ordering();
 }
 
 // Even when no more snapshots are taken, the stream's next work must not run into those that are queued.
 void ContextRecorder::follow_snapshots(const Stream& stream) {
-  if (failed_ || scanner_->ring().finished() == scanner_->last_queued()) return;
+  if (failed_ || abandoned() || scanner_->ring().finished() == scanner_->last_queued()) return;
   const std::lock_guard lock{mutex_};
   order_.before_work(stream);
+  if (order_.last_held_snapshot() != 0) journal_.note_ordering();
 }
 
-void ContextRecorder::note_written(std::optional<AddressSpan> written) {
-  if (written) return scanner_->mark_written(written->address, written->size);
-  scanner_->mark_all_written();
-  unrecorded_work_ = true;
-}
-
-void ContextRecorder::run_unrecorded(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call) {
-  const Gate::Pass pass{gate_, Gate::Mode::shared, patience_};
-  if (!pass) return give_up_ordering();
+void ContextRecorder::run_in_order(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call) {
   follow_snapshots(stream);
   if (call.run() != CUDA_SUCCESS) return;
   attempt([&] {
-    note_written(written);
+    if (written) scanner_->mark_written(written->address, written->size);
+    unrecorded_work_ |= !written;
     order_.after_work(stream);
   });
 }
 
-void ContextRecorder::mark_written(std::optional<AddressSpan> written) {
-  attempt([&] { note_written(written); });
+void ContextRecorder::run_unrecorded(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call) {
+  const Gate::Pass pass{gate_, Gate::Mode::shared, watchdog_.timeout()};
+  insist_on(pass);
+  run_in_order(stream, written, call);
 }
 
-void ContextRecorder::settle(const std::optional<Stream>& stream) {
-  attempt([&] {
-    const ScopedContext scope{device_, context_.handle};
-    order_.settle(stream);
-  });
+// The GPU counts it as it begins and ends, so each snapshot knows whether the two really met.
+void ContextRecorder::run_unordered(const Stream& stream, DriverCall& call) {
+  if (!active()) return;
+  settle(stream);
+  const ScopedContext scope{device_, stream.scope};
+  scanner_->begin_unordered(stream.handle);
+  call.run();
+  scanner_->end_unordered(stream.handle);
+  outside_writes_ = true;
+}
+
+void ContextRecorder::settle(const Stream& stream) {
+  attempt([&] { order_.settle(stream); });
+}
+
+void ContextRecorder::close(const std::optional<Stream>& stream) {
+  attempt([&] { order_.close(stream); });
 }
 
 bool ContextRecorder::check_failed() {
@@ -138,7 +200,7 @@ bool ContextRecorder::check_failed() {
   if (status == CUDA_SUCCESS || status == CUDA_ERROR_NOT_READY) return false;
   if (!failed_.exchange(true) && status != CUDA_ERROR_DEINITIALIZED)
     journal_.add_note(fmt::format("the program's GPU work failed with {}", error_name(device_, status)));
-  collector_->close();
+  collector()->close();
   return true;
 }
 
@@ -146,48 +208,80 @@ bool ContextRecorder::await_snapshot(std::uint32_t snapshot, std::optional<std::
   const snapshot::Ring& ring = scanner_->ring();
   stalled_ = 0ms;
   for (auto pause = 10us; ring.finished() < snapshot; pause = std::min(2 * pause, 500us)) {
-    const bool scanning = ring.started() != ring.finished();
-    if (check_failed() || (ring.abandoned() && !scanning) || (patience && stalled_.load() > *patience)) return false;
+    if (check_failed() || (ring.abandoned() && !ring.is_scanning()) || (patience && stalled_.load() > *patience))
+      return false;
     std::this_thread::sleep_for(pause);
   }
   return true;
 }
 
 void ContextRecorder::drain() {
-  if (await_snapshot(scanner_->last_queued(), patience_) || failed_ || scanner_->ring().abandoned()) return;
+  // Streams of other contexts would write to words that go with this one.
+  poll(watchdog_.timeout(), [&] {
+    bool is_busy = false;
+    attempt([&] { is_busy = order_.has_foreign_work(); });
+    return !is_busy;
+  });
+  if (await_snapshot(scanner_->last_queued(), watchdog_.timeout()) || failed_ || abandoned()) return;
   const std::string message = fmt::format(
       "a launch was still running {} after the program was done with the GPU, so it has no result; if it needs longer, "
       "raise --timeout",
-      format_duration(patience_));
+      format_duration(watchdog_.timeout()));
   journal_.add_note(message);
   tell_user(message);
   failed_ = true;
-  abandon();
+  abandon({});
 }
 
 // On the collector's thread.
 void ContextRecorder::watch(std::chrono::milliseconds stalled) {
   stalled_ = stalled;
-  snapshot::Ring& ring = scanner_->ring();
+  const snapshot::Ring& ring = scanner_->ring();
+  // A stream that is let go may free what a scan is reading.
+  if (failed_ ? !ring.abandoned() : ring.is_scanning()) return;
   if (ring.abandoned()) return order_.release(scanner_->last_queued());
-  if (stalled > patience_ && order_.last_held_snapshot() > ring.finished() && !failed_) give_up_ordering();
+  if (order_.last_held_snapshot() <= ring.finished() && !gate_.has_waiters() && unmapping_ == 0) return;
+  if (const auto limit = watchdog_.judge(stalled, ring.finished())) give_up_ordering(*limit);
 }
 
 // Work that reprise put in order may be waiting for work that reprise put after it.
-void ContextRecorder::give_up_ordering() {
-  if (scanner_->ring().abandoned()) return;
-  journal_.stop_snapshots(fmt::format(
-      "GPU work made no progress for {} while other work was held back behind it, so the two now overlap; if a kernel "
-      "really runs that long, raise --timeout",
-      format_duration(patience_)));
-  abandon();
+void ContextRecorder::give_up_ordering(std::chrono::milliseconds waited) {
+  if (abandoned()) return;
+  abandon(kReleased);
+  journal_.tell_once(
+      fmt::format("GPU work made no progress for {} while other work was held back behind it, so the two now overlap "
+                  "and lose their "
+                  "snapshots; if a kernel really runs that long, raise {}",
+                  format_duration(waited), waited < watchdog_.timeout() ? "--hold" : "--hold and --timeout"));
 }
 
-void ContextRecorder::abandon() {
+void ContextRecorder::abandon(std::string_view gap) {
+  const std::lock_guard lock{collector_mutex_};
   scanner_->ring().abandon();
-  order_.release(scanner_->last_queued());
+  has_waited_to_resume_ = false;
   gate_.throw_open();
-  collector_->close();
+  collector_->close(gap);
+}
+
+// Snapshots that were given up still sit in their streams, so nothing can start again until those have run dry.
+void ContextRecorder::try_to_resume(Gate::Pass& pass) {
+  const auto is_idle = [&] {
+    bool idle = false;
+    attempt([&] { idle = order_.is_idle(); });
+    return idle;
+  };
+  // The wait is short and comes once, since what is stuck may be waiting for this very launch.
+  if (!active() || !poll(has_waited_to_resume_.exchange(true) ? 0ms : watchdog_.hold() / 2, is_idle)) return;
+  if (!pass.try_to_close()) return;
+  if (!is_idle()) return gate_.throw_open();
+  collector()->stop();
+  const bool resumed = attempt([&] {
+    const std::lock_guard lock{collector_mutex_};
+    scanner_->restart();
+    collector_ = new_collector();
+    restarted_ = unrecorded_work_ = true;
+  });
+  if (!resumed) gate_.throw_open();
 }
 
 }  // namespace reprise::interpose

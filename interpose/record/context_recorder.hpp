@@ -4,59 +4,81 @@
 #include "record/gate.hpp"
 #include "record/journal.hpp"
 #include "record/stream_order.hpp"
+#include "record/watchdog.hpp"
 
 namespace reprise::interpose {
 
 // Takes the snapshots of one context. Thread-safe.
 class ContextRecorder {
  public:
-  ContextRecorder(Device& device, const Context& context, Journal& journal, const capture::RecordOptions& options);
+  ContextRecorder(Device& device, const Context& context, Journal& journal, ProgramOrder& program_order,
+                  const capture::RecordOptions& options);
   ContextRecorder(const ContextRecorder&) = delete;
   ContextRecorder& operator=(const ContextRecorder&) = delete;
-  ~ContextRecorder() { collector_->stop(); }
+  ~ContextRecorder() { collector()->stop(); }
 
   // These add the record to the journal themselves, to keep it in the same order as the snapshots.
   void add(const capture::Allocation& allocation);
-  // Returns once no scan can read the memory any more, or with `in_stream`, once that stream waits for the last that
-  // can.
-  void remove(const capture::Allocation& allocation, const Stream* in_stream);
+  // Returns once no scan can read the memory any more, or its stream waits for the last that can.
+  void remove(const capture::Allocation& allocation, Release release);
   void record_launch(const Stream& stream, LaunchDetails details, DriverCall& call);
 
-  // Runs work that gets no snapshots. Without `written`, it may write anywhere.
+  // Runs work that gets no snapshots, on a stream of any context. Without `written`, it may write anywhere.
   void run_unrecorded(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call);
-  // The same, for what another context's stream writes here.
-  void mark_written(std::optional<AddressSpan> written);
-  void settle(const std::optional<Stream>& stream);
+  // Runs work that neither waits for snapshots nor is waited for.
+  void run_unordered(const Stream& stream, DriverCall& call);
+  // Another context's work may have written anywhere here.
+  void note_outside_writes() { outside_writes_ = true; }
+
+  void settle(const Stream& stream);
+  void close(const std::optional<Stream>& stream);
+  Watchdog& watchdog() { return watchdog_; }
 
   // Whether the context has had a fault. If so, the snapshots that remain are given up.
   bool check_failed();
   // Waits for the snapshots that are queued, and gives them up if the GPU shows no progress for the timeout.
   void drain();
-  void close() { collector_->close(); }
+  void close() { collector()->close(); }
 
  private:
   bool active() const { return !failed_ && !journal_.snapshots_stopped(); }
+  bool abandoned() const { return scanner_->ring().abandoned(); }
+  std::shared_ptr<Collector> collector();
+  std::shared_ptr<Collector> new_collector();
   // Runs our own driver calls. An error in them ends the snapshots, and never reaches the program.
   bool attempt(const std::function<void()>& calls);
+  void insist_on(const Gate::Pass& pass);
+  void add_to_scanner(const capture::Allocation& allocation);
+  void take_before(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending);
+  void take_after(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending);
   void follow_snapshots(const Stream& stream);
-  void note_written(std::optional<AddressSpan> written);
+  void run_in_order(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call);
   bool await_snapshot(std::uint32_t snapshot, std::optional<std::chrono::milliseconds> patience);
+
   void watch(std::chrono::milliseconds stalled);
-  void give_up_ordering();
-  void abandon();
+  void give_up_ordering(std::chrono::milliseconds waited);
+  void abandon(std::string_view gap);
+  void try_to_resume(Gate::Pass& pass);
 
   Device& device_;
   const Context& context_;
   Journal& journal_;
-  std::chrono::milliseconds patience_;
+  Watchdog watchdog_;
   CUstream idle_stream_;  // never has work, so a query of it gives only the context's fault
   std::shared_ptr<snapshot::Scanner> scanner_;
   Gate gate_;
+
   std::mutex mutex_;  // of the scanner and the order, among those who share the gate
   StreamOrder order_;
   bool unrecorded_work_ = false;
+  bool restarted_ = false;
+
+  std::atomic<bool> outside_writes_ = false;
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> has_waited_to_resume_ = false;
+  std::atomic<int> unmapping_ = 0;
   std::atomic<std::chrono::milliseconds> stalled_{};
+  std::mutex collector_mutex_;  // also of abandoning and resuming; never held over a call to the driver
   std::shared_ptr<Collector> collector_;
 };
 

@@ -74,9 +74,11 @@ fs::path open_capture(const capture::RecordOptions& options) {
   if (under_launcher()) return options.output;
   const ProcessStatus first = first_process_of_run();
   const std::time_t started = boot_time() + static_cast<std::time_t>(first.started / sysconf(_SC_CLK_TCK));
-  const capture::Manifest manifest =
-      capture::new_manifest(fmt::format("{}:{}:{}:{}", capture::host_name(), first.pid, started, first.started),
-                            proc_fields(first.pid, "cmdline", '\0'));
+  // The ranks of a job have no ancestor in common, but may have its name.
+  const auto rank = capture::own_rank();
+  std::string run = options.job.empty() && rank && rank->count != 1U ? rank->job : options.job;
+  if (run.empty()) run = fmt::format("{}:{}:{}:{}", capture::host_name(), first.pid, started, first.started);
+  const capture::Manifest manifest = capture::new_manifest(run, proc_fields(first.pid, "cmdline", '\0'));
   fs::path wanted = fs::absolute(capture::expand_output(options.output, first.pid, started)).lexically_normal();
   if (!wanted.has_filename()) wanted = wanted.parent_path();
   fs::path folder = wanted;
@@ -97,6 +99,7 @@ capture::ProcessInfo describe_process(Device& device, const capture::RecordOptio
   info.driver_version = version;
   info.state = options.state;
   info.scope = options.scope;
+  if (const auto rank = capture::own_rank()) info.rank = rank->number;
   info.selection = options.selection();
   return info;
 }

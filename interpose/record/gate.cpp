@@ -2,24 +2,38 @@
 
 namespace reprise::interpose {
 
-Gate::Pass::Pass(Gate& gate, Mode mode, std::chrono::milliseconds patience) : gate_{gate}, mode_{mode} {
-  const bool alone = mode == Mode::alone;
+Gate::Pass::Pass(Gate& gate, Mode mode, std::chrono::milliseconds patience) : gate_{gate} {
+  const bool wants_alone = mode == Mode::alone;
   const auto may_pass = [&] {
-    return gate.open_ || (!gate.taken_alone_ && (alone ? gate.sharing_ : gate.waiting_to_be_alone_) == 0);
+    return gate.open_ || (wants_alone ? gate.inside_ == 0 : !gate.taken_alone_ && gate.waiting_to_be_alone_ == 0);
   };
   std::unique_lock lock{gate.mutex_};
-  gate.waiting_to_be_alone_ += alone;
-  granted_ = (may_pass() || gate.changed_.wait_for(lock, patience, may_pass)) && !gate.open_;
-  gate.waiting_to_be_alone_ -= alone;
-  gate.taken_alone_ |= granted_ && alone;
-  gate.sharing_ += granted_ && !alone;
+  in_turn_ = may_pass();
+  if (!in_turn_) {
+    ++gate.waiting_;
+    gate.waiting_to_be_alone_ += wants_alone;
+    in_turn_ = gate.changed_.wait_for(lock, patience, may_pass);
+    gate.waiting_to_be_alone_ -= wants_alone;
+    --gate.waiting_;
+  }
+  in_turn_ &= !gate.open_;
+  alone_ = in_turn_ && wants_alone;
+  gate.taken_alone_ |= alone_;
+  ++gate.inside_;
 }
 
 Gate::Pass::~Pass() {
   const std::lock_guard lock{gate_.mutex_};
-  if (granted_ && mode_ == Mode::alone) gate_.taken_alone_ = false;
-  if (granted_ && mode_ == Mode::shared) --gate_.sharing_;
+  if (alone_) gate_.taken_alone_ = false;
+  --gate_.inside_;
   gate_.changed_.notify_all();
+}
+
+bool Gate::Pass::try_to_close() {
+  const std::lock_guard lock{gate_.mutex_};
+  if (gate_.inside_ != 1) return false;
+  gate_.open_ = false;
+  return in_turn_ = alone_ = gate_.taken_alone_ = true;
 }
 
 void Gate::throw_open() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -14,27 +15,32 @@ class Gate {
 
   class Pass {
    public:
-    // Waits for at most `patience`.
+    // Waits for at most `patience`, and then goes through anyway.
     Pass(Gate& gate, Mode mode, std::chrono::milliseconds patience);
     Pass(const Pass&) = delete;
     Pass& operator=(const Pass&) = delete;
     ~Pass();
 
-    explicit operator bool() const { return granted_; }
+    // False if the gate was open, or the wait ran out.
+    explicit operator bool() const { return in_turn_; }
+    // Closes an open gate and keeps it alone, unless someone else is inside.
+    bool try_to_close();
 
    private:
     Gate& gate_;
-    Mode mode_;
-    bool granted_ = false;
+    bool in_turn_ = false;
+    bool alone_ = false;
   };
 
-  // From now on, nobody waits and nobody gets a pass.
+  // Until it is closed again, nobody waits.
   void throw_open();
+  bool has_waiters() const { return waiting_ > 0; }
 
  private:
   std::mutex mutex_;
   std::condition_variable changed_;
-  int sharing_ = 0;
+  int inside_ = 0;
+  std::atomic<int> waiting_ = 0;
   int waiting_to_be_alone_ = 0;
   bool taken_alone_ = false;
   bool open_ = false;

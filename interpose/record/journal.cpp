@@ -16,8 +16,8 @@ std::uint32_t last_snapshot(const PendingSnapshots& snapshots) { return std::max
 
 void Journal::open(const fs::path& capture, const capture::ProcessInfo& info, std::optional<std::uint64_t> max_size) {
   budget_ = std::make_unique<SizeBudget>(capture, max_size);
-  writer_ =
-      std::make_unique<capture::ProcessWriter>(capture, info, [this](std::uint64_t bytes) { budget_->admit(bytes); });
+  writer_ = std::make_unique<capture::ProcessWriter>(
+      capture, info, [this](std::uint64_t bytes) { budget_->admit(bytes); }, capture::own_rank());
   stores_bytes_ = info.state == capture::StateLevel::full;
   thread_ = start_quiet_thread("reprise-journal", [this] { run(); });
   const std::lock_guard lock{mutex_};
@@ -56,6 +56,23 @@ void Journal::add(capture::Record record) {
 void Journal::add_note(std::string text, std::string unsupported_call) {
   std::unique_lock lock{mutex_};
   push({capture::Note{std::move(text), std::move(unsupported_call), seen_}});
+}
+
+void Journal::tell_once(const std::string& text) {
+  if (const std::lock_guard lock{mutex_}; !told_.insert(text).second) return;
+  add_note(text);
+  tell_user(text);
+}
+
+void Journal::note_ordering() {
+  if (has_noted_ordering_.exchange(true)) return;
+  const std::lock_guard lock{mutex_};
+  push({capture::Note{
+      "work that the program had left concurrent was put in order, which can hide a race between streams; "
+      "--state none orders nothing",
+      {},
+      seen_,
+      true}});
 }
 
 void Journal::add_module(std::uint32_t id, const std::function<std::pair<capture::Module, Bytes>()>& describe) {
@@ -141,7 +158,7 @@ void Journal::attempt(const std::function<void()>& write) {
   }
 }
 
-std::optional<std::uint64_t> Journal::write_snapshot(const PendingSnapshots& pending, std::uint32_t number) {
+std::optional<Snapshot> Journal::take_snapshot(const PendingSnapshots& pending, std::uint32_t number) {
   if (number == 0) return std::nullopt;
   const auto set_waiting = [&](bool waiting) {
     const std::lock_guard lock{mutex_};
@@ -151,16 +168,22 @@ std::optional<std::uint64_t> Journal::write_snapshot(const PendingSnapshots& pen
   const bool must_wait = !pending.collector->is_ready(number);
   if (must_wait) flush();
   if (must_wait) set_waiting(true);
-  const std::optional<Snapshot> snapshot = pending.collector->take(number);
+  std::optional<Snapshot> snapshot = pending.collector->take(number);
   if (must_wait) set_waiting(false);
-  if (!snapshot) return std::nullopt;
+  return snapshot;
+}
 
-  capture::StateChange change{{}, snapshot->reached, number == pending.before && pending.follows_unrecorded_work};
-  for (const Snapshot::Chunk& chunk : snapshot->chunks)
+capture::StateChange Journal::change_of(const Snapshot& snapshot) const {
+  capture::StateChange change{{}, snapshot.reached};
+  for (const Snapshot::Chunk& chunk : snapshot.chunks)
     if (const capture::Allocation* allocation = writer_->memory().find(chunk.allocation))
       change.chunks.push_back({chunk.allocation,
                                static_cast<std::uint32_t>((chunk.address - allocation->address) / kChunkSize),
                                chunk.hash});
+  return change;
+}
+
+std::optional<std::uint64_t> Journal::write_state(const capture::StateChange& change) {
   try {
     budget_->admit(change.chunks.size() * sizeof(capture::ChunkChange));
   } catch (const std::exception& limit) {
@@ -172,8 +195,18 @@ std::optional<std::uint64_t> Journal::write_snapshot(const PendingSnapshots& pen
 }
 
 void Journal::write(Item& item) {
-  const auto before = write_snapshot(item.snapshots, item.snapshots.before);
-  const auto after = write_snapshot(item.snapshots, item.snapshots.after);
+  const PendingSnapshots& pending = item.snapshots;
+  std::optional<std::uint64_t> before;
+  if (const auto snapshot = take_snapshot(pending, pending.before)) {
+    capture::StateChange change = change_of(*snapshot);
+    change.follows_unrecorded_work = pending.follows_unrecorded_work;
+    change.reached.insert(change.reached.end(), pending.made.begin(), pending.made.end());
+    if (pending.restarts_context)
+      change.chunks = writer_->memory().changes_to(*pending.restarts_context, change.chunks);
+    before = write_state(change);
+  }
+  const auto last = take_snapshot(pending, pending.after);
+  const auto after = last ? write_state(change_of(*last)) : std::nullopt;
   if (!item.record && before) item.record = capture::State{*before};
   if (!item.record) return;
 
@@ -181,6 +214,8 @@ void Journal::write(Item& item) {
     launch->before = before;
     launch->after = after;
     // With a "before" and no reason to lack an "after", the launch faulted or never ended.
+    if (!after) launch->gap = pending.collector->gap();
+    if (last ? last->overlapped : !launch->gap.empty()) launch->overlapped = true;
     if (!after && snapshots_stopped_) launch->gap = stop_reason();
     if (!before && launch->gap.empty()) launch->gap = "it never started: an earlier launch failed or never ended";
   }

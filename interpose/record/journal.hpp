@@ -19,6 +19,8 @@ struct PendingSnapshots {
   std::uint32_t before = 0;
   std::uint32_t after = 0;
   bool follows_unrecorded_work = false;
+  std::optional<std::uint32_t> restarts_context{};  // whose memory `before` reports as if it were all new
+  std::vector<std::uint32_t> made{};                // allocations that came to be during the launch
 };
 
 // Takes records from the program's threads, and writes them in order on a thread of its own.
@@ -32,6 +34,10 @@ class Journal {
 
   void add(capture::Record record);
   void add_note(std::string text, std::string unsupported_call = {});
+  // A note that the user is told as well, unless it has been given before.
+  void tell_once(const std::string& text);
+  // Work that the program had left concurrent was put in order.
+  void note_ordering();
   // Stores the module unless that has been done.
   void add_module(std::uint32_t id, const std::function<std::pair<capture::Module, Bytes>()>& describe);
   // Gives the launch its number.
@@ -66,7 +72,9 @@ class Journal {
   void make_room(std::unique_lock<std::mutex>& lock);
   void run();
   void write(Item& item);
-  std::optional<std::uint64_t> write_snapshot(const PendingSnapshots& pending, std::uint32_t number);
+  std::optional<Snapshot> take_snapshot(const PendingSnapshots& pending, std::uint32_t number);
+  capture::StateChange change_of(const Snapshot& snapshot) const;
+  std::optional<std::uint64_t> write_state(const capture::StateChange& change);
   void flush();
   void attempt(const std::function<void()>& write);
   void report_write_failure(const std::exception& error);
@@ -77,6 +85,7 @@ class Journal {
   std::thread thread_;
   std::atomic<std::uint64_t> seen_ = 0;
   std::atomic<bool> snapshots_stopped_ = false;
+  std::atomic<bool> has_noted_ordering_ = false;
 
   // The writing thread alone uses these.
   std::uint64_t written_ = 0;
@@ -90,6 +99,7 @@ class Journal {
   std::deque<Item> queue_;
   std::deque<QueuedLaunch> unflushed_launches_;
   std::set<std::uint32_t> modules_;
+  std::set<std::string> told_;
   std::string stop_reason_;
   std::uint64_t pushed_ = 0;
   std::uint64_t flushed_ = 0;

@@ -2,8 +2,6 @@
 
 #include "base/log.hpp"
 #include "capture/roster.hpp"
-#include "device/code_tracker.hpp"
-#include "image/fatbin.hpp"
 #include "record/destination.hpp"
 #include "report/record_summary.hpp"
 
@@ -24,7 +22,7 @@ void tell_unrecorded(const std::string& why) {
   // The run's other processes may be recorded, and their capture must not pass for the whole run.
   const char* folder = std::getenv(capture::option_variable("output").c_str());
   try {
-    if (under_launcher() && folder != nullptr) capture::add_to_roster(folder, {std::nullopt, why});
+    if (under_launcher() && folder != nullptr) capture::Roster{folder}.add({std::nullopt, why});
   } catch (const Error&) {
     // The user has been told.
   }
@@ -38,6 +36,11 @@ Recorder::Recorder(Device& device, std::function<void()> on_start)
 void Recorder::start() {
   try {
     if (!bad_option_.empty()) throw Error{bad_option_};
+    // Only now, since a program may set its own rank.
+    if (!options_.rank.holds(capture::own_rank())) {
+      phase_ = Phase::off;
+      return;
+    }
     folder_ = open_capture(options_);
     journal_.open(folder_, describe_process(device_, options_), options_.max_size);
     phase_ = Phase::recording;
@@ -88,7 +91,7 @@ void Recorder::change_contexts(const std::function<void(ContextRecorders&)>& cha
   replaced = std::exchange(contexts_, std::move(changed));
 }
 
-bool Recorder::wants_code() const { return phase_ != Phase::off && options_.state != capture::StateLevel::none; }
+bool Recorder::takes_snapshots() const { return phase_ != Phase::off && options_.state != capture::StateLevel::none; }
 
 void Recorder::context_opened(const Context& context) {
   if (context.unsupported) {
@@ -102,7 +105,7 @@ void Recorder::context_opened(const Context& context) {
   journal_.add(context.record);
   if (options_.state == capture::StateLevel::none || journal_.snapshots_stopped()) return;
   try {
-    auto recorder = std::make_shared<ContextRecorder>(device_, context, journal_, options_);
+    auto recorder = std::make_shared<ContextRecorder>(device_, context, journal_, program_order_, options_);
     change_contexts([&](ContextRecorders& all) { all[context.record.id] = std::move(recorder); });
   } catch (const std::exception& error) {
     journal_.stop_snapshots(fmt::format("{}; leave some memory free for reprise", error.what()));
@@ -123,9 +126,9 @@ void Recorder::allocated(const capture::Allocation& allocation) {
   journal_.add(allocation);
 }
 
-void Recorder::releasing(const capture::Allocation& allocation, const Stream* in_stream) {
+void Recorder::releasing(const capture::Allocation& allocation, Release release) {
   if (const auto recorder = find(allocation.context); recorder && allocation.tracked)
-    return recorder->remove(allocation, in_stream);
+    return recorder->remove(allocation, release);
   journal_.add(capture::Free{allocation.id});
 }
 
@@ -134,47 +137,21 @@ void Recorder::kernel_found(const Kernel& kernel) {
   journal_.add(kernel.record);
 }
 
-void Recorder::launch(const Launch& launch, DriverCall& call) {
-  if (phase_ != Phase::recording) return;
-  const Selector::Choice choice = selector_.choose(launch.kernel.record.id);
-  if (choice == Selector::Choice::selected) {
-    record(launch, call);
-  } else {
-    stream_work(launch.stream, std::nullopt, call);
-    if (call.run() == CUDA_SUCCESS) journal_.count_launch();
-  }
-  if (call.run() != CUDA_SUCCESS) selector_.take_back(choice);
+void Recorder::event_awaiting(const Stream& stream, CUevent event) {
+  program_order_.await(stream, event);
+  if (const auto recorder = find(stream.context->record.id)) recorder->settle(stream);
 }
 
-void Recorder::record(const Launch& launch, DriverCall& call) {
-  LaunchDetails details = launch.describe();
-  const Context& context = *launch.stream.context;
-  const auto recorder = find(context.record.id);
-  if (recorder && !journal_.snapshots_stopped() && details.record.gap.empty()) {
-    if (const auto& module = launch.kernel.module) {
-      journal_.add_module(module->id, [&] {
-        return std::pair{capture::Module{module->id, 0, {}, module->image->jit_options, module->function_pointers},
-                         image::trim(module->image->bytes, CodeTracker::cubin_architectures(context))};
-      });
-    }
-    return recorder->record_launch(launch.stream, std::move(details), call);
-  }
-  stream_work(launch.stream, std::nullopt, call);
-  if (journal_.snapshots_stopped()) details.record.gap = journal_.stop_reason();
-  if (call.run() == CUDA_SUCCESS) journal_.add_launch(std::move(details.record), {});
-}
-
-void Recorder::stream_work(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call) {
-  const auto all = contexts();
-  const auto own = all->find(stream.context->record.id);
-  if (own != all->end()) own->second->run_unrecorded(stream, written, call);
-  for (auto other = all->begin(); other != all->end(); ++other)
-    if (other != own) other->second->mark_written(written);
+void Recorder::stream_blocking(const Stream& stream) {
+  const auto recorder = find(stream.context->record.id);
+  if (!recorder) return;
+  recorder->settle(stream);
+  recorder->watchdog().note_blocking();
 }
 
 void Recorder::stream_closing(const std::optional<Stream>& stream) {
   for (const auto all = contexts(); const auto& [id, context] : *all)
-    if (!stream || stream->context->record.id == id) context->settle(stream);
+    if (!stream || stream->context->record.id == id) context->close(stream);
 }
 
 void Recorder::waited(CUresult result) {

@@ -19,15 +19,21 @@ class Recorder final : public Observer {
   // Seals the capture. Later calls are forwarded and not recorded.
   void finish();
 
-  bool wants_code() const override;
+  bool takes_snapshots() const override;
   void context_opened(const Context& context) override;
   void context_may_end(const Context& context) override;
   void context_ended(const Context& context) override;
   void allocated(const capture::Allocation& allocation) override;
-  void releasing(const capture::Allocation& allocation, const Stream* in_stream) override;
+  void releasing(const capture::Allocation& allocation, Release release) override;
+  void texture_created(const capture::Texture& texture) override { journal_.add(texture); }
+  void texture_destroyed(std::uint32_t id) override { journal_.add(capture::Free{id}); }
   void kernel_found(const Kernel& kernel) override;
   void launch(const Launch& launch, DriverCall& call) override;
-  void stream_work(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call) override;
+  void graph_launch(const GraphLaunch& graph, DriverCall& call) override;
+  void stream_work(const Stream& stream, const Work& work, DriverCall& call) override;
+  void event_recording(const Stream& stream, CUevent event) override { program_order_.record(stream, event); }
+  void event_awaiting(const Stream& stream, CUevent event) override;
+  void stream_blocking(const Stream& stream) override;
   void stream_closing(const std::optional<Stream>& stream) override;
   void waited(CUresult result) override;
   void called(capture::Call call) override;
@@ -40,7 +46,15 @@ class Recorder final : public Observer {
   using ContextRecorders = std::map<std::uint32_t, std::shared_ptr<ContextRecorder>>;
 
   void start();
-  void record(const Launch& launch, DriverCall& call);
+  using Choice = Selector::Choice;
+  using RunInContext = std::function<void(ContextRecorder&, DriverCall&)>;
+  std::string why_unordered(const Stream& stream, std::span<const Kernel* const> kernels);
+  bool can_snapshot(const Stream& stream) { return !journal_.snapshots_stopped() && find(stream.context->record.id); }
+  void launch_as_chosen(const Launch& launch, Choice choice, DriverCall& call);
+  void record(const Launch& launch, LaunchDetails details, DriverCall& call);
+  void log(LaunchDetails details);
+  void run_without_snapshots(const Stream& stream, bool unordered, DriverCall& call);
+  void run_in_contexts(const Stream& stream, const Work& work, const RunInContext& in_own, DriverCall& call);
   std::shared_ptr<const ContextRecorders> contexts();
   std::shared_ptr<ContextRecorder> find(std::uint32_t context);
   void change_contexts(const std::function<void(ContextRecorders&)>& change);
@@ -51,6 +65,7 @@ class Recorder final : public Observer {
   capture::RecordOptions options_;
   Selector selector_{options_};
   Journal journal_;
+  ProgramOrder program_order_{device_};
   fs::path folder_;
   std::atomic<Phase> phase_ = Phase::waiting;
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "capture/record_options.hpp"
+#include "device/observer.hpp"
 #include "image/kernel_name.hpp"
 
 namespace reprise::interpose {
@@ -25,10 +26,12 @@ class Selector {
   void set_inside_range(bool inside) { inside_range_ = inside; }
 
   enum class Choice { no_match, passed_over, selected };
-  Choice choose(std::uint32_t kernel) {
+  // A graph that is one step matches if any kernel that it contains does.
+  Choice choose(const Kernel& kernel, std::span<const Kernel* const> contains = {}) {
     if (needs_range_ && !inside_range_) return Choice::no_match;
     const std::lock_guard lock{mutex_};
-    if (!matches_[kernel]) return Choice::no_match;
+    const auto matches = [&](const Kernel* one) -> bool { return matches_[one->record.id]; };
+    if (!matches(&kernel) && std::ranges::none_of(contains, matches)) return Choice::no_match;
     const std::uint64_t place = matched_++;
     return place >= skip_ && (!count_ || place - skip_ < *count_) ? Choice::selected : Choice::passed_over;
   }

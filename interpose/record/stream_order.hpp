@@ -2,9 +2,8 @@
 
 #include <array>
 #include <atomic>
-#include <unordered_map>
 
-#include "device/observer.hpp"
+#include "record/program_order.hpp"
 #include "snapshot/ring.hpp"
 
 namespace reprise::interpose {
@@ -16,20 +15,25 @@ namespace reprise::interpose {
 // Only release() and last_held_snapshot() are thread-safe.
 class StreamOrder {
  public:
-  StreamOrder(Device& device, snapshot::Ring& ring);
+  StreamOrder(Device& device, const Context& context, snapshot::Ring& ring, ProgramOrder& program);
 
-  // Around work that gets no snapshots.
+  // Around work that gets no snapshots. The stream may be another context's.
   void before_work(const Stream& stream);
   void after_work(const Stream& stream);
-
   // Around a recorded launch. `first` and `last` are the numbers of its snapshots.
   void before_snapshots(const Stream& stream, std::uint32_t first);
   void after_snapshots(const Stream& stream, std::uint32_t last);
 
-  // Marks the end of a stream's work now, because it cannot be done later. Without a stream: of all of them.
-  void settle(const std::optional<Stream>& stream);
+  // Marks the end of a stream's work now, because what comes next may wait for something outside it.
+  void settle(const Stream& stream);
+  // The same for its snapshots too, because it cannot be done later. Without a stream: for all of them.
+  void close(const std::optional<Stream>& stream);
 
-  // Some stream that reprise made wait may be waiting until this snapshot finishes.
+  // Whether all the work and all the snapshots that it knows of are over.
+  bool is_idle();
+  bool has_foreign_work();
+
+  // Some stream that the program had left free may be waiting until this snapshot finishes. 0 if none ever has.
   std::uint32_t last_held_snapshot() const { return last_held_snapshot_; }
   // Ends every wait. Writes that are still queued undo it, so it has to be repeated. No lock, and no CUDA call.
   void release(std::uint32_t last_snapshot);
@@ -37,28 +41,35 @@ class StreamOrder {
  private:
   static constexpr std::uint32_t kWords = 4096;
 
-  // A stream with work that a recorded launch may have to wait for.
   struct Lane {
-    CUstream handle = nullptr;
-    std::optional<std::uint32_t> word;
-    bool unmarked = false;  // has work after the last write to its word
-    bool awaited = false;
+    Stream stream;
+    std::optional<std::uint32_t> word{};
+    ProgramOrder::Point last_work{};
+    bool has_open_work = false;          // after the last write to its word
+    std::uint32_t open_snapshot = 0;     // the last one after that write
+    std::optional<std::uint32_t> due{};  // the value that the next snapshot has to wait for
     std::uint32_t follows_snapshot = 0;
   };
 
+  Lane& lane_of(const Stream& stream) { return lanes_.try_emplace(stream.key(), Lane{stream}).first->second; }
+  bool is_open(const Lane& lane) const { return lane.has_open_work || lane.open_snapshot > ring_.finished(); }
   void mark(Lane& lane);
+  void mark_unless_lasting(Lane& lane);
+  void look_at(Lane& lane);
   bool is_finished(const Lane& lane) const;
   void drop_finished_lanes();
   std::uint32_t& word(std::uint32_t index) const { return reinterpret_cast<std::uint32_t*>(words_.host())[index]; }
 
   Device& device_;
+  const Context& context_;
   snapshot::Ring& ring_;
+  ProgramOrder& program_;
   PinnedMemory words_;
   std::array<std::atomic<std::uint32_t>, kWords> marks_{};  // the last value queued for each word
   std::vector<std::uint32_t> free_words_;
-  std::unordered_map<std::uint32_t, Lane> lanes_;
+  std::map<Stream::Key, Lane> lanes_;
   std::uint32_t last_snapshot_ = 0;
-  std::uint32_t last_snapshot_stream_ = 0;
+  ProgramOrder::Point last_snapshot_at_;
   std::atomic<std::uint32_t> last_held_snapshot_ = 0;
 };
 

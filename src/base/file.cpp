@@ -56,7 +56,7 @@ File File::create(const fs::path& path) {
 }
 
 File File::open_to_append(const fs::path& path) {
-  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (descriptor < 0) fail("cannot write {}: {}", path.string(), system_error());
   return out_of_the_way(descriptor, path);
 }

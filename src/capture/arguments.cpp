@@ -24,7 +24,9 @@ const ArgumentPointer* owner_of(const std::vector<ArgumentPointer>& pointers, co
                                 std::uint64_t offset) {
   const ArgumentPointer* nearest = nullptr;
   for (const ArgumentPointer& pointer : pointers) {
-    if (pointer.allocation->id != allocation.id || pointer.value > allocation.address + offset) continue;
+    const bool can_reach = pointer.allocation->id == allocation.id ||
+                           (allocation.reservation && allocation.reservation == pointer.allocation->reservation);
+    if (!can_reach || pointer.value > allocation.address + offset) continue;
     if (nearest == nullptr || pointer.value > nearest->value) nearest = &pointer;
   }
   return nearest;

@@ -29,7 +29,7 @@ struct ArgumentPointer {
 // The pointers in the arguments that lie in a live allocation.
 std::vector<ArgumentPointer> argument_pointers(const Kernel& kernel, const Launch& launch, const MemoryState& memory);
 
-// The one that a byte most likely belongs to: the nearest at or below it in the same allocation.
+// The one that a byte most likely belongs to: the nearest at or below it in the same allocation or reservation.
 const ArgumentPointer* owner_of(const std::vector<ArgumentPointer>& pointers, const Allocation& allocation,
                                 std::uint64_t offset);
 

@@ -7,7 +7,6 @@
 
 #include "capture/indexer.hpp"
 #include "capture/line_codec.hpp"
-#include "capture/roster.hpp"
 
 namespace reprise::capture {
 namespace {
@@ -123,18 +122,26 @@ Capture::Capture(const fs::path& folder) : folder_{folder} {
   for (const fs::directory_entry& entry : fs::directory_iterator{folder})
     if (const auto number = process_number(entry.path().filename().string())) numbers.insert(*number);
   std::set<std::uint32_t> listed;
-  for (RosterEntry& entry : read_roster(folder)) {
+  const std::vector<RosterEntry> roster = read_roster(folder);
+  for (const RosterEntry& entry : roster) {
     if (entry.process) listed.insert(*entry.process);
-    if (!entry.process) unrecorded_.push_back(std::move(entry.unrecorded));
+    if (!entry.unrecorded.empty()) unrecorded_.push_back(entry.unrecorded);
   }
+  launchers_ = count_launchers(roster);
   if (!std::ranges::includes(listed, numbers))
     fail<Damage>("{} is missing or cut short; copy or record the capture again", roster_path(folder).string());
   // Opening a process that is not there says so.
-  while (!listed.empty() && processes_.size() <= *listed.rbegin())
-    processes_.emplace_back(folder, static_cast<std::uint32_t>(processes_.size()));
+  for (const std::uint32_t number : listed) processes_.emplace_back(folder, number);
 }
 
-bool Capture::complete() const { return std::ranges::all_of(processes_, &Process::complete); }
+const Process* Capture::find(std::uint32_t number) const {
+  const auto found = std::ranges::lower_bound(processes_, number, {}, &Process::number);
+  return found != processes_.end() && found->number() == number ? &*found : nullptr;
+}
+
+bool Capture::complete() const {
+  return launchers_.ended == launchers_.joined && std::ranges::all_of(processes_, &Process::complete);
+}
 
 std::uint64_t Capture::total(std::uint64_t Index::*count) const {
   std::uint64_t sum = 0;
@@ -145,6 +152,9 @@ std::uint64_t Capture::total(std::uint64_t Index::*count) const {
 std::vector<std::string> Capture::omissions() const {
   std::vector<std::string> found;
   if (!complete()) found.push_back(folder_.string() + " is incomplete, so later launches may be missing");
+  if (launchers_.joined < launchers_.expected)
+    found.push_back(fmt::format("only {} of the job's {} ranks wrote to {}", launchers_.joined, launchers_.expected,
+                                folder_.string()));
   for (const std::string& why : unrecorded_)
     found.push_back(fmt::format("in {}, a process ran unrecorded: {}", folder_.string(), why));
   for (const Process& process : processes_) {

@@ -5,6 +5,7 @@
 #include "capture/chunk_reader.hpp"
 #include "capture/journal_reader.hpp"
 #include "capture/layout.hpp"
+#include "capture/roster.hpp"
 
 namespace reprise::capture {
 
@@ -65,7 +66,9 @@ class Capture {
 
   const fs::path& folder() const { return folder_; }
   const Manifest& manifest() const { return manifest_; }
+  // In the order of their numbers, which are ranks and may have gaps.
   const std::vector<Process>& processes() const { return processes_; }
+  const Process* find(std::uint32_t number) const;
   // For each process that used CUDA and could not be recorded, the reason.
   const std::vector<std::string>& unrecorded() const { return unrecorded_; }
 
@@ -81,6 +84,7 @@ class Capture {
   Manifest manifest_;
   std::vector<Process> processes_;
   std::vector<std::string> unrecorded_;
+  Launchers launchers_;
 };
 
 // Whether a live process is writing to this part of a capture.

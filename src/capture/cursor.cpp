@@ -37,15 +37,18 @@ bool Cursor::next() {
   before_ = {};
   while (auto record = journal_.next()) {
     if (const auto* allocation = std::get_if<Allocation>(&*record)) memory_.add(*allocation);
+    if (const auto* texture = std::get_if<Texture>(&*record)) memory_.add(*texture);
     if (const auto* free = std::get_if<Free>(&*record)) memory_.remove(free->id);
     if (const auto* state = std::get_if<State>(&*record)) apply(read(state->offset));
     // A keyframe repeats what a reader that came through the records before it knows.
     if (const auto* keyframe = std::get_if<Keyframe>(&*record); keyframe != nullptr && memory_.entries().empty()) {
       for (const Allocation& allocation : keyframe->allocations) memory_.add(allocation);
+      for (const Texture& texture : keyframe->textures) memory_.add(texture);
       apply(read(keyframe->state));
     }
     if (auto* launch = std::get_if<Launch>(&*record)) {
       launch_ = std::move(*launch);
+      memory_.look_from(launch_.context);
       if (launch_.before) before_ = read(*launch_.before);
       apply(before_);
       if (launch_.after) after_ = read(*launch_.after);

@@ -9,6 +9,8 @@ void Indexer::add(const Record& record, std::uint64_t offset, std::uint64_t next
   if (const auto* launch = std::get_if<Launch>(&record)) {
     ++index_.recorded;
     index_.comparable += launch->after && launch->gap.empty();
+    index_.overlapped += launch->overlapped.has_value();
+    index_.opaque += !launch->opaque.empty();
     index_.seen = std::max(index_.seen, launch->number + 1);
   } else if (const auto* count = std::get_if<Count>(&record)) {
     index_.seen = std::max(index_.seen, count->seen);

@@ -1,5 +1,7 @@
 #include "capture/memory_state.hpp"
 
+#include <unordered_set>
+
 #include "base/error.hpp"
 
 namespace reprise::capture {
@@ -7,15 +9,19 @@ namespace reprise::capture {
 void MemoryState::add(const Allocation& allocation) {
   remove(allocation.id);
   entries_[allocation.id].allocation = allocation;
-  by_address_[allocation.address] = allocation.id;
+  by_address_[allocation.context][allocation.address] = allocation.id;
 }
 
 void MemoryState::remove(std::uint32_t id) {
+  textures_.erase(id);
   const auto node = entries_.extract(id);
   if (node.empty()) return;
   nonzero_chunks_ -= node.mapped().chunks.size();
-  const auto place = by_address_.find(node.mapped().allocation.address);
-  if (place != by_address_.end() && place->second == id) by_address_.erase(place);
+  const Allocation& allocation = node.mapped().allocation;
+  auto& places = by_address_[allocation.context];
+  if (const auto place = places.find(allocation.address); place != places.end() && place->second == id)
+    places.erase(place);
+  if (places.empty()) by_address_.erase(allocation.context);
 }
 
 void MemoryState::check(const ChunkChange& change) const {
@@ -34,15 +40,32 @@ void MemoryState::apply(const ChunkChange& change) {
   }
 }
 
+std::vector<ChunkChange> MemoryState::changes_to(std::uint32_t context, const std::vector<ChunkChange>& wanted) const {
+  std::vector<ChunkChange> changes;
+  std::unordered_map<std::uint32_t, std::unordered_set<std::uint32_t>> named;
+  for (const ChunkChange& change : wanted) {
+    named[change.allocation].insert(change.chunk);
+    if (change.hash != hash(change.allocation, change.chunk)) changes.push_back(change);
+  }
+  for (const auto& [id, entry] : entries_)
+    for (const auto& [chunk, held] : entry.chunks)
+      if (entry.allocation.context == context && !named[id].contains(chunk)) changes.push_back({id, chunk, {}});
+  return changes;
+}
+
 const Allocation* MemoryState::find(std::uint32_t id) const {
   const auto entry = entries_.find(id);
   return entry == entries_.end() ? nullptr : &entry->second.allocation;
 }
 
 const Allocation* MemoryState::holding(std::uint64_t address) const {
-  const auto next = by_address_.upper_bound(address);
-  const Allocation* below = next == by_address_.begin() ? nullptr : find(std::prev(next)->second);
-  return below != nullptr && below->holds(address) ? below : nullptr;
+  const Allocation* found = nullptr;
+  for (const auto& [context, places] : by_address_) {
+    const auto next = places.upper_bound(address);
+    const Allocation* below = next == places.begin() ? nullptr : find(std::prev(next)->second);
+    if (below != nullptr && below->holds(address) && (found == nullptr || context == context_)) found = below;
+  }
+  return found;
 }
 
 Hash MemoryState::hash(std::uint32_t allocation, std::uint32_t chunk) const {

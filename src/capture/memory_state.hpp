@@ -18,20 +18,28 @@ class MemoryState {
   };
 
   void add(const Allocation& allocation);
+  void add(const Texture& texture) { textures_[texture.id] = texture; }
   void remove(std::uint32_t id);
   // Throws an Error when the change names a chunk that does not exist.
   void apply(const ChunkChange& change);
+  // The changes after which a context's memory holds these chunks, and zeros everywhere else.
+  std::vector<ChunkChange> changes_to(std::uint32_t context, const std::vector<ChunkChange>& wanted) const;
   void check(const ChunkChange& change) const;
 
   const std::map<std::uint32_t, Entry>& entries() const { return entries_; }
   const Allocation* find(std::uint32_t id) const;
+  const std::map<std::uint32_t, Texture>& textures() const { return textures_; }
+  // Contexts that share memory each have an allocation for it. This prefers that of the context last named.
   const Allocation* holding(std::uint64_t address) const;
+  void look_from(std::uint32_t context) { context_ = context; }
   Hash hash(std::uint32_t allocation, std::uint32_t chunk) const;
   std::uint64_t nonzero_chunks() const { return nonzero_chunks_; }
 
  private:
   std::map<std::uint32_t, Entry> entries_;
-  std::map<std::uint64_t, std::uint32_t> by_address_;
+  std::map<std::uint32_t, Texture> textures_;
+  std::map<std::uint32_t, std::map<std::uint64_t, std::uint32_t>> by_address_;  // for each context
+  std::uint32_t context_ = 0;
   std::uint64_t nonzero_chunks_ = 0;
 };
 

@@ -12,8 +12,9 @@ namespace {
 
 constexpr std::size_t kBufferSize = 1 << 20;
 
-ProcessFiles claim_process(const fs::path& capture) {
-  for (std::uint32_t number = 0;; ++number) {
+// A rank's first process gets the rank's number, and its others the same places in later rounds of all the ranks.
+ProcessFiles claim_process(const fs::path& capture, const std::optional<Rank>& rank) {
+  for (std::uint32_t number = rank ? rank->number : 0;; number += rank ? rank->count.value_or(1) : 1) {
     ProcessFiles files{capture, number};
     std::error_code error;
     if (fs::create_directory(files.folder(), error)) return files;
@@ -21,10 +22,12 @@ ProcessFiles claim_process(const fs::path& capture) {
   }
 }
 
-// Another process of the run may be publishing its manifest at this moment.
-bool holds_only_drafts(const fs::path& folder) {
-  return std::ranges::all_of(fs::directory_iterator{folder},
-                             [](const fs::directory_entry& entry) { return entry.path().extension() == ".draft"; });
+// Another process of the run may be publishing its manifest at this moment, or holding the lock on the roster.
+bool is_unclaimed(const fs::path& folder) {
+  return std::ranges::all_of(fs::directory_iterator{folder}, [](const fs::directory_entry& entry) {
+    return entry.path().extension() == ".draft" ||
+           (entry.path().filename() == roster_path({}) && entry.file_size() == 0);
+  });
 }
 
 }  // namespace
@@ -43,7 +46,7 @@ bool create_or_join(const fs::path& folder, const Manifest& manifest) {
   if (fs::exists(folder, error) && !fs::is_directory(folder, error)) return false;
   fs::create_directories(folder, error);
   if (error) fail("cannot create {}: {}", folder.string(), error.message());
-  if (holds_only_drafts(folder) && publish_file(manifest_path(folder), bytes_of(encode_line(manifest)))) return true;
+  if (is_unclaimed(folder) && publish_file(manifest_path(folder), bytes_of(encode_line(manifest)))) return true;
   try {
     return read_manifest(manifest_path(folder)).run == manifest.run;
   } catch (const Error&) {
@@ -51,8 +54,9 @@ bool create_or_join(const fs::path& folder, const Manifest& manifest) {
   }
 }
 
-ProcessWriter::ProcessWriter(const fs::path& capture, const ProcessInfo& info, ChunkWriter::Admit admit)
-    : files_{claim_process(capture)},
+ProcessWriter::ProcessWriter(const fs::path& capture, const ProcessInfo& info, ChunkWriter::Admit admit,
+                             const std::optional<Rank>& rank)
+    : files_{claim_process(capture, rank)},
       journal_{File::create(files_.journal())},
       states_{File::create(files_.states())},
       chunks_{files_, std::move(admit)} {
@@ -60,7 +64,7 @@ ProcessWriter::ProcessWriter(const fs::path& capture, const ProcessInfo& info, C
   struct flock lock {};
   lock.l_type = F_WRLCK;
   fcntl(journal_.descriptor(), F_SETLK, &lock);
-  add_to_roster(capture, {files_.number()});
+  Roster{capture}.add({files_.number()});
   publish_file(files_.info(), bytes_of(encode_line(info)));
 }
 
@@ -85,6 +89,7 @@ void ProcessWriter::buffer_line(const Record& record) {
 void ProcessWriter::append(const Record& record) {
   buffer_line(record);
   if (const auto* allocation = std::get_if<Allocation>(&record)) memory_.add(*allocation);
+  if (const auto* texture = std::get_if<Texture>(&record)) memory_.add(*texture);
   if (const auto* free = std::get_if<Free>(&record)) memory_.remove(free->id);
   if (const auto* launch = std::get_if<Launch>(&record)) keyframe_if_due(launch->number + 1);
   if (journal_buffer_.size() + states_buffer_.size() > kBufferSize) flush();
@@ -95,8 +100,10 @@ void ProcessWriter::append(const Record& record) {
 void ProcessWriter::keyframe_if_due(std::uint64_t next_launch) {
   constexpr std::uint64_t kSmallestGap = 1 << 20;
   constexpr std::uint64_t kAllocationLineSize = 150;
-  const std::uint64_t cost =
-      memory_.nonzero_chunks() * sizeof(ChunkChange) + memory_.entries().size() * kAllocationLineSize;
+  constexpr std::uint64_t kTextureLineSize = 700;
+  const std::uint64_t cost = memory_.textures().size() * kTextureLineSize +
+                             memory_.nonzero_chunks() * sizeof(ChunkChange) +
+                             memory_.entries().size() * kAllocationLineSize;
   if (journal_size_ + states_size_ - size_at_keyframe_ < kSmallestGap + 3 * cost) return;
 
   Keyframe keyframe{next_launch, {}, 0};
@@ -105,6 +112,7 @@ void ProcessWriter::keyframe_if_due(std::uint64_t next_launch) {
     keyframe.allocations.push_back(entry.allocation);
     for (const auto& [chunk, hash] : entry.chunks) everything.chunks.push_back({id, chunk, hash});
   }
+  for (const auto& [id, texture] : memory_.textures()) keyframe.textures.push_back(texture);
   keyframe.state = buffer_state(everything);
   buffer_line(keyframe);
   size_at_keyframe_ = journal_size_ + states_size_;

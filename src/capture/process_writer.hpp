@@ -2,6 +2,7 @@
 
 #include "capture/chunk_writer.hpp"
 #include "capture/indexer.hpp"
+#include "capture/job.hpp"
 #include "capture/layout.hpp"
 #include "capture/memory_state.hpp"
 
@@ -18,8 +19,9 @@ bool create_or_join(const fs::path& folder, const Manifest& manifest);
 // whatever a crash leaves of the journal is whole.
 class ProcessWriter {
  public:
-  // Takes the lowest process number that is free.
-  ProcessWriter(const fs::path& capture, const ProcessInfo& info, ChunkWriter::Admit admit);
+  // Takes the number of its rank, or else the lowest that is free.
+  ProcessWriter(const fs::path& capture, const ProcessInfo& info, ChunkWriter::Admit admit,
+                const std::optional<Rank>& rank = {});
 
   const ProcessFiles& files() const { return files_; }
   ChunkWriter& chunks() { return chunks_; }

@@ -71,6 +71,9 @@ RecordOptions RecordOptions::from_environment() {
   read_option("scope", options.scope, parse_choice<Scope>);
   read_option("max-size", options.max_size, parse_size);
   read_option("timeout", options.timeout, parse_duration);
+  read_option("hold", options.hold, parse_duration);
+  read_option("rank", options.rank, [](const std::string& text) { return RankList{text}; });
+  read_option("job", options.job, [](const std::string& text) { return text; });
   read_option("force", options.force, parse_switch);
   read_option("aslr", options.aslr, parse_switch);
   return options;
@@ -81,6 +84,7 @@ std::vector<std::string> RecordOptions::selection() const {
   if (!kernel.empty()) words.insert(words.end(), {"--kernel", kernel});
   if (skip != 0) words.insert(words.end(), {"--skip", std::to_string(skip)});
   if (count) words.insert(words.end(), {"--count", std::to_string(*count)});
+  if (!rank.text().empty()) words.insert(words.end(), {"--rank", rank.text()});
   if (profiler_range) words.emplace_back("--profiler-range");
   return words;
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/job.hpp"
 #include "capture/records.hpp"
 
 namespace reprise::capture {
@@ -26,6 +27,9 @@ struct RecordOptions {
   Scope scope = Scope::all;
   std::optional<std::uint64_t> max_size;
   std::chrono::milliseconds timeout{10'000};
+  std::chrono::milliseconds hold{500};
+  RankList rank;
+  std::string job;
   bool force = false;
   bool aslr = false;
 

@@ -32,15 +32,26 @@ constexpr std::array<std::string_view, 3> enum_names(StateLevel /*unused*/) { re
 enum class Scope { all, reachable };
 constexpr std::array<std::string_view, 2> enum_names(Scope /*unused*/) { return {"all", "reachable"}; }
 
-enum class MemoryKind { device, pinned, registered, global, constant, managed_global, managed, pool, mapped };
-constexpr std::array<std::string_view, 9> enum_names(MemoryKind /*unused*/) {
-  return {"device", "pinned", "registered", "global", "constant", "managed_global", "managed", "pool", "mapped"};
+// clang-format off
+enum class MemoryKind {
+  device, pinned, registered, global, constant, managed_global, managed, pool, mapped, graph, array, graphics,
+  imported, exported, peer
+};
+constexpr std::array<std::string_view, 15> enum_names(MemoryKind /*unused*/) {
+  return {"device", "pinned", "registered", "global", "constant", "managed_global", "managed", "pool", "mapped",
+          "graph", "array", "graphics", "imported", "exported", "peer"};
 }
+// clang-format on
 
-// Memory that the host can write at any moment, a launch's duration included.
-constexpr bool is_shared(MemoryKind kind) {
+constexpr bool is_host_writable(MemoryKind kind) {
   return kind == MemoryKind::pinned || kind == MemoryKind::registered || kind == MemoryKind::managed_global ||
          kind == MemoryKind::managed;
+}
+
+// Memory that the host, another process or another GPU can write at any moment, a launch's duration included.
+constexpr bool is_shared(MemoryKind kind) {
+  return is_host_writable(kind) || kind == MemoryKind::imported || kind == MemoryKind::exported ||
+         kind == MemoryKind::peer;
 }
 
 struct Manifest {
@@ -63,13 +74,18 @@ struct ProcessInfo {
   StateLevel state = StateLevel::full;
   Scope scope = Scope::all;
   std::vector<std::string> selection;
-  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection)
+  std::optional<std::uint32_t> rank;
+  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection, rank)
 };
 
+// One of `process`, `unrecorded`, `launcher` and `ended` is set.
 struct RosterEntry {
-  std::optional<std::uint32_t> process;
-  std::string unrecorded{};  // instead: why some process could not be recorded
-  REPRISE_FIELDS(process, unrecorded)
+  std::optional<std::uint32_t> process{};
+  std::string unrecorded{};                  // why some process could not be recorded
+  std::string launcher{};                    // one of several that share the capture: its rank, or its host
+  std::optional<std::uint32_t> launchers{};  // with it: how many there should be
+  std::string ended{};                       // that launcher's program has ended
+  REPRISE_FIELDS(process, unrecorded, launcher, launchers, ended)
 };
 
 // ---- The journal
@@ -85,6 +101,18 @@ struct Context {
   REPRISE_FIELDS(id, device, name, architecture, multiprocessors, memory)
 };
 
+// A CUDA array, in the terms of CUDA_ARRAY3D_DESCRIPTOR.
+struct ArrayShape {
+  std::uint64_t width = 0;
+  std::uint64_t height = 0;
+  std::uint64_t depth = 0;
+  std::uint32_t format = 0;
+  std::uint32_t channels = 0;
+  std::uint32_t flags = 0;
+  std::optional<std::uint32_t> levels{};  // of a mipmapped array
+  REPRISE_FIELDS(width, height, depth, format, channels, flags, levels)
+};
+
 struct Allocation {
   static constexpr std::string_view kType = "allocation";
   std::uint32_t id = 0;
@@ -93,13 +121,32 @@ struct Allocation {
   std::uint64_t address = 0;
   std::uint64_t size = 0;
   bool tracked = true;  // false: only its place is known
-  std::optional<std::uint32_t> module;
-  std::string name;
-  REPRISE_FIELDS(id, context, kind, address, size, tracked, module, name)
+  std::optional<std::uint32_t> module{};
+  std::string name{};
+  std::optional<std::uint32_t> reservation{};  // a buffer may run on into the next mapping of its reservation
+  std::optional<std::uint32_t> physical{};     // mappings of the same memory have the same number
+  std::optional<ArrayShape> array{};           // the allocation is a linear copy of this
+  REPRISE_FIELDS(id, context, kind, address, size, tracked, module, name, reservation, physical, array)
 
   bool holds(std::uint64_t pointer) const { return pointer - address < size; }
 };
 
+// A texture or surface object. Its id is from the same sequence as those of allocations.
+struct Texture {
+  static constexpr std::string_view kType = "texture";
+  std::uint32_t id = 0;
+  std::uint32_t context = 0;
+  std::uint64_t handle = 0;
+  bool surface = false;
+  std::optional<std::uint32_t> array{};  // the allocation that stands for it
+  std::optional<std::uint32_t> level{};  // when the object is over one level of a mipmapped array
+  Bytes resource{};                      // CUDA_RESOURCE_DESC, without an array's handle
+  Bytes sampling{};                      // CUDA_TEXTURE_DESC
+  Bytes view{};                          // CUDA_RESOURCE_VIEW_DESC
+  REPRISE_FIELDS(id, context, handle, surface, array, level, resource, sampling, view)
+};
+
+// Of an allocation or a texture.
 struct Free {
   static constexpr std::string_view kType = "free";
   std::uint32_t id = 0;
@@ -154,6 +201,16 @@ struct LaunchAttribute {
 
 using Dimensions = std::array<std::uint32_t, 3>;
 
+inline constexpr std::string_view kOverlapped =
+    "it overlapped with a collective or another kernel that waits, whose writes cannot be told from its own";
+
+struct GraphPlace {
+  std::uint32_t graph = 0;
+  std::uint64_t launch = 0;             // of that graph
+  std::optional<std::uint32_t> node{};  // none: the whole graph, as one opaque step
+  REPRISE_FIELDS(graph, launch, node)
+};
+
 struct Launch {
   static constexpr std::string_view kType = "launch";
   std::uint64_t number = 0;
@@ -172,8 +229,12 @@ struct Launch {
   std::optional<std::uint64_t> before;  // offsets into the states file
   std::optional<std::uint64_t> after;
   std::string gap;  // why it cannot be compared
+  std::optional<GraphPlace> graph;
+  std::string opaque;              // why the graph was not taken apart
+  std::optional<bool> overlapped;  // other work ran beside it, and may have made some of its changes
+  std::optional<bool> peers;       // GPUs of this process could reach one another's memory
   REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
-                 function_attributes, limits, before, after, gap)
+                 function_attributes, limits, before, after, gap, graph, opaque, overlapped, peers)
 };
 
 struct Call {
@@ -201,7 +262,8 @@ struct Keyframe {
   std::uint64_t next_launch = 0;
   std::vector<Allocation> allocations;
   std::uint64_t state = 0;
-  REPRISE_FIELDS(next_launch, allocations, state)
+  std::vector<Texture> textures{};
+  REPRISE_FIELDS(next_launch, allocations, state, textures)
 };
 
 struct Note {
@@ -209,7 +271,8 @@ struct Note {
   std::string text;
   std::string unsupported_call{};
   std::uint64_t next_launch = 0;
-  REPRISE_FIELDS(text, unsupported_call, next_launch)
+  std::optional<bool> ordered{};  // it says that concurrent work was put in order
+  REPRISE_FIELDS(text, unsupported_call, next_launch, ordered)
 };
 
 struct Count {
@@ -218,7 +281,8 @@ struct Count {
   REPRISE_FIELDS(seen)
 };
 
-using Record = std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count>;
+using Record =
+    std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count, Texture>;
 
 // ---- The seal
 
@@ -240,10 +304,12 @@ struct Index {
   std::uint64_t seen = 0;
   std::uint64_t recorded = 0;
   std::uint64_t comparable = 0;
+  std::uint64_t opaque = 0;
+  std::uint64_t overlapped = 0;
   std::vector<std::uint64_t> definitions;  // journal offsets of contexts, modules, kernels and notes
   std::vector<KeyframePlace> keyframes;
   std::vector<AddressRange> footprint;
-  REPRISE_FIELDS(journal_size, seen, recorded, comparable, definitions, keyframes, footprint)
+  REPRISE_FIELDS(journal_size, seen, recorded, comparable, opaque, overlapped, definitions, keyframes, footprint)
 };
 
 struct Seal {

@@ -7,26 +7,55 @@
 #include "capture/line_codec.hpp"
 
 namespace reprise::capture {
+namespace {
 
-void add_to_roster(const fs::path& capture, const RosterEntry& entry) {
-  const File roster = File::open_to_append(roster_path(capture));
-  // On a network file system, appends are whole only under a lock.
-  struct flock lock {};
-  lock.l_type = F_WRLCK;
-  TEMP_FAILURE_RETRY(fcntl(roster.descriptor(), F_SETLKW, &lock));
-  roster.append(bytes_of(encode_line(entry)));
+// On a network file system, appends are whole only under a lock. It ends when the file is closed.
+void lock(const File& file, short type) {
+  struct flock request {};
+  request.l_type = type;
+  TEMP_FAILURE_RETRY(fcntl(file.descriptor(), F_SETLKW, &request));
 }
 
-std::vector<RosterEntry> read_roster(const fs::path& capture) {
+std::vector<RosterEntry> entries_of(const File& file) {
+  if (file.size() > kLongestLine)
+    fail<Damage>("{} is larger than any roster; copy or record the capture again", file.path().string());
   std::vector<RosterEntry> entries;
-  if (!fs::exists(roster_path(capture))) return entries;
-  const Bytes contents = read_file(roster_path(capture), kLongestLine);
+  const Bytes contents = file.read(0, file.size());
   for (std::string_view rest = text_of(contents); !rest.empty();) {
     const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
-    entries.push_back(decode_roster_entry(line, roster_path(capture)));
+    entries.push_back(decode_roster_entry(line, file.path()));
     rest.remove_prefix(line.size());
   }
   return entries;
+}
+
+}  // namespace
+
+Roster::Roster(const fs::path& capture) : file_{File::open_to_append(roster_path(capture))} { lock(file_, F_WRLCK); }
+
+std::vector<RosterEntry> Roster::entries() const { return entries_of(file_); }
+
+void Roster::add(const RosterEntry& entry) const { file_.append(bytes_of(encode_line(entry))); }
+
+void Roster::clear() const {
+  if (ftruncate(file_.descriptor(), 0) != 0) fail("cannot write {}: {}", file_.path().string(), system_error());
+}
+
+std::vector<RosterEntry> read_roster(const fs::path& capture) {
+  if (!fs::exists(roster_path(capture))) return {};
+  const File file = File::open(roster_path(capture));
+  lock(file, F_RDLCK);
+  return entries_of(file);
+}
+
+Launchers count_launchers(const std::vector<RosterEntry>& roster) {
+  Launchers launchers;
+  for (const RosterEntry& entry : roster) {
+    launchers.expected = std::max(launchers.expected, entry.launchers.value_or(0));
+    launchers.joined += !entry.launcher.empty();
+    launchers.ended += !entry.ended.empty();
+  }
+  return launchers;
 }
 
 }  // namespace reprise::capture

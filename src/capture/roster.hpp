@@ -1,14 +1,35 @@
+// The list of the processes that used CUDA, and of the launchers that share the capture. Without it, a capture that
+// lost its last process would look whole.
 #pragma once
-
-// The list of the processes that used CUDA. Without it, a capture that lost its last process would look whole.
 
 #include "base/file.hpp"
 #include "capture/records.hpp"
 
 namespace reprise::capture {
 
-void add_to_roster(const fs::path& capture, const RosterEntry& entry);
+// Holds a lock on the roster, which is all the coordination that the processes of a job have.
+class Roster {
+ public:
+  explicit Roster(const fs::path& capture);
+
+  std::vector<RosterEntry> entries() const;
+  void add(const RosterEntry& entry) const;
+  void clear() const;
+
+ private:
+  File file_;
+};
+
 // Empty when no process has added itself.
 std::vector<RosterEntry> read_roster(const fs::path& capture);
+
+// All 0 for a capture that one launcher made.
+struct Launchers {
+  std::uint32_t expected = 0;
+  std::uint32_t joined = 0;
+  std::uint32_t ended = 0;
+};
+
+Launchers count_launchers(const std::vector<RosterEntry>& roster);
 
 }  // namespace reprise::capture

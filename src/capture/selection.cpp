@@ -31,10 +31,10 @@ Selection::Selection(const std::vector<std::string>& ranges, const std::string& 
 
 void Selection::check_against(const Capture& capture) const {
   for (const LaunchRange& range : ranges_) {
-    if (range.process >= capture.processes().size())
-      fail("there is no process {}: the capture holds {}, numbered from 0", range.process,
+    if (capture.find(range.process) == nullptr)
+      fail("there is no process {}: the capture holds {}, which 'reprise show' lists", range.process,
            counted(capture.processes().size(), "process"));
-    const Process& process = capture.processes()[range.process];
+    const Process& process = *capture.find(range.process);
     if (range.first >= process.index().seen)
       fail("there is no launch {}:{}: that process {} {}, numbered from 0", range.process, range.first,
            process.complete() ? "made" : "is incomplete, and ends after", counted(process.index().seen, "launch"));

@@ -164,7 +164,11 @@ LaunchComparison compare_launch(const Cursor& first_cursor, const Cursor& second
   if (!has_bytes)
     for (const ChunkPair& pair : unequal) tally.add_whole(*pair.first, pair.chunk);
 
-  if (auto differences = tally.differences(); !differences.empty())
+  auto differences = tally.differences();
+  if (!differences.empty() && (first_cursor.launch().overlapped || second_cursor.launch().overlapped))
+    return {Outcome::skipped, fmt::format("memory differs after it, but {}", capture::kOverlapped),
+            std::move(differences)};
+  if (!differences.empty())
     return {Outcome::different,
             has_bytes ? "it wrote other bytes"
                       : "the hashes of what it wrote differ; record with --state full to see the bytes",

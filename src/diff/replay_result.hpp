@@ -21,7 +21,9 @@ struct ReplayedLaunch {
   std::uint32_t replays = 0;
   bool beyond_rounding = false;  // of a nondeterministic launch
   std::vector<Difference> differences{};
-  REPRISE_FIELDS(process, number, symbol, verdict, reason, phase, argument, replays, beyond_rounding, differences)
+  bool from_ptx = false;  // it was recorded on another architecture, and its PTX was compiled for this one
+  REPRISE_FIELDS(process, number, symbol, verdict, reason, phase, argument, replays, beyond_rounding, differences,
+                 from_ptx)
 };
 
 struct ReplayResult {

@@ -79,14 +79,15 @@ RunDiff compare_runs(const capture::Capture& first, const capture::Capture& seco
   result.damage = first.damage() ? first.damage() : second.damage();
   result.doubts = first.omissions();
   std::ranges::move(second.omissions(), std::back_inserter(result.doubts));
-  const auto& ours = first.processes();
-  const auto& theirs = second.processes();
-  if (ours.size() != theirs.size())
-    result.doubts.push_back(
-        fmt::format("the first run has {} and the second {}", counted(ours.size(), "process"), theirs.size()));
+  for (const auto& [ours, theirs] : {std::pair{&first, &second}, {&second, &first}})
+    for (const Process& process : ours->processes())
+      if (theirs->find(process.number()) == nullptr)
+        result.doubts.push_back(
+            fmt::format("only the {} run has process {}", ours == &first ? "first" : "second", process.number()));
   try {
-    for (std::size_t i = 0; i < std::min(ours.size(), theirs.size()); ++i)
-      compare_processes(ours[i], theirs[i], selection, progress, result);
+    for (const Process& process : first.processes())
+      if (const Process* other = second.find(process.number()))
+        compare_processes(process, *other, selection, progress, result);
   } catch (const capture::Damage& damage) {
     if (!result.damage) result.damage = damage.what();
   }

@@ -70,7 +70,8 @@ PinnedMemory::PinnedMemory(Device& device, std::size_t size)
   if (host_ == MAP_FAILED) fail("cannot allocate {} of host memory", format_size(size));
   madvise(host_, size, MADV_HUGEPAGE);  // pins many times faster
   madvise(host_, size, MADV_DONTFORK);  // copy-on-write would part our pages from the GPU's
-  CUresult result = device.cuMemHostRegister_v2(host_, size, CU_MEMHOSTREGISTER_DEVICEMAP);
+  CUresult result =
+      device.cuMemHostRegister_v2(host_, size, CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_PORTABLE);
   if (result == CUDA_SUCCESS) result = device.cuMemHostGetDevicePointer_v2(&device_address_, host_, 0);
   if (result != CUDA_SUCCESS) munmap(host_, size);
   check(device, result, fmt::format("pin {} of host memory", format_size(size)));

@@ -88,6 +88,13 @@ std::string dimensions_text(const capture::Dimensions& dimensions) {
   return z != 1 ? fmt::format("{}x{}x{}", x, y, z) : y != 1 ? fmt::format("{}x{}", x, y) : std::to_string(x);
 }
 
+std::string graph_text(const capture::Launch& launch) {
+  if (!launch.graph) return {};
+  const auto& [graph, number, node] = *launch.graph;
+  return fmt::format("graph {}, launch {}, {}", graph, number,
+                     node ? fmt::format("node {}", *node) : "as one step: " + launch.opaque);
+}
+
 std::string launch_problem(const capture::Launch& launch) {
   return launch.gap.empty() && launch.before && !launch.after ? "it faulted, or never finished" : launch.gap;
 }
@@ -98,11 +105,14 @@ void print_launch(const Cursor& cursor) {
   print_line(fmt::format("launch      {}, by {} on stream {} of {}", to_string({process.number(), launch.number}),
                          launch.call, launch.stream, process.context(launch).name));
   print_line("kernel      " + demangle(process.kernel(launch).symbol));
-  print_line(fmt::format("geometry    grid {}, block {}, {} of dynamic shared memory", dimensions_text(launch.grid),
-                         dimensions_text(launch.block), format_size(launch.shared)));
+  if (launch.graph) print_line("part of     " + graph_text(launch));
+  if (launch.opaque.empty())
+    print_line(fmt::format("geometry    grid {}, block {}, {} of dynamic shared memory", dimensions_text(launch.grid),
+                           dimensions_text(launch.block), format_size(launch.shared)));
   for (const auto& [name, value] : settings_of(launch)) print_line(fmt::format("setting     {} {}", name, value));
   print_arguments(cursor);
   if (const std::string problem = launch_problem(launch); !problem.empty()) print_line("no result   " + problem);
+  if (launch.overlapped && launch.after) print_line(fmt::format("note        {}", capture::kOverlapped));
   if (!launch.after) return;
   print_line(cursor.after().chunks.empty() ? "changed     nothing" : "changed");
   print_differences(changes_of(cursor), "before", "after");

@@ -13,6 +13,8 @@ Json launch_details_json(const capture::Cursor& cursor);
 
 // "256" or "16x16"
 std::string dimensions_text(const capture::Dimensions& dimensions);
+// "graph 0, launch 2, node 5", or nothing.
+std::string graph_text(const capture::Launch& launch);
 // Why the launch has no result, or nothing.
 std::string launch_problem(const capture::Launch& launch);
 

@@ -41,13 +41,18 @@ std::string kernels_seen(std::span<const Process> processes) {
 std::vector<std::string> record_summary(const fs::path& folder, std::span<const Process> processes) {
   capture::Index total;
   std::set<std::string> unsupported;
+  std::string ordered;
   std::vector<std::string> warnings;
   for (const Process& process : processes) {
     total.seen += process.index().seen;
     total.recorded += process.index().recorded;
     total.comparable += process.index().comparable;
-    for (const capture::Note& note : process.notes())
+    total.overlapped += process.index().overlapped;
+    total.opaque += process.index().opaque;
+    for (const capture::Note& note : process.notes()) {
       if (!note.unsupported_call.empty()) unsupported.insert(note.unsupported_call);
+      if (note.ordered) ordered = note.text;
+    }
     if (process.complete() || process.write_failed()) continue;
     warnings.push_back(
         fmt::format("process {} {}; the launches that it waited for can be read", process.number(),
@@ -66,6 +71,15 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
   if (state != capture::StateLevel::none && total.comparable < total.recorded)
     lines.push_back(fmt::format("{} of them have no result to compare; 'reprise show' says why",
                                 total.recorded - total.comparable));
+  if (total.overlapped != 0)
+    lines.push_back(
+        fmt::format("{} overlapped with other work, as collectives and kernels that wait for each other must",
+                    counted(total.overlapped, "launch")));
+  if (total.opaque != 0)
+    lines.push_back(
+        fmt::format("{} could not be taken apart; each is one opaque step, which diff compares and replay skips",
+                    counted(total.opaque, "graph launch")));
+  if (!ordered.empty()) lines.push_back(printable(ordered));
   std::string calls;
   for (const std::string& call : unsupported) calls += (calls.empty() ? "" : ", ") + call;
   if (!calls.empty()) lines.push_back("forwarded, and not recorded: " + calls);
@@ -73,7 +87,7 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
   if (total.recorded == 0) return lines;
 
   const std::string word = shell_word(folder.string());
-  const bool replayable = state == capture::StateLevel::full && total.comparable == total.recorded;
+  const bool replayable = state == capture::StateLevel::full && total.comparable > total.opaque;
   lines.push_back(
       fmt::format("next: reprise {} {}", replayable ? "replay" : "show", word.starts_with('-') ? "./" + word : word));
   return lines;

@@ -36,6 +36,9 @@ void print_replay(const diff::ReplayResult& result) {
       counts += fmt::format("{} {} {}", counts.empty() ? ":" : ",", count, kVerdicts.at(verdict));
   print_line(counted(result.launches.size(), "launch") + counts);
   if (result.count(Verdict::skipped) == result.launches.size()) print_line("Nothing was compared.");
+  if (const auto count = std::ranges::count(result.launches, true, &diff::ReplayedLaunch::from_ptx))
+    print_line(
+        fmt::format("The GPU is of another architecture, so {} ran code compiled from PTX.", counted(count, "launch")));
   if (!result.gpu.empty()) print_line(fmt::format("This ran the recorded code, not today's build, on {}.", result.gpu));
 }
 
@@ -57,6 +60,7 @@ void print_replay_json(const diff::ReplayResult& result) {
                    {"argument", encode(launch.argument)},
                    {"replays", launch.replays},
                    {"beyond_rounding", launch.beyond_rounding},
+                   {"from_ptx", launch.from_ptx},
                    {"differences", differences_json(launch.differences)}});
     list.add(object);
   }

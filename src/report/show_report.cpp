@@ -58,6 +58,7 @@ void print_summary(const Capture& capture) {
     const capture::ProcessInfo& info = process.info();
     print_line(fmt::format("process {:<3} {} seen, {} recorded; {}", process.number(),
                            counted(process.index().seen, "launch"), process.index().recorded, ending(process)));
+    if (info.rank) print_line(fmt::format("            rank {} on {}", *info.rank, info.host));
     if (info.command != capture.manifest().command) print_line("            " + shell_line(info.command));
     print_line(fmt::format("            --state {} --scope {}{}{}", name_of(info.state), name_of(info.scope),
                            info.selection.empty() ? "" : " ", shell_line(info.selection)));
@@ -82,6 +83,7 @@ Json process_json(const Process& process) {
           {"complete", process.complete()},
           {"seen", process.index().seen},
           {"recorded", process.index().recorded},
+          {"rank", encode(info.rank)},
           {"host", info.host},
           {"pid", info.pid},
           {"command", info.command},
@@ -92,6 +94,8 @@ Json process_json(const Process& process) {
           {"selection", info.selection},
           {"contexts", contexts},
           {"notes", notes},
+          {"ordered",
+           std::ranges::any_of(process.notes(), [](const capture::Note& note) { return note.ordered.has_value(); })},
           {"unsupported", unsupported}};
 }
 
@@ -112,10 +116,12 @@ std::uint64_t print_capture(const Capture& capture, const Selection& selection) 
       print_line("");
       print_line(fmt::format(kRow, "LAUNCH", "GRID", "BLOCK", "STREAM", "KERNEL", ""));
     }
-    const std::string problem = launch_problem(launch);
+    std::string remarks;
+    for (const std::string& remark : {graph_text(launch), launch_problem(launch)})
+      if (!remark.empty()) remarks += "  [" + remark + "]";
     print_line(fmt::format(kRow, to_string({process.number(), launch.number}), dimensions_text(launch.grid),
                            dimensions_text(launch.block), launch.stream, names.of(process.kernel(launch).symbol).brief,
-                           problem.empty() ? "" : "  [" + problem + "]"));
+                           remarks));
   });
 }
 
@@ -138,6 +144,9 @@ std::uint64_t print_capture_json(const Capture& capture, const Selection& select
     object["block"] = launch.block;
     object["shared"] = launch.shared;
     object["stream"] = launch.stream;
+    object["graph"] = encode(launch.graph);
+    object["opaque"] = text_or_null(launch.opaque);
+    object["overlapped"] = launch.overlapped.value_or(false);
     object["reason"] = text_or_null(launch_problem(launch));
     if (names_one_launch(selection)) object.update(launch_details_json(cursor_at(process, launch)));
     list.add(object);

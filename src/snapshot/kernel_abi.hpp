@@ -19,6 +19,7 @@ struct Region {
   std::uint32_t shared;      // the host can write it too, and it is slow to read
   std::uint32_t reached_at;  // the last snapshot that had it in scope
   std::uint32_t pointed_at;  // the last snapshot that saw a pointer to it in memory
+  std::uint32_t group;       // neighbours with the same number, unless that is 0, are reached together
 };
 
 // One chunk, with the hash that it had when it was last scanned. A free slot has size 0.
@@ -52,6 +53,11 @@ struct Counters {
   std::uint32_t next_ticket;
   std::uint32_t finished_tickets;
   std::uint32_t exited_blocks;
+  // Work that runs beside snapshots, as collectives must, is counted as it begins and as it ends.
+  std::uint32_t unordered_begun;
+  std::uint32_t unordered_ended;
+  std::uint32_t ended_at_before;  // as the last snapshot of each kind started
+  std::uint32_t ended_at_after;
 };
 
 // In pinned memory, which outlives a GPU fault. Snapshots are numbered from 1.
@@ -66,7 +72,7 @@ struct Marks {
 enum class EntryKind : std::uint32_t {
   changed,  // the chunk has a new hash; unless that is zero, its bytes are in the ring's buffer of the same index
   reached,  // the allocation is in scope because a pointer led to it
-  end,      // of the snapshot
+  end,      // of the snapshot; `size` is 1 if unordered work has run since the launch's "before" started
 };
 
 struct RingEntry {
@@ -115,10 +121,15 @@ struct SeedParameters {
   ScanParameters scan;
   std::uint32_t continues;      // more roots for a snapshot that an earlier launch began
   std::uint32_t pointed_since;  // reach each region that memory has pointed to since this snapshot; 0 for none
+  std::uint32_t slot_count;     // for a full scan, should unordered work make one necessary; 0 for none
   std::uint32_t span_count;
   std::uint32_t root_count;
   SlotSpan spans[kCapacity];
   std::uint64_t roots[kCapacity];
+};
+
+struct CountParameters {
+  std::uint32_t* counter;
 };
 
 struct WordPair {

@@ -26,6 +26,7 @@ Kernels::Kernels(Device& device, std::uint32_t multiprocessors) : device_{device
   edit_ = load("reprise_edit");
   seed_ = load("reprise_seed");
   scan_ = load("reprise_scan");
+  count_ = load("reprise_count");
   translate_ = load("reprise_translate");
   compete_ = load("reprise_compete");
 }
@@ -38,6 +39,10 @@ void Kernels::launch(CUstream stream, const SeedParameters& parameters) const { 
 
 void Kernels::launch(CUstream stream, const ScanParameters& parameters) const {
   launch(scan_, multiprocessors_ * kBlocksPerMultiprocessor, stream, &parameters);
+}
+
+void Kernels::launch(CUstream stream, const CountParameters& parameters) const {
+  launch(count_, 1, stream, &parameters);
 }
 
 void Kernels::launch(CUstream stream, const TranslateParameters& parameters) const {

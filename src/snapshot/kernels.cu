@@ -66,9 +66,20 @@ __device__ void queue(const ScanParameters& scan, SlotSpan span, std::uint32_t a
   poke(job.snapshot, scan.snapshot);
 }
 
+__device__ bool reach_alone(const ScanParameters& scan, Region& region) {
+  if (peek(region.reached_at) == scan.snapshot || atomicExch(&region.reached_at, scan.snapshot) == scan.snapshot)
+    return false;
+  queue(scan, {region.first_slot, chunk_count(region)}, region.allocation);
+  return true;
+}
+
+// A walk ends at a region that another thread has claimed, since that thread walks on or has come from there.
 __device__ void reach(const ScanParameters& scan, Region& region) {
-  if (peek(region.reached_at) != scan.snapshot && atomicExch(&region.reached_at, scan.snapshot) != scan.snapshot)
-    queue(scan, {region.first_slot, chunk_count(region)}, region.allocation);
+  if (!reach_alone(scan, region) || region.group == 0) return;
+  Region* const first = scan.tables.regions;
+  Region* const last = first + scan.tables.region_count - 1;
+  for (Region* at = &region; at != last && at[1].group == region.group && reach_alone(scan, at[1]);) ++at;
+  for (Region* at = &region; at != first && at[-1].group == region.group && reach_alone(scan, at[-1]);) --at;
 }
 
 // False once no job can still appear that holds this ticket.
@@ -244,6 +255,7 @@ __device__ void end_snapshot(const ScanParameters& scan) {
     subject.allocation = peek(tables.jobs[i].allocation);
     if (subject.allocation != kNoAllocation) publish(tables, reserve_entry(tables), EntryKind::reached, subject);
   }
+  subject.size = peek(tables.counters->unordered_begun) != peek(tables.counters->ended_at_before);
   publish(tables, reserve_entry(tables), EntryKind::end, subject);
   __threadfence_system();
   poke(tables.marks->finished, scan.snapshot);
@@ -290,23 +302,31 @@ extern "C" __global__ void reprise_seed(const __grid_constant__ SeedParameters s
   const ScanParameters& scan = seed.scan;
   const Tables& tables = scan.tables;
   Counters& counters = *tables.counters;
+  __shared__ bool rescan;  // unordered work may have written anywhere since the last full scan
+  if (threadIdx.x == 0) rescan = false;
   if (threadIdx.x == 0 && !seed.continues && !peek(tables.marks->abandoned)) {
     poke(tables.marks->started, scan.snapshot);
     counters.queued = counters.next_ticket = counters.finished_tickets = counters.exited_blocks = 0;
     counters.live_snapshot = scan.snapshot;
+    const std::uint32_t ended = peek(counters.unordered_ended);
+    __threadfence();
+    rescan = scan.is_before && seed.slot_count != 0 && peek(counters.unordered_begun) != counters.ended_at_after;
+    (scan.is_before ? counters.ended_at_before : counters.ended_at_after) = ended;
+    if (rescan) queue(scan, {0, seed.slot_count}, kNoAllocation);
   }
   __syncthreads();
   if (peek(counters.live_snapshot) != scan.snapshot) return;
 
-  for (std::uint32_t i = threadIdx.x; i < seed.span_count; i += blockDim.x) queue(scan, seed.spans[i], kNoAllocation);
+  for (std::uint32_t i = threadIdx.x; !rescan && i < seed.span_count; i += blockDim.x)
+    queue(scan, seed.spans[i], kNoAllocation);
   for (std::uint32_t i = threadIdx.x; i < seed.root_count; i += blockDim.x)
     if (Region* region = region_holding(tables, seed.roots[i])) reach(scan, *region);
   if (scan.is_before ? seed.pointed_since == 0 : scan.shared_only && scan.follow_size == 0) return;
   for (std::uint32_t i = threadIdx.x; i < tables.region_count; i += blockDim.x) {
     // A launch's "after" covers exactly what its "before" did.
     Region& region = tables.regions[i];
-    if (scan.is_before ? region.pointed_at >= seed.pointed_since : region.reached_at == scan.snapshot - 1)
-      reach(scan, region);
+    if (scan.is_before && region.pointed_at >= seed.pointed_since) reach(scan, region);
+    if (!scan.is_before && region.reached_at == scan.snapshot - 1) reach_alone(scan, region);
   }
 }
 
@@ -330,6 +350,10 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, 4)
   if (threadIdx.x != 0) return;
   __threadfence();
   if (atomicAdd(&counters.exited_blocks, 1U) == gridDim.x - 1) end_snapshot(scan);
+}
+
+extern "C" __global__ void reprise_count(const __grid_constant__ CountParameters count) {
+  if (threadIdx.x == 0) atomicAdd(count.counter, 1U);
 }
 
 // Replaces every aligned 8-byte word that equals the `from` of a pair.

@@ -31,6 +31,12 @@ const RingEntry* Ring::entry(std::uint64_t position) const {
   return std::atomic_ref{entry.stamp}.load(std::memory_order_acquire) == position + 1 ? &entry : nullptr;
 }
 
+void Ring::resume(std::uint32_t last) {
+  while (entry(consumed()) != nullptr) consume_up_to(consumed() + 1);
+  for (std::uint32_t* mark : {&marks_->started, &marks_->finished, &marks_->passed}) std::atomic_ref{*mark}.store(last);
+  std::atomic_ref{marks_->abandoned}.store(0);
+}
+
 ByteView Ring::bytes(std::uint64_t position) const {
   return {buffers_ + position % capacity_ * kChunkSize, entries_[position % capacity_].size};
 }

@@ -24,8 +24,10 @@ class Ring {
   // Hands every position below this one back to the GPU.
   void consume_up_to(std::uint64_t position) { std::atomic_ref{marks_->consumed}.store(position); }
 
+  std::uint64_t consumed() const { return std::atomic_ref{marks_->consumed}.load(); }
   std::uint32_t started() const { return std::atomic_ref{marks_->started}.load(); }
   std::uint32_t finished() const { return std::atomic_ref{marks_->finished}.load(); }
+  bool is_scanning() const { return started() != finished(); }
 
   // The word that a stream waits on to follow a snapshot, and the way to free such a stream.
   CUdeviceptr passed_word() const { return memory_.on_device(&marks_->passed); }
@@ -34,6 +36,9 @@ class Ring {
   // From now on, snapshot kernels that have not started do nothing.
   void abandon() { std::atomic_ref{marks_->abandoned}.store(1); }
   bool abandoned() const { return std::atomic_ref{marks_->abandoned}.load() != 0; }
+
+  // Undoes that, once none is queued any more. Drops what is in the ring, and goes on as if `last` had finished.
+  void resume(std::uint32_t last);
 
  private:
   std::uint32_t capacity_;

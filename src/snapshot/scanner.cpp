@@ -52,7 +52,8 @@ void merge(std::vector<SlotSpan>& spans) {
 }  // namespace
 
 Scanner::Scanner(Device& device, const GpuProperties& gpu, Options options, CUstream idle_stream)
-    : options_{options},
+    : device_{device},
+      options_{options},
       kernels_{device, gpu.multiprocessors},
       slots_{slot_capacity(gpu)},
       tables_{allocate_tables(device, slot_capacity(gpu), idle_stream)},
@@ -61,14 +62,15 @@ Scanner::Scanner(Device& device, const GpuProperties& gpu, Options options, CUst
   ring_.describe(tables_);
 }
 
-void Scanner::add(std::uint32_t allocation, std::uint64_t address, std::uint64_t size, bool shared) {
+void Scanner::add(std::uint32_t allocation, std::uint64_t address, std::uint64_t size, bool shared,
+                  std::uint32_t group) {
   if (regions_.size() >= kMostAllocations)
     fail("more than {} allocations are live, which is the limit; allocate from a pool", kMostAllocations);
   const auto first_slot = slots_.allocate(chunks_in(size));
   if (!first_slot)
     fail("no room is left to track an allocation of {}: the limit is the GPU's memory plus {}", format_size(size),
          format_size(std::uint64_t{kExtraSlots} * kChunkSize));
-  const Region region{address, size, allocation, *first_slot, shared, 0, 0};
+  const Region region{address, size, allocation, *first_slot, shared, 0, 0, group};
   regions_[address] = to_insert_[address] = region;
   if (shared || options_.reachable_only) followed_[address] = region;
   // Memory may hold a pointer to it already, and only a full scan would notice.
@@ -124,6 +126,7 @@ SeedParameters Scanner::begin_snapshot(bool is_before) const {
 void Scanner::seed_written_spans(SeedParameters& seed) {
   if (options_.reachable_only) return;
   merge(written_);
+  seed.slot_count = slots_.end();
   if (all_written_ || written_.size() > SeedParameters::kCapacity) {
     written_ = {{0, slots_.end()}};
     last_full_scan_ = seed.scan.snapshot;
@@ -140,6 +143,11 @@ std::uint32_t Scanner::finish_snapshot(CUstream stream, const SeedParameters& se
 }
 
 std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> roots) {
+  if (std::exchange(slots_are_stale_, false))
+    check(device_,
+          device_.cuMemsetD8Async(reinterpret_cast<CUdeviceptr>(tables_.slots), 0, slots_.capacity() * sizeof(Slot),
+                                  stream),
+          "clear the snapshot tables");
   // Removals first: an inserted region may have taken a removed one's slots or address.
   apply_edits(stream, to_remove_, false);
   apply_edits(stream, to_insert_, true);
@@ -160,10 +168,21 @@ std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> ro
 }
 
 std::uint32_t Scanner::after(CUstream stream) {
+  for (auto& [address, region] : to_insert_) region.reached_at = options_.reachable_only ? last_queued_.load() : 0;
+  apply_edits(stream, to_remove_, false);
+  apply_edits(stream, to_insert_, true);
   SeedParameters seed = begin_snapshot(false);
   mark_all_written();
   seed_written_spans(seed);
   return finish_snapshot(stream, seed);
+}
+
+void Scanner::restart() {
+  ring_.resume(last_queued_);
+  tables_.region_count = 0;
+  to_remove_.clear();
+  to_insert_ = regions_;
+  slots_are_stale_ = all_written_ = true;
 }
 
 void Scanner::translate(CUstream stream, CUdeviceptr pairs, std::uint32_t count) const {

@@ -30,7 +30,8 @@ class Scanner {
   // `idle_stream` is used, and waited for, only here.
   Scanner(Device& device, const GpuProperties& gpu, Options options, CUstream idle_stream);
 
-  void add(std::uint32_t allocation, std::uint64_t address, std::uint64_t size, bool shared);
+  // A pointer to one allocation of a `group` reaches them all. One added between a launch's snapshots is in its scope.
+  void add(std::uint32_t allocation, std::uint64_t address, std::uint64_t size, bool shared, std::uint32_t group = 0);
   void remove(std::uint64_t address);
 
   // Something other than a scanned launch wrote here, or may have written anywhere.
@@ -40,6 +41,12 @@ class Scanner {
   // Each returns the snapshot's number. `roots` are addresses that the launch starts from.
   std::uint32_t before(CUstream stream, std::span<const std::uint64_t> roots);
   std::uint32_t after(CUstream stream);
+
+  // Around work that may run at the same time as snapshots. Any thread may call these.
+  void begin_unordered(CUstream stream) const { kernels_.launch(stream, CountParameters{&counters_->unordered_begun}); }
+  void end_unordered(CUstream stream) const { kernels_.launch(stream, CountParameters{&counters_->unordered_ended}); }
+  // After the ring was abandoned, and once nothing of ours is queued: all memory counts as new.
+  void restart();
 
   // Replaces words throughout the memory that the last snapshot knew. `pairs` is on the GPU.
   void translate(CUstream stream, CUdeviceptr pairs, std::uint32_t count) const;
@@ -57,10 +64,12 @@ class Scanner {
   void seed_written_spans(SeedParameters& seed);
   std::uint32_t finish_snapshot(CUstream stream, const SeedParameters& seed);
 
+  Device& device_;
   Options options_;
   Kernels kernels_;
   SlotAllocator slots_;
   Tables tables_;
+  Counters* const counters_ = tables_.counters;
   Region* spare_regions_;  // an edit reads one table and writes the other
   Ring ring_;              // last: once it is pinned, nothing may fail
 
@@ -71,6 +80,7 @@ class Scanner {
 
   std::vector<SlotSpan> written_;
   bool all_written_ = true;
+  bool slots_are_stale_ = false;
   std::uint32_t last_full_scan_ = 0;
   std::atomic<std::uint32_t> last_queued_ = 0;
 };

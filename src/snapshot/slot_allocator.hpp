@@ -14,6 +14,7 @@ class SlotAllocator {
 
   std::optional<std::uint32_t> allocate(std::uint64_t count);
   void release(std::uint32_t first, std::uint32_t count);
+  std::uint32_t capacity() const { return capacity_; }
   // One past the highest slot in use.
   std::uint32_t end() const { return end_; }
 

@@ -131,6 +131,14 @@ TEST_F(GuestOnStandIn, AProcessThatRanUnrecordedKeepsTheCaptureFromPassing) {
   EXPECT_EQ(replay().status, 3);
 }
 
+using Runtime = GpuOnlyTest;
+
+TEST_F(Runtime, AProfilerAndTheRecorderBothWork) {
+  if (run({program("interop"), "profiler"}).status == kLacksLibrary) GTEST_SKIP() << "this test needs CUPTI";
+  EXPECT_THAT(record_unnoticed({"interop", "profiler"}).out, testing::StartsWith("0\nthe profiler saw both"));
+  expect_all_exact(3);
+}
+
 TEST_F(Guest, TheLauncherPassesOnSignalsAndTheStatus) {
   const Finished signalled = record({"endings", "term-parent"});
   EXPECT_EQ(signalled.status, -SIGTERM);

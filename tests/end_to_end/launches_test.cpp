@@ -71,30 +71,6 @@ TEST_F(Launches, AStoredAddressOfAConstantIsSkippedWithThatReason) {
   EXPECT_THAT(replayed.at("/launches/0/reason"), HasSubstr("address of a __constant__"));
 }
 
-TEST_F(Launches, ThreadsAndStreamsEachReplay) { expect_round_trip({"streams"}, 40); }
-
-TEST_F(Launches, UnselectedWorkOnOtherStreamsStaysOutOfASnapshot) {
-  expect_round_trip({"streams"}, 20, {"--kernel", "add"});
-}
-
-TEST_F(Launches, StateIsKeptByContext) { expect_round_trip({"contexts"}, 8); }
-
-TEST_F(Launches, KernelsThatWaitForEachOtherDoNotDeadlock) {
-  EXPECT_THAT(record_unnoticed({"rendezvous"}, {"--timeout", "1s"}).err, HasSubstr("now overlap"));
-  const Finished replayed = replay();
-  EXPECT_EQ(replayed.status, 3);
-  EXPECT_THAT(replayed.each("/verdict"), ElementsAre("exact", "skipped", "skipped"));
-}
-
-TEST_F(Launches, AGraphIsForwardedAndReported) {
-  const Finished recorded = record_unnoticed({"unrecorded", "graph"});
-  EXPECT_THAT(recorded.out, HasSubstr("1 nodes"));
-  EXPECT_EQ(occurrences(recorded.err, "cuGraphLaunch"), 1);
-  EXPECT_EQ(show().at("/processes/0/unsupported"), R"(["cuGraphLaunch"])");
-  EXPECT_EQ(replay().status, 3);
-  expect_all_exact(2, {"--allow-skipped"});
-}
-
 TEST_F(Runtime, IndirectCallsReplayInAPlainBuild) { expect_round_trip({"indirect_calls"}, 6); }
 TEST_F(Runtime, IndirectCallsReplayUnderRdc) { expect_round_trip({"indirect_calls_rdc"}, 6); }
 TEST_F(Runtime, IndirectCallsReplayInADebugBuild) { expect_round_trip({"indirect_calls_debug"}, 6); }

@@ -1,11 +1,14 @@
 // Kinds of memory, and the ways that kernels reach them.
 
+#include "capture/layout.hpp"
 #include "support/driver_test.hpp"
 
 namespace reprise::test {
 namespace {
 
 using Memory = DriverTest;
+using MemoryOnStandIn = StandInTest;
+using Runtime = GpuOnlyTest;
 
 TEST_F(Memory, PitchedPinnedRegisteredAndOddSizesReplay) { expect_round_trip({"memory_kinds"}, 9); }
 
@@ -63,12 +66,71 @@ TEST_F(Memory, EachLaunchSeesTheAllocationOfItsTime) {
   EXPECT_EQ(show({"2"}).at("/launches/0/arguments/0/pointers/0/size"), "4194304");
 }
 
-TEST_F(Memory, MemoryThatIsNotRecordedGivesSkippedAndNoFinding) {
-  EXPECT_THAT(record_unnoticed({"unrecorded", "managed"}).err, HasSubstr("not recorded: cuMemAllocManaged"));
+TEST_F(Runtime, AnAllocationOver4GiBReplays) { expect_round_trip({"interop", "huge"}, 3); }
+
+TEST_F(Memory, ManagedMemoryReplays) { expect_round_trip({"managed"}, 3); }
+
+// On a real GPU, more managed memory than it has free can hang it.
+TEST_F(MemoryOnStandIn, ManagedMemoryThatTheGpuHasNoRoomForIsNeverScanned) {
+  environment["STANDIN_MEMORY_MIB"] = "128";
+  EXPECT_EQ(occurrences(record_unnoticed({"managed", "200"}).err,
+                        "not recorded: managed memory that the GPU has no room for"),
+            1);
+  EXPECT_THAT(show().at("/processes/0/unsupported"), HasSubstr("managed memory"));
   const Finished replayed = replay();
   EXPECT_EQ(replayed.status, 3);
-  EXPECT_THAT(replayed.each("/verdict"), ElementsAre("exact", "skipped", "skipped", "exact"));
-  EXPECT_THAT(replayed.at("/launches/1/reason"), HasSubstr("managed memory"));
+  EXPECT_THAT(replayed.each("/verdict"), ElementsAre("exact", "exact", "skipped", "skipped", "exact"));
+  EXPECT_THAT(replayed.at("/launches/2/reason"), HasSubstr("managed memory"));
+  EXPECT_EQ(replay({"--allow-skipped"}).status, 0);
+
+  environment["STANDIN_MEMORY_MIB"] = "160";
+  record_unnoticed({"managed", "60", "60"}, {"--force"});
+  EXPECT_THAT(replay().each("/verdict"), ElementsAre("exact", "exact", "exact", "skipped", "exact"));
+}
+
+TEST_F(Memory, HolesAreNeverReadAndAliasesStayAliases) {
+  for (const char* scope : {"all", "reachable"}) {
+    expect_round_trip({"virtual_memory"}, 8, {"--force", "--scope", scope});
+    for (const char* launch : {"2", "6"}) expect_all_exact(1, {launch});
+  }
+  EXPECT_THAT(show({"0"}).at("/launches/0/changes/1"),
+              testing::StartsWith(R"({"argument":0,"argument_offset":40960,)"));
+}
+
+TEST_F(Memory, UnusedMemoryCostsNoDisk) {
+  expect_round_trip({"virtual_memory", "unused"}, 1);
+  EXPECT_LT(capture::stored_size(scratch / "capture.reprise"), 1 << 20);
+}
+
+TEST_F(Memory, TexturesAndSurfacesReplayWithTheirHandles) {
+  for (const char* scope : {"all", "reachable"}) {
+    expect_round_trip({"textures"}, 9, {"--force", "--scope", scope});
+    for (const char* launch : {"1", "5", "7"}) expect_all_exact(1, {launch});
+  }
+}
+
+TEST_F(Memory, WhatASurfaceWritesIsCompared) {
+  record({"textures", "1"}, {"-o", "first"});
+  record({"textures", "2"}, {"-o", "second"});
+  const Finished compared = reprise({"diff", "--json", "first", "second"});
+  EXPECT_EQ(compared.at("/first_divergence/id"), "0:3");
+  EXPECT_EQ(compared.at("/first_divergence/differences/0/kind"), "array");
+}
+
+TEST_F(Memory, WhatAnotherProcessWritesIsInTheBeforeAndNeverAFinding) {
+  record_unnoticed({"sharing"});
+  const Finished replayed = replay({"--timeout", "1s"});
+  EXPECT_THAT(replayed.each("/verdict"), ElementsAre("exact", "exact", "skipped", "exact", "exact"));
+  EXPECT_THAT(replayed.at("/launches/2/reason"), HasSubstr("another process"));
+  EXPECT_EQ(show({"1:0"}).at("/launches/0/arguments/0/pointers/0/kind"), "imported");
+}
+
+TEST_F(Runtime, ExternalMemoryReplays) { expect_round_trip({"interop", "external"}, 3); }
+
+TEST_F(Runtime, OpenGlBuffersAndImagesAreTrackedWhileMapped) {
+  if (run({program("interop"), "opengl"}).status == kLacksLibrary) GTEST_SKIP() << "this test needs EGL on the GPU";
+  expect_round_trip({"interop", "opengl"}, 7);
+  EXPECT_EQ(show({"0"}).at("/launches/0/arguments/0/pointers/0/kind"), "graphics");
 }
 
 }  // namespace

@@ -125,6 +125,16 @@ TEST_F(VerdictsOnStandIn, CodeForAnotherArchitectureNamesTheLoadPhase) {
   EXPECT_THAT(replay().at("/launches/0/reason"), testing::StartsWith("load: it has no code for sm_120"));
 }
 
+TEST_F(VerdictsOnStandIn, AnotherArchitectureRunsThePtxAndSaysSo) {
+  record({"basic"}, {"-o", "true"});
+  copy_with_lie(scratch / "true", scratch / "capture.reprise", {3, [](Bytes& chunk) { chunk[0] ^= std::byte{1}; }});
+  environment["STANDIN_ARCHITECTURE"] = "120";
+  const Finished replayed = replay();
+  EXPECT_THAT(replayed.each("/verdict"), ElementsAre("exact", "exact", "exact", "skipped", "exact"));
+  EXPECT_THAT(replayed.each("/from_ptx"), testing::Each("true"));
+  EXPECT_THAT(reprise({"replay", "capture.reprise"}).out, HasSubstr("5 launches ran code compiled from PTX"));
+}
+
 TEST_F(VerdictsOnStandIn, ReplayWithoutAGpuIsAnError) {
   record({"basic"});
   environment["STANDIN_DEVICES"] = "0";

@@ -1,5 +1,6 @@
 // A reset of the primary context, and a second context beside it.
 
+#define CUDA_ENABLE_DEPRECATED
 #include "program.hpp"
 
 namespace {
@@ -26,4 +27,12 @@ int main() {
   use(in_second, 3);
   CHECK(cuCtxDestroy(second));
   use(in_primary, 4);
+
+  // The new context may get the old one's handle.
+  for (const unsigned seed : {5, 6}) {
+    CHECK(cuCtxCreate(&second, nullptr, 0, 0));
+    CHECK(cuModuleLoad(&in_second, image_path("second.fatbin").c_str()));
+    use(in_second, seed);
+    CHECK(cuCtxDetach(second));
+  }
 }

@@ -26,3 +26,6 @@ struct Node {
   const Node* next;
   const unsigned* values;
 };
+
+inline constexpr unsigned kSide = 32;  // of a texture
+enum class Lookup { linear, plane, second_layer, second_level };

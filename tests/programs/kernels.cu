@@ -55,7 +55,24 @@ __device__ __noinline__ unsigned recurse(unsigned depth) {
   for (unsigned i = 0; i < 64; ++i) frame[i] = depth;
   return depth == 0 ? 0 : recurse(depth - 1) + frame[depth % 64];
 }
+__device__ unsigned fetch(unsigned long long texture, Lookup lookup, unsigned x, unsigned y) {
+  if (lookup == Lookup::linear) return tex1Dfetch<unsigned>(texture, y * kSide + x);
+  if (lookup == Lookup::plane) return tex2D<unsigned>(texture, x, y);
+  if (lookup == Lookup::second_layer) return tex2DLayered<unsigned>(texture, x, y, 1);
+  return tex2DLod<unsigned>(texture, (x + 0.5F) / kSide, (y + 0.5F) / kSide, 1);
+}
+__device__ void add_to_surface(unsigned long long surface, unsigned x, unsigned y, unsigned value) {
+  surf2Dwrite(surf2Dread<unsigned>(surface, x * 4, y) + value, surface, x * 4, y);
+}
 #else
+inline unsigned fetch(unsigned long long texture, Lookup lookup, unsigned x, unsigned y) {
+  if (lookup == Lookup::second_level) return standin::texel(texture, x / 2, y / 2, 0, 1);
+  return lookup == Lookup::linear ? standin::texel(texture, y * kSide + x, 0, 0, 0)
+                                  : standin::texel(texture, x, y, lookup == Lookup::second_layer, 0);
+}
+inline void add_to_surface(unsigned long long surface, unsigned x, unsigned y, unsigned value) {
+  standin::texel(surface, x, y, 0, 0) += value;
+}
 inline unsigned char* dynamic_shared() { return reinterpret_cast<unsigned char*>(standin::running.dynamic_shared); }
 inline unsigned cluster_size() { return standin::running.cluster_size; }
 inline bool is_cooperative() { return standin::running.cooperative; }
@@ -140,17 +157,37 @@ KERNEL walk_list(const Node* node, unsigned* out) {
 
 KERNEL base_and_offset(unsigned* base, long long offset) { base[thread_index()] += base[offset + thread_index()]; }
 
+// A block for each row.
+KERNEL sample(const unsigned long long* texture, Lookup lookup, unsigned* out) {
+  out[thread_index()] += fetch(*texture, lookup, threadIdx.x, blockIdx.x);
+}
+
+KERNEL paint(unsigned long long surface, unsigned seed) {
+  add_to_surface(surface, threadIdx.x, blockIdx.x, seed * thread_index());
+}
+
 KERNEL sum_atomically(float* sum) { atomicAdd(sum, 1.0F / static_cast<float>(1 + thread_index() % 1013)); }
 
 KERNEL write_clock(long long* out) { out[thread_index()] = nanoseconds(); }
 
 // Sets one flag and waits for another, and gives up after a while.
-KERNEL wait_for(volatile unsigned* mine, const volatile unsigned* theirs, unsigned* out, unsigned milliseconds) {
+__device__ inline void exchange(volatile unsigned* mine, const volatile unsigned* theirs, unsigned* out,
+                                unsigned milliseconds) {
   *mine = 1;
   __threadfence_system();
   for (const long long start = nanoseconds(); *theirs == 0 && nanoseconds() - start < milliseconds * 1'000'000LL;)
     __nanosleep(10000);
   *out = *theirs;
+}
+
+KERNEL wait_for(volatile unsigned* mine, const volatile unsigned* theirs, unsigned* out, unsigned milliseconds) {
+  exchange(mine, theirs, out, milliseconds);
+}
+
+// Named as NCCL names its kernels.
+KERNEL ncclDevKernel_Exchange(volatile unsigned* mine, const volatile unsigned* theirs, unsigned* out,
+                              unsigned milliseconds) {
+  exchange(mine, theirs, out, milliseconds);
 }
 
 KERNEL spin(unsigned milliseconds) {

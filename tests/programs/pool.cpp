@@ -6,9 +6,7 @@
 namespace {
 
 void free_behind_waiting_kernel(CUmodule module, CUstream stream) {
-  volatile unsigned* flags = nullptr;
-  CHECK(cuMemAllocHost(reinterpret_cast<void**>(const_cast<unsigned**>(&flags)), 3 * sizeof *flags));
-  flags[1] = 0;
+  volatile unsigned* flags = new_flags();
   CUdeviceptr scratch = 0;
   CHECK(cuMemAllocAsync(&scratch, kBytes, stream));
   launch({1, 1, stream}, kernel(module, "wait_for"), flags, flags + 1, flags + 2, 3000U);
@@ -22,9 +20,8 @@ void free_behind_waiting_kernel(CUmodule module, CUstream stream) {
 
 int main(int argc, char** argv) {
   CUmodule module = start();
-  CUstream owner = nullptr;
-  CUstream other = nullptr;
-  for (CUstream* stream : {&owner, &other}) CHECK(cuStreamCreate(stream, CU_STREAM_NON_BLOCKING));
+  CUstream owner = new_stream();
+  CUstream other = new_stream();
   if (mode(argc, argv) == "waiting") return free_behind_waiting_kernel(module, owner), 0;
 
   const CUdeviceptr total = allocate();

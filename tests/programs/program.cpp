@@ -1,5 +1,6 @@
 #include "program.hpp"
 
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -48,4 +49,23 @@ void print_digest(CUdeviceptr address, std::size_t size) {
   CHECK(cuMemcpyDtoH(bytes.data(), address, size));
   std::printf("%016zx\n", std::hash<std::string>{}(bytes));
   std::fflush(stdout);
+}
+
+CUstream new_stream() {
+  CUstream stream = nullptr;
+  CHECK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+  return stream;
+}
+
+volatile unsigned* new_flags() {
+  constexpr std::size_t kSize = 64;
+  void* flags = nullptr;
+  CHECK(cuMemAllocHost(&flags, kSize));
+  return static_cast<unsigned*>(std::memset(flags, 0, kSize));
+}
+
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  CHECK(cuCtxGetCurrent(&context));
+  return context;
 }

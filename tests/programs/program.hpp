@@ -29,6 +29,11 @@ CUmodule start(const std::string& image = "first.fatbin");
 CUfunction kernel(CUmodule module, const char* name);
 // Zeroed.
 CUdeviceptr allocate(std::size_t size = kBytes);
+// Not ordered with the legacy stream.
+CUstream new_stream();
+// Words of pinned memory, zeroed.
+volatile unsigned* new_flags();
+CUcontext current_context();
 void print_digest(CUdeviceptr address, std::size_t size = kBytes);
 
 struct Shape {

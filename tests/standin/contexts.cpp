@@ -22,6 +22,7 @@ void activate(Context& context) {
   context.limits = {{CU_LIMIT_STACK_SIZE, 1024}};
   context.legacy = &context.streams.emplace_back(Stream{&context});
   context.per_thread.clear();
+  context.peers.clear();
 }
 
 CUresult end(Context& context, Lock& lock) {
@@ -32,12 +33,6 @@ CUresult end(Context& context, Lock& lock) {
     if (allocation.context == &context) release(address);
   driver().changed.notify_all();
   return CUDA_SUCCESS;
-}
-
-CUresult with_driver(const std::function<CUresult(Lock&)>& body) {
-  if (driver_status() != CUDA_SUCCESS) return driver_status();
-  Lock lock{driver().mutex};
-  return body(lock);
 }
 
 template <class T, class Value>
@@ -66,6 +61,12 @@ CUresult driver_status() {
   return shut_down ? CUDA_ERROR_DEINITIALIZED : CUDA_SUCCESS;
 }
 
+CUresult with_driver(const std::function<CUresult(Lock&)>& body) {
+  if (driver_status() != CUDA_SUCCESS) return driver_status();
+  Lock lock{driver().mutex};
+  return body(lock);
+}
+
 Context* current_context() { return stack_depth == 0 ? nullptr : context_stack[stack_depth - 1]; }
 
 CUresult with_context(const std::function<CUresult(Context&, Lock&)>& body) {
@@ -84,6 +85,7 @@ using namespace standin;
 CUresult cuInit(unsigned /*flags*/) {
   if (setting("STANDIN_DEVICES", 1) == 0) return CUDA_ERROR_NO_DEVICE;
   if (pid_t nobody = 0; initialised_in.compare_exchange_strong(nobody, getpid())) {
+    driver().has_one_connection = setting("CUDA_DEVICE_MAX_CONNECTIONS", 8) == 1;
     install_fault_handler();
     std::atexit([] { shut_down = true; });
   }
@@ -126,15 +128,15 @@ CUresult cuGetProcAddress(const char* symbol, void** address, int version, cuuin
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
-  return ordinal == 0 ? give(device, 0) : CUDA_ERROR_INVALID_DEVICE;
+  return std::cmp_less(ordinal, setting("STANDIN_DEVICES", 1)) ? give(device, ordinal) : CUDA_ERROR_INVALID_DEVICE;
 }
-CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
+CUresult cuDeviceGetCount(int* count) { return give(count, setting("STANDIN_DEVICES", 1)); }
 CUresult cuDeviceTotalMem_v2(size_t* size, CUdevice /*device*/) {
   return give(size, setting("STANDIN_MEMORY_MIB", 1024) << 20);
 }
 
-CUresult cuDeviceGetName(char* name, int size, CUdevice /*device*/) {
-  std::snprintf(name, size, "the stand-in driver");
+CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+  std::snprintf(name, size, "the stand-in driver%s", device == 0 ? "" : "'s other GPU");
   return driver_status();
 }
 
@@ -142,30 +144,33 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   const std::uint64_t architecture = setting("STANDIN_ARCHITECTURE", STANDIN_DEFAULT_ARCHITECTURE);
   if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return give(value, architecture / 10);
   if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) return give(value, architecture % 10);
+  if (attribute == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) return give(value, 1);
   return attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? give(value, 2) : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice /*device*/) {
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return with_driver([&](Lock&) {
-    Context& primary = driver().primary;
+    Context& primary = driver().primaries[device];
+    primary.device = device;
     if (!primary.active) activate(primary);
     ++primary.references;
     return give(context, reinterpret_cast<CUcontext>(&primary));
   });
 }
 
-CUresult cuDevicePrimaryCtxRelease_v2(CUdevice /*device*/) {
-  return with_driver(
-      [](Lock& lock) { return --driver().primary.references == 0 ? end(driver().primary, lock) : CUDA_SUCCESS; });
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+  return with_driver([&](Lock& lock) {
+    return --driver().primaries[device].references == 0 ? end(driver().primaries[device], lock) : CUDA_SUCCESS;
+  });
 }
 
-CUresult cuDevicePrimaryCtxReset_v2(CUdevice /*device*/) {
-  return with_driver([](Lock& lock) { return end(driver().primary, lock); });
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) {
+  return with_driver([&](Lock& lock) { return end(driver().primaries[device], lock); });
 }
 
-CUresult cuDevicePrimaryCtxGetState(CUdevice /*device*/, unsigned* flags, int* active) {
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
   *flags = 0;
-  return with_driver([&](Lock&) { return give(active, driver().primary.active); });
+  return with_driver([&](Lock&) { return give(active, driver().primaries[device].active); });
 }
 
 CUresult cuCtxCreate_v4(CUcontext* context, CUctxCreateParams* /*parameters*/, unsigned /*flags*/,
@@ -181,6 +186,18 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
   if (context == nullptr) return CUDA_ERROR_INVALID_VALUE;
   if (current_context() == reinterpret_cast<Context*>(context)) --stack_depth;
   return with_driver([&](Lock& lock) { return end(*reinterpret_cast<Context*>(context), lock); });
+}
+
+CUresult cuCtxDetach(CUcontext context) { return cuCtxDestroy_v2(context); }
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned /*flags*/) {
+  return with_context(
+      [&](Context& context, Lock&) { return context.peers.insert(reinterpret_cast<Context*>(peer)), CUDA_SUCCESS; });
+}
+
+CUresult cuCtxDisablePeerAccess(CUcontext peer) {
+  return with_context(
+      [&](Context& context, Lock&) { return context.peers.erase(reinterpret_cast<Context*>(peer)), CUDA_SUCCESS; });
 }
 
 CUresult cuCtxPushCurrent_v2(CUcontext context) {
@@ -199,7 +216,9 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 }
 
 CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, reinterpret_cast<CUcontext>(current_context())); }
-CUresult cuCtxGetDevice(CUdevice* device) { return current_context() ? give(device, 0) : CUDA_ERROR_INVALID_CONTEXT; }
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return current_context() ? give(device, current_context()->device) : CUDA_ERROR_INVALID_CONTEXT;
+}
 CUresult cuCtxSynchronize() { return with_context(await_all); }
 
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) {

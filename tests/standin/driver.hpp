@@ -5,7 +5,9 @@
 //   STANDIN_ARCHITECTURE, STANDIN_DRIVER_VERSION, STANDIN_DEVICES, STANDIN_MEMORY_MIB    what it reports
 //   STANDIN_FIRST_ADDRESS       where allocations start
 //   STANDIN_TAKEN_ADDRESSES     "always", or a file: addresses are refused until a process has created it
-//   STANDIN_FAULT, STANDIN_HANG a kernel that faults, or spins for a few seconds, whatever its inputs
+//   STANDIN_HANG                a kernel that spins for a few seconds, whatever its inputs
+//
+// With CUDA_DEVICE_MAX_CONNECTIONS=1 at cuInit, work that waits for its stream holds up all that is queued later.
 
 #pragma GCC visibility push(default)
 #include "driver/cuda_api.hpp"
@@ -27,6 +29,7 @@
 namespace standin {
 
 struct Context;
+struct Graph;
 using Operation = std::function<void()>;
 
 struct Stream {
@@ -36,21 +39,24 @@ struct Stream {
   std::deque<Operation> queue{};
   std::uint64_t submitted = 0;
   std::uint64_t completed = 0;
-  std::optional<std::vector<Operation>> capture{};
+  Graph* capture = nullptr;
   bool has_thread = false;
 };
 
 struct Context {
+  CUdevice device = 0;
+  std::set<const Context*> peers;
   bool active = false;
   int references = 0;
   std::atomic<CUresult> error = CUDA_SUCCESS;
   std::map<CUlimit, std::size_t> limits;
   std::list<Stream> streams;
+  std::list<Stream> retired;
   Stream* legacy = nullptr;
   std::map<std::thread::id, Stream*> per_thread;
 };
 
-enum class Memory { device, pinned, reserved };
+enum class Memory { device, pinned, managed, reserved };
 struct Allocation {
   std::size_t size;
   Memory kind;
@@ -61,7 +67,8 @@ struct Driver {
   // One lock for everything. It is released while an operation runs and while a caller waits.
   std::mutex mutex;
   std::condition_variable changed;
-  Context primary;
+  std::map<CUdevice, Context> primaries;
+  bool has_one_connection = false;
   std::list<Context> created;
   std::map<CUdeviceptr, Allocation> allocations;
   std::map<CUdeviceptr, std::size_t> registered;
@@ -80,12 +87,35 @@ CUresult with_context(const std::function<CUresult(Context&, Lock&)>& body);
 CUresult with_stream(CUstream handle, const std::function<CUresult(Stream&, Lock&)>& body);
 inline CUstream per_thread(CUstream handle) { return handle != nullptr ? handle : CU_STREAM_PER_THREAD; }
 
+// Handles point into these, which are never freed. The lock must be held.
+template <class T>
+T* keep(T value) {
+  static auto* const kept = new std::list<T>;
+  return &kept->emplace_back(std::move(value));
+}
+
+CUresult with_driver(const std::function<CUresult(Lock&)>& body);
+
+// With the lock held.
+void record_event(Stream& stream, CUevent event);
+void await_event(Stream& stream, CUevent event);
+// Nothing, if the launch is not valid.
+std::optional<Operation> prepare_launch(const CUlaunchConfig& config, CUfunction function, void** parameters,
+                                        void** extra, Context& context);
+void capture_launch(Graph& graph, const CUlaunchConfig& config, CUfunction function, void** parameters,
+                    Context& context);
+void capture_other(Graph& graph, Operation operation);
+void copy_3d(const CUDA_MEMCPY3D& copy);
+
 void submit(Stream& stream, Operation operation);
 CUresult await(Stream& stream, Lock& lock);
 CUresult await_all(Context& context, Lock& lock);
 
 CUdeviceptr allocate(std::size_t size, Memory kind, const Context* context);
 void release(CUdeviceptr address);
+bool has_room(std::size_t size);
+bool map_at(CUdeviceptr address, std::size_t size, int protection, int placement);
+inline void* pointer(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 void install_fault_handler();
 // False when the body touched memory that is not there, or trapped.
 bool run_guarded(const Operation& body);

@@ -33,6 +33,8 @@ inline thread_local Running running;
 // The address that the running module's code has for a variable.
 void* variable_address(const char* name);
 [[noreturn]] void trap();
+// What a texture or surface holds there. All have one channel of 32 bits.
+unsigned& texel(unsigned long long handle, unsigned x, unsigned y, unsigned layer, unsigned level);
 
 struct HostKernel {
   std::vector<std::pair<std::size_t, std::size_t>> parameters;  // offset, size

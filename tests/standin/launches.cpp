@@ -34,10 +34,8 @@ Operation execution(const Function& function, Running shape, unsigned shared, By
   std::vector<unsigned> blocks(shape.grid_size.x);
   std::iota(blocks.begin(), blocks.end(), 0);
   std::ranges::shuffle(blocks, std::minstd_rand{std::random_device{}()});
-  const bool faults = is_named_by("STANDIN_FAULT", function.name);
   const bool hangs = is_named_by("STANDIN_HANG", function.name);
   return [=, kernel = function.kernel, tile = std::make_shared<Bytes>(shared), values = std::move(arguments)] {
-    if (faults) trap();
     if (hangs) std::this_thread::sleep_for(std::chrono::seconds{5});
     running = shape;
     running.dynamic_shared = tile->data();
@@ -48,6 +46,28 @@ Operation execution(const Function& function, Running shape, unsigned shared, By
 }
 
 }  // namespace
+
+std::optional<Operation> prepare_launch(const CUlaunchConfig& config, CUfunction handle, void** parameters,
+                                        void** extra, Context& context) {
+  Function* function = function_for(handle, context);
+  auto arguments = gather_arguments(*function->kernel, parameters, extra);
+  const unsigned threads = config.blockDimX * config.blockDimY * config.blockDimZ;
+  if (!arguments || config.gridDimX == 0 || threads == 0 || threads > 1024 ||
+      std::cmp_greater(config.sharedMemBytes, function->attributes[CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES]))
+    return std::nullopt;
+
+  Running shape;
+  shape.block_size = {config.blockDimX, config.blockDimY, config.blockDimZ};
+  shape.grid_size = {config.gridDimX, config.gridDimY, config.gridDimZ};
+  shape.module = function->module;
+  shape.stack_size = context.limits[CU_LIMIT_STACK_SIZE];
+  for (const CUlaunchAttribute& attribute : std::span{config.attrs, config.numAttrs}) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) shape.cooperative = attribute.value.cooperative != 0;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) shape.cluster_size = attribute.value.clusterDim.x;
+  }
+  return execution(*function, shape, config.sharedMemBytes, std::move(*arguments));
+}
+
 }  // namespace standin
 
 using namespace standin;
@@ -55,24 +75,11 @@ using namespace standin;
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** parameters, void** extra) {
   if (config == nullptr) return CUDA_ERROR_INVALID_VALUE;
   return with_stream(config->hStream, [&](Stream& stream, Lock&) {
-    Function* function = function_for(handle, *stream.context);
-    if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
-    auto arguments = gather_arguments(*function->kernel, parameters, extra);
-    const unsigned threads = config->blockDimX * config->blockDimY * config->blockDimZ;
-    if (!arguments || config->gridDimX == 0 || threads == 0 || threads > 1024 ||
-        std::cmp_greater(config->sharedMemBytes, function->attributes[CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES]))
-      return CUDA_ERROR_INVALID_VALUE;
-
-    Running shape;
-    shape.block_size = {config->blockDimX, config->blockDimY, config->blockDimZ};
-    shape.grid_size = {config->gridDimX, config->gridDimY, config->gridDimZ};
-    shape.module = function->module;
-    shape.stack_size = stream.context->limits[CU_LIMIT_STACK_SIZE];
-    for (const CUlaunchAttribute& attribute : std::span{config->attrs, config->numAttrs}) {
-      if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) shape.cooperative = attribute.value.cooperative != 0;
-      if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) shape.cluster_size = attribute.value.clusterDim.x;
-    }
-    submit(stream, execution(*function, shape, config->sharedMemBytes, std::move(*arguments)));
+    if (handle == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+    auto operation = prepare_launch(*config, handle, parameters, extra, *stream.context);
+    if (!operation) return CUDA_ERROR_INVALID_VALUE;
+    stream.capture ? capture_launch(*stream.capture, *config, handle, parameters, *stream.context)
+                   : submit(stream, std::move(*operation));
     return CUDA_SUCCESS;
   });
 }

@@ -15,36 +15,19 @@ namespace standin {
 namespace {
 
 constexpr std::size_t kPage = 4096;
-constexpr std::size_t kReservationAlignment = 32 << 20;
 
 thread_local sigjmp_buf* on_fault = nullptr;
 struct sigaction previous_handler;
-
-void* pointer(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
-
-bool map_at(CUdeviceptr address, std::size_t size, int protection, int placement) {
-  return mmap(pointer(address), size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | placement, -1, 0) ==
-         pointer(address);
-}
 
 // New GPU memory holds whatever was there before.
 void scribble(CUdeviceptr address, std::size_t size) {
   std::memset(pointer(address), 0xcd, std::min<std::size_t>(size, 1 << 20));
 }
 
-bool has_room(std::size_t size) { return size <= (setting("STANDIN_MEMORY_MIB", 1024) << 20) - driver().device_bytes; }
-
 bool is_allocated(CUdeviceptr address, std::size_t size) {
   const auto next = driver().allocations.upper_bound(address);
   return next != driver().allocations.begin() &&
          address + size <= std::prev(next)->first + std::prev(next)->second.size;
-}
-
-bool addresses_are_taken() {
-  const char* rule = std::getenv("STANDIN_TAKEN_ADDRESSES");
-  if (rule == nullptr || std::string_view{rule} == "always") return rule != nullptr;
-  static const bool is_first = close(open(rule, O_CREAT | O_EXCL | O_WRONLY, 0666)) == 0;
-  return is_first;
 }
 
 CUresult allocate_for_program(CUdeviceptr* address, std::size_t size, Memory kind) {
@@ -87,6 +70,13 @@ CUresult set(CUstream handle, CUdeviceptr address, T value, std::size_t count) {
 }
 
 }  // namespace
+
+bool map_at(CUdeviceptr address, std::size_t size, int protection, int placement) {
+  return mmap(pointer(address), size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | placement, -1, 0) ==
+         pointer(address);
+}
+
+bool has_room(std::size_t size) { return size <= (setting("STANDIN_MEMORY_MIB", 1024) << 20) - driver().device_bytes; }
 
 // The lowest gap that fits, so a freed address is handed out again. An unmapped page follows each allocation.
 CUdeviceptr allocate(std::size_t size, Memory kind, const Context* context) {
@@ -135,9 +125,12 @@ CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t size) {
   return allocate_for_program(address, size, Memory::device);
 }
 CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned /*flags*/) {
-  return cuMemAlloc_v2(address, size);
+  return allocate_for_program(address, size, Memory::managed);
 }
-CUresult cuMemFree_v2(CUdeviceptr address) { return free_for_program(address, Memory::device); }
+CUresult cuMemFree_v2(CUdeviceptr address) {
+  return free_for_program(address, Memory::managed) == CUDA_SUCCESS ? CUDA_SUCCESS
+                                                                    : free_for_program(address, Memory::device);
+}
 CUresult cuMemFreeHost(void* address) {
   return free_for_program(reinterpret_cast<CUdeviceptr>(address), Memory::pinned);
 }
@@ -167,9 +160,27 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
   });
 }
 
-CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr /*address*/) {
-  *static_cast<int*>(value) = attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ? CU_MEMORYTYPE_DEVICE : 0;
-  return driver_status();
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  return with_context([&](Context& context, Lock&) {
+    if (!is_allocated(address, 1)) return CUDA_ERROR_INVALID_VALUE;
+    const Allocation& allocation = std::prev(driver().allocations.upper_bound(address))->second;
+    if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+      return *static_cast<int*>(value) = CU_MEMORYTYPE_DEVICE, CUDA_SUCCESS;
+    if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+      return *static_cast<int*>(value) = allocation.context->device, CUDA_SUCCESS;
+    const bool is_reachable = allocation.kind != Memory::device || allocation.context == &context ||
+                              context.peers.contains(allocation.context);
+    if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER || !is_reachable) return CUDA_ERROR_INVALID_VALUE;
+    return *static_cast<CUdeviceptr*>(value) = address, CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr* base, size_t* size, CUdeviceptr address) {
+  return with_context([&](Context&, Lock&) {
+    if (!is_allocated(address, 1)) return CUDA_ERROR_INVALID_VALUE;
+    const auto& [start, allocation] = *std::prev(driver().allocations.upper_bound(address));
+    return *base = start, *size = allocation.size, CUDA_SUCCESS;
+  });
 }
 
 CUresult cuMemGetInfo_v2(size_t* free, size_t* total) {
@@ -198,55 +209,6 @@ CUresult cuMemHostUnregister(void* address) {
 CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr* on_device, void* address, unsigned /*flags*/) {
   *on_device = reinterpret_cast<CUdeviceptr>(address);
   return driver_status();
-}
-
-// As with the real driver, the address asked for is granted only if it is aligned and no context exists yet.
-CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t /*alignment*/, CUdeviceptr wanted,
-                             unsigned long long /*flags*/) {
-  const Lock lock{driver().mutex};
-  const bool granted = !driver().primary.active && wanted % kReservationAlignment == 0 && !addresses_are_taken() &&
-                       map_at(wanted, size, PROT_NONE, MAP_FIXED_NOREPLACE);
-  if (!granted && !has_room(size)) return CUDA_ERROR_OUT_OF_MEMORY;
-  *address = granted
-                 ? wanted
-                 : reinterpret_cast<CUdeviceptr>(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  driver().allocations[*address] = {size, Memory::reserved, nullptr};
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemAddressFree(CUdeviceptr address, size_t /*size*/) {
-  const Lock lock{driver().mutex};
-  return release(address), CUDA_SUCCESS;
-}
-
-CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CUmemAllocationProp* /*properties*/,
-                     unsigned long long /*flags*/) {
-  *handle = size;
-  return with_context([&](Context&, Lock&) { return has_room(size) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY; });
-}
-
-CUresult cuMemRelease(CUmemGenericAllocationHandle /*handle*/) { return driver_status(); }
-
-CUresult cuMemMap(CUdeviceptr address, size_t size, size_t /*offset*/, CUmemGenericAllocationHandle /*handle*/,
-                  unsigned long long /*flags*/) {
-  return with_context([&](Context&, Lock&) {
-    if (!is_allocated(address, size)) return CUDA_ERROR_INVALID_VALUE;
-    driver().device_bytes += size;
-    return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc* /*access*/, size_t /*count*/) {
-  mprotect(pointer(address), size, PROT_READ | PROT_WRITE);
-  scribble(address, size);
-  return driver_status();
-}
-
-CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
-  return with_context([&](Context&, Lock&) {
-    driver().device_bytes -= size;
-    return map_at(address, size, PROT_NONE, MAP_FIXED) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-  });
 }
 
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void* from, size_t size) {
@@ -298,4 +260,9 @@ CUresult cuMemsetD2D8_v2(CUdeviceptr address, size_t pitch, unsigned char value,
   return transfer(nullptr, Wait::no, address, 1, [=] {
     for (size_t row = 0; row < height; ++row) std::memset(pointer(address + row * pitch), value, width);
   });
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext /*to_context*/, CUdeviceptr from, CUcontext /*from_context*/,
+                           size_t size, CUstream stream) {
+  return cuMemcpyDtoDAsync_v2(to, from, size, stream);
 }

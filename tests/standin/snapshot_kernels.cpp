@@ -11,6 +11,7 @@ standin::HostModule standin::snapshot_kernels() {
           {{"reprise_edit", host_kernel(&reprise_edit)},
            {"reprise_seed", host_kernel(&reprise_seed)},
            {"reprise_scan", host_kernel(&reprise_scan)},
+           {"reprise_count", host_kernel(&reprise_count)},
            {"reprise_translate", host_kernel(&reprise_translate)},
            {"reprise_compete", host_kernel(&reprise_compete)}}};
 }

@@ -1,4 +1,4 @@
-// Streams, events and graphs.
+// Streams and events.
 
 #include <algorithm>
 
@@ -6,8 +6,6 @@
 
 namespace standin {
 namespace {
-
-using Graph = std::vector<Operation>;
 
 struct Event {
   Stream* stream = nullptr;
@@ -49,13 +47,6 @@ CUresult with_event(CUevent handle, const std::function<CUresult(Event&, Lock&)>
   return with_context([&](Context&, Lock& lock) { return body(*reinterpret_cast<Event*>(handle), lock); });
 }
 
-// Handles point into these, which are never freed.
-template <class T>
-T* keep(T value) {
-  static auto* const kept = new std::list<T>;
-  return &kept->emplace_back(std::move(value));
-}
-
 }  // namespace
 
 CUresult with_stream(CUstream handle, const std::function<CUresult(Stream&, Lock&)>& body) {
@@ -72,13 +63,24 @@ CUresult with_stream(CUstream handle, const std::function<CUresult(Stream&, Lock
 }
 
 void submit(Stream& stream, Operation operation) {
-  if (stream.capture) return stream.capture->push_back(std::move(operation));
+  if (stream.capture) return capture_other(*stream.capture, std::move(operation));
+  // On one connection nothing starts until all that came before has started.
+  for (Stream& other : stream.context->streams)
+    if (driver().has_one_connection && &other != &stream && other.submitted != 0)
+      follow(stream, {&other, other.submitted - 1});
   Stream* legacy = stream.context->legacy;
   for (Stream& other : stream.context->streams)
     if ((&stream == legacy && other.blocking) || (stream.blocking && &other == legacy))
       follow(stream, {&other, other.submitted});
   enqueue(stream, std::move(operation));
 }
+
+void record_event(Stream& stream, CUevent event) {
+  submit(stream, [] {});
+  *reinterpret_cast<Event*>(event) = {&stream, stream.submitted};
+}
+
+void await_event(Stream& stream, CUevent event) { follow(stream, *reinterpret_cast<Event*>(event)); }
 
 CUresult await(Stream& stream, Lock& lock) {
   const std::uint64_t position = stream.submitted;
@@ -87,7 +89,9 @@ CUresult await(Stream& stream, Lock& lock) {
 }
 
 CUresult await_all(Context& context, Lock& lock) {
-  for (Stream& stream : context.streams) await(stream, lock);
+  std::vector<Stream*> streams;
+  for (Stream& stream : context.streams) streams.push_back(&stream);
+  for (Stream* stream : streams) await(*stream, lock);
   return context.error;
 }
 
@@ -98,6 +102,11 @@ using namespace standin;
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return with_context([&](Context& context, Lock&) {
     if (stream == nullptr) return CUDA_ERROR_INVALID_VALUE;
+    // Handles stay valid, and the list that each submission walks stays short.
+    for (auto at = context.streams.begin(); at != context.streams.end();) {
+      const auto old = at++;
+      if (old->destroyed && !old->has_thread) context.retired.splice(context.retired.end(), context.streams, old);
+    }
     *stream = reinterpret_cast<CUstream>(&context.streams.emplace_back(Stream{&context, flags == CU_STREAM_DEFAULT}));
     return CUDA_SUCCESS;
   });
@@ -151,10 +160,12 @@ CUresult cuEventDestroy_v2(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream handle) {
   if (event == nullptr) return CUDA_ERROR_INVALID_HANDLE;
-  return with_stream(handle, [&](Stream& stream, Lock&) {
-    submit(stream, [] {});
-    *reinterpret_cast<Event*>(event) = {&stream, stream.submitted};
-    return CUDA_SUCCESS;
+  return with_stream(handle, [&](Stream& stream, Lock&) { return record_event(stream, event), CUDA_SUCCESS; });
+}
+
+CUresult cuEventQuery(CUevent handle) {
+  return with_event(handle, [](Event& event, Lock&) {
+    return event.stream == nullptr || event.stream->completed >= event.position ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
   });
 }
 
@@ -167,48 +178,16 @@ CUresult cuEventSynchronize(CUevent handle) {
 
 CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned /*flags*/) {
   if (event == nullptr) return CUDA_ERROR_INVALID_HANDLE;
-  return with_stream(
-      handle, [&](Stream& stream, Lock&) { return follow(stream, *reinterpret_cast<Event*>(event)), CUDA_SUCCESS; });
+  return with_stream(handle, [&](Stream& stream, Lock&) { return await_event(stream, event), CUDA_SUCCESS; });
 }
 
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  thread_local CUstreamCaptureMode own = CU_STREAM_CAPTURE_MODE_GLOBAL;
-  std::swap(*mode, own);
-  return driver_status();
-}
-
-CUresult cuStreamBeginCapture_v2(CUstream handle, CUstreamCaptureMode /*mode*/) {
-  return with_stream(handle, [](Stream& stream, Lock&) { return stream.capture.emplace(), CUDA_SUCCESS; });
-}
-
-CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
+CUresult cuStreamGetFlags(CUstream handle, unsigned* flags) {
   return with_stream(handle, [&](Stream& stream, Lock&) {
-    *status = stream.capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
-    return CUDA_SUCCESS;
+    return *flags = stream.blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING, CUDA_SUCCESS;
   });
 }
 
-CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
-  return with_stream(handle, [&](Stream& stream, Lock&) {
-    if (!stream.capture) return CUDA_ERROR_ILLEGAL_STATE;
-    *graph = reinterpret_cast<CUgraph>(keep(*std::exchange(stream.capture, std::nullopt)));
-    return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* /*nodes*/, size_t* count) {
-  *count = reinterpret_cast<Graph*>(graph)->size();
-  return driver_status();
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long /*flags*/) {
-  *executable = reinterpret_cast<CUgraphExec>(graph);
-  return driver_status();
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
-  return with_stream(handle, [&](Stream& stream, Lock&) {
-    for (const Operation& node : *reinterpret_cast<Graph*>(executable)) submit(stream, node);
-    return CUDA_SUCCESS;
-  });
+CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
+  return with_stream(handle,
+                     [&](Stream& stream, Lock&) { return submit(stream, [=] { function(data); }), CUDA_SUCCESS; });
 }

@@ -28,6 +28,9 @@ struct Finished {
   Words each(const std::string& pointer) const;
 };
 
+// The status of a test program that cannot load a library that it needs.
+inline constexpr int kLacksLibrary = 77;
+
 bool on_real_gpu();
 std::size_t occurrences(std::string_view text, std::string_view part);
 

@@ -1,10 +1,11 @@
 #include <sys/personality.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/log.hpp"
 #include "base/quantity.hpp"
-#include "capture/process_writer.hpp"
-#include "capture/record_options.hpp"
+#include "cli/capture_folder.hpp"
 #include "cli/program.hpp"
 #include "cli/verbs.hpp"
 #include "report/record_summary.hpp"
@@ -37,7 +38,11 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
       {"scope", "SCOPE",
        "all: all tracked memory (default); reachable: what the arguments\nand module variables lead to"},
       {"max-size", "SIZE", "Past it, go on with --state none (default: leave the disk room)"},
-      {"timeout", "TIME", "How long a launch may hold up other work (10s)"},
+      {"timeout", "TIME", "How long a launch may run before it counts as hung (10s)"},
+      {"hold", "TIME", "How long a launch may hold up other streams; then they overlap (500ms)"},
+      {"rank", "LIST", "Only these ranks of a job, such as 0 or 0,4-7"},
+      {"job", "NAME",
+       "Share the capture with launchers on other hosts that give this\nname; mpirun and srun need none"},
       {"force", "", "Replace an existing capture"},
       {"aslr", "", "Keep address randomisation on, as a server should"},
   };
@@ -45,6 +50,7 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
   reprise record -- ./my_program
   reprise record -o step.reprise --profiler-range -- python train.py
   reprise record --kernel attention --skip 10 --count 2 -- python serve.py
+  srun reprise record -o /shared/run.reprise --rank 0-3 -- python train.py
 
 Each option has a variable, such as REPRISE_MAX_SIZE for --max-size.
 The exit status is the program's; if that is 0, then 3 when nothing was recorded and 2 when the
@@ -86,47 +92,30 @@ void preload(const fs::path& library) {
   append_to_variable("LD_PRELOAD", has_space ? library.filename() : library);
 }
 
-// Deletes only what reprise wrote.
-void make_way(const fs::path& folder, bool force) {
-  std::error_code error;
-  if (!fs::exists(folder, error) || (fs::is_directory(folder) && fs::is_empty(folder, error))) return;
-  const auto is_ours = [](const fs::directory_entry& entry) {
-    return capture::is_capture_entry(entry.path().filename());
-  };
-  if (!fs::is_directory(folder) || !std::ranges::all_of(fs::directory_iterator{folder}, is_ours) ||
-      !capture::has_manifest(folder))
-    fail("{} exists, and is not a capture or holds other files too; name another with -o", folder.string());
-  if (!force) fail("{} exists; add --force to replace it, or name another with -o", folder.string());
-  for (std::uint32_t number = 0; fs::exists(capture::ProcessFiles{folder, number}.folder()); ++number)
-    if (capture::is_being_written({folder, number}))
-      fail("{} is being recorded by a running program; stop it, or name another with -o", folder.string());
-  for (const fs::directory_entry& entry : std::vector<fs::directory_entry>{fs::directory_iterator{folder}, {}})
-    fs::remove_all(entry);
-}
-
-bool create_capture(const fs::path& folder, const Words& program) {
-  const auto now = std::chrono::system_clock::now().time_since_epoch().count();
-  const std::string run = fmt::format("{}:{}:{}", capture::host_name(), getpid(), now);
-  try {
-    if (!capture::create_or_join(folder, capture::new_manifest(run, program))) fail("{} is in use", folder.string());
-  } catch (const std::exception& error) {
-    tell_user(fmt::format("the program runs unrecorded: {}; name a folder that can be written with -o", error.what()));
-    return false;
-  }
-  setenv(capture::kRunVariable, run.c_str(), 1);
-  setenv(capture::option_variable("output").c_str(), fs::absolute(folder).c_str(), 1);
-  return true;
-}
-
 // A program then gets the same device addresses in every run. Containers often forbid it, and nothing depends on it.
 void turn_off_address_randomisation() {
   constexpr unsigned long kQuery = 0xffffffff;
   personality(personality(kQuery) | ADDR_NO_RANDOMIZE);
 }
 
-ExitStatus summarise(const fs::path& folder, capture::StateLevel state) {
+// Of a job's launchers, the last speaks for all. A status from any other would make mpirun stop the ranks still
+// running.
+ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options) {
+  const fs::path& folder = own.path();
+  const capture::StateLevel state = options.state;
   try {
+    const CaptureFolder::Place place = own.leave();
+    if (place == CaptureFolder::Place::early) return ExitStatus::holds;
+    if (place == CaptureFolder::Place::last_so_far) {
+      tell_user(fmt::format("{} lacks some of the job's ranks so far; 'reprise show' lists those that it has",
+                            folder.string()));
+      return ExitStatus::holds;
+    }
     const capture::Capture capture{folder};
+    if (capture.processes().empty() && !options.rank.text().empty()) {
+      if (own.is_one_ranks() && !options.rank.holds(capture::own_rank())) return ExitStatus::holds;
+      tell_user(fmt::format("no process that used CUDA has a rank in --rank {}", options.rank.text()));
+    }
     for (const std::string& line : report::record_summary(folder, capture.processes())) tell_user(line);
     if (!capture.unrecorded().empty() && !capture.processes().empty())
       tell_user(
@@ -134,7 +123,8 @@ ExitStatus summarise(const fs::path& folder, capture::StateLevel state) {
     if (const auto damage = capture.damage()) throw capture::Damage{*damage};
     if (std::ranges::any_of(capture.processes(), &capture::Process::write_failed)) return ExitStatus::error;
     const auto wanted = state == capture::StateLevel::none ? &capture::Index::recorded : &capture::Index::comparable;
-    return capture.total(wanted) == 0 ? ExitStatus::inconclusive : ExitStatus::holds;
+    return capture.total(wanted) + capture.total(&capture::Index::overlapped) == 0 ? ExitStatus::inconclusive
+                                                                                   : ExitStatus::holds;
   } catch (const std::exception& error) {
     tell_user(error.what());
     return ExitStatus::error;
@@ -150,14 +140,13 @@ int record_verb(const Words& words) {
   // Everything that can be refused is checked before an old capture is deleted.
   const fs::path executable = find_program(program[0]);
   const fs::path library = find_preload_library();
-  const fs::path folder = capture::expand_output(options->output, getpid(), std::time(nullptr));
-  make_way(folder, options->force);
+  CaptureFolder folder{*options};
 
-  const bool is_recorded = create_capture(folder, program);
+  const bool is_recorded = folder.open(program);
   if (is_recorded) preload(library);
   if (is_recorded && !options->aslr) turn_off_address_randomisation();
   const int wait_status = run_program(executable, program);
-  const ExitStatus own_status = is_recorded ? summarise(folder, options->state) : ExitStatus::error;
+  const ExitStatus own_status = is_recorded ? summarise(folder, *options) : ExitStatus::error;
   const int program_status = pass_on_status(wait_status);
   return program_status != 0 ? program_status : status_code(own_status);
 }

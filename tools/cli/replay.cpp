@@ -13,6 +13,8 @@ int replay_verb(const Words& words) {
   std::string folder;
   replay::ReplayOptions options;
   std::string timeout = "10s";
+  std::string shard = "1/1";
+  std::string device = "0";
   bool allow_skipped = false;
   bool json = false;
   CommandLine line{"replay",
@@ -21,16 +23,21 @@ int replay_verb(const Words& words) {
                    R"(Examples:
   reprise replay capture.reprise
   reprise replay capture.reprise 17 100-120
-  reprise replay capture.reprise --kernel attention --json)"};
+  reprise replay capture.reprise --kernel attention --json
+  reprise replay capture.reprise --shard 2/8 --device 1)"};
   line.required("CAPTURE", folder, "The folder that 'reprise record' wrote");
   line.remaining("LAUNCH", options.ranges, kLaunchHelp);
   line.option("--kernel", "REGEX", options.kernel_pattern, kKernelHelp);
   line.option("--timeout", "TIME", timeout, "How long a launch may run before it counts as hung (10s)");
+  line.option("--shard", "I/N", shard, "Only the I-th of N equal parts of the launches; 0/N is N/N");
+  line.option("--device", "N", device, "The GPU to run on, as CUDA numbers them (0)");
   line.flag("--allow-skipped", allow_skipped, kAllowSkippedHelp);
   line.flag("--json", json, kJsonHelp);
   if (!line.parse(words)) return 0;
 
   options.timeout = parse_duration(timeout);
+  options.shard = replay::parse_shard(shard);
+  options.device = static_cast<std::uint32_t>(std::min<std::uint64_t>(parse_count(device), INT32_MAX));
   options.worker_executable = own_executable();
   const capture::Capture capture{folder};
   diff::ReplayResult result = [&] {
@@ -39,13 +46,16 @@ int replay_verb(const Words& words) {
                                   [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
   }();
   // Results are compared by hash, so their stored bytes have not been read. A damaged capture must not pass as a whole.
-  if (options.ranges.empty() && options.kernel_pattern.empty() &&
+  // One shard reads them for all.
+  if (options.shard.index == 0 && options.ranges.empty() && options.kernel_pattern.empty() &&
       result.exit_status(allow_skipped) == ExitStatus::holds)
     result.damage = find_damage(capture);
   (json ? report::print_replay_json : report::print_replay)(result);
   std::fflush(stdout);
   if (result.damage) {
     tell_user(*result.damage);
+  } else if (result.launches.empty() && options.shard.index != 0) {
+    tell_user(fmt::format("shard {} is empty: fewer launches are selected than there are shards", shard));
   } else if (result.launches.empty()) {
     tell_user("no recorded launch is selected; " + report::kernels_seen(capture.processes()));
   }

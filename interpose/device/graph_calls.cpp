@@ -1,0 +1,112 @@
+// PassThroughDevice: making and changing executable graphs. Each change that the driver accepts is made to our model.
+
+#include "device/pass_through_device.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+template <class Parameters>
+CUDA_KERNEL_NODE_PARAMS_v2 kernel_parameters(const Parameters& given, CUkernel kernel) {
+  return {given.func,      given.gridDimX,       given.gridDimY,     given.gridDimZ, given.blockDimX, given.blockDimY,
+          given.blockDimZ, given.sharedMemBytes, given.kernelParams, given.extra,    kernel,          nullptr};
+}
+
+void set_parameters(GraphModel& model, std::size_t number, const CUgraphNodeParams& given) {
+  auto& action = model.node(number).action;
+  if (given.type == CU_GRAPH_NODE_TYPE_KERNEL)
+    model.set_kernel(number, kernel_parameters(given.kernel, given.kernel.kern));
+  if (given.type == CU_GRAPH_NODE_TYPE_MEMCPY) action = given.memcpy.copyParams;
+  if (const auto& set = given.memset; given.type == CU_GRAPH_NODE_TYPE_MEMSET)
+    action = CUDA_MEMSET_NODE_PARAMS{set.dst, set.pitch, set.value, set.elementSize, set.width, set.height};
+  if (given.type == CU_GRAPH_NODE_TYPE_HOST) action = CUDA_HOST_NODE_PARAMS{given.host.fn, given.host.userData};
+  if (given.type == CU_GRAPH_NODE_TYPE_GRAPH) model.set_child(number, given.graph.graph);
+  if (given.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) action = EventNode{given.eventRecord.event, false};
+  if (given.type == CU_GRAPH_NODE_TYPE_WAIT_EVENT) action = EventNode{given.eventWait.event, true};
+}
+
+}  // namespace
+
+CUresult PassThroughDevice::cuGraphInstantiate(CUgraphExec* handle, CUgraph graph, CUgraphNode* error, char* log,
+                                               std::size_t size) {
+  return done(__func__, inner_.cuGraphInstantiate(handle, graph, error, log, size),
+              [&] { graphs_.instantiated(*handle, graph, 0); });
+}
+
+CUresult PassThroughDevice::cuGraphInstantiate_v2(CUgraphExec* handle, CUgraph graph, CUgraphNode* error, char* log,
+                                                  std::size_t size) {
+  return done(__func__, inner_.cuGraphInstantiate_v2(handle, graph, error, log, size),
+              [&] { graphs_.instantiated(*handle, graph, 0); });
+}
+
+CUresult PassThroughDevice::cuGraphInstantiateWithFlags(CUgraphExec* handle, CUgraph graph, unsigned long long flags) {
+  return done(__func__, inner_.cuGraphInstantiateWithFlags(handle, graph, flags),
+              [&] { graphs_.instantiated(*handle, graph, flags); });
+}
+
+CUresult PassThroughDevice::cuGraphInstantiateWithParams(DefaultStream mode, CUgraphExec* handle, CUgraph graph,
+                                                         CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
+  return done(__func__, inner_.cuGraphInstantiateWithParams(mode, handle, graph, parameters),
+              [&] { graphs_.instantiated(*handle, graph, parameters->flags); });
+}
+
+CUresult PassThroughDevice::cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count,
+                                                    unsigned flags) {
+  return done(__func__, inner_.cuGraphRetainUserObject(graph, object, count, flags),
+              [&] { graphs_.note_user_objects(); });
+}
+
+CUresult PassThroughDevice::cuGraphExecDestroy(CUgraphExec handle) {
+  guarded([&] { graphs_.destroying(handle); });
+  return done(__func__, inner_.cuGraphExecDestroy(handle), [] {});
+}
+
+CUresult PassThroughDevice::update_graph(const char* name, CUgraphExec handle, CUgraph graph, DriverCall call) {
+  const auto executable = graphs_.find(handle);
+  if (!executable) return done(name, call.run(), [] {});
+  const std::lock_guard lock{executable->mutex};
+  graphs_.outlive_launches(*executable);
+  return done(name, call.run(), [&] { executable->model.update(graph); });
+}
+
+CUresult PassThroughDevice::cuGraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphNode* error,
+                                              CUgraphExecUpdateResult* result) {
+  return update_graph(__func__, handle, graph, REPRISE_FORWARD(cuGraphExecUpdate(handle, graph, error, result)));
+}
+
+CUresult PassThroughDevice::cuGraphExecUpdate_v2(CUgraphExec handle, CUgraph graph,
+                                                 CUgraphExecUpdateResultInfo* result) {
+  return update_graph(__func__, handle, graph, REPRISE_FORWARD(cuGraphExecUpdate_v2(handle, graph, result)));
+}
+
+CUresult PassThroughDevice::set_graph_node(const char* name, CUresult result, CUgraphExec handle, CUgraphNode node,
+                                           const std::function<void(GraphModel&, std::size_t)>& change) {
+  return done(name, result, [&] {
+    const auto executable = graphs_.find(handle);
+    if (!executable) return;
+    const std::lock_guard lock{executable->mutex};
+    if (const auto number = executable->model.find(node)) return change(executable->model, *number);
+    executable->model.make_opaque("a node that reprise does not know was changed");
+  });
+}
+
+// The arguments are a0, the executable graph; a1, the node; and a2, what it is set to.
+#define REPRISE_SET_NODE(call, arity, change)                                      \
+  CUresult PassThroughDevice::call(REPRISE_PARAMETERS_##arity(call)) {             \
+    return set_graph_node(#call, inner_.call(REPRISE_ARGUMENTS_##arity), a0, a1,   \
+                          [&](GraphModel& model, std::size_t number) { change; }); \
+  }
+
+// clang-format off
+REPRISE_SET_NODE(cuGraphExecKernelNodeSetParams, 3, model.set_kernel(number, kernel_parameters(*a2, nullptr)))
+REPRISE_SET_NODE(cuGraphExecKernelNodeSetParams_v2, 3, model.set_kernel(number, *a2))
+REPRISE_SET_NODE(cuGraphExecMemcpyNodeSetParams, 4, model.node(number).action = *a2)
+REPRISE_SET_NODE(cuGraphExecMemsetNodeSetParams, 4, model.node(number).action = *a2)
+REPRISE_SET_NODE(cuGraphExecHostNodeSetParams, 3, model.node(number).action = *a2)
+REPRISE_SET_NODE(cuGraphExecChildGraphNodeSetParams, 3, model.set_child(number, a2))
+REPRISE_SET_NODE(cuGraphExecEventRecordNodeSetEvent, 3, model.node(number).action = (EventNode{a2, false}))
+REPRISE_SET_NODE(cuGraphExecEventWaitNodeSetEvent, 3, model.node(number).action = (EventNode{a2, true}))
+REPRISE_SET_NODE(cuGraphExecNodeSetParams, 3, set_parameters(model, number, *a2))
+REPRISE_SET_NODE(cuGraphNodeSetEnabled, 3, model.node(number).enabled = a2 != 0)
+// clang-format on
+
+}  // namespace reprise::interpose

@@ -1,0 +1,73 @@
+#include "device/graph_tracker.hpp"
+
+#include <thread>
+
+namespace reprise::interpose {
+
+void GraphTracker::instantiated(CUgraphExec handle, CUgraph graph, std::uint64_t flags) {
+  if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) has_device_graphs_ = true;
+  auto executable = std::make_shared<Executable>(next_id_++, GraphModel{sources_, graph});
+  const std::lock_guard lock{mutex_};
+  executables_[handle] = std::move(executable);
+}
+
+std::shared_ptr<Executable> GraphTracker::find(CUgraphExec handle) {
+  const std::lock_guard lock{mutex_};
+  const auto found = executables_.find(handle);
+  return found == executables_.end() ? nullptr : found->second;
+}
+
+void GraphTracker::destroying(CUgraphExec handle) {
+  std::unique_lock lock{mutex_};
+  const auto node = executables_.extract(handle);
+  lock.unlock();
+  if (node.empty() || node.mapped()->done == nullptr) return;
+  outlive_launches(*node.mapped());
+  sources_.device.cuEventDestroy_v2(node.mapped()->done);
+}
+
+void GraphTracker::context_ended(const Context& context) {
+  const std::lock_guard lock{mutex_};
+  for (const auto& [handle, graph] : executables_) {
+    const std::lock_guard launching{graph->mutex};
+    if (graph->last_stream.context == &context) graph->done = nullptr;
+  }
+}
+
+// The launch may be waiting for this very thread, so the wait has an end.
+void GraphTracker::outlive_launches(const Executable& graph) const {
+  using namespace std::chrono_literals;
+  if (!has_user_objects_ || !graph.was_taken_apart || graph.done == nullptr) return;
+  const ScopedContext scope{sources_.device, graph.last_stream.context->handle};
+  const auto deadline = std::chrono::steady_clock::now() + 60s;
+  while (sources_.device.cuEventQuery(graph.done) == CUDA_ERROR_NOT_READY &&
+         std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(100us);
+}
+
+void GraphTracker::follow_last_launch(const Executable& graph, const Stream& stream) const {
+  if (graph.done != nullptr && graph.last_stream.key() != stream.key())
+    sources_.device.cuStreamWaitEvent(stream.handle, graph.done, 0);
+}
+
+void GraphTracker::mark_launch(Executable& graph, const Stream& stream) const {
+  Device& device = sources_.device;
+  if (graph.done != nullptr && graph.last_stream.context != stream.context)
+    device.cuEventDestroy_v2(std::exchange(graph.done, nullptr));
+  if (graph.done == nullptr) {
+    const ScopedContext scope{device, stream.context->handle};
+    if (device.cuEventCreate(&graph.done, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return;
+  }
+  device.cuEventRecord(graph.done, stream.handle);
+  graph.last_stream = stream;
+}
+
+std::string GraphTracker::why_opaque(const Executable& graph, const Stream& stream) const {
+  if (!graph.model.opaque().empty()) return graph.model.opaque();
+  // Only a kernel that runs as part of a graph may launch one, and nothing says which kernels do.
+  if (has_device_graphs_) return "its kernels may launch graphs";
+  const auto is_own = [&](CUcontext scope) { return scope == stream.scope; };
+  return std::ranges::all_of(graph.model.scopes(), is_own) ? "" : "it has nodes of another context than its stream's";
+}
+
+}  // namespace reprise::interpose

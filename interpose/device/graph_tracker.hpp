@@ -1,0 +1,50 @@
+#pragma once
+
+#include "device/graph_model.hpp"
+
+namespace reprise::interpose {
+
+struct Executable {
+  Executable(std::uint32_t number, GraphModel read) : id{number}, model{std::move(read)} {}
+
+  std::mutex mutex;
+  std::uint32_t id;
+  GraphModel model;
+  std::uint64_t launches = 0;
+  // The driver runs a graph's launches one after another, but knows nothing of those that were taken apart.
+  CUevent done = nullptr;
+  Stream last_stream{};
+  bool was_taken_apart = false;
+};
+
+// The executable graphs, numbered in the order that they were instantiated.
+class GraphTracker {
+ public:
+  GraphTracker(Device& device, ContextTracker& contexts, CodeTracker& code) : sources_{device, contexts, code} {}
+
+  void instantiated(CUgraphExec handle, CUgraph graph, std::uint64_t flags);
+  std::shared_ptr<Executable> find(CUgraphExec handle);
+  void destroying(CUgraphExec handle);
+  void context_ended(const Context& context);
+
+  void note_user_objects() { has_user_objects_ = true; }
+  // The driver keeps a graph's user objects until its launches end. Call this before it lets go of them.
+  void outlive_launches(const Executable& graph) const;
+
+  // Around each launch, with the graph's mutex held.
+  void follow_last_launch(const Executable& graph, const Stream& stream) const;
+  void mark_launch(Executable& graph, const Stream& stream) const;
+
+  // Why this launch cannot be taken apart, or nothing.
+  std::string why_opaque(const Executable& graph, const Stream& stream) const;
+
+ private:
+  GraphModel::Sources sources_;
+  std::mutex mutex_;
+  std::unordered_map<CUgraphExec, std::shared_ptr<Executable>> executables_;
+  std::atomic<std::uint32_t> next_id_ = 0;
+  std::atomic<bool> has_user_objects_ = false;
+  std::atomic<bool> has_device_graphs_ = false;
+};
+
+}  // namespace reprise::interpose

@@ -1,0 +1,124 @@
+#include "replay/textures.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace reprise::replay {
+
+using capture::Texture;
+
+// A program may keep an object whose memory it has freed, as long as no kernel uses it.
+bool Textures::is_usable(const Texture& texture) const {
+  const auto resource = load<CUDA_RESOURCE_DESC>(texture.resource);
+  const CUdeviceptr address =
+      resource.resType == CU_RESOURCE_TYPE_LINEAR ? resource.res.linear.devPtr : resource.res.pitch2D.devPtr;
+  const capture::Allocation* memory =
+      texture.array ? cursor_.memory().find(*texture.array) : cursor_.memory().holding(address);
+  return texture.context == cursor_.launch().context && memory != nullptr && cursor_.in_scope(*memory);
+}
+
+void Textures::destroy_object(const Texture& texture, std::uint64_t handle) const {
+  texture.surface ? gpu_.device.cuSurfObjectDestroy(handle) : gpu_.device.cuTexObjectDestroy(handle);
+}
+
+void Textures::drop_freed() {
+  std::erase_if(objects_, [&](const auto& entry) {
+    const bool is_gone = !cursor_.memory().textures().contains(entry.first) || !is_usable(entry.second);
+    if (is_gone) destroy_object(entry.second, entry.second.handle);
+    return is_gone;
+  });
+  std::erase_if(arrays_, [&](const auto& entry) {
+    const auto& [id, array] = entry;
+    if (cursor_.memory().find(id) != nullptr) return false;
+    array.mipmapped != nullptr ? gpu_.device.cuMipmappedArrayDestroy(array.mipmapped)
+                               : gpu_.device.cuArrayDestroy(array.levels.handle(0));
+    return true;
+  });
+}
+
+const Textures::Array& Textures::array_of(const Texture& texture) {
+  const capture::Allocation& copy = *cursor_.memory().find(texture.array.value());
+  if (const auto found = arrays_.find(copy.id); found != arrays_.end()) return found->second;
+  if (!copy.array) fail("texture {} is over an allocation that is no array", texture.handle);
+  const capture::ArrayShape& recorded = *copy.array;
+  CUDA_ARRAY3D_DESCRIPTOR shape{recorded.width, recorded.height, recorded.depth, {}, recorded.channels, recorded.flags};
+  std::memcpy(&shape.Format, &recorded.format, sizeof shape.Format);  // it may be newer than our cuda.h
+
+  CUarray plain = nullptr;
+  CUmipmappedArray mipmapped = nullptr;
+  gpu_.check(recorded.levels ? gpu_.device.cuMipmappedArrayCreate(&mipmapped, &shape, *recorded.levels)
+                             : gpu_.device.cuArray3DCreate_v2(&plain, &shape),
+             "create an array");
+  Array array{mipmapped, recorded.levels ? ArrayLevels{gpu_.device, mipmapped} : ArrayLevels{gpu_.device, plain}};
+  if (array.levels.linear_size() != copy.size) fail("an array is not of the size that was recorded");
+  return arrays_.emplace(copy.id, std::move(array)).first->second;
+}
+
+std::uint64_t Textures::create_object(const Texture& texture) {
+  auto resource = load<CUDA_RESOURCE_DESC>(texture.resource);
+  if (resource.resType == CU_RESOURCE_TYPE_ARRAY || resource.resType == CU_RESOURCE_TYPE_MIPMAPPED_ARRAY) {
+    if (!texture.array) fail("texture {} has no array", texture.handle);
+    const Array& array = array_of(texture);
+    if (texture.level >= array.levels.count()) fail("texture {} is over a level that its array lacks", texture.handle);
+    if (resource.resType == CU_RESOURCE_TYPE_ARRAY)
+      resource.res.array.hArray = array.levels.handle(texture.level.value_or(0));
+    if (resource.resType != CU_RESOURCE_TYPE_ARRAY) resource.res.mipmap.hMipmappedArray = array.mipmapped;
+  }
+  unsigned long long handle = 0;
+  if (texture.surface) {
+    gpu_.check(gpu_.device.cuSurfObjectCreate(&handle, &resource), "create a surface object");
+    return handle;
+  }
+  const auto sampling = load<CUDA_TEXTURE_DESC>(texture.sampling);
+  const auto view = texture.view.empty() ? CUDA_RESOURCE_VIEW_DESC{} : load<CUDA_RESOURCE_VIEW_DESC>(texture.view);
+  gpu_.check(gpu_.device.cuTexObjectCreate(&handle, &resource, &sampling, texture.view.empty() ? nullptr : &view),
+             "create a texture object");
+  return handle;
+}
+
+// Handles sit in arguments and memory, so no other will do. The driver gives out the lowest that is free, to textures
+// and surfaces alike: objects are made in order, with others to fill the gaps for the while.
+void Textures::create() {
+  constexpr std::size_t kMostFillers = 1 << 20;
+  drop_freed();
+  std::vector<const Texture*> missing;
+  for (const auto& [id, texture] : cursor_.memory().textures())
+    if (!objects_.contains(id) && is_usable(texture)) missing.push_back(&texture);
+  std::ranges::sort(missing, {}, &Texture::handle);
+
+  std::vector<std::pair<const Texture*, std::uint64_t>> fillers;
+  const auto drop_fillers = [&] {
+    for (const auto& [like, handle] : fillers) destroy_object(*like, handle);
+  };
+  try {
+    for (const Texture* texture : missing) {
+      for (std::uint64_t handle = 0; (handle = create_object(*texture)) != texture->handle;) {
+        fillers.emplace_back(texture, handle);
+        if (handle > texture->handle || fillers.size() == kMostFillers)
+          fail("the driver does not give out the texture or surface handle {} again", texture->handle);
+      }
+      objects_[texture->id] = *texture;
+    }
+  } catch (const Error&) {
+    drop_fillers();
+    throw;
+  }
+  drop_fillers();
+}
+
+void Textures::enter() const {
+  for (const auto& [id, array] : arrays_)
+    if (const capture::Allocation* copy = cursor_.memory().find(id); cursor_.in_scope(*copy))
+      array.levels.copy(ArrayLevels::Direction::from_linear, copy->address, gpu_.stream);
+}
+
+void Textures::leave() const {
+  std::set<std::uint32_t> writable;
+  for (const auto& [id, texture] : objects_)
+    if (texture.surface && texture.array) writable.insert(*texture.array);
+  for (const std::uint32_t id : writable)
+    if (const auto array = arrays_.find(id); array != arrays_.end())
+      array->second.levels.copy(ArrayLevels::Direction::to_linear, cursor_.memory().find(id)->address, gpu_.stream);
+}
+
+}  // namespace reprise::replay

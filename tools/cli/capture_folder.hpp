@@ -1,0 +1,37 @@
+// The launcher's part in making a capture, alone or as one of the launchers of a job.
+#pragma once
+
+#include "capture/record_options.hpp"
+#include "capture/roster.hpp"
+#include "cli/command_line.hpp"
+
+namespace reprise::cli {
+
+class CaptureFolder {
+ public:
+  explicit CaptureFolder(const capture::RecordOptions& options);
+
+  const fs::path& path() const { return path_; }
+  // The other ranks of the job may have captures of their own.
+  bool is_one_ranks() const { return !member_.launcher.empty() && !member_.launchers; }
+
+  // Makes the capture or joins it, and tells the preload library through the environment. Throws when an earlier
+  // capture or other files are in the way. False, with a message, when the folder cannot be written.
+  bool open(const Words& program);
+
+  enum class Place { early, last_so_far, last };
+  // Says that the program has ended, and where that leaves this launcher among the job's.
+  Place leave() const;
+
+ private:
+  void refuse_other_files() const;
+  bool may_join(const capture::Roster& roster) const;
+  void make_way(const capture::Roster& roster) const;
+
+  fs::path path_;
+  bool force_;
+  std::string run_;
+  capture::RosterEntry member_;  // `launcher` is empty when this is the only one
+};
+
+}  // namespace reprise::cli
