@@ -51,15 +51,24 @@ std::string unreached_memory(const Cursor& cursor) {
 }
 
 std::optional<Excuse> stray_pointer(const Cursor& cursor) {
-  constexpr std::uint64_t kLowest = std::uint64_t{1} << 32;
-  constexpr std::uint64_t kHighest = std::uint64_t{1} << 47;
+  const auto is_stray = [&](std::uint64_t value) {
+    constexpr std::uint64_t kSmall = 1 << 14;
+    const std::uint64_t high = value >> 32;
+    const std::uint64_t low = value & UINT32_MAX;
+    const bool is_two_sizes = high < kSmall && low != 0 && low < kSmall;
+    return high != 0 && value < std::uint64_t{1} << 47 && !is_two_sizes && !cursor.memory().holding(value) &&
+           !cursor.memory().holding(value - 1);
+  };
   const auto& parameters = cursor.process().kernel(cursor.launch()).parameters;
-  for (std::uint32_t argument = 0; argument < parameters.size(); ++argument) {
-    const ByteView bytes = capture::argument_bytes(cursor.launch(), parameters[argument]);
-    const std::uint64_t value = bytes.size() == sizeof value ? load<std::uint64_t>(bytes) : 0;
-    if (value >= kLowest && value < kHighest && !cursor.memory().holding(value) && !cursor.memory().holding(value - 1))
-      return Excuse{fmt::format("argument {} ({:#x}) points to no allocation that was recorded", argument, value),
-                    argument};
+  // A word of a struct is more often something else.
+  for (const bool in_structs : {false, true}) {
+    for (std::uint32_t argument = 0; argument < parameters.size(); ++argument) {
+      const ByteView bytes = capture::argument_bytes(cursor.launch(), parameters[argument]);
+      for (std::size_t at = 0; at + 8 <= bytes.size() && (in_structs || bytes.size() == 8); at += 8)
+        if (const auto value = load<std::uint64_t>(bytes, at); is_stray(value))
+          return Excuse{fmt::format("argument {} ({:#x}) points to no allocation that was recorded", argument, value),
+                        argument};
+    }
   }
   return std::nullopt;
 }

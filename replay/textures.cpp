@@ -1,11 +1,18 @@
 #include "replay/textures.hpp"
 
 #include <algorithm>
-#include <set>
 
 namespace reprise::replay {
 
 using capture::Texture;
+
+namespace {
+
+constexpr std::uint64_t kMostHandles = 1 << 20;
+// The driver does not always give the lowest that is free.
+constexpr std::size_t kMostMisses = 1024;
+
+}  // namespace
 
 // A program may keep an object whose memory it has freed, as long as no kernel uses it.
 bool Textures::is_usable(const Texture& texture) const {
@@ -76,34 +83,54 @@ std::uint64_t Textures::create_object(const Texture& texture) {
   return handle;
 }
 
-// Handles sit in arguments and memory, so no other will do. The driver gives out the lowest that is free, to textures
-// and surfaces alike: objects are made in order, with others to fill the gaps for the while.
-void Textures::create() {
-  constexpr std::size_t kMostFillers = 1 << 20;
-  drop_freed();
-  std::vector<const Texture*> missing;
-  for (const auto& [id, texture] : cursor_.memory().textures())
-    if (!objects_.contains(id) && is_usable(texture)) missing.push_back(&texture);
-  std::ranges::sort(missing, {}, &Texture::handle);
+std::uint64_t Textures::create_placeholder() {
+  constexpr std::size_t kSize = 1024;
+  if (placeholder_memory_ == 0) placeholder_memory_ = gpu_.allocate(kSize);
+  CUDA_RESOURCE_DESC resource{};
+  resource.resType = CU_RESOURCE_TYPE_LINEAR;
+  resource.res.linear = {placeholder_memory_, CU_AD_FORMAT_FLOAT, 1, kSize};
+  const CUDA_TEXTURE_DESC sampling{};
+  CUtexObject handle = 0;
+  gpu_.check(gpu_.device.cuTexObjectCreate(&handle, &resource, &sampling, nullptr), "create a texture object");
+  return handle;
+}
 
-  std::vector<std::pair<const Texture*, std::uint64_t>> fillers;
-  const auto drop_fillers = [&] {
-    for (const auto& [like, handle] : fillers) destroy_object(*like, handle);
-  };
-  try {
-    for (const Texture* texture : missing) {
-      for (std::uint64_t handle = 0; (handle = create_object(*texture)) != texture->handle;) {
-        fillers.emplace_back(texture, handle);
-        if (handle > texture->handle || fillers.size() == kMostFillers)
-          fail("the driver does not give out the texture or surface handle {} again", texture->handle);
-      }
-      objects_[texture->id] = *texture;
-    }
-  } catch (const Error&) {
-    drop_fillers();
-    throw;
+void Textures::hold_free_handles() {
+  if (!highest_handle_) {
+    highest_handle_ = 0;
+    for (capture::JournalReader journal = cursor_.process().journal(); const auto record = journal.next();)
+      if (const auto* texture = std::get_if<Texture>(&*record); texture != nullptr && texture->handle < kMostHandles)
+        highest_handle_ = std::max(*highest_handle_, texture->handle);
   }
-  drop_fillers();
+  std::vector<std::uint64_t> beyond;
+  while (placeholders_.size() + objects_.size() < *highest_handle_ && beyond.size() < kMostMisses) {
+    const std::uint64_t handle = create_placeholder();
+    if (handle <= *highest_handle_) placeholders_.insert(handle);
+    if (handle > *highest_handle_) beyond.push_back(handle);
+  }
+  for (const std::uint64_t handle : beyond) gpu_.device.cuTexObjectDestroy(handle);
+}
+
+void Textures::create_at_its_handle(const Texture& texture) {
+  if (texture.array) array_of(texture);
+  if (placeholders_.erase(texture.handle) != 0) gpu_.device.cuTexObjectDestroy(texture.handle);
+  std::vector<std::uint64_t> misses;
+  std::uint64_t handle = 0;
+  while (misses.size() < kMostMisses && (handle = create_object(texture)) != texture.handle) misses.push_back(handle);
+  for (const std::uint64_t miss : misses) destroy_object(texture, miss);
+  if (handle != texture.handle)
+    fail("the driver does not give out the texture or surface handle {} again", texture.handle);
+  objects_[texture.id] = texture;
+}
+
+// Handles sit in arguments and memory, so no other will do. They are small numbers from one sequence, of which the
+// driver takes some for itself, as when it first copies an array. So placeholders hold every one that the process used.
+void Textures::create() {
+  const std::size_t known = objects_.size();
+  drop_freed();
+  if (objects_.size() != known || (!highest_handle_ && !cursor_.memory().textures().empty())) hold_free_handles();
+  for (const auto& [id, texture] : cursor_.memory().textures())
+    if (!objects_.contains(id) && is_usable(texture)) create_at_its_handle(texture);
 }
 
 void Textures::enter() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "capture/cursor.hpp"
 #include "driver/arrays.hpp"
@@ -29,12 +30,18 @@ class Textures {
   void drop_freed();
   const Array& array_of(const capture::Texture& texture);
   std::uint64_t create_object(const capture::Texture& texture);
+  std::uint64_t create_placeholder();
+  void hold_free_handles();
+  void create_at_its_handle(const capture::Texture& texture);
   void destroy_object(const capture::Texture& texture, std::uint64_t handle) const;
 
   const Gpu& gpu_;
   const capture::Cursor& cursor_;
   std::map<std::uint32_t, Array> arrays_;
   std::map<std::uint32_t, capture::Texture> objects_;
+  std::set<std::uint64_t> placeholders_;
+  std::optional<std::uint64_t> highest_handle_;
+  CUdeviceptr placeholder_memory_ = 0;
 };
 
 }  // namespace reprise::replay

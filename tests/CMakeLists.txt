@@ -48,6 +48,8 @@ set_target_properties(standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OU
 # Kernels fault on purpose, and the driver must see that rather than a sanitizer.
 set_source_files_properties(standin/program_kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_source_files_properties(standin/snapshot_kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
+# The GPU orders memory with fences and volatile words, which ThreadSanitizer does not follow.
+set_property(SOURCE standin/snapshot_kernels.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=thread)
 add_custom_command(TARGET standin POST_BUILD
   COMMAND "${CMAKE_COMMAND}" -E create_symlink libcuda.so.1 "${test_folder}/standin/libnvidia-ptxjitcompiler.so.1")
 

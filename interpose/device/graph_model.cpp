@@ -120,6 +120,8 @@ void GraphModel::read_kernel(std::size_t number, CUgraphNode handle) {
   KernelNode& node = nodes_[number].action.emplace<KernelNode>();
   node.scope = parameters.ctx;
   if (node.scope == nullptr) device.cuCtxGetCurrent(&node.scope);
+  // The driver gives both for a library's kernel, and only that handle leads to its code.
+  if (parameters.kern != nullptr) parameters.func = nullptr;
   scopes_.insert(node.scope);
 
   // The driver refuses an attribute that it does not know, or that is not set.

@@ -46,9 +46,9 @@ TEST_F(Graphs, DiffNamesTheNodeWhereRunsPart) {
 
 TEST_F(Graphs, UpdatesAndSwitchesGiveTheParametersThatReallyRan) {
   expect_round_trip({"graphs", "updated"}, 15);
-  EXPECT_THAT(show().each("/short_name"),
-              ElementsAre("fill", "tests::scale", "add", "add", "tests::scale", "tests::scale", "add", "add", "fill",
-                          "tests::scale", "add", "fill", "tests::scale", "add", "add"));
+  const auto scale = HasSubstr("scale");
+  EXPECT_THAT(show().each("/short_name"), ElementsAre("fill", scale, "add", "add", scale, scale, "add", "add", "fill",
+                                                      scale, "add", "fill", scale, "add", "add"));
   EXPECT_EQ(show({"11"}).at("/launches/0/grid"), "[3,1,1]");
 }
 

@@ -2,7 +2,9 @@
 
 import os
 
-os.environ["XLA_FLAGS"] = "--xla_gpu_enable_command_buffer=FUSION,CUBLAS,WHILE,CONDITIONAL --xla_gpu_graph_min_graph_size=1"
+os.environ["XLA_FLAGS"] = (
+    "--xla_gpu_enable_command_buffer=FUSION,CUBLAS,WHILE,CONDITIONAL --xla_gpu_graph_min_graph_size=1"
+)
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 import diffrax

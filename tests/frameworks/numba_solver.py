@@ -1,6 +1,9 @@
 """Numba: a heat equation in managed memory with a grid-wide barrier, random numbers, and two streams."""
 
 import numpy as np
+
+np.row_stack = np.vstack  # NumPy 2.5 dropped it, and Numba still asks for it
+
 from numba import cuda
 from numba.cuda.random import create_xoroshiro128p_states, xoroshiro128p_uniform_float32
 

@@ -76,12 +76,16 @@ void captured(const Work& work) {
   constexpr unsigned kLargeTile = 60 << 10;
   CUfunction use_shared = kernel(work.module, "use_shared");
   CHECK(cuFuncSetAttribute(use_shared, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kLargeTile));
+  CUlibrary library = nullptr;
+  CUkernel library_add = nullptr;
+  CHECK(cuLibraryLoadFromFile(&library, image_path("second.fatbin").c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  CHECK(cuLibraryGetKernel(&library_add, library, "add"));
   CUgraph graph = nullptr;
   launch({.stream = work.stream}, kernel(work.module, "fill"), work.left, 1U);
   CHECK(cuStreamBeginCapture(work.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
   launch({.stream = work.stream}, kernel(work.module, kScale), work.left, 3U);
   launch({.stream = work.stream, .shared = kLargeTile}, use_shared, work.left, kLargeTile);
-  launch({.stream = work.stream}, kernel(work.module, "add"), work.left, work.total);
+  launch({.stream = work.stream}, reinterpret_cast<CUfunction>(library_add), work.left, work.total);
   CHECK(cuStreamEndCapture(work.stream, &graph));
   CUgraphExec executable = instantiate(graph);
   CHECK(cuGraphDestroy(graph));
@@ -142,7 +146,12 @@ void updated(const Work& work) {
   const auto set_fill = [&](const auto& given) {
     CHECK(cuGraphExecKernelNodeSetParams(executable, first.fill, &given));
   };
-  work.run(executable);
+  // Without the wait, the driver lets some of the changes reach launches that are still queued.
+  const auto run = [&] {
+    work.run(executable);
+    CHECK(cuStreamSynchronize(work.stream));
+  };
+  run();
 
   const CUDA_MEMSET_NODE_PARAMS pattern{work.left + 8000, 0, 77, 4, 1000, 1};
   const CUDA_HOST_NODE_PARAMS call{stage, reinterpret_cast<void*>(std::uintptr_t{9})};
@@ -152,7 +161,7 @@ void updated(const Work& work) {
   CHECK(cuGraphExecHostNodeSetParams(executable, first.host, &call));
   CHECK(cuGraphExecMemcpyNodeSetParams(executable, first.copy, &rows, current_context()));
   CHECK(cuGraphExecChildGraphNodeSetParams(executable, first.nested, Diamond::child(work, 4)));
-  work.run(executable);
+  run();
 
   // The node stays off through an update, and one that is refused changes nothing.
   CUgraphExecUpdateResultInfo result{};
@@ -161,12 +170,12 @@ void updated(const Work& work) {
   CHECK(cuGraphExecUpdate(executable, second.graph, &result));
   CHECK(cuGraphDestroy(second.graph));
   std::printf("%d\n", cuGraphExecUpdate(executable, Diamond::child(work, 6), &result));
-  work.run(executable);
+  run();
 
   CHECK(cuGraphNodeSetEnabled(executable, first.last, 1));
   CHECK(cuGraphNodeSetEnabled(executable, first.memset, 0));
   with_kernel(set_fill, {.blocks = 3}, kernel(work.module, "fill"), work.left, 8U);
-  work.run(executable);
+  run();
 }
 
 // One allocation lasts only for the graph, and the other, which holds its only result, outlives it.

@@ -100,7 +100,14 @@ CUresult cuMipmappedArrayGetLevel(CUarray* array, CUmipmappedArray whole, unsign
 CUresult cuArrayDestroy(CUarray /*array*/) { return cuCtxSynchronize(); }
 CUresult cuMipmappedArrayDestroy(CUmipmappedArray /*array*/) { return cuCtxSynchronize(); }
 
+// As with the real driver, the first copy takes a handle for good.
 CUresult cuMemcpy3DAsync_v2(const CUDA_MEMCPY3D* copy, CUstream handle) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    unsigned long long taken = 0;
+    const CUDA_RESOURCE_DESC nothing{};
+    create_object(&taken, &nothing);
+  });
   return with_stream(
       handle, [&](Stream& stream, Lock&) { return submit(stream, [kept = *copy] { copy_3d(kept); }), CUDA_SUCCESS; });
 }

@@ -77,6 +77,8 @@ GraphNode kernel_node(const CUDA_KERNEL_NODE_PARAMS_v2& given, Context& context)
   for (const auto& [offset, size] : function_for(given.func, context)->kernel->parameters)
     pointers.push_back(std::memcpy(&bytes[offset], given.kernelParams[pointers.size()], size));
   node.kernel = given;
+  node.kernel.func = reinterpret_cast<CUfunction>(function_for(given.func, context));
+  if (node.kernel.func != given.func) node.kernel.kern = reinterpret_cast<CUkernel>(given.func);
   node.kernel.kernelParams = pointers.data();
   node.kernel.ctx = reinterpret_cast<CUcontext>(&context);
   return node;
