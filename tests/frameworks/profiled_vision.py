@@ -1,4 +1,4 @@
-"""Torchvision under torch.profiler: nvJPEG decodes on a stream of its own, and a small ResNet trains in channels-last."""
+"""Torchvision under torch.profiler: nvJPEG decodes on its own streams, and a small ResNet trains."""
 
 import torch
 from torchvision import io, models, ops
