@@ -102,6 +102,7 @@ void Textures::hold_free_handles() {
       if (const auto* texture = std::get_if<Texture>(&*record); texture != nullptr && texture->handle < kMostHandles)
         highest_handle_ = std::max(*highest_handle_, texture->handle);
   }
+  await_freed_handles();
   std::vector<std::uint64_t> beyond;
   while (placeholders_.size() + objects_.size() < *highest_handle_ && beyond.size() < kMostMisses) {
     const std::uint64_t handle = create_placeholder();
@@ -111,12 +112,19 @@ void Textures::hold_free_handles() {
   for (const std::uint64_t handle : beyond) gpu_.device.cuTexObjectDestroy(handle);
 }
 
+// The driver keeps a freed handle back while work that was queued before might use it.
+void Textures::await_freed_handles() const { gpu_.check(gpu_.device.cuCtxSynchronize(), "create a texture object"); }
+
 void Textures::create_at_its_handle(const Texture& texture) {
   if (texture.array) array_of(texture);
+  await_freed_handles();
   if (placeholders_.erase(texture.handle) != 0) gpu_.device.cuTexObjectDestroy(texture.handle);
   std::vector<std::uint64_t> misses;
   std::uint64_t handle = 0;
-  while (misses.size() < kMostMisses && (handle = create_object(texture)) != texture.handle) misses.push_back(handle);
+  while (misses.size() < kMostMisses && (handle = create_object(texture)) != texture.handle) {
+    misses.push_back(handle);
+    await_freed_handles();
+  }
   for (const std::uint64_t miss : misses) destroy_object(texture, miss);
   if (handle != texture.handle)
     fail("the driver does not give out the texture or surface handle {} again", texture.handle);

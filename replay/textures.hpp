@@ -31,6 +31,7 @@ class Textures {
   const Array& array_of(const capture::Texture& texture);
   std::uint64_t create_object(const capture::Texture& texture);
   std::uint64_t create_placeholder();
+  void await_freed_handles() const;
   void hold_free_handles();
   void create_at_its_handle(const capture::Texture& texture);
   void destroy_object(const capture::Texture& texture, std::uint64_t handle) const;

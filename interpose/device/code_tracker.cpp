@@ -181,11 +181,11 @@ std::shared_ptr<const Kernel> CodeTracker::resolve_kernel(const Context& context
   return kernel;
 }
 
-const Kernel& CodeTracker::opaque_graph() {
+Kernel CodeTracker::new_opaque_graph() {
   const std::lock_guard resolving{resolving_};
-  if (!opaque_graph_)
-    observer_.kernel_found(opaque_graph_.emplace(Kernel{{next_kernel_++, {}, "opaque_graph", {}}, nullptr, nullptr}));
-  return *opaque_graph_;
+  Kernel kernel{{next_kernel_++, {}, "opaque_graph", {}}, nullptr, nullptr};
+  observer_.kernel_found(kernel);
+  return kernel;
 }
 
 std::shared_ptr<const Kernel> CodeTracker::use_kernel(const Context& context, CUfunction handle) {

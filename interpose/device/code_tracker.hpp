@@ -27,8 +27,8 @@ class CodeTracker {
   // Launch calls take both CUfunction and CUkernel. Null when the driver knows it as neither.
   std::shared_ptr<const Kernel> use_kernel(const Context& context, CUfunction handle);
 
-  // Stands for any graph that is recorded as one step.
-  const Kernel& opaque_graph();
+  // Stands for a graph that is recorded as one step.
+  Kernel new_opaque_graph();
 
   // Of the cubins in a fatbin, only those for these architectures matter.
   static std::vector<std::uint32_t> cubin_architectures(const Context& context);
@@ -55,7 +55,6 @@ class CodeTracker {
   std::unordered_map<const void*, Source> sources_;
   std::map<Key, std::shared_ptr<const Module>> modules_;  // by image
   std::map<Key, std::shared_ptr<const Kernel>> kernels_;  // by launch handle
-  std::optional<Kernel> opaque_graph_;
   std::uint32_t next_module_ = 0;
   std::uint32_t next_kernel_ = 0;
 };

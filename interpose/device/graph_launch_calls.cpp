@@ -75,7 +75,7 @@ class SharedMemoryAllowance {
   std::optional<int> lowered_to_;
 };
 
-// As a graph of one node. A plain copy would read or write pageable memory during the call, and not in its turn.
+// As a graph of one node, since a plain copy to pageable memory would make the host wait for it.
 CUresult queue_copy(Device& device, const CUDA_MEMCPY3D& copy, const Stream& stream) {
   CUgraph graph = nullptr;
   CUgraphNode node = nullptr;
@@ -165,7 +165,7 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
       {stream, kernels, [&](std::size_t index) { return describe(index, stream); }, std::cref(take_apart)}, call);
 }
 
-void PassThroughDevice::launch_whole(const Executable& graph, const Stream& stream, const std::string& why,
+void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, const std::string& why,
                                      DriverCall& call) {
   const GraphModel& model = graph.model;
   const std::uint32_t context = stream.context->record.id;
@@ -186,7 +186,8 @@ void PassThroughDevice::launch_whole(const Executable& graph, const Stream& stre
   std::vector<const Kernel*> kernels;
   for (const GraphNode& node : model.nodes())
     if (const KernelNode* running = node.running_kernel()) kernels.push_back(running->kernel.get());
-  const Kernel& whole = code_.opaque_graph();
+  if (!graph.as_one_step) graph.as_one_step = code_.new_opaque_graph();
+  const Kernel& whole = *graph.as_one_step;
   const auto describe = [&] {
     LaunchDetails details;
     details.record.call = kCall;
@@ -204,8 +205,9 @@ void PassThroughDevice::launch_whole(const Executable& graph, const Stream& stre
     }
     if (!is_local) details.record.gap = "it is a graph that runs in several contexts";
     add_surroundings(details, stream);
-    details.finish = [&, copy_arrays = std::move(details.finish)] {
-      copy_arrays();
+    // Its copies may write any array.
+    details.finish = [&, copy_arrays = details.stage] {
+      copy_arrays(true);
       for (capture::Allocation& allocation : to_add)
         allocation = allocations_.add_quietly(allocation.address, allocation);
       return std::exchange(to_add, {});

@@ -46,8 +46,9 @@ void GraphTracker::outlive_launches(const Executable& graph) const {
 }
 
 void GraphTracker::follow_last_launch(const Executable& graph, const Stream& stream) const {
-  if (graph.done != nullptr && graph.last_stream.key() != stream.key())
-    sources_.device.cuStreamWaitEvent(stream.handle, graph.done, 0);
+  if (graph.done == nullptr || graph.last_stream.key() == stream.key()) return;
+  observer_.event_awaiting(stream, graph.done);
+  sources_.device.cuStreamWaitEvent(stream.handle, graph.done, 0);
 }
 
 void GraphTracker::mark_launch(Executable& graph, const Stream& stream) const {
@@ -58,14 +59,35 @@ void GraphTracker::mark_launch(Executable& graph, const Stream& stream) const {
     const ScopedContext scope{device, stream.context->handle};
     if (device.cuEventCreate(&graph.done, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return;
   }
+  observer_.event_recording(stream, graph.done);
   device.cuEventRecord(graph.done, stream.handle);
   graph.last_stream = stream;
+}
+
+// The driver was seen to read a copy's pageable source as the graph is launched, before any node has run. Node by
+// node, the copy might get what an earlier one wrote there.
+bool GraphTracker::reads_own_pageable_memory(const GraphModel& model) const {
+  const auto is_pageable = [&](CUmemorytype type, const void* host, CUdeviceptr unified) {
+    return (type == CU_MEMORYTYPE_HOST || type == CU_MEMORYTYPE_UNIFIED) &&
+           !allocations_.place_of(type == CU_MEMORYTYPE_HOST ? address_of(host) : unified);
+  };
+  bool may_have_written = false;
+  for (const std::size_t number : model.order()) {
+    const auto& action = model.nodes()[number].action;
+    const auto* copy = std::get_if<CUDA_MEMCPY3D>(&action);
+    if (may_have_written && copy != nullptr && is_pageable(copy->srcMemoryType, copy->srcHost, copy->srcDevice))
+      return true;
+    may_have_written |= std::holds_alternative<CUDA_HOST_NODE_PARAMS>(action) ||
+                        (copy != nullptr && is_pageable(copy->dstMemoryType, copy->dstHost, copy->dstDevice));
+  }
+  return false;
 }
 
 std::string GraphTracker::why_opaque(const Executable& graph, const Stream& stream) const {
   if (!graph.model.opaque().empty()) return graph.model.opaque();
   // Only a kernel that runs as part of a graph may launch one, and nothing says which kernels do.
   if (has_device_graphs_) return "its kernels may launch graphs";
+  if (reads_own_pageable_memory(graph.model)) return "it copies from pageable memory that its other nodes may write";
   const auto is_own = [&](CUcontext scope) { return scope == stream.scope; };
   return std::ranges::all_of(graph.model.scopes(), is_own) ? "" : "it has nodes of another context than its stream's";
 }

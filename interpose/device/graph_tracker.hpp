@@ -11,6 +11,7 @@ struct Executable {
   std::uint32_t id;
   GraphModel model;
   std::uint64_t launches = 0;
+  std::optional<Kernel> as_one_step;
   // The driver runs a graph's launches one after another, but knows nothing of those that were taken apart.
   CUevent done = nullptr;
   Stream last_stream{};
@@ -20,7 +21,8 @@ struct Executable {
 // The executable graphs, numbered in the order that they were instantiated.
 class GraphTracker {
  public:
-  GraphTracker(Device& device, ContextTracker& contexts, CodeTracker& code) : sources_{device, contexts, code} {}
+  GraphTracker(const GraphModel::Sources& sources, Observer& observer, AllocationTracker& allocations)
+      : sources_{sources}, observer_{observer}, allocations_{allocations} {}
 
   void instantiated(CUgraphExec handle, CUgraph graph, std::uint64_t flags);
   std::shared_ptr<Executable> find(CUgraphExec handle);
@@ -39,7 +41,11 @@ class GraphTracker {
   std::string why_opaque(const Executable& graph, const Stream& stream) const;
 
  private:
+  bool reads_own_pageable_memory(const GraphModel& model) const;
+
   GraphModel::Sources sources_;
+  Observer& observer_;
+  AllocationTracker& allocations_;
   std::mutex mutex_;
   std::unordered_map<CUgraphExec, std::shared_ptr<Executable>> executables_;
   std::atomic<std::uint32_t> next_id_ = 0;

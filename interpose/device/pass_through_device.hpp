@@ -123,7 +123,7 @@ class PassThroughDevice final : public Device {
   CUresult update_graph(const char* name, CUgraphExec handle, CUgraph graph, DriverCall call);
   CUresult set_graph_node(const char* name, CUresult result, CUgraphExec handle, CUgraphNode node,
                           const std::function<void(GraphModel&, std::size_t)>& change);
-  void launch_whole(const Executable& graph, const Stream& stream, const std::string& why, DriverCall& call);
+  void launch_whole(Executable& graph, const Stream& stream, const std::string& why, DriverCall& call);
   void launch_nodes(Executable& graph, const Stream& stream, DriverCall& call);
   CUresult run_node(const GraphNode& node, const Stream& stream);
 
@@ -137,7 +137,7 @@ class PassThroughDevice final : public Device {
   CodeTracker code_{inner_, observer_, allocations_};
   VirtualMemory virtual_memory_{inner_, contexts_, allocations_, observer_};
   TextureTracker textures_{inner_, observer_, allocations_};
-  GraphTracker graphs_{inner_, contexts_, code_};
+  GraphTracker graphs_{{inner_, contexts_, code_}, observer_, allocations_};
   std::once_flag initialised_;
   std::mutex shared_memory_mutex_;
   std::map<CUdeviceptr, int> times_opened_;  // of IPC memory

@@ -99,7 +99,13 @@ capture::ProcessInfo describe_process(Device& device, const capture::RecordOptio
   info.driver_version = version;
   info.state = options.state;
   info.scope = options.scope;
-  if (const auto rank = capture::own_rank()) info.rank = rank->number;
+  if (const auto rank = capture::own_rank()) {
+    info.rank = rank->number;
+    if (rank->count && !options.job.empty()) {
+      info.ranks = 0;
+      for (std::uint32_t number = 0; number < *rank->count; ++number) *info.ranks += options.rank.holds(number);
+    }
+  }
   info.selection = options.selection();
   return info;
 }

@@ -152,9 +152,17 @@ std::uint64_t Capture::total(std::uint64_t Index::*count) const {
 std::vector<std::string> Capture::omissions() const {
   std::vector<std::string> found;
   if (!complete()) found.push_back(folder_.string() + " is incomplete, so later launches may be missing");
-  if (launchers_.joined < launchers_.expected)
-    found.push_back(fmt::format("only {} of the job's {} ranks wrote to {}", launchers_.joined, launchers_.expected,
-                                folder_.string()));
+  std::set<std::uint32_t> ranks;
+  std::uint32_t expected = 0;
+  for (const Process& process : processes_) {
+    if (process.info().rank) ranks.insert(*process.info().rank);
+    expected = std::max(expected, process.info().ranks.value_or(0));
+  }
+  const auto [present, wanted] = launchers_.joined < launchers_.expected
+                                     ? std::pair<std::size_t, std::size_t>{launchers_.joined, launchers_.expected}
+                                     : std::pair<std::size_t, std::size_t>{ranks.size(), expected};
+  if (present < wanted)
+    found.push_back(fmt::format("only {} of the job's {} ranks wrote to {}", present, wanted, folder_.string()));
   for (const std::string& why : unrecorded_)
     found.push_back(fmt::format("in {}, a process ran unrecorded: {}", folder_.string(), why));
   for (const Process& process : processes_) {

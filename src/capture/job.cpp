@@ -12,6 +12,8 @@
 namespace reprise::capture {
 namespace {
 
+constexpr std::uint32_t kHighestStep = 0xffffffef;
+
 struct Launcher {
   const char* rank;
   const char* count;
@@ -34,11 +36,11 @@ std::string_view variable(const char* name) {
 }
 
 // The variables are the launcher's and not the user's, so one that holds something else is no error.
-std::optional<std::uint32_t> number_in(const char* name) {
+std::optional<std::uint32_t> number_in(const char* name, std::uint32_t highest = kMostRanks) {
   const std::string_view text = variable(name);
   std::uint32_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc{} && end == text.end() && number <= kMostRanks ? std::optional{number} : std::nullopt;
+  return error == std::errc{} && end == text.end() && number <= highest ? std::optional{number} : std::nullopt;
 }
 
 }  // namespace
@@ -49,9 +51,11 @@ std::optional<Rank> own_rank() {
     if (!number) continue;
     Rank rank{*number, number_in(launcher.count), {}};
     if (rank.count <= rank.number) rank.count.reset();
-    // A batch script has the variables of task 0 too, but only srun makes a step.
-    if (launcher.rank == std::string_view{"SLURM_PROCID"} && variable("SLURM_STEP_ID").empty() && *number == 0)
-      return std::nullopt;
+    const std::string_view name = launcher.rank;
+    // Scripts use this name for other things too.
+    if (name == "RANK" && !rank.count) continue;
+    // A batch script and the shell of salloc have the variables of task 0 too, with no step or a very high number.
+    if (name == "SLURM_PROCID" && *number == 0 && !number_in("SLURM_STEP_ID", kHighestStep)) return std::nullopt;
     for (const char* part : launcher.job)
       if (!variable(part).empty()) rank.job += fmt::format("{}:", variable(part));
     return rank;
@@ -73,8 +77,7 @@ RankList::RankList(const std::string& text) : text_{text} {
   }
 }
 
-bool RankList::holds(const std::optional<Rank>& rank) const {
-  const std::uint32_t number = rank ? rank->number : 0;
+bool RankList::holds(std::uint32_t number) const {
   return ranges_.empty() || std::ranges::any_of(ranges_, [&](const auto& range) {
            return range.first <= number && number <= range.second;
          });

@@ -27,7 +27,8 @@ class RankList {
 
   const std::string& text() const { return text_; }
   // A process without a rank counts as rank 0.
-  bool holds(const std::optional<Rank>& rank) const;
+  bool holds(const std::optional<Rank>& rank) const { return holds(rank ? rank->number : 0); }
+  bool holds(std::uint32_t number) const;
 
  private:
   std::string text_;

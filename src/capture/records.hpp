@@ -75,7 +75,8 @@ struct ProcessInfo {
   Scope scope = Scope::all;
   std::vector<std::string> selection;
   std::optional<std::uint32_t> rank;
-  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection, rank)
+  std::optional<std::uint32_t> ranks;  // how many should write here, where no launcher can tell
+  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection, rank, ranks)
 };
 
 // One of `process`, `unrecorded`, `launcher` and `ended` is set.

@@ -36,6 +36,22 @@ TEST_F(Graphs, CopiesMemsetsHostFunctionsEventsAndChildrenKeepTheirMeaning) {
   EXPECT_THAT(show({"0-4"}).each("/graph/node"), ElementsAre("0", "5", "6", "8", "10"));
 }
 
+TEST_F(Graphs, ACopyOfPageableMemoryThatAHostNodeWritesKeepsTheGraphWhole) {
+  record_unnoticed({"graphs", "pageable"});
+  EXPECT_THAT(show().at("/launches/0/opaque"), HasSubstr("pageable"));
+}
+
+TEST_F(Graphs, LaunchesOfOneGraphOnTwoStreamsFollowEachOther) {
+  EXPECT_THAT(record_unnoticed({"graphs", "alternating"}).err, Not(HasSubstr("in order")));
+  expect_all_exact(6);
+}
+
+TEST_F(Graphs, AnArrayThatAnOpaqueGraphWritesIsSeenToChange) {
+  record_unnoticed({"textures", "1", "graph"});
+  EXPECT_EQ(show({"5"}).at("/launches/0/changes/0/kind"), "array");
+  EXPECT_EQ(replay({"6"}).at("/launches/0/verdict"), "exact");
+}
+
 TEST_F(Graphs, DiffNamesTheNodeWhereRunsPart) {
   record({"graphs", "built", "1"}, {"-o", "first"});
   record({"graphs", "built", "1"}, {"-o", "again"});

@@ -72,6 +72,21 @@ TEST_F(JobsOnStandIn, ARankThatNeverWroteKeepsTheCaptureFromPassing) {
   const Finished replayed = replay();
   EXPECT_EQ(replayed.status, 3);
   EXPECT_THAT(replayed.at("/not_compared/0"), HasSubstr("only 3 of the job's 4 ranks"));
+
+  in_parallel(launchers(kSlurm, "-o run-%q{SLURM_JOB_ID}", 3));
+  EXPECT_EQ(reprise({"replay", "run-7"}).status, 3);
+  environment = {{"WORLD_SIZE", "2"}};
+  for (const char* ranks : {"0", "0-1"}) {
+    reprise({"record", "-o", ranks, "--job", "x", "--rank", ranks, "--", "env", "RANK=0", program("basic")});
+    EXPECT_EQ(reprise({"replay", ranks}).status, ranks == std::string{"0"} ? 0 : 3);
+  }
+}
+
+TEST_F(JobsOnStandIn, AJobWithoutANameDoesNotJoinOneThatEndedLongAgo) {
+  in_parallel(launchers(kHydra, {}, 1));
+  const fs::path roster = scratch / "capture.reprise/roster.jsonl";
+  fs::last_write_time(roster, fs::last_write_time(roster) - std::chrono::minutes{5});
+  EXPECT_EQ(in_parallel({launchers(kHydra)[0]}).out, "2");
 }
 
 TEST_F(JobsOnStandIn, RanksMayEachHaveACaptureOfTheirOwn) {
@@ -122,9 +137,12 @@ TEST_F(JobsOnStandIn, NodesShareACaptureUnderTheInnermostRanks) {
   expect_ranks({0, 1, 2, 3});
 }
 
-TEST_F(JobsOnStandIn, ABatchScriptIsNoRank) {
-  environment = {{"SLURM_JOB_ID", "7"}, {"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}};
+TEST_F(JobsOnStandIn, ABatchScriptAnInteractiveShellAndAStrayVariableAreNoRank) {
+  environment = {{"SLURM_JOB_ID", "7"}, {"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}, {"RANK", "16"}};
   expect_round_trip({"basic"}, 5);
+  environment["SLURM_STEP_ID"] = "4294967290";
+  expect_round_trip({"basic"}, 5, {"--force"});
+  EXPECT_EQ(show().at("/processes/0/rank"), "null");
 }
 
 TEST_F(JobsOnStandIn, ABarePreloadUnderSrunGivesOneCapture) {

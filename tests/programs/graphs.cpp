@@ -1,7 +1,9 @@
-// Graphs: "captured", "built" by hand, "updated", "allocating", or with "branches" that wait for each other.
+// Graphs: "captured", "built" by hand, "updated", "alternating" between streams, "allocating", with a "pageable" copy,
+// or with "branches" that wait for each other.
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <vector>
 
 #include "program.hpp"
@@ -56,7 +58,7 @@ CUDA_MEMCPY3D upload(CUdeviceptr to, const void* from, std::size_t size) {
   return copy;
 }
 
-std::array<unsigned, 100> staged;  // pageable, and filled by a host node just before it is copied
+std::span<unsigned> staged;  // filled by a host node just before it is copied
 
 void stage(void* step) {
   for (unsigned& value : staged) value += reinterpret_cast<std::uintptr_t>(step);
@@ -95,6 +97,18 @@ void captured(const Work& work) {
   CHECK(cuGraphExecDestroy(executable));
 }
 
+// One graph, launched on two streams in turn.
+void alternating(const Work& work) {
+  CUgraph graph = new_graph();
+  CUgraphNode slow = add_kernel(graph, {}, {1, 1}, kernel(work.module, "spin"), 20U);
+  CUgraphNode filled = add_kernel(graph, {slow}, {}, kernel(work.module, "stamp_build"), work.left);
+  add_kernel(graph, {filled}, {}, kernel(work.module, "add"), work.left, work.total);
+  CUgraphExec executable = instantiate(graph);
+  CHECK(cuGraphLaunch(executable, new_stream()));
+  work.run(executable);
+  CHECK(cuCtxSynchronize());
+}
+
 // Two branches that meet: a kernel and a memset; and a host function, a copy and a child graph.
 struct Diamond {
   static CUgraph child(const Work& work, unsigned seed) {
@@ -107,7 +121,7 @@ struct Diamond {
   Diamond(const Work& work, unsigned seed) {
     const CUDA_MEMSET_NODE_PARAMS pattern{work.left, 0, seed, 4, 1000, 1};
     const CUDA_HOST_NODE_PARAMS call{stage, reinterpret_cast<void*>(std::uintptr_t{seed})};
-    const CUDA_MEMCPY3D rows = upload(work.right, staged.data(), sizeof staged);
+    const CUDA_MEMCPY3D rows = upload(work.right, staged.data(), staged.size_bytes());
     fill = add_kernel(graph, {}, {}, kernel(work.module, "fill"), work.left, seed);
     memset = add(cuGraphAddMemsetNode, graph, {fill}, &pattern, current_context());
     host = add(cuGraphAddHostNode, graph, {}, &call);
@@ -146,22 +160,17 @@ void updated(const Work& work) {
   const auto set_fill = [&](const auto& given) {
     CHECK(cuGraphExecKernelNodeSetParams(executable, first.fill, &given));
   };
-  // Without the wait, the driver lets some of the changes reach launches that are still queued.
-  const auto run = [&] {
-    work.run(executable);
-    CHECK(cuStreamSynchronize(work.stream));
-  };
-  run();
+  work.run(executable);
 
   const CUDA_MEMSET_NODE_PARAMS pattern{work.left + 8000, 0, 77, 4, 1000, 1};
   const CUDA_HOST_NODE_PARAMS call{stage, reinterpret_cast<void*>(std::uintptr_t{9})};
-  const CUDA_MEMCPY3D rows = upload(work.right + 70000, staged.data(), sizeof staged);
+  const CUDA_MEMCPY3D rows = upload(work.right + 70000, staged.data(), staged.size_bytes());
   with_kernel(set_fill, {}, kernel(work.module, kScale), work.left, 7U);
   CHECK(cuGraphExecMemsetNodeSetParams(executable, first.memset, &pattern, current_context()));
   CHECK(cuGraphExecHostNodeSetParams(executable, first.host, &call));
   CHECK(cuGraphExecMemcpyNodeSetParams(executable, first.copy, &rows, current_context()));
   CHECK(cuGraphExecChildGraphNodeSetParams(executable, first.nested, Diamond::child(work, 4)));
-  run();
+  work.run(executable);
 
   // The node stays off through an update, and one that is refused changes nothing.
   CUgraphExecUpdateResultInfo result{};
@@ -170,12 +179,12 @@ void updated(const Work& work) {
   CHECK(cuGraphExecUpdate(executable, second.graph, &result));
   CHECK(cuGraphDestroy(second.graph));
   std::printf("%d\n", cuGraphExecUpdate(executable, Diamond::child(work, 6), &result));
-  run();
+  work.run(executable);
 
   CHECK(cuGraphNodeSetEnabled(executable, first.last, 1));
   CHECK(cuGraphNodeSetEnabled(executable, first.memset, 0));
   with_kernel(set_fill, {.blocks = 3}, kernel(work.module, "fill"), work.left, 8U);
-  run();
+  work.run(executable);
 }
 
 // One allocation lasts only for the graph, and the other, which holds its only result, outlives it.
@@ -216,8 +225,11 @@ int main(int argc, char** argv) {
   const Work work;
   const std::string kind = mode(argc, argv);
   const unsigned seed = argc > 2 ? std::stoi(argv[2]) : 1;
+  std::array<unsigned, 16> pageable{};
+  staged = {kind == "pageable" ? pageable.data() : const_cast<unsigned*>(new_flags()), pageable.size()};
   if (kind == "captured") captured(work);
-  if (kind == "built") built(work, seed);
+  if (kind == "built" || kind == "pageable") built(work, seed);
+  if (kind == "alternating") alternating(work);
   if (kind == "updated") updated(work);
   if (kind == "allocating") allocating(work, seed);
   if (kind == "branches") branches(work);

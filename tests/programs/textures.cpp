@@ -1,5 +1,6 @@
 // Textures over linear and pitched memory and over plain, layered and mipmapped arrays, and surfaces that write them.
-// The kernel finds each texture's handle in memory.
+// The kernel finds each texture's handle in memory. The arguments are a seed, and "graph" to make one copy in a graph
+// that cannot be taken apart.
 
 #include "program.hpp"
 
@@ -31,7 +32,7 @@ CUsurfObject surface_over(CUarray array) {
   return surface;
 }
 
-void copy_into(CUarray array, CUdeviceptr from, std::size_t side, std::size_t layers = 1) {
+void copy_into(CUarray array, CUdeviceptr from, std::size_t side, std::size_t layers = 1, CUstream stream = nullptr) {
   CUDA_MEMCPY3D copy{};
   copy.srcMemoryType = CU_MEMORYTYPE_DEVICE;
   copy.srcDevice = from;
@@ -40,7 +41,19 @@ void copy_into(CUarray array, CUdeviceptr from, std::size_t side, std::size_t la
   copy.srcPitch = copy.WidthInBytes = side * sizeof(unsigned);
   copy.srcHeight = copy.Height = side;
   copy.Depth = layers;
-  CHECK(cuMemcpy3DAsync(&copy, nullptr));
+  CHECK(cuMemcpy3DAsync(&copy, stream));
+}
+
+void copy_in_graph(CUarray array, CUdeviceptr from, CUdeviceptr word) {
+  CUstream stream = new_stream();
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  CHECK(cuStreamWriteValue32(stream, word, 0, 0));
+  copy_into(array, from, kSide, 1, stream);
+  CHECK(cuStreamEndCapture(stream, &graph));
+  CHECK(cuGraphInstantiate(&executable, graph, 0));
+  CHECK(cuGraphLaunch(executable, nullptr));
 }
 
 }  // namespace
@@ -77,7 +90,7 @@ int main(int argc, char** argv) {
   const CUsurfObject canvas = surface_over(plane);
   launch(kSquare, kernel(module, "paint"), canvas, seed);
   sample(over_plane, Lookup::plane);
-  copy_into(plane, noise + 4096, kSide);
+  argc > 2 ? copy_in_graph(plane, noise + 4096, out + kBytes - 4) : copy_into(plane, noise + 4096, kSide);
   sample(over_plane, Lookup::plane);
   CHECK(cuTexObjectDestroy(over_plane));
   CHECK(cuSurfObjectDestroy(canvas));

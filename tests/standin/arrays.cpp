@@ -7,6 +7,8 @@
 namespace standin {
 namespace {
 
+constexpr unsigned kFreed = 1;
+
 struct Array {
   CUDA_ARRAY3D_DESCRIPTOR shape;
   std::vector<unsigned> texels =
@@ -26,15 +28,21 @@ std::map<unsigned long long, CUDA_RESOURCE_DESC>& objects() {
 
 // As with the real driver, textures and surfaces share one sequence, and the lowest free number is next.
 CUresult create_object(unsigned long long* handle, const CUDA_RESOURCE_DESC* resource) {
-  return with_context([&](Context&, Lock&) {
+  return with_context([&](Context& context, Lock&) {
+    // And a freed one is kept back while work is queued.
+    if (std::ranges::all_of(context.streams, [](const Stream& stream) { return stream.completed == stream.submitted; }))
+      std::erase_if(objects(), [](const auto& entry) { return entry.second.flags == kFreed; });
     for (*handle = 1; !objects().emplace(*handle, *resource).second;) ++*handle;
     return CUDA_SUCCESS;
   });
 }
 
 CUresult destroy_object(unsigned long long handle) {
-  return with_context(
-      [&](Context&, Lock&) { return objects().erase(handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE; });
+  return with_context([&](Context&, Lock&) {
+    if (!objects().contains(handle)) return CUDA_ERROR_INVALID_VALUE;
+    objects()[handle] = {.resType = {}, .res = {}, .flags = kFreed};
+    return CUDA_SUCCESS;
+  });
 }
 
 void* row_of(CUmemorytype type, const void* host, CUdeviceptr device, CUarray array, std::size_t offset, std::size_t y,

@@ -43,6 +43,11 @@ struct Stream {
   bool has_thread = false;
 };
 
+struct Event {
+  Stream* stream = nullptr;
+  std::uint64_t position = 0;
+};
+
 struct Context {
   CUdevice device = 0;
   std::set<const Context*> peers;

@@ -29,6 +29,7 @@ struct GraphNode {
 
 struct Graph {
   std::deque<GraphNode> nodes;  // each after those that it depends on
+  Event last_launch{};
 };
 
 namespace {
@@ -328,12 +329,24 @@ CUresult cuGraphExecDestroy(CUgraphExec /*executable*/) { return driver_status()
 // Events are waited for before the first node, and recorded after the last.
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
   return with_stream(handle, [&](Stream& stream, Lock&) {
-    const Graph* graph = clone(graph_of(executable));
+    Graph* graph = clone(graph_of(executable));
+    // As with the real driver, pageable memory is read now.
+    for (GraphNode& node : graph->nodes) {
+      CUDA_MEMCPY3D copy = node.copy;
+      if (copy.srcMemoryType != CU_MEMORYTYPE_HOST ||
+          driver().allocations.contains(reinterpret_cast<CUdeviceptr>(copy.srcHost)))
+        continue;
+      copy.srcHost = keep(reprise::copy_of({static_cast<const std::byte*>(copy.srcHost), copy.WidthInBytes}))->data();
+      node.run = copy_node(copy).run;
+    }
     for (const GraphNode& node : graph->nodes)
       if (node.type == CU_GRAPH_NODE_TYPE_WAIT_EVENT) await_event(stream, node.event);
+    auto* last_launch = reinterpret_cast<CUevent>(&graph_of(executable).last_launch);
+    await_event(stream, last_launch);
     submit(stream, [graph] {
       if (!run(*graph)) trap();
     });
+    record_event(stream, last_launch);
     for (const GraphNode& node : graph->nodes)
       if (node.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) record_event(stream, node.event);
     return CUDA_SUCCESS;

@@ -7,11 +7,6 @@
 namespace standin {
 namespace {
 
-struct Event {
-  Stream* stream = nullptr;
-  std::uint64_t position = 0;
-};
-
 // The thread ends when the queue is empty, so an idle stream costs nothing.
 void serve(Stream* stream) {
   Lock lock{driver().mutex};

@@ -15,6 +15,16 @@ class Refusal : public Error {
   using Error::Error;
 };
 
+// Of the patterns, only a variable such as SLURM_JOB_ID is.
+bool is_same_for_all_ranks(std::string_view output) {
+  for (std::size_t at = 0; (at = output.find('%', at)) != std::string_view::npos; at += 2) {
+    const std::string_view pattern = output.substr(at, output.find('}', at) - at);
+    if (!pattern.starts_with("%%") && !(pattern.starts_with("%q") && pattern.find("JOB") != std::string_view::npos))
+      return false;
+  }
+  return true;
+}
+
 std::vector<fs::path> entries_of(const fs::path& folder) { return {fs::directory_iterator{folder}, {}}; }
 
 }  // namespace
@@ -30,8 +40,8 @@ CaptureFolder::CaptureFolder(const capture::RecordOptions& options)
   }
   run_ = "job " + (options.job.empty() ? rank->job : options.job);
   member_.launcher = has_siblings ? fmt::format("rank {}", rank->number) : capture::host_name();
-  // With a pattern in the name, the ranks may each have a capture of their own.
-  if (has_siblings && path_ == options.output) member_.launchers = rank->count;
+  is_named_by_launcher_ = options.job.empty() && !rank->job.empty();
+  if (has_siblings && is_same_for_all_ranks(options.output)) member_.launchers = rank->count;
 }
 
 void CaptureFolder::refuse_other_files() const {
@@ -48,11 +58,18 @@ void CaptureFolder::refuse_other_files() const {
     fail<Refusal>("{} exists, and is not a capture or holds other files too; name another with -o", path_.string());
 }
 
-// Not every launcher names its job, but in an earlier run of the same one this launcher's place is taken.
+// Not every launcher names its job. An earlier run then shows in that this launcher's place is taken, or that all who
+// joined it ended a while ago.
 bool CaptureFolder::may_join(const capture::Roster& roster) const {
+  constexpr std::chrono::seconds kLatestStart{30};
   try {
-    return !member_.launcher.empty() && capture::read_manifest(capture::manifest_path(path_)).run == run_ &&
-           std::ranges::none_of(roster.entries(), [&](const capture::RosterEntry& entry) {
+    if (member_.launcher.empty() || capture::read_manifest(capture::manifest_path(path_)).run != run_) return false;
+    const std::vector<capture::RosterEntry> entries = roster.entries();
+    const capture::Launchers launchers = capture::count_launchers(entries);
+    const bool is_over =
+        launchers.ended == launchers.joined &&
+        fs::file_time_type::clock::now() - fs::last_write_time(capture::roster_path(path_)) > kLatestStart;
+    return (is_named_by_launcher_ || !is_over) && std::ranges::none_of(entries, [&](const capture::RosterEntry& entry) {
              return entry.launcher == member_.launcher ||
                     (!entry.launcher.empty() && entry.launchers != member_.launchers);
            });

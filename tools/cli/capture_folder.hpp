@@ -31,6 +31,7 @@ class CaptureFolder {
   fs::path path_;
   bool force_;
   std::string run_;
+  bool is_named_by_launcher_ = false;
   capture::RosterEntry member_;  // `launcher` is empty when this is the only one
 };
 
