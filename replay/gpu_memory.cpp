@@ -140,6 +140,7 @@ void GpuMemory::collect_snapshot() {
     const snapshot::RingEntry entry = *published;
     ring.consume_up_to(++ring_position_);
     if (entry.kind == snapshot::EntryKind::end) return gpu_.synchronize("hash GPU memory");
+    if (entry.kind != snapshot::EntryKind::changed) continue;
     const auto chunk = static_cast<std::uint32_t>((entry.address - held_.find(entry.allocation)->address) / kChunkSize);
     held_.apply({entry.allocation, chunk, std::bit_cast<Hash>(entry.hash)});
     suspects_[entry.allocation].insert(chunk);

@@ -100,6 +100,7 @@ void CodeTracker::unloading(const void* handle) {
       std::erase_if(kernels_, [&](const auto& entry) {
         return !entry.second->module || entry.second->module->image.get() == image;
       });
+    last_launched_.forget();
   }
   for (const std::uint64_t address : variables) allocations_.release({address, 1});
 }
@@ -109,6 +110,7 @@ void CodeTracker::context_ended(const Context& context) {
   const auto in_context = [&](const auto& entry) { return entry.first.second == &context; };
   std::erase_if(modules_, in_context);
   std::erase_if(kernels_, in_context);
+  last_launched_.forget();
   std::erase_if(sources_, [&](const auto& entry) { return entry.second.context == &context; });
 }
 
@@ -152,7 +154,7 @@ std::shared_ptr<const Module> CodeTracker::use_module(const Context& context, CU
   return used;
 }
 
-std::shared_ptr<const Kernel> CodeTracker::resolve_kernel(const Context& context, CUfunction handle) {
+std::shared_ptr<Kernel> CodeTracker::resolve_kernel(const Context& context, CUfunction handle) {
   const ScopedContext scope{device_, context.handle};
   auto kernel = std::make_shared<Kernel>();
   kernel->function = handle;
@@ -184,7 +186,7 @@ std::shared_ptr<const Kernel> CodeTracker::resolve_kernel(const Context& context
 Kernel CodeTracker::new_opaque_graph() {
   const std::lock_guard resolving{resolving_};
   Kernel kernel{{next_kernel_++, {}, "opaque_graph", {}}, nullptr, nullptr};
-  observer_.kernel_found(kernel);
+  kernel.is_wanted = observer_.kernel_found(kernel);
   return kernel;
 }
 
@@ -200,7 +202,7 @@ std::shared_ptr<const Kernel> CodeTracker::use_kernel(const Context& context, CU
   if (auto kernel = cached()) return kernel;
   auto kernel = resolve_kernel(context, handle);
   if (!kernel) return nullptr;
-  observer_.kernel_found(*kernel);
+  kernel->is_wanted = observer_.kernel_found(*kernel);
   const std::lock_guard lock{mutex_};
   return kernels_[key] = kernel;
 }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "device/allocation_tracker.hpp"
+#include "device/last_hit.hpp"
 
 namespace reprise::interpose {
 
@@ -26,6 +27,10 @@ class CodeTracker {
   std::shared_ptr<const Module> use_module(const Context& context, CUmodule module, const void* handle);
   // Launch calls take both CUfunction and CUkernel. Null when the driver knows it as neither.
   std::shared_ptr<const Kernel> use_kernel(const Context& context, CUfunction handle);
+  // The same, for as long as the program may launch it.
+  const Kernel* borrow_kernel(const Context& context, CUfunction handle) {
+    return last_launched_.find(handle, &context, [&] { return use_kernel(context, handle).get(); });
+  }
 
   // Stands for a graph that is recorded as one step.
   Kernel new_opaque_graph();
@@ -44,8 +49,9 @@ class CodeTracker {
   std::optional<Source> source_of(const void* handle);
   std::vector<std::uint32_t> installed_architectures();
   void find_variables(const Context& context, CUmodule handle, Module& module);
-  std::shared_ptr<const Kernel> resolve_kernel(const Context& context, CUfunction handle);
+  std::shared_ptr<Kernel> resolve_kernel(const Context& context, CUfunction handle);
 
+  LastHit<const Kernel> last_launched_;
   Device& device_;
   Observer& observer_;
   AllocationTracker& allocations_;

@@ -3,6 +3,10 @@
 namespace reprise::interpose {
 
 const Context* ContextTracker::use(CUcontext handle) {
+  return last_used_.find(handle, nullptr, [&] { return find_or_open(handle); });
+}
+
+const Context* ContextTracker::find_or_open(CUcontext handle) {
   if (handle == nullptr) return nullptr;
   const std::lock_guard lock{mutex_};
   if (const auto green = greens_.find(handle); green != greens_.end()) handle = primaries_[green->second].handle;
@@ -54,6 +58,7 @@ void ContextTracker::forget(const Context& context) {
   const std::lock_guard lock{mutex_};
   live_.erase(context.handle);
   limits_.erase(&context);
+  last_used_.forget();
 }
 
 void ContextTracker::retained_primary(CUdevice gpu, CUcontext handle) {
@@ -91,6 +96,7 @@ void ContextTracker::green_created(CUcontext green, CUdevice gpu) {
 std::optional<CUdevice> ContextTracker::green_ending(CUcontext green) {
   const std::lock_guard lock{mutex_};
   const auto node = greens_.extract(green);
+  last_used_.forget();
   return node.empty() ? std::nullopt : std::optional{node.mapped()};
 }
 

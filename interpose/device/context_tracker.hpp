@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "device/last_hit.hpp"
 #include "device/observer.hpp"
 
 namespace reprise::interpose {
@@ -48,6 +49,9 @@ class ContextTracker {
     int references = 0;
   };
 
+  const Context* find_or_open(CUcontext handle);
+
+  LastHit<const Context> last_used_;
   Device& device_;
   Observer& observer_;
   std::mutex mutex_;

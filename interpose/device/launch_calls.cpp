@@ -47,8 +47,8 @@ CUresult PassThroughDevice::launch(DefaultStream mode, const LaunchRequest& requ
   guarded([&] {
     // What goes into a stream that is being captured becomes a graph's node, and runs later or never.
     const auto stream = streams_.resolve(mode, request.stream);
-    const auto kernel = stream ? code_.use_kernel(*stream->context, request.function) : nullptr;
-    if (!kernel) {
+    const Kernel* kernel = stream ? code_.borrow_kernel(*stream->context, request.function) : nullptr;
+    if (kernel == nullptr) {
       if (stream) observer_.stream_work(*stream, {}, call);
       if (stream && call.run() == CUDA_SUCCESS)
         observer_.unsupported("a launch of a kernel that the driver will not name");

@@ -56,6 +56,7 @@ struct Kernel {
   CUfunction function = nullptr;
   std::shared_ptr<const Module> module;  // null when its code is not known
   bool is_collective = false;            // is known to wait for kernels of other ranks
+  bool is_wanted = false;                // what the observer said when it was found
 };
 
 struct LaunchDetails {
@@ -145,7 +146,8 @@ class Observer {
   virtual void releasing(const capture::Allocation& allocation, Release release) = 0;
   virtual void texture_created(const capture::Texture& texture) = 0;
   virtual void texture_destroyed(std::uint32_t id) = 0;
-  virtual void kernel_found(const Kernel& kernel) = 0;
+  // Returns whether the observer may want its launches.
+  virtual bool kernel_found(const Kernel& kernel) = 0;
 
   // These three surround the call: the observer runs it.
   virtual void launch(const Launch& launch, DriverCall& call) = 0;

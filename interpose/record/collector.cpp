@@ -12,7 +12,7 @@ using Clock = std::chrono::steady_clock;
 using snapshot::EntryKind;
 using snapshot::RingEntry;
 
-constexpr unsigned kMostWriters = 8;
+constexpr unsigned kMostWriters = 12;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ Collector::Collector(std::shared_ptr<snapshot::Scanner> scanner, Callbacks callb
       progress_(ring_.capacity()),
       ended_{ring_.finished()} {
   const unsigned writers =
-      ring_.has_bytes() ? std::clamp(std::thread::hardware_concurrency() / 2, 1U, kMostWriters) : 0;
+      ring_.has_bytes() ? std::clamp(std::thread::hardware_concurrency() * 3 / 4, 1U, kMostWriters) : 0;
   try {
     threads_.push_back(start_quiet_thread("reprise-ring", [this] { follow_ring(); }));
     for (unsigned i = 0; i < writers; ++i)
@@ -104,7 +104,8 @@ bool Collector::retire() {
     if (progress_[position % ring_.capacity()] == Progress::lost) lost_ = true;
     if (entry.kind == EntryKind::changed)
       current_.chunks.push_back({entry.allocation, entry.address, std::bit_cast<Hash>(entry.hash)});
-    if (entry.kind == EntryKind::reached) current_.reached.push_back(entry.allocation);
+    if (entry.kind == EntryKind::reached && entry.allocation != snapshot::kNoAllocation)
+      current_.reached.push_back(entry.allocation);
     if (entry.kind != EntryKind::end) continue;
     current_.overlapped = entry.size != 0;
     const std::lock_guard lock{mutex_};
@@ -150,14 +151,20 @@ void Collector::store_chunks() {
   for (;;) {
     jobs_added_.wait(lock, [&] { return ring_done_ || !jobs_.empty(); });
     if (jobs_.empty()) return;
-    const std::uint64_t position = jobs_.front();
-    jobs_.pop_front();
+    // Large writes are quicker, but a short queue is shared out.
+    const std::size_t count =
+        std::clamp<std::size_t>(jobs_.size() / kMostWriters, 1, capture::ChunkWriter::kLargestBatch);
+    const std::vector<std::uint64_t> positions{jobs_.begin(), jobs_.begin() + static_cast<std::ptrdiff_t>(count)};
+    jobs_.erase(jobs_.begin(), jobs_.begin() + static_cast<std::ptrdiff_t>(count));
     // Compression must never be what the GPU waits for.
     const auto effort = jobs_.size() > ring_.capacity() / 4 ? capture::Effort::hurried : capture::Effort::normal;
     lock.unlock();
-    const bool stored =
-        callbacks_.store(std::bit_cast<Hash>(ring_.entry(position)->hash), ring_.bytes(position), effort);
-    progress_[position % ring_.capacity()] = stored ? Progress::stored : Progress::lost;
+    std::vector<capture::Chunk> chunks;
+    chunks.reserve(count);
+    for (const std::uint64_t position : positions)
+      chunks.push_back({std::bit_cast<Hash>(ring_.entry(position)->hash), ring_.bytes(position)});
+    const Progress outcome = callbacks_.store(std::move(chunks), effort) ? Progress::stored : Progress::lost;
+    for (const std::uint64_t position : positions) progress_[position % ring_.capacity()] = outcome;
     lock.lock();
   }
 }

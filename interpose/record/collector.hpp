@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "capture/pack.hpp"
+#include "capture/chunk_writer.hpp"
 #include "snapshot/scanner.hpp"
 
 namespace reprise::interpose {
@@ -28,8 +28,8 @@ struct Snapshot {
 class Collector {
  public:
   struct Callbacks {
-    // False when the chunk could not be stored.
-    std::function<bool(Hash, ByteView, capture::Effort)> store;
+    // False when the chunks could not be stored.
+    std::function<bool(std::vector<capture::Chunk>, capture::Effort)> store;
     // Called about every millisecond while snapshots are outstanding, with how long the GPU has shown no progress.
     std::function<void(std::chrono::milliseconds)> watch;
   };

@@ -42,9 +42,10 @@ ContextRecorder::ContextRecorder(Device& device, const Context& context, Journal
       collector_{new_collector()} {}
 
 std::shared_ptr<Collector> ContextRecorder::new_collector() {
-  Collector::Callbacks callbacks{
-      [this](Hash hash, ByteView bytes, capture::Effort effort) { return journal_.store_chunk(hash, bytes, effort); },
-      [this](std::chrono::milliseconds stalled) { watch(stalled); }};
+  Collector::Callbacks callbacks{[this](std::vector<capture::Chunk> chunks, capture::Effort effort) {
+                                   return journal_.store_chunks(std::move(chunks), effort);
+                                 },
+                                 [this](std::chrono::milliseconds stalled) { watch(stalled); }};
   return std::make_shared<Collector>(scanner_, std::move(callbacks));
 }
 
@@ -53,7 +54,8 @@ std::shared_ptr<Collector> ContextRecorder::collector() {
   return collector_;
 }
 
-bool ContextRecorder::attempt(const std::function<void()>& calls) {
+template <class Calls>
+bool ContextRecorder::attempt(const Calls& calls) {
   if (!active()) return false;
   try {
     const std::lock_guard lock{mutex_};

@@ -46,7 +46,8 @@ class ContextRecorder {
   std::shared_ptr<Collector> collector();
   std::shared_ptr<Collector> new_collector();
   // Runs our own driver calls. An error in them ends the snapshots, and never reaches the program.
-  bool attempt(const std::function<void()>& calls);
+  template <class Calls>
+  bool attempt(const Calls& calls);
   void insist_on(const Gate::Pass& pass);
   void add_to_scanner(const capture::Allocation& allocation);
   void take_before(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending);

@@ -26,7 +26,7 @@ Gate::Pass::~Pass() {
   const std::lock_guard lock{gate_.mutex_};
   if (alone_) gate_.taken_alone_ = false;
   --gate_.inside_;
-  gate_.changed_.notify_all();
+  if (gate_.waiting_ != 0) gate_.changed_.notify_all();
 }
 
 bool Gate::Pass::try_to_close() {

@@ -136,9 +136,9 @@ void Journal::report_write_failure(const std::exception& error) {
   stop_snapshots(fmt::format("{}; if the disk is full, free some space or record elsewhere with -o", error.what()));
 }
 
-bool Journal::store_chunk(Hash hash, ByteView bytes, capture::Effort effort) {
+bool Journal::store_chunks(std::vector<capture::Chunk> chunks, capture::Effort effort) {
   try {
-    writer_->chunks().store(hash, bytes, effort);
+    writer_->chunks().store(std::move(chunks), effort);
     return true;
   } catch (const SizeLimitReached& limit) {
     stop_snapshots(limit.what());
@@ -224,7 +224,7 @@ void Journal::write(Item& item) {
     for (ByteView rest = item.image; !rest.empty();) {
       const ByteView chunk = rest.first(std::min<std::size_t>(kChunkSize, rest.size()));
       module->chunks.push_back(hash_bytes(chunk));
-      if (stores_bytes_ && !store_chunk(module->chunks.back(), chunk, capture::Effort::normal)) return;
+      if (stores_bytes_ && !store_chunks({{module->chunks.back(), chunk}}, capture::Effort::normal)) return;
       rest = rest.subspan(chunk.size());
     }
   }

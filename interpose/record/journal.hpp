@@ -49,8 +49,8 @@ class Journal {
   // Returns once every launch that the GPU has finished is in the files, where it outlives even kill -9.
   void persist_finished();
 
-  // For the collectors. False when the chunk was not stored.
-  bool store_chunk(Hash hash, ByteView bytes, capture::Effort effort);
+  // For the collectors. False when the chunks were not stored.
+  bool store_chunks(std::vector<capture::Chunk> chunks, capture::Effort effort);
 
   // Goes on as with --state none. The first reason is told to the user, and is the gap of all later launches.
   void stop_snapshots(const std::string& reason);

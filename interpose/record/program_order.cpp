@@ -15,6 +15,7 @@ void merge(Clock& into, const Clock& from) {
 }  // namespace
 
 ProgramOrder::Clock& ProgramOrder::clock_of(const Stream& stream) {
+  ++now_;
   auto line = lines_.find(stream.key());
   if (line == lines_.end()) {
     if (lines_.size() == kMostStreams) {
@@ -41,7 +42,8 @@ ProgramOrder::Clock& ProgramOrder::clock_of(const Stream& stream) {
 
 ProgramOrder::Point ProgramOrder::advance(const Stream& stream) {
   const std::lock_guard lock{mutex_};
-  return {stream.key(), clock_of(stream)[stream.key()] = ++now_};
+  Clock& clock = clock_of(stream);
+  return {stream.key(), clock[stream.key()] = now_};
 }
 
 void ProgramOrder::record(const Stream& stream, CUevent event) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -22,6 +23,8 @@ class ProgramOrder {
 
   // Work is about to be queued.
   Point advance(const Stream& stream);
+  // Whether nothing has happened since, so that more work on its stream can share the point.
+  bool is_latest(Point point) const { return point.time != 0 && point.time == now_; }
   void record(const Stream& stream, CUevent event);
   void await(const Stream& stream, CUevent event);
   bool follows(const Stream& stream, Point point);
@@ -37,7 +40,7 @@ class ProgramOrder {
 
   Device& device_;
   std::mutex mutex_;
-  std::uint64_t now_ = 0;
+  std::atomic<std::uint64_t> now_ = 0;
   std::map<Stream::Key, Line> lines_;
   std::set<Stream::Key> ahead_of_legacy_;
   std::unordered_map<CUevent, Clock> events_;

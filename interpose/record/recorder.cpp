@@ -89,6 +89,12 @@ void Recorder::change_contexts(const std::function<void(ContextRecorders&)>& cha
   auto changed = std::make_shared<ContextRecorders>(*contexts_);
   change(*changed);
   replaced = std::exchange(contexts_, std::move(changed));
+  last_sole_.forget();
+}
+
+ContextRecorder* Recorder::sole_recorder(const Stream& stream) {
+  return last_sole_.find(stream.context, nullptr,
+                         [&] { return contexts()->size() == 1 ? find(stream.context->record.id).get() : nullptr; });
 }
 
 bool Recorder::takes_snapshots() const { return phase_ != Phase::off && options_.state != capture::StateLevel::none; }
@@ -132,9 +138,9 @@ void Recorder::releasing(const capture::Allocation& allocation, Release release)
   journal_.add(capture::Free{allocation.id});
 }
 
-void Recorder::kernel_found(const Kernel& kernel) {
-  selector_.add_kernel(kernel.record);
+bool Recorder::kernel_found(const Kernel& kernel) {
   journal_.add(kernel.record);
+  return selector_.matches(kernel.record);
 }
 
 void Recorder::event_awaiting(const Stream& stream, CUevent event) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "device/last_hit.hpp"
 #include "record/context_recorder.hpp"
 #include "record/selector.hpp"
 
@@ -27,7 +28,7 @@ class Recorder final : public Observer {
   void releasing(const capture::Allocation& allocation, Release release) override;
   void texture_created(const capture::Texture& texture) override { journal_.add(texture); }
   void texture_destroyed(std::uint32_t id) override { journal_.add(capture::Free{id}); }
-  void kernel_found(const Kernel& kernel) override;
+  bool kernel_found(const Kernel& kernel) override;
   void launch(const Launch& launch, DriverCall& call) override;
   void graph_launch(const GraphLaunch& graph, DriverCall& call) override;
   void stream_work(const Stream& stream, const Work& work, DriverCall& call) override;
@@ -57,6 +58,9 @@ class Recorder final : public Observer {
   void run_in_contexts(const Stream& stream, const Work& work, const RunInContext& in_own, DriverCall& call);
   std::shared_ptr<const ContextRecorders> contexts();
   std::shared_ptr<ContextRecorder> find(std::uint32_t context);
+  // Null unless the stream's context is the only one with snapshots. The program cannot end it while it uses the
+  // stream.
+  ContextRecorder* sole_recorder(const Stream& stream);
   void change_contexts(const std::function<void(ContextRecorders&)>& change);
 
   Device& device_;
@@ -72,6 +76,7 @@ class Recorder final : public Observer {
   std::mutex mutex_;
   // Replaced and never changed, so that it can be walked without the lock.
   std::shared_ptr<const ContextRecorders> contexts_ = std::make_shared<ContextRecorders>();
+  LastHit<ContextRecorder> last_sole_;
   std::set<std::string, std::less<>> reported_;
 };
 

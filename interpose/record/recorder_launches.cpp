@@ -89,7 +89,15 @@ void Recorder::launch_as_chosen(const Launch& launch, Choice choice, DriverCall&
 void Recorder::launch(const Launch& launch, DriverCall& call) {
   if (phase_ != Phase::recording) return;
   const Choice choice = selector_.choose(launch.kernel, launch.contains);
-  launch_as_chosen(launch, choice, call);
+  // Most launches of a long run take this way, which does what the other would, with less looking around.
+  ContextRecorder* sole =
+      choice != Choice::selected && launch.contains.empty() ? sole_recorder(launch.stream) : nullptr;
+  if (sole != nullptr && !launch.kernel.is_collective && !sole->watchdog().waits_for_others(launch.kernel.record.id)) {
+    sole->run_unrecorded(launch.stream, std::nullopt, call);
+    if (call.run() == CUDA_SUCCESS) journal_.count_launch();
+  } else {
+    launch_as_chosen(launch, choice, call);
+  }
   if (call.run() != CUDA_SUCCESS) selector_.take_back(choice);
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <vector>
 
 #include "capture/record_options.hpp"
@@ -16,12 +15,7 @@ class Selector {
   explicit Selector(const capture::RecordOptions& options)
       : pattern_{options.kernel}, skip_{options.skip}, count_{options.count}, needs_range_{options.profiler_range} {}
 
-  void add_kernel(const capture::Kernel& kernel) {
-    const bool matches = pattern_.matches(kernel.symbol);
-    const std::lock_guard lock{mutex_};
-    if (kernel.id >= matches_.size()) matches_.resize(kernel.id + 1);
-    matches_[kernel.id] = matches;
-  }
+  bool matches(const capture::Kernel& kernel) const { return pattern_.matches(kernel.symbol); }
 
   void set_inside_range(bool inside) { inside_range_ = inside; }
 
@@ -29,18 +23,13 @@ class Selector {
   // A graph that is one step matches if any kernel that it contains does.
   Choice choose(const Kernel& kernel, std::span<const Kernel* const> contains = {}) {
     if (needs_range_ && !inside_range_) return Choice::no_match;
-    const std::lock_guard lock{mutex_};
-    const auto matches = [&](const Kernel* one) -> bool { return matches_[one->record.id]; };
-    if (!matches(&kernel) && std::ranges::none_of(contains, matches)) return Choice::no_match;
+    if (!kernel.is_wanted && std::ranges::none_of(contains, &Kernel::is_wanted)) return Choice::no_match;
     const std::uint64_t place = matched_++;
     return place >= skip_ && (!count_ || place - skip_ < *count_) ? Choice::selected : Choice::passed_over;
   }
 
   // A launch that the driver refused is no launch.
-  void take_back(Choice choice) {
-    const std::lock_guard lock{mutex_};
-    matched_ -= choice != Choice::no_match;
-  }
+  void take_back(Choice choice) { matched_ -= choice != Choice::no_match; }
 
  private:
   KernelPattern pattern_;
@@ -48,9 +37,7 @@ class Selector {
   std::optional<std::uint64_t> count_;
   bool needs_range_;
   std::atomic<bool> inside_range_ = false;
-  std::mutex mutex_;
-  std::vector<bool> matches_;
-  std::uint64_t matched_ = 0;
+  std::atomic<std::uint64_t> matched_ = 0;
 };
 
 }  // namespace reprise::interpose

@@ -33,7 +33,7 @@ void StreamOrder::before_work(const Stream& stream) {
 
 void StreamOrder::after_work(const Stream& stream) {
   Lane& lane = lane_of(stream);
-  lane.last_work = program_.advance(stream);
+  if (!program_.is_latest(lane.last_work)) lane.last_work = program_.advance(stream);
   lane.has_open_work = true;
   mark_unless_lasting(lane);
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <random>
@@ -83,13 +84,21 @@ std::uint64_t File::size() const {
   return status.st_size;
 }
 
-void File::append(ByteView bytes) const {
-  while (!bytes.empty()) {
+void File::append(std::vector<ByteView> pieces) const {
+  for (;;) {
+    std::vector<iovec> rest;
+    for (const ByteView piece : pieces)
+      if (!piece.empty()) rest.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
+    if (rest.empty()) return;
     if (identity_of(descriptor_) != identity_)
       fail("cannot write {}: the program closed its descriptor", path_.string());
-    const ssize_t written = TEMP_FAILURE_RETRY(::write(descriptor_, bytes.data(), bytes.size()));
+    ssize_t written = TEMP_FAILURE_RETRY(::writev(descriptor_, rest.data(), static_cast<int>(rest.size())));
     if (written < 0) fail("cannot write {}: {}", path_.string(), system_error());
-    bytes = bytes.subspan(written);
+    for (ByteView& piece : pieces) {
+      const std::size_t taken = std::min<std::size_t>(written, piece.size());
+      piece = piece.subspan(taken);
+      written -= static_cast<ssize_t>(taken);
+    }
   }
 }
 

@@ -29,7 +29,9 @@ class File {
   const fs::path& path() const { return path_; }
   std::uint64_t size() const;
 
-  void append(ByteView bytes) const;
+  void append(ByteView bytes) const { append(std::vector{bytes}); }
+  // In one call, of at most 1024 pieces.
+  void append(std::vector<ByteView> pieces) const;
   // Fewer bytes than asked for only at the end of the file.
   std::size_t read_some(std::uint64_t offset, std::span<std::byte> into) const;
   Bytes read(std::uint64_t offset, std::uint64_t size) const;

@@ -20,17 +20,23 @@ struct alignas(16) Word {
   std::uint32_t x, y, z, w;
 };
 
+inline constexpr int kPhiloxRounds = 7;
+inline constexpr std::uint32_t kPhiloxFactor0 = 0xD2511F53;
+inline constexpr std::uint32_t kPhiloxFactor1 = 0xCD9E8D57;
+inline constexpr std::uint32_t kPhiloxStep0 = 0x9E3779B9;
+inline constexpr std::uint32_t kPhiloxStep1 = 0xBB67AE85;
+
 // Philox4x32-7 (Salmon et al., SC11) with the key (index, 0): for each index, another permutation of 128 bits.
 REPRISE_HOST_DEVICE inline Word philox(Word word, std::uint32_t index) {
   std::uint32_t key0 = index;
   std::uint32_t key1 = 0;
-  for (int round = 0; round < 7; ++round) {
-    const std::uint64_t first = std::uint64_t{0xD2511F53} * word.x;
-    const std::uint64_t second = std::uint64_t{0xCD9E8D57} * word.z;
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    const std::uint64_t first = std::uint64_t{kPhiloxFactor0} * word.x;
+    const std::uint64_t second = std::uint64_t{kPhiloxFactor1} * word.z;
     word = {static_cast<std::uint32_t>(second >> 32) ^ word.y ^ key0, static_cast<std::uint32_t>(second),
             static_cast<std::uint32_t>(first >> 32) ^ word.w ^ key1, static_cast<std::uint32_t>(first)};
-    key0 += 0x9E3779B9;
-    key1 += 0xBB67AE85;
+    key0 += kPhiloxStep0;
+    key1 += kPhiloxStep1;
   }
   return word;
 }

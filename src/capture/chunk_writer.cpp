@@ -17,24 +17,38 @@ ChunkWriter::Pack& ChunkWriter::take_pack() {
   return *pack;
 }
 
-void ChunkWriter::store(Hash hash, ByteView bytes, Effort effort) {
+void ChunkWriter::store(std::vector<Chunk> chunks, Effort effort) {
+  std::ranges::sort(chunks, {}, &Chunk::hash);
+  chunks.erase(
+      std::unique(chunks.begin(), chunks.end(), [](const Chunk& a, const Chunk& b) { return a.hash == b.hash; }),
+      chunks.end());
   std::unique_lock lock{mutex_};
-  if (hash.is_zero() || stored_.contains(hash)) return;
+  std::erase_if(chunks, [&](const Chunk& chunk) { return chunk.hash.is_zero() || stored_.contains(chunk.hash); });
   lock.unlock();
+  if (chunks.empty()) return;
 
-  thread_local Bytes record;
-  encode_chunk(hash, bytes, effort, record);
-  admit_(record.size());
+  thread_local std::array<Bytes, kLargestBatch> buffers;
+  std::array<PackHeader, kLargestBatch> headers{};
+  std::vector<ByteView> pieces;
+  std::uint64_t size = 0;
+  for (std::size_t i = 0; i < chunks.size(); ++i) {
+    const EncodedChunk encoded = encode_chunk(chunks[i], effort, buffers.at(i));
+    pieces.insert(pieces.end(), {object_bytes(headers[i] = encoded.header), encoded.payload});
+    size += sizeof(PackHeader) + encoded.payload.size();
+  }
+  admit_(size);
 
   // A chunk counts as stored only once it is written, so two threads may rarely both write it. That is harmless,
   // whereas a state that named a chunk still on its way would be lost in a crash.
   lock.lock();
   Pack& pack = take_pack();
   lock.unlock();
-  pack.file->append(record);
+  pack.file->append(std::move(pieces));
   lock.lock();
-  stored_.try_emplace(hash, pack.number, pack.size);
-  pack.size += static_cast<std::uint32_t>(record.size());
+  for (const PackHeader& header : std::span{headers}.first(chunks.size())) {
+    stored_.try_emplace(header.hash, pack.number, pack.size);
+    pack.size += sizeof header + header.stored_size;
+  }
   if (pack.size < kFullPack) {
     idle_packs_.push_back(&pack);
   } else {

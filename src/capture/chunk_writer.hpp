@@ -19,7 +19,9 @@ class ChunkWriter {
 
   ChunkWriter(ProcessFiles files, Admit admit) : files_{std::move(files)}, admit_{std::move(admit)} {}
 
-  void store(Hash hash, ByteView bytes, Effort effort = Effort::normal);
+  static constexpr std::size_t kLargestBatch = 16;
+  void store(std::vector<Chunk> chunks, Effort effort);
+  void store(Hash hash, ByteView bytes) { store({{hash, bytes}}, Effort::normal); }
 
   // Writes the chunk index, and fills in the seal's part about chunks.
   void finish(Seal& seal);

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include <algorithm>
+#include <bitset>
 
 #include "capture/layout.hpp"
 
@@ -24,28 +25,90 @@ std::uint64_t header_check(const PackHeader& header) {
                offset, why);
 }
 
+// Looks at a sample, so that what will not compress costs next to nothing.
+class Sample {
+ public:
+  explicit Sample(ByteView bytes) {
+    const std::size_t step = std::max<std::size_t>(round_down(bytes.size() / kPlaces, 16), 16) + 16;
+    for (std::size_t at = 0; at + 16 <= bytes.size(); at += step, ++places_) {
+      const auto words = load<std::array<std::uint32_t, 4>>(bytes, at);
+      repeats_ += words[0] == words[2] || words[1] == words[3];
+      for (std::size_t plane = 0; plane < 4; ++plane)
+        values_[plane].set(words[0] >> 8 * plane & 0xff).set(words[1] >> 8 * plane & 0xff);
+    }
+  }
+
+  bool has_runs() const { return repeats_ * 4 >= places_; }
+  // Whether that byte of each 4 takes far fewer values than noise would, as a float's exponent does.
+  bool is_narrow(std::size_t plane) const { return values_.at(plane).count() <= places_; }
+
+ private:
+  static constexpr std::size_t kPlaces = 64;
+  std::size_t places_ = 0;
+  std::size_t repeats_ = 0;
+  std::array<std::bitset<256>, 4> values_;
+};
+
+Codec choose_codec(ByteView bytes, Effort effort) {
+  if (bytes.size() < kChunkSize) return Codec::zstd;
+  const Sample sample{bytes};
+  if (sample.has_runs()) return Codec::zstd;
+  if (effort == Effort::hurried) return Codec::raw;
+  if (!sample.is_narrow(0) && sample.is_narrow(3))
+    return sample.is_narrow(1) ? Codec::zstd_planes_of_2 : Codec::zstd_planes_of_4;
+  return sample.is_narrow(0) || sample.is_narrow(1) || sample.is_narrow(2) ? Codec::zstd : Codec::raw;
+}
+
+std::size_t plane_count(Codec codec) {
+  return codec == Codec::zstd_planes_of_4 ? 4 : codec == Codec::zstd_planes_of_2 ? 2 : 1;
+}
+
+// Rows become columns. Splitting into planes and joining them are each other's transpose.
+void transpose(ByteView from, std::size_t rows, std::size_t columns, std::byte* to) {
+  if (rows > columns) {
+    for (std::size_t column = 0; column < columns; ++column)
+      for (std::size_t row = 0; row < rows; ++row) to[column * rows + row] = from[row * columns + column];
+    return;
+  }
+  for (std::size_t row = 0; row < rows; ++row)
+    for (std::size_t column = 0; column < columns; ++column) to[column * rows + row] = from[row * columns + column];
+}
+
+// A frame for each plane, since each has statistics of its own.
+ByteView compress(ByteView bytes, std::size_t planes, int level, Bytes& buffer) {
+  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> compressor{ZSTD_createCCtx(), &ZSTD_freeCCtx};
+  const std::size_t plane_size = bytes.size() / planes;
+  const std::size_t room = planes * ZSTD_compressBound(plane_size);
+  buffer.resize(std::max(buffer.size(), room + bytes.size()));
+  if (planes > 1) {
+    transpose(bytes, plane_size, planes, &buffer[room]);
+    bytes = ByteView{buffer}.subspan(room, bytes.size());
+  }
+  std::size_t used = 0;
+  for (std::size_t plane = 0; plane < planes; ++plane) {
+    const std::size_t size =
+        ZSTD_compressCCtx(compressor.get(), &buffer[used], room - used, &bytes[plane * plane_size], plane_size, level);
+    if (ZSTD_isError(size)) fail("cannot compress a chunk: {}", ZSTD_getErrorName(size));
+    used += size;
+  }
+  return ByteView{buffer}.first(used);
+}
+
 }  // namespace
 
-void encode_chunk(Hash hash, ByteView bytes, Effort effort, Bytes& record) {
-  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> compressor{ZSTD_createCCtx(), &ZSTD_freeCCtx};
-  record.resize(sizeof(PackHeader) + ZSTD_compressBound(bytes.size()));
-  const std::span payload = std::span{record}.subspan(sizeof(PackHeader));
-  const std::size_t compressed =
-      ZSTD_compressCCtx(compressor.get(), payload.data(), payload.size(), bytes.data(), bytes.size(),
-                        effort == Effort::normal ? kNormalLevel : kHurriedLevel);
-  const auto size = static_cast<std::uint32_t>(bytes.size());
-  PackHeader header{0, kMagic, Codec::raw, hash, size, size, hash.low};
-  // A small gain is not worth the reader's time.
-  if (!ZSTD_isError(compressed) && compressed < size - size / 32) {
-    header.codec = Codec::zstd;
-    header.stored_size = static_cast<std::uint32_t>(compressed);
-    header.stored_check = checksum(payload.first(compressed));
-  } else {
-    std::ranges::copy(bytes, payload.begin());
+EncodedChunk encode_chunk(const Chunk& chunk, Effort effort, Bytes& buffer) {
+  const auto size = static_cast<std::uint32_t>(chunk.bytes.size());
+  EncodedChunk encoded{{0, kMagic, Codec::raw, chunk.hash, size, size, chunk.hash.low}, chunk.bytes};
+  if (const Codec codec = choose_codec(chunk.bytes, effort); codec != Codec::raw) {
+    const ByteView frames =
+        compress(chunk.bytes, plane_count(codec), effort == Effort::normal ? kNormalLevel : kHurriedLevel, buffer);
+    // A small gain is not worth the reader's time.
+    if (frames.size() < size - size / 32)
+      encoded = {{0, kMagic, codec, chunk.hash, size, static_cast<std::uint32_t>(frames.size()), checksum(frames)},
+                 frames};
   }
-  header.check = header_check(header);
-  store(record, 0, header);
-  record.resize(sizeof header + header.stored_size);
+  encoded.header.check = header_check(encoded.header);
+  return encoded;
 }
 
 std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offset) {
@@ -53,7 +116,8 @@ std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offse
   if (pack.read_some(offset, std::as_writable_bytes(std::span{&header, 1})) != sizeof header) return std::nullopt;
   if (header.magic != kMagic || header.check != header_check(header))
     damaged(pack, offset, "its header's checksum is wrong");
-  if (header.size > kChunkSize || header.stored_size > header.size || header.codec > Codec::zstd)
+  if (header.size > kChunkSize || header.stored_size > header.size || header.codec > Codec::zstd_planes_of_4 ||
+      header.size % plane_count(header.codec) != 0)
     damaged(pack, offset, "its size or codec is impossible");
   if (offset + sizeof header + header.stored_size > pack.size()) return std::nullopt;
   return header;
@@ -63,12 +127,16 @@ Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected) {
   const auto header = read_pack_header(pack, offset);
   if (!header) damaged(pack, offset, "it is cut short");
   Bytes bytes = pack.read(offset + sizeof(PackHeader), header->stored_size);
-  if (header->codec == Codec::zstd) {
+  if (header->codec != Codec::raw) {
     if (checksum(bytes) != header->stored_check) damaged(pack, offset, "its checksum is wrong");
     thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> expander{ZSTD_createDCtx(), &ZSTD_freeDCtx};
     const Bytes frame = std::exchange(bytes, Bytes(header->size));
     if (ZSTD_decompressDCtx(expander.get(), bytes.data(), bytes.size(), frame.data(), frame.size()) != bytes.size())
       damaged(pack, offset, "it does not decompress");
+    if (const std::size_t planes = plane_count(header->codec); planes > 1) {
+      const Bytes split = std::exchange(bytes, Bytes(header->size));
+      transpose(split, planes, split.size() / planes, bytes.data());
+    }
   }
   if (header->hash != expected || hash_bytes(bytes) != expected) damaged(pack, offset, "its hash is wrong");
   return bytes;

@@ -9,7 +9,7 @@
 
 namespace reprise::capture {
 
-enum class Codec : std::uint32_t { raw, zstd };
+enum class Codec : std::uint32_t { raw, zstd, zstd_planes_of_2, zstd_planes_of_4 };
 
 struct PackHeader {
   std::uint64_t check;  // of the rest of the header
@@ -33,8 +33,17 @@ static_assert(sizeof(ChunkPlace) == 24);
 
 enum class Effort { normal, hurried };
 
-// A header and its payload. `hash` must be the hash of `bytes`.
-void encode_chunk(Hash hash, ByteView bytes, Effort effort, Bytes& record);
+struct Chunk {
+  Hash hash;  // of the bytes
+  ByteView bytes;
+};
+
+struct EncodedChunk {
+  PackHeader header;
+  ByteView payload;  // the chunk's own bytes, or part of `buffer`
+};
+
+EncodedChunk encode_chunk(const Chunk& chunk, Effort effort, Bytes& buffer);
 
 // Nothing when the file ends before the record does. Both throw Damage.
 std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offset);

@@ -9,6 +9,7 @@
 namespace reprise::snapshot {
 
 inline constexpr unsigned kBlockThreads = 256;
+inline constexpr unsigned kBlocksPerMultiprocessor = 4;
 
 // One tracked allocation. The GPU keeps them sorted by address, to find the one that a pointer lies in.
 struct Region {
@@ -19,6 +20,7 @@ struct Region {
   std::uint32_t shared;      // the host can write it too, and it is slow to read
   std::uint32_t reached_at;  // the last snapshot that had it in scope
   std::uint32_t pointed_at;  // the last snapshot that saw a pointer to it in memory
+  std::uint32_t points_at;   // the last snapshot that saw a pointer in it to another region
   std::uint32_t group;       // neighbours with the same number, unless that is 0, are reached together
 };
 
@@ -27,8 +29,7 @@ struct Slot {
   Word hash;
   std::uint64_t address;
   std::uint32_t allocation;
-  std::uint32_t size : 31;
-  std::uint32_t shared : 1;
+  std::uint32_t size;
 };
 
 struct SlotSpan {
@@ -40,7 +41,7 @@ struct SlotSpan {
 struct Job {
   SlotSpan span;
   std::uint32_t first_ticket;
-  std::uint32_t allocation;  // kNoAllocation for a span that the host named, whose shared slots are passed over
+  std::uint32_t allocation;  // kNoAllocation for a span that the host named
   std::uint32_t snapshot;    // written last, to publish the job
 };
 inline constexpr std::uint32_t kNoAllocation = ~0U;
@@ -53,6 +54,7 @@ struct Counters {
   std::uint32_t next_ticket;
   std::uint32_t finished_tickets;
   std::uint32_t exited_blocks;
+  std::uint32_t rescans;  // unordered work may have written anywhere since the last "after"
   // Work that runs beside snapshots, as collectives must, is counted as it begins and as it ends.
   std::uint32_t unordered_begun;
   std::uint32_t unordered_ended;
@@ -71,7 +73,7 @@ struct Marks {
 
 enum class EntryKind : std::uint32_t {
   changed,  // the chunk has a new hash; unless that is zero, its bytes are in the ring's buffer of the same index
-  reached,  // the allocation is in scope because a pointer led to it
+  reached,  // the allocation is in scope because a pointer led to it; kNoAllocation is to be passed over
   end,      // of the snapshot; `size` is 1 if unordered work has run since the launch's "before" started
 };
 
@@ -111,6 +113,8 @@ struct ScanParameters {
   std::uint32_t snapshot;
   std::uint32_t is_before;
   std::uint32_t shared_only;  // follow pointers into shared regions alone, since all others are scanned anyway
+  // Nothing has been written since the snapshot before, so what that one scanned is known, unless it holds pointers.
+  std::uint32_t trusts_previous;
   // Only a word from follow_start to follow_start + follow_size can be a pointer worth following.
   std::uint64_t follow_start;
   std::uint64_t follow_size;
@@ -119,7 +123,8 @@ struct ScanParameters {
 struct SeedParameters {
   static constexpr unsigned kCapacity = 64;
   ScanParameters scan;
-  std::uint32_t continues;      // more roots for a snapshot that an earlier launch began
+  std::uint32_t continues;  // more roots for a snapshot that an earlier launch began
+  std::uint32_t is_last;
   std::uint32_t pointed_since;  // reach each region that memory has pointed to since this snapshot; 0 for none
   std::uint32_t slot_count;     // for a full scan, should unordered work make one necessary; 0 for none
   std::uint32_t span_count;

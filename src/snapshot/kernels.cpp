@@ -7,9 +7,6 @@ extern "C" const char reprise_kernels_fatbin[];
 extern "C" const char reprise_kernels_ptx[];
 
 namespace reprise::snapshot {
-namespace {
-constexpr unsigned kBlocksPerMultiprocessor = 6;
-}
 
 Kernels::Kernels(Device& device, std::uint32_t multiprocessors) : device_{device}, multiprocessors_{multiprocessors} {
   CUmodule module = nullptr;

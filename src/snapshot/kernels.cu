@@ -1,6 +1,6 @@
 // The kernels that watch GPU memory. A snapshot is reprise_seed, which queues what to look at, then reprise_scan,
-// which hashes it and sends what changed to the host. They work with any block size that is a whole number of warps,
-// and no block waits for one that has not started.
+// which hashes it and sends what changed to the host. Built for the host, they have one thread to a
+// block. No block waits for one that has not started.
 
 #include "snapshot/kernel_abi.hpp"
 
@@ -10,6 +10,7 @@ using namespace reprise::snapshot;
 namespace {
 
 constexpr std::uint32_t kNoSlot = ~0U;
+constexpr std::uint32_t kNoTicket = ~0U;
 
 template <class T>
 __device__ T peek(const T& value) {
@@ -67,9 +68,12 @@ __device__ void queue(const ScanParameters& scan, SlotSpan span, std::uint32_t a
 }
 
 __device__ bool reach_alone(const ScanParameters& scan, Region& region) {
-  if (peek(region.reached_at) == scan.snapshot || atomicExch(&region.reached_at, scan.snapshot) == scan.snapshot)
-    return false;
-  queue(scan, {region.first_slot, chunk_count(region)}, region.allocation);
+  if (peek(region.reached_at) == scan.snapshot) return false;
+  const std::uint32_t reached_at = atomicExch(&region.reached_at, scan.snapshot);
+  if (reached_at == scan.snapshot) return false;
+  const bool is_known = scan.trusts_previous && !region.shared && reached_at + 1 == scan.snapshot &&
+                        region.points_at != reached_at && !peek(scan.tables.counters->rescans);
+  queue(scan, {region.first_slot, is_known ? 0 : chunk_count(region)}, region.allocation);
   return true;
 }
 
@@ -82,54 +86,67 @@ __device__ void reach(const ScanParameters& scan, Region& region) {
   for (Region* at = &region; at != first && at[-1].group == region.group && reach_alone(scan, at[-1]);) --at;
 }
 
-// False once no job can still appear that holds this ticket.
-__device__ bool await_ticket(const ScanParameters& scan, std::uint32_t ticket) {
+__device__ bool finds_more_jobs(const ScanParameters& scan) { return scan.is_before && scan.follow_size != 0; }
+
+// Gives the number of tickets, once that exceeds this one or no job can still appear that holds it.
+__device__ std::uint32_t await_ticket(const ScanParameters& scan, std::uint32_t ticket) {
   const Counters& counters = *scan.tables.counters;
-  if (ticket < static_cast<std::uint32_t>(peek(counters.queued))) return true;
-  while (scan.is_before && scan.follow_size != 0) {
+  auto tickets = static_cast<std::uint32_t>(peek(counters.queued));
+  while (ticket >= tickets && finds_more_jobs(scan)) {
     // A block queues jobs before it counts its ticket as finished, so these are read in the other order.
     const std::uint32_t finished = peek(counters.finished_tickets);
     __threadfence();
-    const auto tickets = static_cast<std::uint32_t>(peek(counters.queued));
-    if (ticket < tickets) return true;
+    tickets = static_cast<std::uint32_t>(peek(counters.queued));
     if (finished == tickets) break;
-    __nanosleep(500);
+    if (ticket >= tickets) __nanosleep(500);
   }
-  return false;
+  return tickets;
 }
 
-// The next slot for this block to scan. `job_index` only moves forward, as the tickets do.
-__device__ std::uint32_t claim_slot(const ScanParameters& scan, std::uint32_t& job_index) {
+__device__ void finish_ticket(const ScanParameters& scan) {
+  if (!finds_more_jobs(scan)) return;
+  __threadfence();
+  atomicAdd(&scan.tables.counters->finished_tickets, 1U);
+}
+
+// What a block remembers of the queue, so that a chunk costs it one trip to memory and not five.
+struct Place {
+  std::uint32_t next_job;  // only moves forward, as the tickets do
+  std::uint32_t first_ticket;
+  SlotSpan span;
+  std::uint32_t tickets;
+};
+
+// The next slot for this block to scan. `ahead` is a ticket drawn early, whose round trip the hashing hides.
+__device__ std::uint32_t claim_slot(const ScanParameters& scan, Place& place, std::uint32_t& ahead, Slot& slot) {
   const Tables& tables = scan.tables;
-  for (;;) {
-    const std::uint32_t ticket = atomicAdd(&tables.counters->next_ticket, 1U);
-    if (!await_ticket(scan, ticket)) return kNoSlot;
-    for (;; ++job_index) {
-      const Job& job = tables.jobs[job_index];
+  for (;; finish_ticket(scan)) {
+    const std::uint32_t ticket = ahead != kNoTicket ? ahead : atomicAdd(&tables.counters->next_ticket, 1U);
+    if (ticket >= place.tickets) place.tickets = await_ticket(scan, ticket);
+    if (ticket >= place.tickets) return kNoSlot;
+    while (ticket - place.first_ticket >= place.span.count) {
+      const Job& job = tables.jobs[place.next_job++];
       while (peek(job.snapshot) != scan.snapshot) __nanosleep(50);
       __threadfence();
-      if (ticket - peek(job.first_ticket) < peek(job.span.count)) break;
+      place.first_ticket = peek(job.first_ticket);
+      place.span = {peek(job.span.first), peek(job.span.count)};
     }
-    const Job& job = tables.jobs[job_index];
-    const std::uint32_t index = peek(job.span.first) + ticket - peek(job.first_ticket);
-    const Slot& slot = tables.slots[index];
-    if (slot.size != 0 && (!slot.shared || peek(job.allocation) != kNoAllocation)) return index;
-    atomicAdd(&tables.counters->finished_tickets, 1U);
+    const std::uint32_t index = place.span.first + ticket - place.first_ticket;
+    slot = tables.slots[index];
+    // Near the end, another block would do it sooner.
+    ahead = place.tickets - ticket > 2 * gridDim.x ? atomicAdd(&tables.counters->next_ticket, 1U) : kNoTicket;
+    if (slot.size != 0) return index;
   }
 }
 
 // ---- The ring
 
 // Waits while the ring is full: nothing is ever dropped.
-__device__ unsigned long long reserve_entry(const Tables& tables) {
-  const unsigned long long position = atomicAdd(&tables.counters->ring_reserved, 1ULL);
-  if (position < peek(tables.counters->ring_consumed) + tables.ring_capacity) return position;
+__device__ void await_room(const Tables& tables, unsigned long long position) {
+  if (position < peek(tables.counters->ring_consumed) + tables.ring_capacity) return;
   for (;;) {
     const unsigned long long consumed = peek(tables.marks->consumed);
-    if (position < consumed + tables.ring_capacity) {
-      poke(tables.counters->ring_consumed, consumed);
-      return position;
-    }
+    if (position < consumed + tables.ring_capacity) return poke(tables.counters->ring_consumed, consumed);
     __nanosleep(20000);
   }
 }
@@ -146,6 +163,41 @@ __device__ void publish(const Tables& tables, unsigned long long position, Entry
 }
 
 // ---- One chunk
+
+#ifdef __CUDA_ARCH__
+constexpr std::uint32_t kThreads = kBlockThreads;  // as a constant, it turns addresses into offsets
+
+// Hashing at the speed of memory takes the GPU to its power limit, so every instruction counts. From the portable form
+// nvcc makes a quarter more of them.
+__device__ uint2 multiply_wide(std::uint32_t value, std::uint32_t factor) {
+  uint2 product;
+  asm("{.reg .u64 wide; mul.wide.u32 wide, %2, %3; mov.b64 {%0, %1}, wide;}"
+      : "=r"(product.x), "=r"(product.y)
+      : "r"(value), "r"(factor));
+  return product;
+}
+
+__device__ Word absorb_quickly(Word sum, Word word, std::uint32_t index) {
+  Word term = word;
+  for (std::uint32_t round = 0; round < kPhiloxRounds; ++round) {
+    const uint2 first = multiply_wide(term.x, kPhiloxFactor0);
+    const uint2 second = multiply_wide(term.z, kPhiloxFactor1);
+    term = {second.y ^ term.y ^ (index + round * kPhiloxStep0), second.x, first.y ^ term.w ^ round * kPhiloxStep1,
+            first.x};
+  }
+  if ((word.x | word.y | word.z | word.w) != 0) sum = add_lanes(sum, term);
+  return sum;
+}
+
+__device__ Word load_streaming(const Word* word) {
+  const uint4 loaded = __ldcg(reinterpret_cast<const uint4*>(word));
+  return {loaded.x, loaded.y, loaded.z, loaded.w};
+}
+#else
+constexpr std::uint32_t kThreads = 1;
+__device__ Word absorb_quickly(Word sum, Word word, std::uint32_t index) { return absorb(sum, word, index); }
+__device__ Word load_streaming(const Word* word) { return *word; }
+#endif
 
 // Never reads past the chunk: one stray read would kill the program's context.
 __device__ Word load_word(const Slot& slot, std::uint32_t index) {
@@ -166,55 +218,73 @@ __device__ Word load_word(const Slot& slot, std::uint32_t index) {
 // Visits this thread's share of the chunk's words, with several loads in flight.
 template <class Visit>
 __device__ void each_word(const Slot& slot, Visit visit) {
-  constexpr std::uint32_t kInFlight = 4;
+  constexpr std::uint32_t kInFlight = 8;
   const auto* words = reinterpret_cast<const Word*>(slot.address);
   const std::uint32_t aligned_words = slot.address % sizeof(Word) == 0 ? slot.size / sizeof(Word) : 0;
   std::uint32_t index = threadIdx.x;
-  for (; index + (kInFlight - 1) * blockDim.x < aligned_words; index += kInFlight * blockDim.x) {
+  for (; index + (kInFlight - 1) * kThreads < aligned_words; index += kInFlight * kThreads) {
     Word loaded[kInFlight];
-    for (std::uint32_t i = 0; i < kInFlight; ++i) loaded[i] = words[index + i * blockDim.x];
-    for (std::uint32_t i = 0; i < kInFlight; ++i) visit(loaded[i], index + i * blockDim.x);
+    for (std::uint32_t i = 0; i < kInFlight; ++i) loaded[i] = load_streaming(&words[index + i * kThreads]);
+    for (std::uint32_t i = 0; i < kInFlight; ++i) visit(loaded[i], index + i * kThreads);
   }
-  for (; index * sizeof(Word) < slot.size; index += blockDim.x) visit(load_word(slot, index), index);
+  for (; index * sizeof(Word) < slot.size; index += kThreads) visit(load_word(slot, index), index);
 }
 
 // Every thread gets the sum. The caller must pass a barrier before it calls this again.
 __device__ Word block_sum(Word sum) {
   __shared__ Word warp_sums[kBlockThreads / 32];
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  sum = {__reduce_add_sync(~0U, sum.x), __reduce_add_sync(~0U, sum.y), __reduce_add_sync(~0U, sum.z),
+         __reduce_add_sync(~0U, sum.w)};
+#else
   for (int distance = warpSize / 2; distance > 0; distance /= 2)
     sum = add_lanes(sum, {__shfl_xor_sync(~0U, sum.x, distance), __shfl_xor_sync(~0U, sum.y, distance),
                           __shfl_xor_sync(~0U, sum.z, distance), __shfl_xor_sync(~0U, sum.w, distance)});
+#endif
   if (threadIdx.x % warpSize == 0) warp_sums[threadIdx.x / warpSize] = sum;
   __syncthreads();
   Word total{};
-  for (unsigned warp = 0; warp < blockDim.x / warpSize; ++warp) total = add_lanes(total, warp_sums[warp]);
+  for (unsigned warp = 0; warp < (kThreads + 31) / 32; ++warp) total = add_lanes(total, warp_sums[warp]);
   return total;
 }
 
-__device__ bool may_point(const ScanParameters& scan, std::uint64_t value) {
-  return value - scan.follow_start < scan.follow_size;
+// In gigabytes of noise, some word looks like a pointer into a large allocation, which would then be scanned at every
+// launch. A real one is well aligned, or has a small number or another pointer within its 128 bytes.
+__device__ bool is_lost_in_noise(const Slot& slot, std::uint32_t index, std::uint64_t value) {
+  constexpr std::uint32_t kNeighbourhood = 8;
+  if (value % 256 == 0 || slot.size < kChunkSize) return false;
+  std::uint32_t small = 0;
+  for (std::uint32_t i = 0; i < kNeighbourhood; ++i) {
+    const Word word = load_word(slot, index / kNeighbourhood * kNeighbourhood + i);
+    small += (word.y >> 16 == 0) + (word.w >> 16 == 0);
+  }
+  return small < 2;
 }
 
-__device__ void follow(const ScanParameters& scan, std::uint64_t value) {
-  Region* region = may_point(scan, value) ? region_holding(scan.tables, value) : nullptr;
-  if (region == nullptr || (scan.shared_only && !region->shared)) return;
+__device__ void follow(const ScanParameters& scan, const Slot& slot, std::uint32_t index, std::uint64_t value) {
+  Region* region = value - scan.follow_start < scan.follow_size ? region_holding(scan.tables, value) : nullptr;
+  if (region == nullptr || region->allocation == slot.allocation) return;
+  if (region->shared ? is_lost_in_noise(slot, index, value) : scan.shared_only) return;
   region->pointed_at = scan.snapshot;
+  if (!scan.shared_only) region_holding(scan.tables, slot.address)->points_at = scan.snapshot;
   if (scan.is_before) reach(scan, *region);
 }
 
 __device__ Word hash_and_follow(const ScanParameters& scan, const Slot& slot) {
+  // The loop looks only at upper halves, which costs one instruction for each.
+  const auto lowest = static_cast<std::uint32_t>(scan.follow_start >> 32);
+  std::uint32_t nearest = ~0U;
   Word sum{};
-  bool saw_pointer = false;
   each_word(slot, [&](Word word, std::uint32_t index) {
-    sum = absorb(sum, word, index);
-    saw_pointer |= may_point(scan, join(word.x, word.y));
-    saw_pointer |= may_point(scan, join(word.z, word.w));
+    sum = absorb_quickly(sum, word, index);
+    nearest = min(nearest, word.y - lowest);
+    nearest = min(nearest, word.w - lowest);
   });
-  // Pointers are rare, so the search stays out of the loop above.
+  const bool saw_pointer = scan.follow_size != 0 && nearest <= ((scan.follow_start + scan.follow_size) >> 32) - lowest;
   for (std::uint32_t index = threadIdx.x; saw_pointer && index * sizeof(Word) < slot.size; index += blockDim.x) {
     const Word word = load_word(slot, index);
-    follow(scan, join(word.x, word.y));
-    follow(scan, join(word.z, word.w));
+    follow(scan, slot, index, join(word.x, word.y));
+    follow(scan, slot, index, join(word.z, word.w));
   }
   return block_sum(sum);
 }
@@ -224,40 +294,43 @@ __device__ Word copy_and_hash(const Slot& slot, Word* buffer) {
   Word sum{};
   each_word(slot, [&](Word word, std::uint32_t index) {
     buffer[index] = word;
-    sum = absorb(sum, word, index);
+    sum = absorb_quickly(sum, word, index);
   });
   __threadfence_system();
   return block_sum(sum);
 }
 
-__device__ void scan_slot(const ScanParameters& scan, std::uint32_t index) {
+__device__ void scan_slot(const ScanParameters& scan, std::uint32_t index, const Slot& slot) {
   __shared__ unsigned long long position;
   const Tables& tables = scan.tables;
-  Slot slot = tables.slots[index];
-  const Word hash = hash_and_follow(scan, slot);
+  Word hash = hash_and_follow(scan, slot);
   if (same(hash, slot.hash)) return;
-
-  if (threadIdx.x == 0) position = reserve_entry(tables);
+  if (threadIdx.x == 0) await_room(tables, position = atomicAdd(&tables.counters->ring_reserved, 1ULL));
   __syncthreads();
-  slot.hash = hash;
   if (tables.buffers != nullptr && !same(hash, Word{}))
-    slot.hash = copy_and_hash(slot, tables.buffers + position % tables.ring_capacity * (kChunkSize / sizeof(Word)));
+    hash = copy_and_hash(slot, tables.buffers + position % tables.ring_capacity * (kChunkSize / sizeof(Word)));
   if (threadIdx.x != 0) return;
-  tables.slots[index].hash = slot.hash;
-  publish(tables, position, EntryKind::changed, slot);
+  tables.slots[index].hash = hash;
+  publish(tables, position, EntryKind::changed, {hash, slot.address, slot.allocation, slot.size});
 }
 
+// By a whole block, since each entry waits for a round trip to the host.
 __device__ void end_snapshot(const ScanParameters& scan) {
+  __shared__ unsigned long long first;
   const Tables& tables = scan.tables;
-  const auto jobs = static_cast<std::uint32_t>(peek(tables.counters->queued) >> 32);
-  Slot subject{};
-  for (std::uint32_t i = 0; scan.is_before && i < jobs; ++i) {
-    subject.allocation = peek(tables.jobs[i].allocation);
-    if (subject.allocation != kNoAllocation) publish(tables, reserve_entry(tables), EntryKind::reached, subject);
+  Counters& counters = *tables.counters;
+  const std::uint32_t jobs = scan.is_before ? static_cast<std::uint32_t>(peek(counters.queued) >> 32) : 0;
+  if (threadIdx.x == 0) first = atomicAdd(&counters.ring_reserved, jobs + 1ULL);
+  __syncthreads();
+  for (std::uint32_t i = threadIdx.x; i <= jobs; i += blockDim.x) {
+    Slot subject{};
+    if (i < jobs) subject.allocation = peek(tables.jobs[i].allocation);
+    if (i == jobs) subject.size = peek(counters.unordered_begun) != peek(counters.ended_at_before);
+    await_room(tables, first + i);
+    publish(tables, first + i, i < jobs ? EntryKind::reached : EntryKind::end, subject);
   }
-  subject.size = peek(tables.counters->unordered_begun) != peek(tables.counters->ended_at_before);
-  publish(tables, reserve_entry(tables), EntryKind::end, subject);
-  __threadfence_system();
+  __syncthreads();
+  if (threadIdx.x != 0) return;
   poke(tables.marks->finished, scan.snapshot);
   poke(tables.marks->passed, scan.snapshot);
 }
@@ -292,7 +365,7 @@ extern "C" __global__ void reprise_edit(const __grid_constant__ EditParameters e
       const std::uint64_t offset = std::uint64_t{chunk} * kChunkSize;
       const std::uint64_t size = region.size - offset < kChunkSize ? region.size - offset : kChunkSize;
       tables.slots[region.first_slot + chunk] = {Word{}, region.address + offset, region.allocation,
-                                                 edit.insert ? static_cast<std::uint32_t>(size) : 0, region.shared};
+                                                 edit.insert ? static_cast<std::uint32_t>(size) : 0};
     }
   }
 }
@@ -302,54 +375,63 @@ extern "C" __global__ void reprise_seed(const __grid_constant__ SeedParameters s
   const ScanParameters& scan = seed.scan;
   const Tables& tables = scan.tables;
   Counters& counters = *tables.counters;
-  __shared__ bool rescan;  // unordered work may have written anywhere since the last full scan
-  if (threadIdx.x == 0) rescan = false;
   if (threadIdx.x == 0 && !seed.continues && !peek(tables.marks->abandoned)) {
     poke(tables.marks->started, scan.snapshot);
     counters.queued = counters.next_ticket = counters.finished_tickets = counters.exited_blocks = 0;
     counters.live_snapshot = scan.snapshot;
     const std::uint32_t ended = peek(counters.unordered_ended);
     __threadfence();
-    rescan = scan.is_before && seed.slot_count != 0 && peek(counters.unordered_begun) != counters.ended_at_after;
+    counters.rescans = scan.is_before && peek(counters.unordered_begun) != counters.ended_at_after;
     (scan.is_before ? counters.ended_at_before : counters.ended_at_after) = ended;
-    if (rescan) queue(scan, {0, seed.slot_count}, kNoAllocation);
+    if (counters.rescans && seed.slot_count != 0) queue(scan, {0, seed.slot_count}, kNoAllocation);
   }
   __syncthreads();
   if (peek(counters.live_snapshot) != scan.snapshot) return;
 
-  for (std::uint32_t i = threadIdx.x; !rescan && i < seed.span_count; i += blockDim.x)
+  for (std::uint32_t i = threadIdx.x; i < seed.span_count && !peek(counters.rescans); i += blockDim.x)
     queue(scan, seed.spans[i], kNoAllocation);
   for (std::uint32_t i = threadIdx.x; i < seed.root_count; i += blockDim.x)
     if (Region* region = region_holding(tables, seed.roots[i])) reach(scan, *region);
-  if (scan.is_before ? seed.pointed_since == 0 : scan.shared_only && scan.follow_size == 0) return;
-  for (std::uint32_t i = threadIdx.x; i < tables.region_count; i += blockDim.x) {
+  const bool has_more = scan.is_before ? seed.pointed_since != 0 : scan.follow_size != 0;
+  for (std::uint32_t i = threadIdx.x; has_more && i < tables.region_count; i += blockDim.x) {
     // A launch's "after" covers exactly what its "before" did.
     Region& region = tables.regions[i];
     if (scan.is_before && region.pointed_at >= seed.pointed_since) reach(scan, region);
     if (!scan.is_before && region.reached_at == scan.snapshot - 1) reach_alone(scan, region);
   }
+  __threadfence();
+  __syncthreads();
+  // With nothing to scan, as before most launches, the snapshot ends here.
+  if (!seed.is_last || static_cast<std::uint32_t>(peek(counters.queued)) != 0) return;
+  end_snapshot(scan);
+  if (threadIdx.x == 0) counters.live_snapshot = 0;
 }
 
-extern "C" __global__ void __launch_bounds__(kBlockThreads, 4)
+extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
     reprise_scan(const __grid_constant__ ScanParameters scan) {
-  __shared__ std::uint32_t slot;
+  // Two of each, so that the first thread can claim the next while the others are still at the last.
+  __shared__ Slot slots[2];
+  __shared__ std::uint32_t indices[2];
+  __shared__ Place place;
+  __shared__ bool is_last;
   Counters& counters = *scan.tables.counters;
   if (peek(counters.live_snapshot) != scan.snapshot) return;
-
-  std::uint32_t job_index = 0;
-  for (;;) {
-    if (threadIdx.x == 0) slot = claim_slot(scan, job_index);
+  if (threadIdx.x == 0) place = {};
+  std::uint32_t ahead = kNoTicket;
+  for (std::uint32_t turn = 0;; turn ^= 1) {
+    if (threadIdx.x == 0) indices[turn] = claim_slot(scan, place, ahead, slots[turn]);
     __syncthreads();
-    if (slot == kNoSlot) break;
-    scan_slot(scan, slot);
-    if (threadIdx.x == 0) {
-      __threadfence();
-      atomicAdd(&counters.finished_tickets, 1U);
-    }
+    if (indices[turn] == kNoSlot) break;
+    scan_slot(scan, indices[turn], slots[turn]);
+    if (threadIdx.x == 0) finish_ticket(scan);
   }
-  if (threadIdx.x != 0) return;
-  __threadfence();
-  if (atomicAdd(&counters.exited_blocks, 1U) == gridDim.x - 1) end_snapshot(scan);
+  if (threadIdx.x == 0) {
+    __threadfence();
+    is_last = atomicAdd(&counters.exited_blocks, 1U) == gridDim.x - 1;
+    __threadfence();
+  }
+  __syncthreads();
+  if (is_last) end_snapshot(scan);
 }
 
 extern "C" __global__ void reprise_count(const __grid_constant__ CountParameters count) {

@@ -56,21 +56,32 @@ Scanner::Scanner(Device& device, const GpuProperties& gpu, Options options, CUst
       options_{options},
       kernels_{device, gpu.multiprocessors},
       slots_{slot_capacity(gpu)},
+      shared_slots_{slot_capacity(gpu)},
       tables_{allocate_tables(device, slot_capacity(gpu), idle_stream)},
       spare_regions_{tables_.regions + kMostAllocations},
       ring_{device, options.with_bytes} {
   ring_.describe(tables_);
 }
 
+std::optional<std::uint32_t> Scanner::allocate_slots(std::uint64_t count, bool shared) {
+  SlotAllocator& own = shared ? shared_slots_ : slots_;
+  const auto first = own.allocate(count);
+  if (!first) return std::nullopt;
+  if (slots_.end() + shared_slots_.end() <= slots_.capacity())
+    return shared ? slots_.capacity() - *first - count : *first;
+  own.release(*first, count);
+  return std::nullopt;
+}
+
 void Scanner::add(std::uint32_t allocation, std::uint64_t address, std::uint64_t size, bool shared,
                   std::uint32_t group) {
   if (regions_.size() >= kMostAllocations)
     fail("more than {} allocations are live, which is the limit; allocate from a pool", kMostAllocations);
-  const auto first_slot = slots_.allocate(chunks_in(size));
+  const auto first_slot = allocate_slots(chunks_in(size), shared);
   if (!first_slot)
     fail("no room is left to track an allocation of {}: the limit is the GPU's memory plus {}", format_size(size),
          format_size(std::uint64_t{kExtraSlots} * kChunkSize));
-  const Region region{address, size, allocation, *first_slot, shared, 0, 0, group};
+  const Region region{address, size, allocation, *first_slot, shared, 0, 0, 0, group};
   regions_[address] = to_insert_[address] = region;
   if (shared || options_.reachable_only) followed_[address] = region;
   // Memory may hold a pointer to it already, and only a full scan would notice.
@@ -82,11 +93,15 @@ void Scanner::remove(std::uint64_t address) {
   const auto node = regions_.extract(address);
   if (node.empty()) return;
   followed_.erase(address);
-  slots_.release(node.mapped().first_slot, static_cast<std::uint32_t>(chunks_in(node.mapped().size)));
+  const Region& region = node.mapped();
+  const auto count = static_cast<std::uint32_t>(chunks_in(region.size));
+  region.shared ? shared_slots_.release(slots_.capacity() - region.first_slot - count, count)
+                : slots_.release(region.first_slot, count);
   if (to_insert_.erase(address) == 0) to_remove_[address] = node.mapped();
 }
 
 void Scanner::mark_written(std::uint64_t address, std::uint64_t size) {
+  anything_written_ |= size != 0;
   if (all_written_ || options_.reachable_only) return;
   auto next = regions_.upper_bound(address);
   if (next != regions_.begin()) --next;
@@ -114,8 +129,14 @@ void Scanner::apply_edits(CUstream stream, Regions& edits, bool insert) {
 
 SeedParameters Scanner::begin_snapshot(bool is_before) const {
   SeedParameters seed{};
-  seed.scan = {tables_, last_queued_ + 1, is_before, !options_.reachable_only, 0, 0};
-  if (!followed_.empty() && (is_before || !options_.reachable_only)) {
+  seed.scan = {tables_,
+               last_queued_ + 1,
+               is_before,
+               !options_.reachable_only,
+               is_before && !all_written_ && !anything_written_,
+               0,
+               0};
+  if (!followed_.empty()) {
     const Region& highest = followed_.rbegin()->second;
     seed.scan.follow_start = followed_.begin()->first;
     seed.scan.follow_size = highest.address + highest.size - seed.scan.follow_start;
@@ -133,10 +154,11 @@ void Scanner::seed_written_spans(SeedParameters& seed) {
   }
   for (const SlotSpan span : written_) seed.spans[seed.span_count++] = span;
   written_.clear();
-  all_written_ = false;
 }
 
-std::uint32_t Scanner::finish_snapshot(CUstream stream, const SeedParameters& seed) {
+std::uint32_t Scanner::finish_snapshot(CUstream stream, SeedParameters& seed) {
+  all_written_ = anything_written_ = false;
+  seed.is_last = 1;
   kernels_.launch(stream, seed);
   kernels_.launch(stream, seed.scan);
   return ++last_queued_;

@@ -62,12 +62,14 @@ class Scanner {
   void apply_edits(CUstream stream, Regions& edits, bool insert);
   SeedParameters begin_snapshot(bool is_before) const;
   void seed_written_spans(SeedParameters& seed);
-  std::uint32_t finish_snapshot(CUstream stream, const SeedParameters& seed);
+  std::uint32_t finish_snapshot(CUstream stream, SeedParameters& seed);
+  std::optional<std::uint32_t> allocate_slots(std::uint64_t count, bool shared);
 
   Device& device_;
   Options options_;
   Kernels kernels_;
   SlotAllocator slots_;
+  SlotAllocator shared_slots_;  // counted from the other end, so that a full scan never walks over them
   Tables tables_;
   Counters* const counters_ = tables_.counters;
   Region* spare_regions_;  // an edit reads one table and writes the other
@@ -80,6 +82,7 @@ class Scanner {
 
   std::vector<SlotSpan> written_;
   bool all_written_ = true;
+  bool anything_written_ = true;
   bool slots_are_stale_ = false;
   std::uint32_t last_full_scan_ = 0;
   std::atomic<std::uint32_t> last_queued_ = 0;

@@ -59,6 +59,7 @@ class Scanning : public DriverTest {
       const snapshot::RingEntry& entry = *ring.entry(position);
       const auto hash = std::bit_cast<Hash>(entry.hash);
       if (entry.kind == EntryKind::end) break;
+      if (entry.allocation == snapshot::kNoAllocation) continue;
       const bool is_new = entry.kind == EntryKind::reached ? report.reached.insert(entry.allocation).second
                                                            : report.changed.emplace(entry.address, hash).second;
       const bool has_bytes = entry.kind == EntryKind::changed && ring.has_bytes() && !hash.is_zero();
@@ -159,6 +160,39 @@ TEST_F(Scanning, TheReachableScopeIsTheClosureOfItsRoots) {
     EXPECT_EQ(before(roots).reached, closure);
     EXPECT_TRUE(after().changed.empty());
   }
+}
+
+TEST_F(Scanning, WhatTheLastSnapshotCoveredIsTrustedUntilSomethingIsWritten) {
+  start({.reachable_only = true});
+  const std::uint64_t plain = add_zeroed(0, 64);
+  const std::uint64_t other = add_zeroed(1, 64);
+  before({plain});
+  after();
+  write(plain, object_bytes(1));
+  write(other, object_bytes(1));
+  const Report untold = before({plain, other});
+  EXPECT_THAT(untold.reached, ElementsAre(0, 1));
+  EXPECT_THAT(untold.changed, ElementsAre(testing::Key(other)));
+
+  write(plain, object_bytes(other));
+  after();
+  EXPECT_THAT(before({plain}).reached, ElementsAre(0, 1));
+  after();
+  write(other, object_bytes(2));
+  scanner->mark_written(other, 4);
+  EXPECT_THAT(before({other}).changed, ElementsAre(testing::Key(other)));
+}
+
+TEST_F(Scanning, NoiseThatLooksLikeAPointerToSharedMemoryIsNotFollowed) {
+  start({});
+  const std::uint64_t noise = add_zeroed(0, kChunkSize);
+  const std::uint64_t shared = add_zeroed(1, 1024, true);
+  write(noise, Bytes(kChunkSize, std::byte{0x77}));
+  write(noise + 4096, object_bytes(shared + 12));
+  EXPECT_TRUE(before().reached.empty());
+  write(noise + 4096 + 64, object_bytes(std::uint64_t{5}));
+  after();
+  EXPECT_THAT(before().reached, ElementsAre(1));
 }
 
 TEST_F(Scanning, SharedMemoryIsScannedOnlyWhileSomethingPointsIntoIt) {

@@ -146,7 +146,7 @@ bool run(const Graph& graph) {
   for (const GraphNode& node : graph.nodes) {
     std::vector<std::shared_future<bool>> earlier;
     for (const std::size_t dependency : node.dependencies) earlier.push_back(ends[dependency]);
-    ends.push_back(std::async(std::launch::async, [&node, earlier] {
+    ends.emplace_back(std::async(std::launch::async, [&node, earlier] {
       if (!std::ranges::all_of(earlier, [](const auto& end) { return end.get(); })) return false;
       return node.child != nullptr ? run(*node.child) : !node.enabled || run_guarded(node.run);
     }));

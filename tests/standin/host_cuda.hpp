@@ -30,6 +30,7 @@ inline void __threadfence() { std::atomic_signal_fence(std::memory_order_seq_cst
 inline void __threadfence_system() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 inline void __nanosleep(unsigned nanoseconds) { std::this_thread::sleep_for(std::chrono::nanoseconds{nanoseconds}); }
 inline std::uint32_t __shfl_xor_sync(unsigned /*mask*/, std::uint32_t value, int /*distance*/) { return value; }
+inline std::uint32_t min(std::uint32_t a, std::uint32_t b) { return a < b ? a : b; }
 inline long long clock64() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 
 template <class T>

@@ -157,6 +157,32 @@ TEST(Format, EqualChunksAreStoredOnceAndZerosNotAtAll) {
   EXPECT_LT(fs::file_size(writer.files().pack(0)), 100);
 }
 
+TEST(Format, EachKindOfDataGetsItsCodecAndReadsBack) {
+  std::mt19937 random{3};
+  std::normal_distribution<float> normal;
+  const auto filled = [](const std::function<std::uint32_t()>& next) {
+    Bytes bytes(kChunkSize);
+    for (std::size_t at = 0; at < bytes.size(); at += 4) store(bytes, at, next());
+    return bytes;
+  };
+  const auto single = [&] { return std::bit_cast<std::uint32_t>(normal(random)); };
+  const std::tuple<Bytes, Codec, Codec> cases[] = {
+      {filled([&] { return static_cast<std::uint32_t>(random()); }), Codec::raw, Codec::raw},
+      {filled(single), Codec::zstd_planes_of_4, Codec::raw},
+      {filled([&] { return (single() & 0xffff0000) | single() >> 16; }), Codec::zstd_planes_of_2, Codec::raw},
+      {filled([] { return 7U; }), Codec::zstd, Codec::zstd}};
+  for (const auto& [bytes, normally, in_a_hurry] : cases) {
+    for (const auto& [effort, codec] : {std::pair{Effort::normal, normally}, {Effort::hurried, in_a_hurry}}) {
+      Bytes buffer;
+      const EncodedChunk encoded = encode_chunk({hash_bytes(bytes), bytes}, effort, buffer);
+      EXPECT_EQ(encoded.header.codec, codec);
+      const Scratch scratch;
+      File::create(scratch / "pack").append(std::vector{object_bytes(encoded.header), encoded.payload});
+      EXPECT_EQ(read_chunk(File::open(scratch / "pack"), 0, hash_bytes(bytes)), bytes);
+    }
+  }
+}
+
 TEST(Format, ACutAtAnyByteLeavesOnlyTruth) {
   const Scratch folder;
   const RandomCapture written{folder.path(), 2, 4, 10};

@@ -1,0 +1,222 @@
+"""Measures what recording and replay cost, each beside its baselines. The ways of a row take turns."""
+
+import argparse
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from measure import Command, Failure, Figures, plain_writers, run
+
+NOTHING = ("--kernel", "no kernel has this name")
+SLOW_LAUNCHES = 5
+
+
+@dataclass
+class Row:
+    title: str
+    figure: str
+    ways: dict[str, Callable[[], Figures]]  # the first is the baseline
+    also: tuple[str, ...] = ("first_ms", "drain_ms")
+
+
+@dataclass
+class Bench:
+    reprise: Path
+    loop_program: Path
+    step_program: Path
+    scratch: Path
+    log_launches: int
+
+    @property
+    def capture(self) -> Path:
+        return self.scratch / "capture"
+
+    def loop(self, *arguments: int | str) -> Command:
+        return [self.loop_program, *map(str, arguments)]
+
+    def step(self, steps: int = 3) -> Command:
+        return [sys.executable, self.step_program, "--steps", str(steps)]
+
+    def record(self, program: Command, *options: str) -> Figures:
+        statuses = (3,) if options == NOTHING else (0,)
+        return run([self.reprise, "record", "-o", self.capture, *options, "--", *program], statuses)
+
+    def in_range(self, program: Command, *options: str) -> Figures:
+        return self.record(program, "--profiler-range", *options)
+
+    def record_noise(self, chunk_kib: int, launches: int) -> Figures:
+        figures = self.in_range(self.loop(64, chunk_kib, launches))
+        seconds = figures["launch_us"] * launches / 1e6 + figures["drain_ms"] / 1e3
+        return figures | {"gb_per_s": chunk_kib * 1024 * launches / seconds / 1e9}
+
+    def record_and_replay_step(self) -> Figures:
+        figures = self.in_range(self.step())
+        table = subprocess.run([self.reprise, "show", self.capture], capture_output=True, text=True, check=True).stdout
+        launches = [line.split()[0] for line in table.splitlines() if line.startswith("0:")]
+        return figures | {
+            "replay_s": run([self.reprise, "replay", self.capture])["wall_s"],
+            "replay_one_s": run([self.reprise, "replay", self.capture, launches[len(launches) // 2]])["wall_s"],
+        }
+
+    def read_log(self, launches: int) -> Figures:
+        self.record(self.loop(64, 1, launches), "--state", "none")
+        show = run([self.reprise, "show", self.capture])
+        diff = run([self.reprise, "diff", self.capture, self.capture], (3,))
+        return {
+            "show_s": show["wall_s"],
+            "show_mib": show["peak_mib"],
+            "diff_s": diff["wall_s"],
+            "diff_mib": diff["peak_mib"],
+        }
+
+    def rows(self) -> dict[str, Row]:
+        loop, step, in_range = self.loop, self.step, self.in_range
+        ncu = ["ncu", "--set", "basic", "--profile-from-start", "off"]
+        return {
+            "idle": Row(
+                "Small launches, none selected",
+                "launch_us",
+                {
+                    "bare": lambda: run(loop(64, 1, 100_000)),
+                    "preloaded": lambda: self.record(loop(64, 1, 100_000), *NOTHING),
+                },
+                (),
+            ),
+            "log": Row(
+                "Training steps without snapshots",
+                "median_step_ms",
+                {
+                    "bare": lambda: run(step(40)),
+                    "preloaded": lambda: self.record(step(40), *NOTHING),
+                    "--state none": lambda: self.record(step(40), "--state", "none"),
+                },
+                (),
+            ),
+            "full": Row(
+                "8 GiB live, 1 MiB changed by each launch",
+                "launch_us",
+                {
+                    "read": lambda: run(loop(8192, 1024, 200, "read")),
+                    "--state full": lambda: in_range(loop(8192, 1024, 200)),
+                    "with pinned memory": lambda: in_range(loop(8192, 1024, 200, "pinned")),
+                },
+            ),
+            "peers": Row(
+                "The same, by other means",
+                "launch_us",
+                {
+                    "--state full": lambda: in_range(loop(8192, 1024, 200)),
+                    "CUPTI checkpoint": lambda: run(loop(8192, 1024, SLOW_LAUNCHES, "checkpoint")),
+                    "Nsight Compute": lambda: run([*ncu, *loop(8192, 1024, SLOW_LAUNCHES)]),
+                    "copy to the host": lambda: run(loop(8192, 1024, SLOW_LAUNCHES, "fullcopy")),
+                },
+                (),
+            ),
+            "reachable": Row(
+                "8 GiB live, 64 MiB reached, 64 KiB changed",
+                "launch_us",
+                {
+                    "bare": lambda: run(loop(8192, 64, 5000)),
+                    "--scope reachable": lambda: in_range(loop(8192, 64, 5000), "--scope", "reachable"),
+                },
+            ),
+            "noise": Row(
+                "13 GB of noise to store",
+                "gb_per_s",
+                {
+                    "8 plain writers": lambda: plain_writers(self.capture, 200 << 26),
+                    "--state full": lambda: self.record_noise(65536, 200),
+                },
+            ),
+            "step": Row(
+                "One training step, and its replay",
+                "last_step_ms",
+                {
+                    "bare": lambda: run(step()),
+                    "digest, reachable": lambda: in_range(step(), "--state", "digest", "--scope", "reachable"),
+                    "--state full": self.record_and_replay_step,
+                },
+                ("drain_ms", "replay_s", "replay_one_s"),
+            ),
+            "large": Row(
+                "64 GiB live",
+                "launch_us",
+                {
+                    "read": lambda: run(loop(65536, 1024, 50, "read")),
+                    "--state digest": lambda: in_range(loop(65536, 1024, 50), "--state", "digest"),
+                },
+                ("first_ms", "drain_ms", "gpu_mib", "host_mib"),
+            ),
+            "reading": Row(
+                "Reading a log",
+                "show_s",
+                {
+                    f"{self.log_launches} launches": lambda: self.read_log(self.log_launches),
+                    "10 times that": lambda: self.read_log(10 * self.log_launches),
+                },
+                ("show_mib", "diff_s", "diff_mib"),
+            ),
+        }
+
+
+def measure(bench: Bench, row: Row, rounds: int) -> bool:
+    """Prints the row. False if some way could not be run."""
+    samples: dict[str, list[Figures]] = {way: [] for way in row.ways}
+    failures: dict[str, Failure] = {}
+    for _ in range(rounds):
+        for way, sample in row.ways.items():
+            try:
+                if way not in failures:
+                    samples[way].append(sample())
+            except Failure as failure:
+                failures[way] = failure
+            shutil.rmtree(bench.capture, ignore_errors=True)
+
+    def median(way: str, figure: str) -> float:
+        return statistics.median(figures[figure] for figures in samples[way])
+
+    print(f"\n{row.title}: {row.figure}, as the median (least to most) and times the first")
+    baseline = next(iter(row.ways))
+    for way in row.ways:
+        if way in failures:
+            print(f"  {way:<20} not measured: {failures[way]}")
+            continue
+        values = [figures[row.figure] for figures in samples[way]]
+        ratio = "" if baseline in failures else f"{median(way, row.figure) / median(baseline, row.figure):.3f}"
+        others = ", ".join(f"{figure} {median(way, figure):.5g}" for figure in row.also if figure in samples[way][0])
+        print(f"  {way:<20} {median(way, row.figure):.5g} ({min(values):.5g} to {max(values):.5g})  {ratio}  {others}")
+    sys.stdout.flush()
+    return not failures
+
+
+def main() -> int:
+    here = Path(__file__).parent
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help="all, unless some are named")
+    parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("--samples", type=int, default=5)
+    parser.add_argument("--loop", type=Path, help="a program to use for launch_cost")
+    parser.add_argument("--step", type=Path, default=here / "training_step.py")
+    parser.add_argument("--log-launches", type=int, default=1_000_000)
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        loop = options.loop or options.build / "bench/launch_cost"
+        bench = Bench(options.build / "bin/reprise", loop.resolve(), options.step, Path(scratch), options.log_launches)
+        rows = bench.rows()
+        if options.samples < 1 or not set(options.rows) <= rows.keys():
+            parser.error(f"take at least one sample, and name rows among: {' '.join(rows)}")
+        if shutil.which("nvidia-smi") is None:
+            parser.error("there is no nvidia-smi; run this on a machine with an NVIDIA GPU")
+        subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
+        measured = [measure(bench, rows[name], options.samples) for name in options.rows or rows]
+    return 0 if all(measured) else 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())
