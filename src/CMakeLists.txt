@@ -15,6 +15,7 @@ add_library(reprise_core STATIC
   capture/indexer.cpp
   capture/job.cpp
   capture/journal_reader.cpp
+  capture/launch_table.cpp
   capture/layout.cpp
   capture/line_codec.cpp
   capture/memory_state.cpp

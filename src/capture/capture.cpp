@@ -6,6 +6,7 @@
 #include <set>
 
 #include "capture/indexer.hpp"
+#include "capture/launch_table.hpp"
 #include "capture/line_codec.hpp"
 
 namespace reprise::capture {
@@ -42,6 +43,7 @@ Process::Process(const fs::path& capture, std::uint32_t number)
 void Process::check_sizes(const Seal& seal) const {
   check_size(files_.journal(), seal.index.journal_size);
   check_size(files_.states(), seal.states_size);
+  if (seal.launch_table) check_size(files_.launch_table(), seal.index.recorded * sizeof(LaunchRow));
   check_size(files_.chunk_index(), seal.chunks * sizeof(ChunkPlace));
   for (std::size_t pack = 0; pack < seal.pack_sizes.size(); ++pack)
     check_size(files_.pack(pack), seal.pack_sizes[pack]);

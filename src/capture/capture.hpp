@@ -21,6 +21,7 @@ class Process {
 
   // The process ended in good order, and its files are all there.
   bool complete() const { return seal_.has_value(); }
+  bool has_launch_table() const { return seal_ && seal_->launch_table; }
   bool running() const;
   bool write_failed() const { return fs::exists(files_.failure_mark()); }
   // What was found wrong on opening. The part before it can still be read.

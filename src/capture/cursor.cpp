@@ -1,5 +1,7 @@
 #include "capture/cursor.hpp"
 
+#include "capture/launch_table.hpp"
+
 namespace reprise::capture {
 namespace {
 
@@ -73,6 +75,7 @@ Hash Cursor::hash_after(std::uint32_t allocation, std::uint32_t chunk) const {
 void verify(const Process& process, const std::function<void(std::uint64_t bytes)>& progress) {
   const ChunkReader& chunks = process.chunks();
   chunks.verify(progress);
+  verify_launch_table(process);
 
   const bool has_bytes = process.info().state == StateLevel::full;
   const auto require = [&](Hash hash) {

@@ -30,6 +30,7 @@ class ProcessFiles {
   fs::path journal() const { return folder_ / "journal.jsonl"; }
   fs::path states() const { return folder_ / "states.bin"; }
   fs::path pack(std::size_t number) const { return folder_ / fmt::format("pack-{}.bin", number); }
+  fs::path launch_table() const { return folder_ / "launches.idx"; }
   fs::path chunk_index() const { return folder_ / "chunks.idx"; }
   fs::path seal() const { return folder_ / "seal.json"; }
   // Empty, so that a full disk still has room for it.

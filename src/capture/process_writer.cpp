@@ -4,6 +4,7 @@
 
 #include <ctime>
 
+#include "capture/launch_table.hpp"
 #include "capture/line_codec.hpp"
 #include "capture/roster.hpp"
 
@@ -59,6 +60,7 @@ ProcessWriter::ProcessWriter(const fs::path& capture, const ProcessInfo& info, C
     : files_{claim_process(capture, rank)},
       journal_{File::create(files_.journal())},
       states_{File::create(files_.states())},
+      launch_table_{File::create(files_.launch_table())},
       chunks_{files_, std::move(admit)} {
   // Tells readers that the process lives. Unlike flock, this lock is not inherited by a forked child.
   struct flock lock {};
@@ -87,6 +89,8 @@ void ProcessWriter::buffer_line(const Record& record) {
 }
 
 void ProcessWriter::append(const Record& record) {
+  if (const auto* launch = std::get_if<Launch>(&record))
+    reprise::append(rows_buffer_, object_bytes(row_of(*launch, journal_size_)));
   buffer_line(record);
   if (const auto* allocation = std::get_if<Allocation>(&record)) memory_.add(*allocation);
   if (const auto* texture = std::get_if<Texture>(&record)) memory_.add(*texture);
@@ -123,12 +127,15 @@ void ProcessWriter::flush() {
   states_buffer_.clear();
   journal_.append(journal_buffer_);
   journal_buffer_.clear();
+  launch_table_.append(rows_buffer_);
+  rows_buffer_.clear();
 }
 
 void ProcessWriter::seal() {
   flush();
   Seal seal;
   seal.states_size = states_size_;
+  seal.launch_table = true;
   seal.index = indexer_.index();
   chunks_.finish(seal);
   publish_file(files_.seal(), bytes_of(encode_line(seal)));

@@ -43,11 +43,13 @@ class ProcessWriter {
   ProcessFiles files_;
   File journal_;
   File states_;
+  File launch_table_;
   ChunkWriter chunks_;
   Indexer indexer_;
   MemoryState memory_;
   Bytes journal_buffer_;
   Bytes states_buffer_;
+  Bytes rows_buffer_;
   std::uint64_t journal_size_ = 0;
   std::uint64_t states_size_ = 0;
   std::uint64_t size_at_keyframe_ = 0;

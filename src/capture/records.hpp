@@ -319,7 +319,8 @@ struct Seal {
   std::uint64_t chunks = 0;
   Hash chunk_index;
   Index index;
-  REPRISE_FIELDS(states_size, pack_sizes, chunks, chunk_index, index)
+  bool launch_table = false;
+  REPRISE_FIELDS(states_size, pack_sizes, chunks, chunk_index, index, launch_table)
 };
 
 }  // namespace reprise::capture

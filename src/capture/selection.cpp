@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/quantity.hpp"
+#include "capture/launch_table.hpp"
 
 namespace reprise::capture {
 
@@ -64,12 +65,8 @@ bool Selection::selects(const Process& process, const Launch& launch) const {
 void Selection::each_launch(const Process& process, const std::function<void(const Launch&)>& visit) const {
   const auto range = span(process);
   if (!range) return;
-  JournalReader journal = process.journal(range->first);
-  while (const auto record = journal.next()) {
-    const auto* launch = std::get_if<Launch>(&*record);
-    if (launch != nullptr && launch->number > range->last) return;
-    if (launch != nullptr && selects(process, *launch)) visit(*launch);
-  }
+  for (LaunchList list{process, range->first}; list.next() && list.launch().number <= range->last;)
+    if (selects(process, list.launch())) visit(list.launch());
 }
 
 }  // namespace reprise::capture

@@ -35,7 +35,7 @@ class Selection {
   bool selects(const Process& process, const Launch& launch) const;
   bool matches_kernel(const std::string& symbol) const;
 
-  // Reads the journal alone, and no memory.
+  // Gives them in brief, as LaunchList does.
   void each_launch(const Process& process, const std::function<void(const Launch&)>& visit) const;
 
  private:

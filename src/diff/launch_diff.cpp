@@ -136,6 +136,8 @@ void tally_bytes(const Side& first, const Side& second, const std::vector<ChunkP
   }
 }
 
+}  // namespace
+
 std::optional<LaunchComparison> without_results(const capture::Launch& first, const capture::Launch& second) {
   for (const capture::Launch* launch : {&first, &second}) {
     const char* run = launch == &first ? "first" : "second";
@@ -146,8 +148,6 @@ std::optional<LaunchComparison> without_results(const capture::Launch& first, co
   if (!first.after && !second.after) return {{Outcome::skipped, "it finished in neither run"}};
   return {{Outcome::different, fmt::format("it finished only in the {} run", first.after ? "first" : "second")}};
 }
-
-}  // namespace
 
 LaunchComparison compare_launch(const Cursor& first_cursor, const Cursor& second_cursor) {
   if (auto early = without_results(first_cursor.launch(), second_cursor.launch())) return *early;

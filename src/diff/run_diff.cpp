@@ -1,35 +1,45 @@
 #include "diff/run_diff.hpp"
 
 #include "base/quantity.hpp"
+#include "capture/launch_table.hpp"
 
 namespace reprise::diff {
 namespace {
 
 using capture::Cursor;
+using capture::LaunchList;
 using capture::Process;
 
-const std::string& symbol_of(const Cursor& cursor) { return cursor.process().kernel(cursor.launch()).symbol; }
+const std::string& symbol_of(const auto& cursor) { return cursor.process().kernel(cursor.launch()).symbol; }
 
-LaunchComparison only_in(const Cursor& cursor, const Process& other, const char* other_name) {
+LaunchComparison only_in(const auto& cursor, const Process& other, const char* other_name) {
   if (other.complete() && cursor.launch().number >= other.index().seen)
     return {Outcome::different,
             fmt::format("the {} run ended after {}", other_name, counted(other.index().seen, "launch"))};
   return {Outcome::skipped, fmt::format("the {} run did not record it", other_name)};
 }
 
+using diff::compare_launch;
+
+LaunchComparison compare_launch(const LaunchList& first, const LaunchList& second) {
+  return without_results(first.launch(), second.launch())
+      .value_or(LaunchComparison{Outcome::skipped, "a run has no memory"});
+}
+
+template <class Walker>
 void compare_processes(const Process& first_process, const Process& second_process, const capture::Selection& selection,
                        const std::function<void()>& progress, RunDiff& result) {
-  const auto add = [&](const Cursor& cursor, const auto& compare) {
+  const auto add = [&](const Walker& cursor, const auto& compare) {
     LaunchComparison comparison = compare();
-    if (comparison.outcome == Outcome::equal) {
-      ++result.equal;
-    } else {
+    const std::uint64_t earlier = result.counts.at(static_cast<std::size_t>(comparison.outcome))++;
+    const bool is_first_divergence = comparison.outcome == Outcome::different && earlier == 0;
+    if (comparison.outcome != Outcome::equal && (result.others.size() < RunDiff::kMostListed || is_first_divergence)) {
       result.others.push_back(
           {{first_process.number(), cursor.launch().number}, symbol_of(cursor), std::move(comparison)});
     }
   };
-  Cursor first{first_process};
-  Cursor second{second_process};
+  Walker first{first_process};
+  Walker second{second_process};
   for (bool has_first = first.next(), has_second = second.next(); has_first || has_second;) {
     const bool take_first = has_first && (!has_second || first.launch().number <= second.launch().number);
     const bool take_second = has_second && (!has_first || second.launch().number <= first.launch().number);
@@ -55,11 +65,6 @@ void compare_processes(const Process& first_process, const Process& second_proce
 
 }  // namespace
 
-std::uint64_t RunDiff::count(Outcome outcome) const {
-  if (outcome == Outcome::equal) return equal;
-  return std::ranges::count(others, outcome, [](const LaunchDiff& launch) { return launch.comparison.outcome; });
-}
-
 const LaunchDiff* RunDiff::first_divergence() const {
   const auto found =
       std::ranges::find(others, Outcome::different, [](const LaunchDiff& launch) { return launch.comparison.outcome; });
@@ -70,7 +75,7 @@ ExitStatus RunDiff::exit_status(bool allow_skipped) const {
   if (damage) return ExitStatus::error;
   if (first_divergence() != nullptr) return ExitStatus::finding;
   const bool left_out = !others.empty() || !doubts.empty();
-  return equal == 0 || (left_out && !allow_skipped) ? ExitStatus::inconclusive : ExitStatus::holds;
+  return count(Outcome::equal) == 0 || (left_out && !allow_skipped) ? ExitStatus::inconclusive : ExitStatus::holds;
 }
 
 RunDiff compare_runs(const capture::Capture& first, const capture::Capture& second, const capture::Selection& selection,
@@ -85,9 +90,15 @@ RunDiff compare_runs(const capture::Capture& first, const capture::Capture& seco
         result.doubts.push_back(
             fmt::format("only the {} run has process {}", ours == &first ? "first" : "second", process.number()));
   try {
-    for (const Process& process : first.processes())
-      if (const Process* other = second.find(process.number()))
-        compare_processes(process, *other, selection, progress, result);
+    for (const Process& process : first.processes()) {
+      const Process* other = second.find(process.number());
+      if (other == nullptr) continue;
+      // With only a log, there is nothing to compare but the sequence of kernels.
+      const bool is_log =
+          process.info().state == capture::StateLevel::none || other->info().state == capture::StateLevel::none;
+      (is_log ? compare_processes<LaunchList> : compare_processes<Cursor>)(process, *other, selection, progress,
+                                                                           result);
+    }
   } catch (const capture::Damage& damage) {
     if (!result.damage) result.damage = damage.what();
   }

@@ -14,13 +14,18 @@ struct LaunchDiff {
 };
 
 struct RunDiff {
-  std::uint64_t equal = 0;
-  std::vector<LaunchDiff> others;  // different or skipped, in order
+  // Past this many, launches are only counted, so that memory does not grow with the runs.
+  static constexpr std::size_t kMostListed = 20'000;
+
+  std::array<std::uint64_t, 3> counts{};  // by outcome
+  std::vector<LaunchDiff> others;         // different or skipped, in order, and always with the first divergence
   // What else keeps the runs from being called equal, such as a capture that ends early.
   std::vector<std::string> doubts;
   std::optional<std::string> damage;
 
-  std::uint64_t count(Outcome outcome) const;
+  std::uint64_t count(Outcome outcome) const { return counts.at(static_cast<std::size_t>(outcome)); }
+  std::uint64_t total() const { return counts[0] + counts[1] + counts[2]; }
+  std::uint64_t unlisted() const { return total() - count(Outcome::equal) - others.size(); }
   const LaunchDiff* first_divergence() const;
   ExitStatus exit_status(bool allow_skipped) const;
 };

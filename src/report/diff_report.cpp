@@ -31,22 +31,25 @@ void print_diff(const diff::RunDiff& result) {
     if (launch.comparison.outcome == Outcome::skipped)
       skipped.add(launch.id, names.of(launch.symbol).brief, launch.comparison.reason);
   skipped.print();
+  if (result.unlisted() != 0)
+    print_line(fmt::format("{} later launches are counted, and not listed", result.unlisted()));
   for (const std::string& doubt : result.doubts) print_line("not compared: " + doubt);
-  print_line(fmt::format("{}: {} equal, {} different, {} skipped",
-                         counted(result.equal + result.others.size(), "launch"), result.equal,
-                         result.count(Outcome::different), result.count(Outcome::skipped)));
-  if (first == nullptr && result.equal == 0) print_line("Nothing was compared.");
+  print_line(fmt::format("{}: {} equal, {} different, {} skipped", counted(result.total(), "launch"),
+                         result.count(Outcome::equal), result.count(Outcome::different),
+                         result.count(Outcome::skipped)));
+  if (first == nullptr && result.count(Outcome::equal) == 0) print_line("Nothing was compared.");
 }
 
 void print_diff_json(const diff::RunDiff& result) {
   KernelNames names;
-  const Json summary{{"launches", result.equal + result.others.size()},
-                     {"equal", result.equal},
+  const Json summary{{"launches", result.total()},
+                     {"equal", result.count(Outcome::equal)},
                      {"different", result.count(Outcome::different)},
                      {"skipped", result.count(Outcome::skipped)}};
   const diff::LaunchDiff* first = result.first_divergence();
   LaunchListWriter list{{{"summary", summary},
                          {"first_divergence", first != nullptr ? launch_json(names, *first) : Json{}},
+                         {"unlisted", result.unlisted()},
                          {"not_compared", result.doubts},
                          {"error", encode(result.damage)}}};
   for (const diff::LaunchDiff& launch : result.others) list.add(launch_json(names, launch));

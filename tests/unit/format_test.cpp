@@ -5,6 +5,7 @@
 #include "capture/cursor.hpp"
 #include "capture/line_codec.hpp"
 #include "capture/process_writer.hpp"
+#include "diff/run_diff.hpp"
 #include "support/scratch.hpp"
 
 namespace reprise::test {
@@ -145,6 +146,40 @@ TEST(Format, AKeyframeGivesTheSameStateAsReadingFromTheStart) {
     ASSERT_EQ(launches.size(), 150 - (keyframe.next_launch + 1) / 2);
     EXPECT_TRUE(std::equal(launches.rbegin(), launches.rend(), written.expected.rbegin()));
   }
+}
+
+TEST(Format, ALongLogIsListedFromItsTableAndDiffKeepsItsFirstDivergence) {
+  constexpr std::uint64_t kLaunches = diff::RunDiff::kMostListed + 100;
+  const Scratch scratch;
+  for (const std::uint32_t last_kernel : {0, 1}) {
+    const fs::path folder = scratch / std::to_string(last_kernel);
+    ProcessInfo info;
+    info.state = StateLevel::none;
+    create_or_join(folder, new_manifest("run", {}));
+    ProcessWriter writer{folder, info, [](std::uint64_t) {}};
+    for (const std::uint32_t id : {0, 1}) writer.append(Kernel{id, {}, fmt::format("k{}", id), {}});
+    for (std::uint32_t i = 0; i < kLaunches; ++i) {
+      Launch launch;
+      launch.number = 2 * i;
+      launch.grid[0] = i;
+      launch.kernel = i + 1 == kLaunches ? last_kernel : 0;
+      if (i % 5000 == 1) launch.gap = "a gap";
+      writer.append(launch);
+    }
+    writer.seal();
+  }
+  const Capture first{scratch / "0"};
+  ASSERT_TRUE(first.processes()[0].has_launch_table());
+  std::vector<std::pair<std::uint32_t, std::string>> seen;
+  Selection{{"9999-10004"}, ""}.each_launch(
+      first.processes()[0], [&](const Launch& launch) { seen.emplace_back(launch.grid[0], launch.gap); });
+  EXPECT_EQ(seen, (decltype(seen){{5000, ""}, {5001, "a gap"}, {5002, ""}}));
+
+  const diff::RunDiff result = diff::compare_runs(first, Capture{scratch / "1"}, {{}, ""}, [] {});
+  EXPECT_EQ(result.total(), kLaunches);
+  EXPECT_EQ(result.unlisted(), 99);
+  ASSERT_NE(result.first_divergence(), nullptr);
+  EXPECT_EQ(result.first_divergence()->id.number, 2 * (kLaunches - 1));
 }
 
 TEST(Format, EqualChunksAreStoredOnceAndZerosNotAtAll) {

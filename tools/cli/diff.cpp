@@ -41,7 +41,7 @@ int diff_verb(const Words& words) {
   std::fflush(stdout);
   if (result.damage) {
     tell_user(*result.damage);
-  } else if (result.equal == 0 && result.others.empty()) {
+  } else if (result.total() == 0) {
     tell_user("no recorded launch is selected; " + report::kernels_seen(first.processes()));
   }
   return status_code(result.exit_status(allow_skipped));

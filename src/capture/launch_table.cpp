@@ -1,0 +1,114 @@
+#include "capture/launch_table.hpp"
+
+#include <algorithm>
+
+namespace reprise::capture {
+namespace {
+
+std::uint32_t check_of(const LaunchRow& row) {
+  return static_cast<std::uint32_t>(checksum(object_bytes(row).subspan(sizeof row.check)));
+}
+
+[[noreturn]] void damaged(const Process& process, std::uint64_t row) {
+  fail<Damage>("{} is damaged in row {}; copy the capture again, or delete {} to do without it",
+               process.files().launch_table().string(), row, process.files().seal().string());
+}
+
+}  // namespace
+
+LaunchRow row_of(const Launch& launch, std::uint64_t line) {
+  const GraphPlace place = launch.graph.value_or(GraphPlace{});
+  LaunchRow row{0,
+                0,
+                launch.number,
+                line,
+                launch.kernel,
+                launch.context,
+                launch.stream,
+                launch.shared,
+                launch.grid,
+                launch.block,
+                place.graph,
+                place.node.value_or(0),
+                place.launch};
+  if (launch.before) row.flags |= LaunchRow::kHasBefore;
+  if (launch.after) row.flags |= LaunchRow::kHasAfter;
+  if (place.node) row.flags |= LaunchRow::kIsNode;
+  if (!launch.gap.empty() || !launch.opaque.empty() || launch.overlapped) row.flags |= LaunchRow::kHasMore;
+  row.check = check_of(row);
+  return row;
+}
+
+LaunchList::LaunchList(const Process& process, std::uint64_t first_launch)
+    : process_{process}, journal_{process.journal(first_launch)} {
+  if (!process.has_launch_table()) return;
+  table_ = File::open(process.files().launch_table());
+  for (std::uint64_t end = process.index().recorded; first_launch != 0 && next_row_ < end;) {
+    const std::uint64_t middle = (next_row_ + end) / 2;
+    if (row(middle).number < first_launch) {
+      next_row_ = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+}
+
+LaunchRow LaunchList::row(std::uint64_t index) {
+  constexpr std::uint64_t kRowsInBlock = 1024;
+  if (index - block_start_ >= block_.size() / sizeof(LaunchRow)) {
+    block_ = table_->read(index * sizeof(LaunchRow),
+                          std::min(kRowsInBlock, process_.index().recorded - index) * sizeof(LaunchRow));
+    block_start_ = index;
+  }
+  const auto found = load<LaunchRow>(block_, (index - block_start_) * sizeof(LaunchRow));
+  if (found.check != check_of(found)) damaged(process_, index);
+  return found;
+}
+
+bool LaunchList::next_in_journal() {
+  while (auto record = journal_.next()) {
+    if (auto* launch = std::get_if<Launch>(&*record)) {
+      launch_ = std::move(*launch);
+      return true;
+    }
+  }
+  return false;
+}
+
+bool LaunchList::next() {
+  if (!table_) return next_in_journal();
+  if (next_row_ == process_.index().recorded) return false;
+  const LaunchRow brief = row(next_row_++);
+  if (brief.flags & LaunchRow::kHasMore) {
+    if (brief.line < process_.index().journal_size) journal_.seek(brief.line);
+    if (!next_in_journal() || launch_.number != brief.number) damaged(process_, next_row_ - 1);
+    return true;
+  }
+  launch_ = {};
+  std::tie(launch_.number, launch_.kernel, launch_.context, launch_.stream, launch_.shared, launch_.grid,
+           launch_.block) =
+      std::tie(brief.number, brief.kernel, brief.context, brief.stream, brief.shared, brief.grid, brief.block);
+  if (brief.flags & LaunchRow::kHasBefore) launch_.before = 0;
+  if (brief.flags & LaunchRow::kHasAfter) launch_.after = 0;
+  if (brief.flags & LaunchRow::kIsNode) launch_.graph = {brief.graph, brief.graph_launch, brief.node};
+  return true;
+}
+
+void verify_launch_table(const Process& process) {
+  if (!process.has_launch_table()) return;
+  const File table = File::open(process.files().launch_table());
+  std::uint64_t rows = 0;
+  for (JournalReader journal{process.files().journal(), 0, process.index().journal_size};
+       const auto record = journal.next();) {
+    const auto* launch = std::get_if<Launch>(&*record);
+    if (launch == nullptr) continue;
+    const LaunchRow expected = row_of(*launch, journal.record_offset());
+    if (rows == process.index().recorded ||
+        !std::ranges::equal(table.read(rows * sizeof expected, sizeof expected), object_bytes(expected)))
+      damaged(process, rows);
+    ++rows;
+  }
+  if (rows != process.index().recorded) damaged(process, rows);
+}
+
+}  // namespace reprise::capture
