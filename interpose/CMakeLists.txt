@@ -24,6 +24,7 @@ add_library(reprise-preload SHARED
   hooks/dlsym_hook.cpp
   hooks/entry_points.cpp
   hooks/hook_table.cpp
+  record/auditor.cpp
   record/collector.cpp
   record/context_recorder.cpp
   record/destination.cpp
@@ -33,6 +34,7 @@ add_library(reprise-preload SHARED
   record/recorder.cpp
   record/recorder_launches.cpp
   record/size_budget.cpp
+  record/stray_finder.cpp
   record/stream_order.cpp
   record/watchdog.cpp
 )

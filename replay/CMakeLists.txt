@@ -8,6 +8,7 @@ add_library(reprise_replay STATIC
   modules.cpp
   plan.cpp
   protocol.cpp
+  reach.cpp
   replayer.cpp
   supervisor.cpp
   textures.cpp

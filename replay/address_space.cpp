@@ -6,7 +6,6 @@
 namespace reprise::replay {
 namespace {
 
-constexpr std::uint64_t kPage = 2 << 20;
 // A block is freed whole, so a small allocation at an old large one's address can hold this much and no more.
 constexpr std::uint64_t kLargestBlock = 64 << 20;
 

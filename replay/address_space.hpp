@@ -8,6 +8,8 @@
 
 namespace reprise::replay {
 
+inline constexpr std::uint64_t kPage = 2 << 20;
+
 // Puts GPU memory at the addresses of the recording. Pointers hide in structs, tables and descriptors, so they cannot
 // be patched, and no other address will do. Everything goes with the process.
 class AddressSpace {

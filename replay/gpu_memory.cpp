@@ -17,18 +17,32 @@ void each_batch(std::span<const ChunkKey> keys, const Visit& visit) {
 
 }  // namespace
 
-GpuMemory::GpuMemory(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor)
+GpuMemory::GpuMemory(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, bool reach_first)
     : gpu_{gpu},
       space_{space},
       cursor_{cursor},
       scanner_{gpu.device, gpu.properties, {}, gpu.stream},
-      staging_{gpu.device, kBatch * kChunkSize} {
+      staging_{gpu.device, kBatch * kChunkSize},
+      reach_first_{reach_first} {
+  cursor.watch_allocations([this](std::uint32_t id) {
+    const bool never_mattered = !come_or_gone_.insert(id).second && held_.find(id) == nullptr &&
+                                !absent_.contains(id) && cursor_.memory().find(id) == nullptr;
+    if (never_mattered) come_or_gone_.erase(id);
+  });
   cursor.watch([this](const capture::ChunkChange& change) {
     if (held_.find(change.allocation) != nullptr) suspects_[change.allocation].insert(change.chunk);
   });
 }
 
-void GpuMemory::make_resident(const capture::MemoryState::Entry& entry) {
+void GpuMemory::drop(const capture::Allocation& allocation) {
+  scanner_.remove(allocation.address);
+  space_.unmap(allocation.address, allocation.size);
+  suspects_.erase(allocation.id);
+  held_.remove(allocation.id);
+}
+
+void GpuMemory::make_resident(std::uint32_t id) {
+  const capture::MemoryState::Entry& entry = cursor_.memory().entries().at(id);
   const capture::Allocation& allocation = entry.allocation;
   try {
     if (allocation.size > gpu_.properties.memory) fail("the GPU has only {}", format_size(gpu_.properties.memory));
@@ -40,23 +54,35 @@ void GpuMemory::make_resident(const capture::MemoryState::Entry& entry) {
                           allocation.id};
   }
   held_.add(allocation);
+  absent_.erase(id);
   for (const auto& [chunk, hash] : entry.chunks) suspects_[allocation.id].insert(chunk);
   gpu_.check(gpu_.device.cuMemsetD8Async(allocation.address, 0, allocation.size, gpu_.stream), "clear GPU memory");
 }
 
+// Returns whether any of them was absent.
+bool GpuMemory::admit(AllocationIds reached) {
+  const auto is_absent = [&](std::uint32_t id) { return absent_.contains(id); };
+  if (std::ranges::none_of(reached, is_absent)) return false;
+  add_neighbours(cursor_.memory(), reached);
+  for (const std::uint32_t id : reached)
+    if (is_absent(id)) make_resident(id);
+  return true;
+}
+
 void GpuMemory::reserve() {
   gpu_.synchronize("finish clearing GPU memory");
-  std::vector<capture::Allocation> freed;
-  for (const auto& [id, entry] : held_.entries())
-    if (cursor_.memory().find(id) == nullptr) freed.push_back(entry.allocation);
-  for (const capture::Allocation& allocation : freed) {
-    scanner_.remove(allocation.address);
-    space_.unmap(allocation.address, allocation.size);
-    held_.remove(allocation.id);
-    suspects_.erase(allocation.id);
+  for (const std::uint32_t id : std::exchange(come_or_gone_, {})) {
+    if (const capture::Allocation* held = held_.find(id)) drop(*held);
+    absent_.erase(id);
+    const capture::Allocation* allocation = cursor_.memory().find(id);
+    if (allocation != nullptr && cursor_.is_always_in_scope(*allocation)) absent_.insert(id);
   }
-  for (const auto& [id, entry] : cursor_.memory().entries())
-    if (held_.find(id) == nullptr && cursor_.in_scope(entry.allocation)) make_resident(entry);
+  if (is_partial()) admit(reached_directly(cursor_));
+  while (!reach_first_ && !absent_.empty()) make_resident(*absent_.begin());
+  for (const std::uint32_t id : cursor_.before().reached) {
+    const capture::Allocation* allocation = cursor_.memory().find(id);
+    if (allocation != nullptr && held_.find(id) == nullptr && cursor_.in_scope(*allocation)) make_resident(id);
+  }
 }
 
 std::vector<ChunkKey> GpuMemory::stale_chunks() {
@@ -84,13 +110,16 @@ void GpuMemory::each_run(std::span<const ChunkKey> keys,
   gpu_.synchronize("copy memory between the host and the GPU");
 }
 
-void GpuMemory::upload(std::span<const ChunkKey> keys) {
+void GpuMemory::upload(std::span<const ChunkKey> keys, AllocationIds& pointed_to) {
   const capture::ChunkReader& chunks = cursor_.process().chunks();
+  std::vector<AllocationIds> found(keys.size());
   parallel_for(keys.size(), [&](std::size_t i) {
     const auto [id, chunk] = keys[i];
-    std::ranges::copy(chunks.read(cursor_.memory().hash(id, chunk), capture::chunk_size(*held_.find(id), chunk)),
-                      staging_.host() + i * kChunkSize);
+    const Bytes bytes = chunks.read(cursor_.memory().hash(id, chunk), capture::chunk_size(*held_.find(id), chunk));
+    if (is_partial()) follow_pointers(cursor_.memory(), bytes, found[i]);
+    std::ranges::copy(bytes, staging_.host() + i * kChunkSize);
   });
+  for (AllocationIds& ids : found) pointed_to.merge(ids);
   each_run(keys, [&](CUdeviceptr address, const std::byte* staged, std::size_t size) {
     scanner_.mark_written(address, size);
     return gpu_.device.cuMemcpyHtoDAsync_v2(address, staged, size, gpu_.stream);
@@ -99,11 +128,13 @@ void GpuMemory::upload(std::span<const ChunkKey> keys) {
 
 void GpuMemory::restore() {
   // What is written through one alias shows in the others only once they are scanned, and may undo them.
-  for (int round = space_.has_aliases() ? 2 : 1; round > 0; --round) {
-    each_batch(stale_chunks(), [&](std::span<const ChunkKey> batch) { upload(batch); });
+  for (int rounds = 0; rounds < (space_.has_aliases() ? 2 : 1);) {
+    AllocationIds pointed_to;
+    each_batch(stale_chunks(), [&](std::span<const ChunkKey> batch) { upload(batch, pointed_to); });
     if (space_.has_aliases()) scanner_.mark_all_written();
     scanner_.before(gpu_.stream, {});
     collect_snapshot();
+    rounds = admit(std::move(pointed_to)) ? 0 : rounds + 1;
   }
   if (const auto stale = stale_chunks(); !stale.empty())
     throw AllocationError{

@@ -5,6 +5,7 @@
 #include "capture/cursor.hpp"
 #include "replay/address_space.hpp"
 #include "replay/gpu.hpp"
+#include "replay/reach.hpp"
 #include "snapshot/scanner.hpp"
 
 namespace reprise::replay {
@@ -29,8 +30,13 @@ class AllocationError : public Error {
 // the chunks that differ, and comparing moves none.
 class GpuMemory {
  public:
-  // Watches the cursor, which must not have moved yet.
-  GpuMemory(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor);
+  // Watches the cursor, which must not have moved yet. With `reach_first`, it leaves out what a launch does not seem to
+  // reach, until it is widened.
+  GpuMemory(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, bool reach_first);
+
+  // Whether something in the launch's scope is left out.
+  bool is_partial() const { return reach_first_ && !absent_.empty(); }
+  void widen() { reach_first_ = false; }
 
   // Maps the allocations in the launch's scope, and drops those that have been freed. Throws AllocationError.
   void reserve();
@@ -48,9 +54,11 @@ class GpuMemory {
 
  private:
   bool in_scope(std::uint32_t allocation) const { return cursor_.in_scope(*held_.find(allocation)); }
-  void make_resident(const capture::MemoryState::Entry& entry);
+  void drop(const capture::Allocation& allocation);
+  void make_resident(std::uint32_t id);
+  bool admit(AllocationIds reached);
   std::vector<ChunkKey> stale_chunks();
-  void upload(std::span<const ChunkKey> keys);
+  void upload(std::span<const ChunkKey> keys, AllocationIds& pointed_to);
   // Calls copy(address, staging, size) for each run of neighbouring chunks.
   void each_run(std::span<const ChunkKey> keys,
                 const std::function<CUresult(CUdeviceptr, std::byte*, std::size_t)>& copy);
@@ -62,7 +70,10 @@ class GpuMemory {
   snapshot::Scanner scanner_;
   PinnedMemory staging_;
   std::uint64_t ring_position_ = 0;
+  bool reach_first_;
   capture::MemoryState held_;
+  AllocationIds come_or_gone_;  // since the last reserve()
+  AllocationIds absent_;        // in the scope of every launch, and not held
   // By allocation, the chunks where the GPU and the recording may disagree.
   std::map<std::uint32_t, std::set<std::uint32_t>> suspects_;
 };

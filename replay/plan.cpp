@@ -45,6 +45,7 @@ Plan make_plan(const capture::Capture& capture, const capture::Selection& select
           by_context.try_emplace(launch.context, Stretch{&process, launch.context, launch.number}).first->second;
       stretch.last = launch.number;
       stretch.needs_gpu |= !reason_not_to_run(process, launch);
+      ++stretch.launches;
       ++plan.launches;
     });
     for (const auto& [context, stretch] : by_context) plan.stretches.push_back(stretch);

@@ -22,6 +22,7 @@ struct Stretch {
   std::uint32_t context = 0;
   std::uint64_t first = 0;
   std::uint64_t last = 0;
+  std::uint64_t launches = 0;
   bool needs_gpu = false;
 };
 

@@ -17,7 +17,8 @@ struct Job {
   std::uint64_t last_launch = 0;
   std::uint32_t device = 0;
   bool last_attempt = false;  // go on without the addresses that are taken
-  REPRISE_FIELDS(process, context, ranges, first_launch, last_launch, device, last_attempt)
+  bool reach_first = false;   // begin with only the memory that each launch can reach
+  REPRISE_FIELDS(process, context, ranges, first_launch, last_launch, device, last_attempt, reach_first)
 };
 
 struct Message {
@@ -34,7 +35,8 @@ struct Message {
   Kind kind = Kind::error;
   std::string text{};
   std::optional<diff::ReplayedLaunch> launch{};
-  REPRISE_FIELDS(kind, text, launch)
+  bool is_partial = false;  // `launch` ran with memory left out
+  REPRISE_FIELDS(kind, text, launch, is_partial)
 };
 
 constexpr std::array<std::string_view, 8> enum_names(Message::Kind /*unused*/) {

@@ -23,11 +23,12 @@ diff::ReplayedLaunch skipped(const capture::Process& process, const capture::Lau
   return {process.number(), launch.number, process.kernel(launch).symbol, Verdict::skipped, std::move(reason)};
 }
 
-Replayer::Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, PhaseListener listener)
+Replayer::Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, bool reach_first,
+                   PhaseListener listener)
     : gpu_{gpu},
       cursor_{cursor},
       listener_{std::move(listener)},
-      memory_{gpu, space, cursor},
+      memory_{gpu, space, cursor, reach_first},
       modules_{gpu},
       launcher_{gpu, memory_.scanner()},
       textures_{gpu, cursor} {}
@@ -41,7 +42,7 @@ void Replayer::begin(Phase phase) {
     stuck.verdict = Verdict::hang;
     if (const auto why = excuse_for_hang(cursor_, hazards_)) excuse(stuck, "it does not finish", *why);
   }
-  listener_(stuck);
+  listener_(stuck, is_partial());
 }
 
 std::optional<std::uint32_t> Replayer::argument_into(std::uint32_t allocation) const {
@@ -86,6 +87,7 @@ void Replayer::run_all() {
     result_.reason = std::move(*reason);
     return;
   }
+  if (!cursor_.launch().after) memory_.widen();
   begin(Phase::reserve);
   memory_.reserve();
   begin(Phase::load);
@@ -101,6 +103,10 @@ void Replayer::run_all() {
     result_.reason = "it finishes now, but did not when it was recorded, so there is no result to compare with";
   } else if (different.empty()) {
     result_.verdict = Verdict::exact;
+  } else if (is_partial()) {
+    memory_.widen();
+    result_.replays = 0;
+    run_all();
   } else {
     judge(function, different);
   }

@@ -11,13 +11,15 @@ namespace reprise::replay {
 // Runs the launch that a cursor stands on, as often as it takes to give a verdict.
 class Replayer {
  public:
-  // Is told, as each phase begins, the result that holds if it never ends.
-  using PhaseListener = std::function<void(const diff::ReplayedLaunch&)>;
+  // Is told, as each phase begins, the result that holds if it never ends, and is_partial().
+  using PhaseListener = std::function<void(const diff::ReplayedLaunch&, bool)>;
 
-  Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, PhaseListener listener);
+  Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, bool reach_first, PhaseListener listener);
 
   // Throws only Damage. After a result that has a phase, the GPU may have failed.
   diff::ReplayedLaunch replay();
+  // Some memory was left out, so a fault or a hang means nothing yet.
+  bool is_partial() const { return memory_.is_partial(); }
 
  private:
   class Fault : public Error {

@@ -11,6 +11,8 @@ namespace {
 using Kind = Message::Kind;
 
 constexpr int kAttemptsAtAddresses = 4;
+// More launches than this tend to reach most of the memory between them.
+constexpr std::uint64_t kMostToReachFirst = 64;
 
 class Supervisor {
  public:
@@ -68,6 +70,7 @@ class Supervisor {
       });
     }
     Job job{process.number(), stretch.context, options_.ranges, stretch.first, stretch.last, options_.device};
+    job.reach_first = stretch.launches <= kMostToReachFirst && stretch.launches < process.index().recorded;
     for (int attempt = 1; job.first_launch <= job.last_launch;) {
       job.last_attempt = attempt >= kAttemptsAtAddresses;
       const Kind end = supervise(job);
@@ -80,9 +83,13 @@ class Supervisor {
   Kind supervise(Job& job) {
     WorkerProcess worker{options_.worker_executable, capture_.folder(), options_.kernel_pattern, job};
     std::optional<diff::ReplayedLaunch> in_progress;
+    bool is_partial = false;
+    // False if it has to run again, with all its memory.
     const auto conclude = [&](diff::ReplayedLaunch launch) {
+      if (is_partial && launch.phase == diff::Phase::launch) return job.reach_first = false;
       job.first_launch = launch.number + 1;
       add(std::move(launch));
+      return true;
     };
     for (;;) {
       const bool is_running = in_progress && in_progress->phase == diff::Phase::launch;
@@ -93,10 +100,11 @@ class Supervisor {
         return Kind::restart;
       }
       in_progress = message->kind == Kind::phase ? message->launch : std::nullopt;
+      is_partial = message->is_partial;
       if (message->kind == Kind::ready) {
         result_.gpu = message->text;
       } else if (message->kind == Kind::result) {
-        conclude(message->launch.value());
+        if (!conclude(message->launch.value())) return Kind::restart;
       } else if (message->kind == Kind::damage) {
         throw capture::Damage{message->text};
       } else if (message->kind == Kind::error) {

@@ -29,14 +29,16 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
 
   const Gpu gpu{*device, ordinal};
   capture::Cursor cursor{process, job.first_launch};
-  Replayer replayer{gpu, space, cursor, [&](const diff::ReplayedLaunch& stuck) { send({Kind::phase, {}, stuck}); }};
+  Replayer replayer{gpu, space, cursor, job.reach_first, [&](const diff::ReplayedLaunch& stuck, bool is_partial) {
+                      send({Kind::phase, {}, stuck, is_partial});
+                    }};
   send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
 
   while (cursor.next() && cursor.launch().number <= job.last_launch) {
     if (cursor.launch().context != job.context) continue;
     if (cursor.launch().number < job.first_launch || !selection.selects(process, cursor.launch())) continue;
     const diff::ReplayedLaunch result = replayer.replay();
-    send({Kind::result, {}, result});
+    send({Kind::result, {}, result, replayer.is_partial()});
     if (result.phase && gpu.has_failed()) return Kind::restart;
   }
   return Kind::finished;

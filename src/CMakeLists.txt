@@ -50,6 +50,7 @@ add_library(reprise_core STATIC
   snapshot/ring.cpp
   snapshot/scanner.cpp
   snapshot/slot_allocator.cpp
+  snapshot/stretches.cpp
 )
 target_include_directories(reprise_core PUBLIC . ../include)
 target_compile_definitions(reprise_core PUBLIC REPRISE_VERSION="${PROJECT_VERSION}")

@@ -58,8 +58,8 @@ add_custom_command(TARGET standin POST_BUILD
 add_library(test_program STATIC programs/program.cpp)
 target_link_libraries(test_program PUBLIC reprise_cuda_headers standin)
 set(programs arguments attributes basic capturing contexts devices endings failing forks graphs host_writes idle
-    invalid_calls launch_calls loaders managed memory_kinds noisy own_libraries pointers pool proc_address rendezvous reuse
-    rounds sharing streams stress textures variables virtual_memory)
+    invalid_calls launch_calls loaders managed many_allocations memory_kinds noisy own_libraries pointers pool proc_address rendezvous reuse
+    rounds sharing strays streams stress textures variables virtual_memory)
 foreach(program IN LISTS programs)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_program)
@@ -140,6 +140,7 @@ add_dependencies(unit_tests test_images)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 
 add_executable(end_to_end_tests
+  end_to_end/audit_test.cpp
   end_to_end/concurrency_test.cpp
   end_to_end/diff_test.cpp
   end_to_end/graphs_test.cpp

@@ -37,8 +37,7 @@ Allocation AllocationTracker::add_quietly(std::uint64_t pointer, Allocation allo
 
 std::uint32_t AllocationTracker::add(std::uint64_t pointer, Allocation allocation) {
   if (allocation.size == 0) return 0;
-  // Whatever was here has gone by some call that is not tracked.
-  release({pointer, allocation.size});
+  release({pointer, allocation.size}, {.is_gone = true});
   allocation = add_quietly(pointer, std::move(allocation));
   observer_.allocated(allocation);
 

@@ -28,8 +28,7 @@ capture::MemoryKind memory_kind(image::VariableKind kind) {
 // On a stream of its own, so as not to wait for the program's work.
 Bytes read_now(Device& device, CUdeviceptr address, std::size_t size) {
   Bytes bytes(size);
-  CUstream stream = nullptr;
-  check(device, device.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+  CUstream stream = create_stream(device);
   CUresult result = device.cuMemcpyDtoHAsync_v2(bytes.data(), address, size, stream);
   if (result == CUDA_SUCCESS) result = device.cuStreamSynchronize(stream);
   device.cuStreamDestroy_v2(stream);

@@ -1,6 +1,6 @@
 #include "device/graph_tracker.hpp"
 
-#include <thread>
+#include "base/thread.hpp"
 
 namespace reprise::interpose {
 
@@ -39,10 +39,7 @@ void GraphTracker::outlive_launches(const Executable& graph) const {
   using namespace std::chrono_literals;
   if (!has_user_objects_ || !graph.was_taken_apart || graph.done == nullptr) return;
   const ScopedContext scope{sources_.device, graph.last_stream.context->handle};
-  const auto deadline = std::chrono::steady_clock::now() + 60s;
-  while (sources_.device.cuEventQuery(graph.done) == CUDA_ERROR_NOT_READY &&
-         std::chrono::steady_clock::now() < deadline)
-    std::this_thread::sleep_for(100us);
+  poll_until(60s, [&] { return sources_.device.cuEventQuery(graph.done) != CUDA_ERROR_NOT_READY; });
 }
 
 void GraphTracker::follow_last_launch(const Executable& graph, const Stream& stream) const {

@@ -23,6 +23,7 @@ bool PassThroughDevice::can_reach(const Stream& stream, const capture::Allocatio
 
 void PassThroughDevice::add_roots(LaunchDetails& details, const Stream& stream, ByteView arguments) {
   virtual_memory_.adopt_orphans();
+  if (!observer_.takes_snapshots()) return;
   allocations_.find_roots(details, arguments,
                           [&](const capture::Allocation& other) { return can_reach(stream, other); });
 }

@@ -95,6 +95,7 @@ struct Work {
 struct Release {
   const Stream* in_stream = nullptr;  // once that stream gets to the free
   bool only_renamed = false;          // it comes back at once, as another kind
+  bool is_gone = false;               // it has gone already, by some call that is not tracked
 };
 
 // The program's call, on its way to the driver. It is made exactly once, whoever asks and whatever throws.

@@ -12,7 +12,7 @@ using Clock = std::chrono::steady_clock;
 using snapshot::EntryKind;
 using snapshot::RingEntry;
 
-constexpr unsigned kMostWriters = 12;
+constexpr unsigned kMostWriters = 14;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ Collector::Collector(std::shared_ptr<snapshot::Scanner> scanner, Callbacks callb
       progress_(ring_.capacity()),
       ended_{ring_.finished()} {
   const unsigned writers =
-      ring_.has_bytes() ? std::clamp(std::thread::hardware_concurrency() * 3 / 4, 1U, kMostWriters) : 0;
+      ring_.has_bytes() ? std::clamp(std::thread::hardware_concurrency() * 7 / 8, 1U, kMostWriters) : 0;
   try {
     threads_.push_back(start_quiet_thread("reprise-ring", [this] { follow_ring(); }));
     for (unsigned i = 0; i < writers; ++i)
@@ -83,8 +83,8 @@ bool Collector::hand_out() {
   std::vector<std::uint64_t> jobs;
   const std::uint64_t first = handed_out_;
   for (const RingEntry* entry = nullptr; (entry = ring_.entry(handed_out_)) != nullptr; ++handed_out_) {
-    const bool has_bytes =
-        ring_.has_bytes() && entry->kind == EntryKind::changed && !std::bit_cast<Hash>(entry->hash).is_zero() && !lost_;
+    const bool has_bytes = ring_.has_bytes() && entry->kind <= EntryKind::revealed &&
+                           !std::bit_cast<Hash>(entry->hash).is_zero() && !lost_;
     progress_[handed_out_ % ring_.capacity()] = has_bytes ? Progress::pending : Progress::stored;
     if (has_bytes) jobs.push_back(handed_out_);
   }
@@ -100,14 +100,14 @@ bool Collector::hand_out() {
 bool Collector::retire() {
   std::uint64_t position = retired_;
   for (; position < handed_out_ && progress_[position % ring_.capacity()] != Progress::pending; ++position) {
-    const RingEntry& entry = *ring_.entry(position);
+    const RingEntry& entry = ring_.published(position);
     if (progress_[position % ring_.capacity()] == Progress::lost) lost_ = true;
-    if (entry.kind == EntryKind::changed)
-      current_.chunks.push_back({entry.allocation, entry.address, std::bit_cast<Hash>(entry.hash)});
-    if (entry.kind == EntryKind::reached && entry.allocation != snapshot::kNoAllocation)
-      current_.reached.push_back(entry.allocation);
+    if (entry.kind <= EntryKind::audited)
+      current_.chunks.push_back(
+          {entry.allocation, entry.address, std::bit_cast<Hash>(entry.hash), entry.kind != EntryKind::revealed});
+    if (entry.kind == EntryKind::reached) current_.reached.push_back(entry.allocation);
     if (entry.kind != EntryKind::end) continue;
-    current_.overlapped = entry.size != 0;
+    current_.overlaps = entry.size;
     const std::lock_guard lock{mutex_};
     ++ended_;
     // Each snapshot builds on the one before, so none counts after a loss.
@@ -162,7 +162,7 @@ void Collector::store_chunks() {
     std::vector<capture::Chunk> chunks;
     chunks.reserve(count);
     for (const std::uint64_t position : positions)
-      chunks.push_back({std::bit_cast<Hash>(ring_.entry(position)->hash), ring_.bytes(position)});
+      chunks.push_back({std::bit_cast<Hash>(ring_.published(position).hash), ring_.bytes(position)});
     const Progress outcome = callbacks_.store(std::move(chunks), effort) ? Progress::stored : Progress::lost;
     for (const std::uint64_t position : positions) progress_[position % ring_.capacity()] = outcome;
     lock.lock();

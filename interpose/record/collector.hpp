@@ -12,16 +12,17 @@
 
 namespace reprise::interpose {
 
-// What one snapshot reported. The bytes of its chunks are on disk.
+// What one snapshot reported. Unless it is an audit, the bytes of its chunks are on disk.
 struct Snapshot {
   struct Chunk {
     std::uint32_t allocation;
     std::uint64_t address;
     Hash hash;
+    bool is_news;  // not even an audit had seen that hash
   };
   std::vector<Chunk> chunks;
   std::vector<std::uint32_t> reached;
-  bool overlapped = false;
+  std::uint32_t overlaps = 0;  // the flags of its last entry
 };
 
 // Empties a context's ring on threads that make no CUDA call: one follows the ring, and several compress and store.

@@ -2,30 +2,18 @@
 
 #include "base/log.hpp"
 #include "base/quantity.hpp"
+#include "base/thread.hpp"
 
 namespace reprise::interpose {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 constexpr std::string_view kReleased =
     "it overlapped with other work, because kernels or streams seemed to wait for each other or for the host";
 
-CUstream create_stream(Device& device) {
-  CUstream stream = nullptr;
-  check(device, device.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
-  return stream;
-}
-
 snapshot::Scanner::Options scanner_options(const capture::RecordOptions& options) {
   return {options.state == capture::StateLevel::full, options.scope == capture::Scope::reachable};
-}
-
-bool poll(std::chrono::milliseconds patience, const std::function<bool()>& is_done) {
-  for (const auto deadline = Clock::now() + patience; !is_done(); std::this_thread::sleep_for(200us))
-    if (Clock::now() >= deadline) return false;
-  return true;
 }
 
 }  // namespace
@@ -39,6 +27,9 @@ ContextRecorder::ContextRecorder(Device& device, const Context& context, Journal
       idle_stream_{create_stream(device)},
       scanner_{std::make_shared<snapshot::Scanner>(device, context.gpu, scanner_options(options), idle_stream_)},
       order_{device, context, scanner_->ring(), program_order},
+      auditor_{options.scope == capture::Scope::reachable
+                   ? std::optional<Auditor>{std::in_place, device, context, *scanner_, order_}
+                   : std::nullopt},
       collector_{new_collector()} {}
 
 std::shared_ptr<Collector> ContextRecorder::new_collector() {
@@ -74,6 +65,25 @@ void ContextRecorder::insist_on(const Gate::Pass& pass) {
 void ContextRecorder::add_to_scanner(const capture::Allocation& allocation) {
   scanner_->add(allocation.id, allocation.address, allocation.size, is_shared(allocation.kind),
                 allocation.reservation && !is_shared(allocation.kind) ? *allocation.reservation + 1 : 0);
+  if (auditor_) auditor_->note_write({allocation.address, allocation.size});
+}
+
+// The caller shares the gate, so that this does not come between a launch's snapshots.
+void ContextRecorder::pay_audit(const capture::Allocation* about_to_go) {
+  if (!auditor_ || !auditor_->is_owed()) return;
+  attempt([&] {
+    if (outside_writes_ || abandoned()) auditor_->lose_track();
+    if (!auditor_->is_owed()) return;
+    const PendingSnapshots pending{.collector = collector(), .trail = auditor_->pay(about_to_go)};
+    journal_.add_snapshots(pending);
+    pending.collector->wake();
+  });
+}
+
+void ContextRecorder::announce_work(std::optional<AddressSpan> written) {
+  if (!auditor_) return;
+  if (!written) pay_audit();
+  attempt([&] { written ? auditor_->note_write(*written) : auditor_->lose_track(); });
 }
 
 void ContextRecorder::add(const capture::Allocation& allocation) {
@@ -88,6 +98,7 @@ void ContextRecorder::remove(const capture::Allocation& allocation, Release rele
   {
     const Gate::Pass pass{gate_, Gate::Mode::shared, watchdog_.timeout()};
     insist_on(pass);
+    if (!release.only_renamed && !release.is_gone && !is_shared(allocation.kind)) pay_audit(&allocation);
     journal_.add(capture::Free{allocation.id});
     attempt([&] { scanner_->remove(allocation.address); });
     if (release.only_renamed) return;
@@ -109,7 +120,10 @@ void ContextRecorder::take_before(const Stream& stream, const LaunchDetails& det
   order_.before_snapshots(stream, scanner_->last_queued() + 1);
   unrecorded_work_ |= outside_writes_.exchange(false);
   if (details.stage(unrecorded_work_) || unrecorded_work_) scanner_->mark_all_written();
+  if (auditor_ && unrecorded_work_) auditor_->lose_track();
+  if (auditor_) pending.trail = auditor_->before_launch(stream);
   pending.before = scanner_->before(stream.handle, details.roots);
+  pending.reached = scanner_->rooted();
   pending.collector = collector();
   pending.follows_unrecorded_work = std::exchange(unrecorded_work_, false);
   if (std::exchange(restarted_, false)) pending.restarts_context = context_.record.id;
@@ -123,7 +137,7 @@ void ContextRecorder::take_after(const Stream& stream, const LaunchDetails& deta
     journal_.add(made);
     if (!made.tracked) continue;
     add_to_scanner(made);
-    pending.made.push_back(made.id);
+    pending.reached.push_back(made.id);
   }
   pending.after = scanner_->after(stream.handle);
   order_.after_snapshots(stream, pending.after);
@@ -161,6 +175,7 @@ void ContextRecorder::follow_snapshots(const Stream& stream) {
 }
 
 void ContextRecorder::run_in_order(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call) {
+  announce_work(written);
   follow_snapshots(stream);
   if (call.run() != CUDA_SUCCESS) return;
   attempt([&] {
@@ -218,8 +233,10 @@ bool ContextRecorder::await_snapshot(std::uint32_t snapshot, std::optional<std::
 }
 
 void ContextRecorder::drain() {
+  if (auditor_ && auditor_->is_owed())
+    if (const Gate::Pass pass{gate_, Gate::Mode::shared, watchdog_.timeout()}; pass) pay_audit();
   // Streams of other contexts would write to words that go with this one.
-  poll(watchdog_.timeout(), [&] {
+  poll_until(watchdog_.timeout(), [&] {
     bool is_busy = false;
     attempt([&] { is_busy = order_.has_foreign_work(); });
     return !is_busy;
@@ -252,8 +269,7 @@ void ContextRecorder::give_up_ordering(std::chrono::milliseconds waited) {
   abandon(kReleased);
   journal_.tell_once(
       fmt::format("GPU work made no progress for {} while other work was held back behind it, so the two now overlap "
-                  "and lose their "
-                  "snapshots; if a kernel really runs that long, raise {}",
+                  "and lose their snapshots; if a kernel really runs that long, raise {}",
                   format_duration(waited), waited < watchdog_.timeout() ? "--hold" : "--hold and --timeout"));
 }
 
@@ -273,7 +289,7 @@ void ContextRecorder::try_to_resume(Gate::Pass& pass) {
     return idle;
   };
   // The wait is short and comes once, since what is stuck may be waiting for this very launch.
-  if (!active() || !poll(has_waited_to_resume_.exchange(true) ? 0ms : watchdog_.hold() / 2, is_idle)) return;
+  if (!active() || !poll_until(has_waited_to_resume_.exchange(true) ? 0ms : watchdog_.hold() / 2, is_idle)) return;
   if (!pass.try_to_close()) return;
   if (!is_idle()) return gate_.throw_open();
   collector()->stop();

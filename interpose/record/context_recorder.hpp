@@ -53,6 +53,8 @@ class ContextRecorder {
   void take_before(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending);
   void take_after(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending);
   void follow_snapshots(const Stream& stream);
+  void pay_audit(const capture::Allocation* about_to_go = nullptr);
+  void announce_work(std::optional<AddressSpan> written);
   void run_in_order(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call);
   bool await_snapshot(std::uint32_t snapshot, std::optional<std::chrono::milliseconds> patience);
 
@@ -69,8 +71,9 @@ class ContextRecorder {
   std::shared_ptr<snapshot::Scanner> scanner_;
   Gate gate_;
 
-  std::mutex mutex_;  // of the scanner and the order, among those who share the gate
+  std::mutex mutex_;  // of the scanner, the order and the auditor, among those who share the gate
   StreamOrder order_;
+  std::optional<Auditor> auditor_;
   bool unrecorded_work_ = false;
   bool restarted_ = false;
 

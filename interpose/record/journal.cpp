@@ -10,7 +10,11 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kLongestQueue = 1 << 16;
 
-std::uint32_t last_snapshot(const PendingSnapshots& snapshots) { return std::max(snapshots.before, snapshots.after); }
+std::uint32_t last_snapshot(const PendingSnapshots& snapshots) {
+  return std::max({snapshots.before, snapshots.after, snapshots.trail ? snapshots.trail->snapshot : 0});
+}
+
+const Snapshot* or_null(const std::optional<Snapshot>& snapshot) { return snapshot ? &*snapshot : nullptr; }
 
 }  // namespace
 
@@ -88,20 +92,22 @@ void Journal::add_launch(capture::Launch launch, PendingSnapshots snapshots) {
   make_room(lock);
   if (closing_) return;
   launch.number = seen_++;
-  unflushed_launches_.push_back({pushed_, snapshots});
+  unflushed_launches_.push_back({pushed_, snapshots.collector, last_snapshot(snapshots)});
   push({std::move(launch), std::move(snapshots)});
 }
 
 void Journal::add_snapshots(PendingSnapshots snapshots) {
   std::unique_lock lock{mutex_};
+  if (closing_) return;
+  unflushed_launches_.push_back({pushed_, snapshots.collector, last_snapshot(snapshots)});
   push({std::nullopt, std::move(snapshots)});
 }
 
 void Journal::persist_finished() {
   std::unique_lock lock{mutex_};
   std::uint64_t wanted = 0;
-  for (const auto& [item, snapshots] : unflushed_launches_) {
-    if (snapshots.collector && !snapshots.collector->is_decided(last_snapshot(snapshots))) break;
+  for (const auto& [item, collector, snapshot] : unflushed_launches_) {
+    if (collector && !collector->is_decided(snapshot)) break;
     wanted = item + 1;
   }
   if (wanted == 0) return;
@@ -194,31 +200,51 @@ std::optional<std::uint64_t> Journal::write_state(const capture::StateChange& ch
   return offset;
 }
 
-void Journal::write(Item& item) {
-  const PendingSnapshots& pending = item.snapshots;
+void Journal::write_notes(StrayFinder::Notes notes) {
+  for (capture::Note& note : notes) attempt([&] { writer_->append(std::move(note)); });
+}
+
+void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* launch) {
+  const auto number = launch != nullptr ? std::optional{launch->number} : std::nullopt;
+  if (pending.trail) {
+    const auto audit = take_snapshot(pending, pending.trail->snapshot);
+    write_notes(strays_.follow(*pending.trail, or_null(audit), number, writer_->memory()));
+  }
+  if (pending.before == 0) return;
+
   std::optional<std::uint64_t> before;
-  if (const auto snapshot = take_snapshot(pending, pending.before)) {
-    capture::StateChange change = change_of(*snapshot);
+  auto first = take_snapshot(pending, pending.before);
+  if (first) {
+    first->reached.insert(first->reached.end(), pending.reached.begin(), pending.reached.end());
+    capture::StateChange change = change_of(*first);
     change.follows_unrecorded_work = pending.follows_unrecorded_work;
-    change.reached.insert(change.reached.end(), pending.made.begin(), pending.made.end());
     if (pending.restarts_context)
       change.chunks = writer_->memory().changes_to(*pending.restarts_context, change.chunks);
     before = write_state(change);
   }
   const auto last = take_snapshot(pending, pending.after);
   const auto after = last ? write_state(change_of(*last)) : std::nullopt;
-  if (!item.record && before) item.record = capture::State{*before};
-  if (!item.record) return;
+  if (pending.trail)
+    write_notes(strays_.check_launch(pending.trail->context, or_null(first), or_null(last), number, writer_->memory()));
 
-  if (auto* launch = std::get_if<capture::Launch>(&*item.record); launch != nullptr && item.snapshots.collector) {
-    launch->before = before;
-    launch->after = after;
-    // With a "before" and no reason to lack an "after", the launch faulted or never ended.
-    if (!after) launch->gap = pending.collector->gap();
-    if (last ? last->overlapped : !launch->gap.empty()) launch->overlapped = true;
-    if (!after && snapshots_stopped_) launch->gap = stop_reason();
-    if (!before && launch->gap.empty()) launch->gap = "it never started: an earlier launch failed or never ended";
+  if (launch == nullptr) {
+    if (before) attempt([&] { writer_->append(capture::State{*before}); });
+    return;
   }
+  launch->before = before;
+  launch->after = after;
+  // With a "before" and no reason to lack an "after", the launch faulted or never ended.
+  if (!after) launch->gap = pending.collector->gap();
+  if (last ? (last->overlaps & snapshot::kOverlapsLaunch) != 0 : !launch->gap.empty()) launch->overlapped = true;
+  if (!after && snapshots_stopped_) launch->gap = stop_reason();
+  if (!before && launch->gap.empty()) launch->gap = "it never started: an earlier launch failed or never ended";
+}
+
+void Journal::write(Item& item) {
+  if (item.snapshots.collector)
+    write_snapshots(item.snapshots, item.record ? std::get_if<capture::Launch>(&*item.record) : nullptr);
+  if (!item.record) return;
+  if (const auto* allocation = std::get_if<capture::Allocation>(&*item.record)) strays_.note_allocation(*allocation);
   if (auto* module = std::get_if<capture::Module>(&*item.record)) {
     module->size = item.image.size();
     for (ByteView rest = item.image; !rest.empty();) {
@@ -231,6 +257,17 @@ void Journal::write(Item& item) {
   attempt([&] { writer_->append(*item.record); });
 }
 
+void Journal::write_count(bool is_last) {
+  capture::Count count{seen_};
+  if (strays_.audited() != 0) count.audited = strays_.audited();
+  const auto now = std::chrono::steady_clock::now();
+  if (count.seen == count_written_.seen && count.audited == count_written_.audited) return;
+  if (!is_last && now - count_written_at_ < 1s) return;
+  count_written_ = count;
+  count_written_at_ = now;
+  attempt([&] { writer_->append(count); });
+}
+
 void Journal::flush() {
   attempt([&] { writer_->flush(); });
   const std::lock_guard lock{mutex_};
@@ -241,10 +278,12 @@ void Journal::flush() {
 
 void Journal::run() {
   std::unique_lock lock{mutex_};
-  for (bool last = false; !last;) {
-    // Waking this thread for every record would cost the program more than the record does.
-    work_.wait_for(lock, 20ms,
+  for (bool last = false, was_busy = false; !last;) {
+    // Waking this thread for every record would cost the program more than the record does. But what is still queued
+    // when the program waits for the GPU adds to that wait.
+    work_.wait_for(lock, was_busy ? 1ms : 20ms,
                    [&] { return closing_ || wanted_flushed_ > flushed_ || queue_.size() >= kLongestQueue / 2; });
+    was_busy = !queue_.empty();
     last = closing_;
     while (!queue_.empty()) {
       Item item = std::move(queue_.front());
@@ -258,12 +297,7 @@ void Journal::run() {
     }
     last = last && queue_.empty();
     lock.unlock();
-    const auto now = std::chrono::steady_clock::now();
-    if (seen_ != seen_written_ && (last || now - count_written_at_ > 1s)) {
-      seen_written_ = seen_;
-      count_written_at_ = now;
-      attempt([&] { writer_->append(capture::Count{seen_written_}); });
-    }
+    write_count(last);
     flush();
     lock.lock();
   }

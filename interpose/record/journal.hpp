@@ -10,6 +10,7 @@
 #include "capture/record_options.hpp"
 #include "record/collector.hpp"
 #include "record/size_budget.hpp"
+#include "record/stray_finder.hpp"
 
 namespace reprise::interpose {
 
@@ -20,7 +21,8 @@ struct PendingSnapshots {
   std::uint32_t after = 0;
   bool follows_unrecorded_work = false;
   std::optional<std::uint32_t> restarts_context{};  // whose memory `before` reports as if it were all new
-  std::vector<std::uint32_t> made{};                // allocations that came to be during the launch
+  std::vector<std::uint32_t> reached{};             // by its roots, or made during the launch
+  std::optional<AuditTrail> trail{};                // its audit comes first
 };
 
 // Takes records from the program's threads, and writes them in order on a thread of its own.
@@ -42,7 +44,7 @@ class Journal {
   void add_module(std::uint32_t id, const std::function<std::pair<capture::Module, Bytes>()>& describe);
   // Gives the launch its number.
   void add_launch(capture::Launch launch, PendingSnapshots snapshots);
-  // For a launch that the driver refused.
+  // For an audit, or a launch that the driver refused.
   void add_snapshots(PendingSnapshots snapshots);
   void count_launch() { ++seen_; }
 
@@ -65,13 +67,17 @@ class Journal {
   };
   struct QueuedLaunch {
     std::uint64_t item;
-    PendingSnapshots snapshots;
+    std::shared_ptr<Collector> collector;
+    std::uint32_t last_snapshot;
   };
 
   void push(Item item);  // with the lock held
   void make_room(std::unique_lock<std::mutex>& lock);
   void run();
   void write(Item& item);
+  void write_snapshots(const PendingSnapshots& pending, capture::Launch* launch);
+  void write_notes(StrayFinder::Notes notes);
+  void write_count(bool is_last);
   std::optional<Snapshot> take_snapshot(const PendingSnapshots& pending, std::uint32_t number);
   capture::StateChange change_of(const Snapshot& snapshot) const;
   std::optional<std::uint64_t> write_state(const capture::StateChange& change);
@@ -89,7 +95,8 @@ class Journal {
 
   // The writing thread alone uses these.
   std::uint64_t written_ = 0;
-  std::uint64_t seen_written_ = 0;
+  StrayFinder strays_;
+  capture::Count count_written_;
   std::chrono::steady_clock::time_point count_written_at_;
   bool broken_ = false;
 

@@ -19,15 +19,19 @@ StreamOrder::StreamOrder(Device& device, const Context& context, snapshot::Ring&
   std::iota(free_words_.begin(), free_words_.end(), 0);
 }
 
-void StreamOrder::before_work(const Stream& stream) {
-  if (stream.key() == last_snapshot_at_.stream || ring_.finished() >= last_snapshot_) return;
-  Lane& lane = lane_of(stream);
-  if (lane.follows_snapshot == last_snapshot_) return;
-  if (!program_.follows(stream, last_snapshot_at_))
-    last_held_snapshot_ = std::max(last_held_snapshot_.load(), last_snapshot_);
+void StreamOrder::await_last_snapshot(const Stream& stream) {
   check(device_,
         device_.cuStreamWaitValue32_v2(stream.handle, ring_.passed_word(), last_snapshot_, CU_STREAM_WAIT_VALUE_GEQ),
         kAction);
+}
+
+void StreamOrder::before_work(const Stream& stream) {
+  if (stream.key() == last_snapshot_stream_ || ring_.finished() >= last_snapshot_) return;
+  Lane& lane = lane_of(stream);
+  if (lane.follows_snapshot == last_snapshot_) return;
+  if (ring_.finished() < last_launch_snapshot_ && !program_.follows(stream, last_launch_at_))
+    last_held_snapshot_ = std::max(last_held_snapshot_.load(), last_snapshot_);
+  await_last_snapshot(stream);
   lane.follows_snapshot = last_snapshot_;
 }
 
@@ -106,9 +110,19 @@ void StreamOrder::before_snapshots(const Stream& stream, std::uint32_t first) {
 
 void StreamOrder::after_snapshots(const Stream& stream, std::uint32_t last) {
   Lane& lane = lane_of(stream);
-  lane.open_snapshot = last_snapshot_ = last;
-  last_snapshot_at_ = program_.advance(stream);
+  lane.open_snapshot = last_snapshot_ = last_launch_snapshot_ = last;
+  last_snapshot_stream_ = stream.key();
+  last_launch_at_ = program_.advance(stream);
   mark_unless_lasting(lane);
+}
+
+void StreamOrder::before_audit(const Stream& stream) {
+  if (stream.key() != last_snapshot_stream_ && ring_.finished() < last_snapshot_) await_last_snapshot(stream);
+}
+
+void StreamOrder::after_audit(const Stream& stream, std::uint32_t snapshot) {
+  lane_of(stream).open_snapshot = last_snapshot_ = snapshot;
+  last_snapshot_stream_ = stream.key();
 }
 
 void StreamOrder::settle(const Stream& stream) {

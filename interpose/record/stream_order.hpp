@@ -24,6 +24,10 @@ class StreamOrder {
   void before_snapshots(const Stream& stream, std::uint32_t first);
   void after_snapshots(const Stream& stream, std::uint32_t last);
 
+  // Around an audit on a stream of our own. It follows the last launch, and nothing else.
+  void before_audit(const Stream& stream);
+  void after_audit(const Stream& stream, std::uint32_t snapshot);
+
   // Marks the end of a stream's work now, because what comes next may wait for something outside it.
   void settle(const Stream& stream);
   // The same for its snapshots too, because it cannot be done later. Without a stream: for all of them.
@@ -53,6 +57,7 @@ class StreamOrder {
 
   Lane& lane_of(const Stream& stream) { return lanes_.try_emplace(stream.key(), Lane{stream}).first->second; }
   bool is_open(const Lane& lane) const { return lane.has_open_work || lane.open_snapshot > ring_.finished(); }
+  void await_last_snapshot(const Stream& stream);
   void mark(Lane& lane);
   void mark_unless_lasting(Lane& lane);
   void look_at(Lane& lane);
@@ -69,7 +74,9 @@ class StreamOrder {
   std::vector<std::uint32_t> free_words_;
   std::map<Stream::Key, Lane> lanes_;
   std::uint32_t last_snapshot_ = 0;
-  ProgramOrder::Point last_snapshot_at_;
+  Stream::Key last_snapshot_stream_;
+  std::uint32_t last_launch_snapshot_ = 0;
+  ProgramOrder::Point last_launch_at_;
   std::atomic<std::uint32_t> last_held_snapshot_ = 0;
 };
 

@@ -23,6 +23,14 @@ std::thread start_quiet_thread(const char* name, std::function<void()> body) {
   return thread;
 }
 
+bool poll_until(std::chrono::milliseconds patience, const std::function<bool()>& is_done) {
+  using Clock = std::chrono::steady_clock;
+  for (const auto deadline = Clock::now() + patience; !is_done();
+       std::this_thread::sleep_for(std::chrono::microseconds{200}))
+    if (Clock::now() >= deadline) return false;
+  return true;
+}
+
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& body) {
   constexpr std::size_t kItemsWorthAThread = 8;
   constexpr std::size_t kMostThreads = 16;

@@ -170,7 +170,8 @@ std::vector<std::string> Capture::omissions() const {
   for (const Process& process : processes_) {
     for (const Note& note : process.notes()) {
       std::string text = fmt::format("in {}, {}", folder_.string(), note.text);
-      if (!note.unsupported_call.empty() && std::ranges::count(found, text) == 0) found.push_back(std::move(text));
+      if ((note.stray || !note.unsupported_call.empty()) && std::ranges::count(found, text) == 0)
+        found.push_back(std::move(text));
     }
   }
   return found;

@@ -75,7 +75,8 @@ class Capture {
 
   bool complete() const;
   std::uint64_t total(std::uint64_t Index::*count) const;
-  // Why the launches that it holds may not be all that were asked for: it ends early, or calls went unrecorded.
+  // Why the launches that it holds may not be all that were asked for: it ends early, or calls or writes went
+  // unrecorded.
   std::vector<std::string> omissions() const;
   // The first damage found on opening.
   std::optional<std::string> damage() const;

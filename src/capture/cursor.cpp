@@ -34,17 +34,27 @@ void Cursor::apply(const StateChange& change) {
   }
 }
 
+void Cursor::add(const Allocation& allocation) {
+  memory_.add(allocation);
+  if (allocation_watcher_) allocation_watcher_(allocation.id);
+}
+
+void Cursor::remove(std::uint32_t id) {
+  memory_.remove(id);
+  if (allocation_watcher_) allocation_watcher_(id);
+}
+
 bool Cursor::next() {
   apply(std::exchange(after_, {}));
   before_ = {};
   while (auto record = journal_.next()) {
-    if (const auto* allocation = std::get_if<Allocation>(&*record)) memory_.add(*allocation);
+    if (const auto* allocation = std::get_if<Allocation>(&*record)) add(*allocation);
     if (const auto* texture = std::get_if<Texture>(&*record)) memory_.add(*texture);
-    if (const auto* free = std::get_if<Free>(&*record)) memory_.remove(free->id);
+    if (const auto* free = std::get_if<Free>(&*record)) remove(free->id);
     if (const auto* state = std::get_if<State>(&*record)) apply(read(state->offset));
     // A keyframe repeats what a reader that came through the records before it knows.
     if (const auto* keyframe = std::get_if<Keyframe>(&*record); keyframe != nullptr && memory_.entries().empty()) {
-      for (const Allocation& allocation : keyframe->allocations) memory_.add(allocation);
+      for (const Allocation& allocation : keyframe->allocations) add(allocation);
       for (const Texture& texture : keyframe->textures) memory_.add(texture);
       apply(read(keyframe->state));
     }
@@ -60,10 +70,14 @@ bool Cursor::next() {
   return false;
 }
 
+bool Cursor::is_always_in_scope(const Allocation& allocation) const {
+  return allocation.tracked && allocation.context == launch_.context && process_.info().scope == Scope::all &&
+         !is_shared(allocation.kind);
+}
+
 bool Cursor::in_scope(const Allocation& allocation) const {
-  if (!allocation.tracked || allocation.context != launch_.context) return false;
-  return (process_.info().scope == Scope::all && !is_shared(allocation.kind)) ||
-         std::ranges::binary_search(before_.reached, allocation.id);
+  return is_always_in_scope(allocation) || (allocation.tracked && allocation.context == launch_.context &&
+                                            std::ranges::binary_search(before_.reached, allocation.id));
 }
 
 Hash Cursor::hash_after(std::uint32_t allocation, std::uint32_t chunk) const {
@@ -75,7 +89,6 @@ Hash Cursor::hash_after(std::uint32_t allocation, std::uint32_t chunk) const {
 void verify(const Process& process, const std::function<void(std::uint64_t bytes)>& progress) {
   const ChunkReader& chunks = process.chunks();
   chunks.verify(progress);
-  verify_launch_table(process);
 
   const bool has_bytes = process.info().state == StateLevel::full;
   const auto require = [&](Hash hash) {
@@ -83,11 +96,15 @@ void verify(const Process& process, const std::function<void(std::uint64_t bytes
   };
   Cursor cursor{process};
   cursor.watch([&](const ChunkChange& change) { require(change.hash); });
+  LaunchList table{process};
   while (cursor.next()) {
+    progress(0);
+    table.check_next(cursor.launch(), cursor.line());
     process.context(cursor.launch());
     if (const Module* module = process.module(cursor.launch()); module != nullptr && cursor.launch().before)
       std::ranges::for_each(module->chunks, require);
   }
+  table.check_end();
 
   // The cursor passed over the states of keyframes.
   const File states = File::open(process.files().states());

@@ -15,11 +15,14 @@ class Cursor {
 
   // Is told of every change as it is applied to memory().
   void watch(std::function<void(const ChunkChange&)> watcher) { watcher_ = std::move(watcher); }
+  // The same for each allocation that is added to it or removed.
+  void watch_allocations(std::function<void(std::uint32_t id)> watcher) { allocation_watcher_ = std::move(watcher); }
 
   bool next();
 
   const Process& process() const { return process_; }
   const Launch& launch() const { return launch_; }
+  std::uint64_t line() const { return journal_.record_offset(); }
   // Memory just before the launch.
   const MemoryState& memory() const { return memory_; }
   // What changed since the launch before, and what this one changed; each sorted by allocation and chunk.
@@ -28,16 +31,21 @@ class Cursor {
 
   // Whether the launch's snapshots covered the allocation.
   bool in_scope(const Allocation& allocation) const;
+  // The same for every launch of its context, whatever that points to.
+  bool is_always_in_scope(const Allocation& allocation) const;
   Hash hash_after(std::uint32_t allocation, std::uint32_t chunk) const;
 
  private:
   StateChange read(std::uint64_t offset) const;
   void apply(const StateChange& change);
+  void add(const Allocation& allocation);
+  void remove(std::uint32_t id);
 
   const Process& process_;
   JournalReader journal_;
   File states_;
   std::function<void(const ChunkChange&)> watcher_;
+  std::function<void(std::uint32_t)> allocation_watcher_;
   MemoryState memory_;
   Launch launch_;
   StateChange before_;

@@ -14,6 +14,7 @@ void Indexer::add(const Record& record, std::uint64_t offset, std::uint64_t next
     index_.seen = std::max(index_.seen, launch->number + 1);
   } else if (const auto* count = std::get_if<Count>(&record)) {
     index_.seen = std::max(index_.seen, count->seen);
+    index_.audited = count->audited.value_or(0);
   } else if (const auto* allocation = std::get_if<Allocation>(&record)) {
     cover(*allocation);
   } else if (const auto* keyframe = std::get_if<Keyframe>(&record)) {

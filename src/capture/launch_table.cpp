@@ -94,21 +94,16 @@ bool LaunchList::next() {
   return true;
 }
 
-void verify_launch_table(const Process& process) {
-  if (!process.has_launch_table()) return;
-  const File table = File::open(process.files().launch_table());
-  std::uint64_t rows = 0;
-  for (JournalReader journal{process.files().journal(), 0, process.index().journal_size};
-       const auto record = journal.next();) {
-    const auto* launch = std::get_if<Launch>(&*record);
-    if (launch == nullptr) continue;
-    const LaunchRow expected = row_of(*launch, journal.record_offset());
-    if (rows == process.index().recorded ||
-        !std::ranges::equal(table.read(rows * sizeof expected, sizeof expected), object_bytes(expected)))
-      damaged(process, rows);
-    ++rows;
-  }
-  if (rows != process.index().recorded) damaged(process, rows);
+void LaunchList::check_next(const Launch& launch, std::uint64_t line) {
+  if (!table_) return;
+  if (next_row_ == process_.index().recorded ||
+      !std::ranges::equal(object_bytes(row(next_row_)), object_bytes(row_of(launch, line))))
+    damaged(process_, next_row_);
+  ++next_row_;
+}
+
+void LaunchList::check_end() const {
+  if (table_ && next_row_ != process_.index().recorded) damaged(process_, next_row_);
 }
 
 }  // namespace reprise::capture

@@ -32,6 +32,10 @@ class LaunchList {
   explicit LaunchList(const Process& process, std::uint64_t first_launch = 0);
 
   bool next();
+  // In place of that: checks that the next row, if there is a table, says what this line of the journal does.
+  void check_next(const Launch& launch, std::uint64_t line);
+  void check_end() const;
+
   const Process& process() const { return process_; }
   const Launch& launch() const { return launch_; }
 
@@ -47,8 +51,5 @@ class LaunchList {
   std::uint64_t next_row_ = 0;
   Launch launch_;
 };
-
-// Checks that the table, if there is one, says what the journal does. Throws Damage.
-void verify_launch_table(const Process& process);
 
 }  // namespace reprise::capture

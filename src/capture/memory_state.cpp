@@ -5,10 +5,21 @@
 #include "base/error.hpp"
 
 namespace reprise::capture {
+namespace {
+
+std::uint64_t layout_term(const Allocation& allocation) {
+  const std::array<std::uint64_t, 4> facts{allocation.id, allocation.size, static_cast<std::uint64_t>(allocation.kind),
+                                           checksum(bytes_of(allocation.name))};
+  // Twice, since the hash is a sum over its words, and so is the layout over its allocations.
+  return checksum(object_bytes(hash_bytes(object_bytes(facts))));
+}
+
+}  // namespace
 
 void MemoryState::add(const Allocation& allocation) {
   remove(allocation.id);
   entries_[allocation.id].allocation = allocation;
+  layout_ += layout_term(allocation);
   by_address_[allocation.context][allocation.address] = allocation.id;
 }
 
@@ -18,6 +29,7 @@ void MemoryState::remove(std::uint32_t id) {
   if (node.empty()) return;
   nonzero_chunks_ -= node.mapped().chunks.size();
   const Allocation& allocation = node.mapped().allocation;
+  layout_ -= layout_term(allocation);
   auto& places = by_address_[allocation.context];
   if (const auto place = places.find(allocation.address); place != places.end() && place->second == id)
     places.erase(place);
@@ -66,6 +78,15 @@ const Allocation* MemoryState::holding(std::uint64_t address) const {
     if (below != nullptr && below->holds(address) && (found == nullptr || context == context_)) found = below;
   }
   return found;
+}
+
+AddressRange MemoryState::bounds() const {
+  AddressRange bounds{by_address_.empty() ? 0 : kAddressLimit, 0};
+  for (const auto& [context, places] : by_address_) {
+    const Allocation& highest = *find(places.rbegin()->second);
+    bounds = {std::min(bounds.start, places.begin()->first), std::max(bounds.end, highest.address + highest.size)};
+  }
+  return bounds;
 }
 
 Hash MemoryState::hash(std::uint32_t allocation, std::uint32_t chunk) const {

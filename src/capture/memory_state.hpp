@@ -31,9 +31,13 @@ class MemoryState {
   const std::map<std::uint32_t, Texture>& textures() const { return textures_; }
   // Contexts that share memory each have an allocation for it. This prefers that of the context last named.
   const Allocation* holding(std::uint64_t address) const;
+  // From the lowest address of any allocation to the highest.
+  AddressRange bounds() const;
   void look_from(std::uint32_t context) { context_ = context; }
   Hash hash(std::uint32_t allocation, std::uint32_t chunk) const;
   std::uint64_t nonzero_chunks() const { return nonzero_chunks_; }
+  // Equal for two states whose allocations have the same ids, sizes, kinds and names.
+  std::uint64_t layout() const { return layout_; }
 
  private:
   std::map<std::uint32_t, Entry> entries_;
@@ -41,6 +45,7 @@ class MemoryState {
   std::map<std::uint32_t, std::map<std::uint64_t, std::uint32_t>> by_address_;  // for each context
   std::uint32_t context_ = 0;
   std::uint64_t nonzero_chunks_ = 0;
+  std::uint64_t layout_ = 0;
 };
 
 inline std::uint64_t chunk_offset(std::uint32_t chunk) { return std::uint64_t{chunk} * kChunkSize; }

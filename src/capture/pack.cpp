@@ -30,6 +30,8 @@ class Sample {
  public:
   explicit Sample(ByteView bytes) {
     const std::size_t step = std::max<std::size_t>(round_down(bytes.size() / kPlaces, 16), 16) + 16;
+    // What the GPU has just written is in no cache, and the misses would otherwise come one at a time.
+    for (std::size_t at = 0; at < bytes.size(); at += step) __builtin_prefetch(&bytes[at]);
     for (std::size_t at = 0; at + 16 <= bytes.size(); at += step, ++places_) {
       const auto words = load<std::array<std::uint32_t, 4>>(bytes, at);
       repeats_ += words[0] == words[2] || words[1] == words[3];

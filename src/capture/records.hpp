@@ -267,19 +267,31 @@ struct Keyframe {
   REPRISE_FIELDS(next_launch, allocations, state, textures)
 };
 
+// A change that no launch or copy explains. It came after launch `first_launch` was queued, and before the note's
+// `next_launch` was.
+struct Stray {
+  std::uint32_t allocation = 0;
+  std::uint64_t offset = 0;  // of the first chunk that changed
+  std::uint64_t chunks = 0;
+  std::uint64_t first_launch = 0;
+  REPRISE_FIELDS(allocation, offset, chunks, first_launch)
+};
+
 struct Note {
   static constexpr std::string_view kType = "note";
   std::string text;
   std::string unsupported_call{};
   std::uint64_t next_launch = 0;
   std::optional<bool> ordered{};  // it says that concurrent work was put in order
-  REPRISE_FIELDS(text, unsupported_call, next_launch, ordered)
+  std::optional<Stray> stray{};
+  REPRISE_FIELDS(text, unsupported_call, next_launch, ordered, stray)
 };
 
 struct Count {
   static constexpr std::string_view kType = "count";
   std::uint64_t seen = 0;
-  REPRISE_FIELDS(seen)
+  std::optional<std::uint64_t> audited{};  // launches that had a full scan on each side
+  REPRISE_FIELDS(seen, audited)
 };
 
 using Record =
@@ -307,10 +319,12 @@ struct Index {
   std::uint64_t comparable = 0;
   std::uint64_t opaque = 0;
   std::uint64_t overlapped = 0;
+  std::uint64_t audited = 0;
   std::vector<std::uint64_t> definitions;  // journal offsets of contexts, modules, kernels and notes
   std::vector<KeyframePlace> keyframes;
   std::vector<AddressRange> footprint;
-  REPRISE_FIELDS(journal_size, seen, recorded, comparable, opaque, overlapped, definitions, keyframes, footprint)
+  REPRISE_FIELDS(journal_size, seen, recorded, comparable, opaque, overlapped, audited, definitions, keyframes,
+                 footprint)
 };
 
 struct Seal {

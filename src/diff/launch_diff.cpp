@@ -14,13 +14,6 @@ bool are_alike(const Allocation& first, const Allocation& second) {
   return first.size == second.size && first.kind == second.kind && first.name == second.name;
 }
 
-bool have_same_allocations(const Cursor& first, const Cursor& second) {
-  return std::ranges::equal(
-      first.memory().entries(), second.memory().entries(), [](const auto& ours, const auto& theirs) {
-        return ours.first == theirs.first && are_alike(ours.second.allocation, theirs.second.allocation);
-      });
-}
-
 class Side {
  public:
   Side(const Cursor& cursor, bool same_allocations)
@@ -151,7 +144,7 @@ std::optional<LaunchComparison> without_results(const capture::Launch& first, co
 
 LaunchComparison compare_launch(const Cursor& first_cursor, const Cursor& second_cursor) {
   if (auto early = without_results(first_cursor.launch(), second_cursor.launch())) return *early;
-  const bool same_allocations = have_same_allocations(first_cursor, second_cursor);
+  const bool same_allocations = first_cursor.memory().layout() == second_cursor.memory().layout();
   const Side first{first_cursor, same_allocations};
   const Side second{second_cursor, same_allocations};
   std::set<ChunkPair> unequal;

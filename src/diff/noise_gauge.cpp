@@ -17,10 +17,9 @@ double from_bf16(std::uint64_t bits) { return from_f32(bits << 16); }
 
 double from_f16(std::uint64_t bits) {
   const int exponent = static_cast<int>(bits >> 10 & 31);
-  const double fraction = static_cast<double>(bits & 1023);
-  const double magnitude = exponent == 31  ? std::numeric_limits<double>::infinity()
-                           : exponent == 0 ? std::ldexp(fraction, -24)
-                                           : std::ldexp(fraction + 1024, exponent - 25);
+  // Its bits in those of a float are the same number, but for the bias of the exponent.
+  const double magnitude =
+      exponent == 31 ? std::numeric_limits<double>::infinity() : from_f32((bits & 0x7fff) << 13) * 0x1p112;
   return bits >> 15 ? -magnitude : magnitude;
 }
 
@@ -44,6 +43,7 @@ bool is_plausible(double magnitude) { return magnitude > 1e-30 && magnitude < 1e
 
 // The aligned 8 bytes at `offset`, with zeros for those that lie outside the view.
 std::uint64_t group_at(ByteView bytes, std::int64_t offset) {
+  if (offset >= 0 && offset + 8 <= std::ssize(bytes)) return load<std::uint64_t>(bytes, offset);
   const std::int64_t start = std::max<std::int64_t>(offset, 0);
   const std::int64_t end = std::min(offset + 8, static_cast<std::int64_t>(bytes.size()));
   std::uint64_t group = 0;

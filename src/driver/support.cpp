@@ -23,6 +23,12 @@ void check(Device& device, CUresult result, std::string_view action) {
     throw DriverError{fmt::format("cannot {}: {}", action, error_name(device, result)), result};
 }
 
+CUstream create_stream(Device& device) {
+  CUstream stream = nullptr;
+  check(device, device.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+  return stream;
+}
+
 GpuProperties gpu_properties(Device& device, CUdevice gpu) {
   const auto attribute = [&](CUdevice_attribute which) {
     int value = 0;
@@ -33,10 +39,13 @@ GpuProperties gpu_properties(Device& device, CUdevice gpu) {
   std::size_t memory = 0;
   check(device, device.cuDeviceGetName(name.data(), name.size() - 1, gpu), "read the GPU's name");
   check(device, device.cuDeviceTotalMem_v2(&memory, gpu), "read the GPU's memory size");
+  // The clock is in kilohertz, with two transfers to a cycle.
+  const std::uint64_t transfers_per_second = std::uint64_t{2000} * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
   return {name.data(),
           attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
               attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-          attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), memory};
+          attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), memory,
+          transfers_per_second * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8};
 }
 
 std::optional<std::string> unsupported_reason(Device& device, const GpuProperties& gpu) {

@@ -26,11 +26,15 @@ std::string error_name(Device& device, CUresult result);
 // Throws a DriverError that reads "cannot <action>: <error>".
 void check(Device& device, CUresult result, std::string_view action);
 
+// In the current context, and not ordered with its legacy stream.
+CUstream create_stream(Device& device);
+
 struct GpuProperties {
   std::string name;
   std::uint32_t architecture = 0;  // 90 for sm_90
   std::uint32_t multiprocessors = 0;
   std::uint64_t memory = 0;
+  std::uint64_t bytes_per_second = 0;  // of its memory, at the peak
 };
 GpuProperties gpu_properties(Device& device, CUdevice gpu);
 

@@ -42,6 +42,7 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
   capture::Index total;
   std::set<std::string> unsupported;
   std::string ordered;
+  std::vector<std::string> strays;
   std::vector<std::string> warnings;
   for (const Process& process : processes) {
     total.seen += process.index().seen;
@@ -49,9 +50,13 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
     total.comparable += process.index().comparable;
     total.overlapped += process.index().overlapped;
     total.opaque += process.index().opaque;
+    total.audited += process.index().audited;
     for (const capture::Note& note : process.notes()) {
       if (!note.unsupported_call.empty()) unsupported.insert(note.unsupported_call);
       if (note.ordered) ordered = note.text;
+      if (note.stray)
+        strays.push_back((processes.size() > 1 ? fmt::format("in process {}, ", process.number()) : "") +
+                         printable(note.text));
     }
     if (process.complete() || process.write_failed()) continue;
     warnings.push_back(
@@ -79,6 +84,11 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
     lines.push_back(
         fmt::format("{} could not be taken apart; each is one opaque step, which diff compares and replay skips",
                     counted(total.opaque, "graph launch")));
+  if (total.comparable != 0 && processes[0].info().scope == capture::Scope::reachable) {
+    lines.push_back(fmt::format("full scans checked {} of them for writes outside their scope, and found {}",
+                                total.audited, strays.empty() ? "none" : "these:"));
+    lines.insert(lines.end(), strays.begin(), strays.end());
+  }
   if (!ordered.empty()) lines.push_back(printable(ordered));
   std::string calls;
   for (const std::string& call : unsupported) calls += (calls.empty() ? "" : ", ") + call;

@@ -65,6 +65,8 @@ void print_summary(const Capture& capture) {
     for (const auto& [id, context] : process.contexts())
       print_line(fmt::format("            {} (sm_{}), driver for CUDA {}", context.name, context.architecture,
                              driver_text(info)));
+    if (info.scope == capture::Scope::reachable)
+      print_line(fmt::format("            {} audited by full scans", counted(process.index().audited, "launch")));
     for (const capture::Note& note : process.notes()) print_line("            note: " + note.text);
   }
 }
@@ -75,9 +77,13 @@ Json process_json(const Process& process) {
   for (const auto& [id, context] : process.contexts()) contexts.push_back(encode(context));
   Json notes = Json::array();
   Json unsupported = Json::array();
+  Json strays = Json::array();
   for (const capture::Note& note : process.notes()) {
     notes.push_back(note.text);
     if (!note.unsupported_call.empty()) unsupported.push_back(note.unsupported_call);
+    if (!note.stray) continue;
+    strays.push_back(encode(*note.stray));
+    strays.back()["next_launch"] = note.next_launch;
   }
   return {{"number", process.number()},
           {"complete", process.complete()},
@@ -96,6 +102,8 @@ Json process_json(const Process& process) {
           {"notes", notes},
           {"ordered",
            std::ranges::any_of(process.notes(), [](const capture::Note& note) { return note.ordered.has_value(); })},
+          {"audited", process.index().audited},
+          {"strays", strays},
           {"unsupported", unsupported}};
 }
 

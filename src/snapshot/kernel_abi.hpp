@@ -18,18 +18,28 @@ struct Region {
   std::uint32_t allocation;
   std::uint32_t first_slot;
   std::uint32_t shared;      // the host can write it too, and it is slow to read
-  std::uint32_t reached_at;  // the last snapshot that had it in scope
+  std::uint32_t reached_at;  // the last snapshot that had it in scope because of a pointer in memory
   std::uint32_t pointed_at;  // the last snapshot that saw a pointer to it in memory
-  std::uint32_t points_at;   // the last snapshot that saw a pointer in it to another region
   std::uint32_t group;       // neighbours with the same number, unless that is 0, are reached together
 };
+
+REPRISE_HOST_DEVICE inline std::uint32_t chunk_count(const Region& region) {
+  return static_cast<std::uint32_t>((region.size + kChunkSize - 1) / kChunkSize);
+}
+
+// Whether a "before" may pass over it. Small regions are always read again: that costs little, and they are the ones
+// that tend to hold pointers.
+REPRISE_HOST_DEVICE inline bool can_be_trusted(const Region& region) {
+  return !region.shared && region.size > kChunkSize;
+}
 
 // One chunk, with the hash that it had when it was last scanned. A free slot has size 0.
 struct Slot {
   Word hash;
   std::uint64_t address;
   std::uint32_t allocation;
-  std::uint32_t size;
+  std::uint32_t size : 31;
+  std::uint32_t is_unsent : 1;  // only an audit has seen this hash
 };
 
 struct SlotSpan {
@@ -37,29 +47,42 @@ struct SlotSpan {
   std::uint32_t count;
 };
 
-// Slots that a snapshot has yet to scan. Blocks draw tickets; this job owns `span.count` of them.
+// Blocks draw a ticket for each slot that they scan. The host lists those that it knows of as stretches, each of which
+// ends where the next begins. Jobs are those that pointers in memory lead to.
+struct Stretch {
+  std::uint32_t first_ticket;
+  std::uint32_t first_slot;
+};
+
 struct Job {
   SlotSpan span;
-  std::uint32_t first_ticket;
-  std::uint32_t allocation;  // kNoAllocation for a span that the host named
-  std::uint32_t snapshot;    // written last, to publish the job
+  unsigned long long stamp;  // snapshot << 32 | first ticket; written last, to publish the job
 };
-inline constexpr std::uint32_t kNoAllocation = ~0U;
 
 struct Counters {
-  unsigned long long queued;  // jobs << 32 | tickets; one atomic reserves both
-  unsigned long long ring_reserved;
-  unsigned long long ring_consumed;  // a cached copy of Marks::consumed
-  std::uint32_t live_snapshot;
-  std::uint32_t next_ticket;
+  // The block that opens a snapshot tells the others: snapshot << 32 | the tickets of its stretches.
+  alignas(128) unsigned long long opened;
+  std::uint32_t last_abandoned;
+  alignas(128) std::uint32_t last_entered;
+  alignas(128) std::uint32_t next_ticket;
+  alignas(128) unsigned long long queued;  // jobs << 32 | tickets; one atomic reserves both
   std::uint32_t finished_tickets;
+  alignas(128) unsigned long long ring_reserved;
+  unsigned long long ring_consumed;  // a cached copy of Marks::consumed
+  std::uint32_t is_asking_host;
   std::uint32_t exited_blocks;
-  std::uint32_t rescans;  // unordered work may have written anywhere since the last "after"
-  // Work that runs beside snapshots, as collectives must, is counted as it begins and as it ends.
-  std::uint32_t unordered_begun;
+  std::uint32_t reached;         // how many regions the last "before" found through pointers in memory
+  std::uint32_t pointed_at;      // the last snapshot that saw any pointer to follow
+  std::uint32_t bulk_points_at;  // the same, in a region of several chunks
+  std::uint32_t trusts;          // what the last "after" found still holds, as far as the GPU knows
+  // Work that runs beside snapshots, as collectives must, is counted as it begins and as it ends. The two are read
+  // as one word.
+  alignas(8) std::uint32_t unordered_begun;
   std::uint32_t unordered_ended;
   std::uint32_t ended_at_before;  // as the last snapshot of each kind started
   std::uint32_t ended_at_after;
+  std::uint32_t ended_at_this;  // as this snapshot started, and the one before it
+  std::uint32_t ended_at_previous;
 };
 
 // In pinned memory, which outlives a GPU fault. Snapshots are numbered from 1.
@@ -72,25 +95,41 @@ struct Marks {
 };
 
 enum class EntryKind : std::uint32_t {
-  changed,  // the chunk has a new hash; unless that is zero, its bytes are in the ring's buffer of the same index
-  reached,  // the allocation is in scope because a pointer led to it; kNoAllocation is to be passed over
-  end,      // of the snapshot; `size` is 1 if unordered work has run since the launch's "before" started
+  changed,   // the chunk has a new hash; unless that is zero, its bytes are in the ring's buffer of the same index
+  revealed,  // the same, but an audit has seen that hash before
+  audited,   // an audit found a new hash; the bytes stay on the GPU
+  reached,   // the allocation is in scope because a pointer in memory led to it
+  end,       // of the snapshot; `size` holds the flags below
 };
+// Unordered work has run since the launch's "before" started, and since the previous snapshot started.
+inline constexpr std::uint32_t kOverlapsLaunch = 1;
+inline constexpr std::uint32_t kOverlapsSnapshot = 2;
 
+// Its parts reach the host in any order, and `check` tells when all have. A fence would cost a trip over the bus.
 struct RingEntry {
   Word hash;
   std::uint64_t address;
   std::uint32_t allocation;
   std::uint32_t size;
   EntryKind kind;
-  unsigned long long stamp;  // position + 1, written last
+  std::uint32_t turn;  // position + 1
+  unsigned long long check;
 };
+
+REPRISE_HOST_DEVICE inline unsigned long long check_of(const RingEntry& entry) {
+  const Word place{static_cast<std::uint32_t>(entry.address), static_cast<std::uint32_t>(entry.address >> 32),
+                   entry.allocation, entry.size};
+  const Word mixed = philox(add_lanes(entry.hash, philox(place, static_cast<std::uint32_t>(entry.kind))), entry.turn);
+  return static_cast<unsigned long long>(mixed.x) << 32 | mixed.y;
+}
 
 // Where everything is, as the GPU addresses it.
 struct Tables {
   Counters* counters;
   Slot* slots;
   Job* jobs;
+  Stretch* stretches;      // when they do not fit in the parameters
+  std::uint64_t* reached;  // addresses of regions
   Region* regions;
   std::uint32_t region_count;
   std::uint32_t ring_capacity;
@@ -100,7 +139,7 @@ struct Tables {
 };
 
 struct EditParameters {
-  static constexpr unsigned kCapacity = 32;
+  static constexpr unsigned kCapacity = 96;
   Tables tables;
   Region* edited;  // receives the new table
   std::uint32_t insert;
@@ -108,29 +147,36 @@ struct EditParameters {
   Region regions[kCapacity];  // sorted by address
 };
 
+enum class Moment : std::uint32_t {
+  before,
+  after,
+  audit,
+  baseline,  // an audit that reports nothing
+};
+
 struct ScanParameters {
+  static constexpr unsigned kCapacity = 48;
   Tables tables;
   std::uint32_t snapshot;
-  std::uint32_t is_before;
-  std::uint32_t shared_only;  // follow pointers into shared regions alone, since all others are scanned anyway
-  // Nothing has been written since the snapshot before, so what that one scanned is known, unless it holds pointers.
-  std::uint32_t trusts_previous;
+  Moment moment;
+  std::uint32_t shared_only;      // follow pointers into shared regions alone, since all others are scanned anyway
+  std::uint32_t pointed_since;    // reach each region that memory has pointed to since this snapshot; 0 for none
+  std::uint32_t trusted_after;    // the "after" whose findings may still hold; 0 for none
+  std::uint32_t nothing_written;  // since then, so they may also hold for regions that the host does not list
   // Only a word from follow_start to follow_start + follow_size can be a pointer worth following.
   std::uint64_t follow_start;
   std::uint64_t follow_size;
+  // First those that must be scanned, then those that need not be if the GPU trusts too. Each part is sorted by slot.
+  std::uint32_t needed_count;
+  std::uint32_t stretch_count;
+  Stretch stretches[kCapacity];  // with one more that marks the end
 };
 
-struct SeedParameters {
-  static constexpr unsigned kCapacity = 64;
-  ScanParameters scan;
-  std::uint32_t continues;  // more roots for a snapshot that an earlier launch began
-  std::uint32_t is_last;
-  std::uint32_t pointed_since;  // reach each region that memory has pointed to since this snapshot; 0 for none
-  std::uint32_t slot_count;     // for a full scan, should unordered work make one necessary; 0 for none
-  std::uint32_t span_count;
-  std::uint32_t root_count;
-  SlotSpan spans[kCapacity];
-  std::uint64_t roots[kCapacity];
+struct ListParameters {
+  static constexpr unsigned kCapacity = 480;
+  Stretch* to;
+  std::uint32_t count;
+  Stretch stretches[kCapacity];
 };
 
 struct CountParameters {

@@ -21,7 +21,7 @@ Kernels::Kernels(Device& device, std::uint32_t multiprocessors) : device_{device
     return kernel;
   };
   edit_ = load("reprise_edit");
-  seed_ = load("reprise_seed");
+  list_ = load("reprise_list");
   scan_ = load("reprise_scan");
   count_ = load("reprise_count");
   translate_ = load("reprise_translate");
@@ -32,7 +32,7 @@ void Kernels::launch(CUstream stream, const EditParameters& parameters) const {
   launch(edit_, multiprocessors_, stream, &parameters);
 }
 
-void Kernels::launch(CUstream stream, const SeedParameters& parameters) const { launch(seed_, 1, stream, &parameters); }
+void Kernels::launch(CUstream stream, const ListParameters& parameters) const { launch(list_, 1, stream, &parameters); }
 
 void Kernels::launch(CUstream stream, const ScanParameters& parameters) const {
   launch(scan_, multiprocessors_ * kBlocksPerMultiprocessor, stream, &parameters);

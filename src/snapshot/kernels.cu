@@ -1,6 +1,6 @@
-// The kernels that watch GPU memory. A snapshot is reprise_seed, which queues what to look at, then reprise_scan,
-// which hashes it and sends what changed to the host. Built for the host, they have one thread to a
-// block. No block waits for one that has not started.
+// The kernels that watch GPU memory. A snapshot is one launch of reprise_scan, which hashes what is in scope and sends
+// what changed to the host. Built for the host, they have one thread to a block. No block waits for one that has not
+// started.
 
 #include "snapshot/chunk_hash.cuh"
 #include "snapshot/job_queue.cuh"
@@ -9,29 +9,6 @@ using namespace reprise;
 using namespace reprise::snapshot;
 
 namespace {
-
-// ---- The ring
-
-// Waits while the ring is full: nothing is ever dropped.
-__device__ void await_room(const Tables& tables, unsigned long long position) {
-  if (position < peek(tables.counters->ring_consumed) + tables.ring_capacity) return;
-  for (;;) {
-    const unsigned long long consumed = peek(tables.marks->consumed);
-    if (position < consumed + tables.ring_capacity) return poke(tables.counters->ring_consumed, consumed);
-    __nanosleep(20000);
-  }
-}
-
-__device__ void publish(const Tables& tables, unsigned long long position, EntryKind kind, const Slot& slot) {
-  RingEntry& entry = tables.entries[position % tables.ring_capacity];
-  entry.hash = slot.hash;
-  entry.address = slot.address;
-  entry.allocation = slot.allocation;
-  entry.size = slot.size;
-  entry.kind = kind;
-  __threadfence_system();
-  poke(entry.stamp, position + 1);
-}
 
 // ---- One chunk
 
@@ -52,9 +29,20 @@ __device__ void follow(const ScanParameters& scan, const Slot& slot, std::uint32
   Region* region = value - scan.follow_start < scan.follow_size ? region_holding(scan.tables, value) : nullptr;
   if (region == nullptr || region->allocation == slot.allocation) return;
   if (region->shared ? is_lost_in_noise(slot, index, value) : scan.shared_only) return;
-  region->pointed_at = scan.snapshot;
-  if (!scan.shared_only) region_holding(scan.tables, slot.address)->points_at = scan.snapshot;
-  if (scan.is_before) reach(scan, *region);
+  Counters& counters = *scan.tables.counters;
+  region->pointed_at = counters.pointed_at = scan.snapshot;
+  if (!scan.shared_only && can_be_trusted(*region_holding(scan.tables, slot.address)))
+    counters.bulk_points_at = scan.snapshot;
+  if (scan.moment == Moment::before) reach(scan, *region);
+}
+
+// Rare paths are kept out of line, so that the common one is short and keeps its registers.
+__device__ __attribute__((noinline)) void follow_pointers(const ScanParameters& scan, const Slot& slot) {
+  for (std::uint32_t index = threadIdx.x; index * sizeof(Word) < slot.size; index += blockDim.x) {
+    const Word word = load_word(slot, index);
+    follow(scan, slot, index, join(word.x, word.y));
+    follow(scan, slot, index, join(word.z, word.w));
+  }
 }
 
 __device__ Word hash_and_follow(const ScanParameters& scan, const Slot& slot) {
@@ -67,17 +55,13 @@ __device__ Word hash_and_follow(const ScanParameters& scan, const Slot& slot) {
     nearest = min(nearest, word.y - lowest);
     nearest = min(nearest, word.w - lowest);
   });
-  const bool saw_pointer = scan.follow_size != 0 && nearest <= ((scan.follow_start + scan.follow_size) >> 32) - lowest;
-  for (std::uint32_t index = threadIdx.x; saw_pointer && index * sizeof(Word) < slot.size; index += blockDim.x) {
-    const Word word = load_word(slot, index);
-    follow(scan, slot, index, join(word.x, word.y));
-    follow(scan, slot, index, join(word.z, word.w));
-  }
+  if (scan.follow_size != 0 && nearest <= ((scan.follow_start + scan.follow_size) >> 32) - lowest)
+    follow_pointers(scan, slot);
   return block_sum(sum);
 }
 
 // The host may be writing the chunk, so the hash that counts is that of the bytes that were copied.
-__device__ Word copy_and_hash(const Slot& slot, Word* buffer) {
+__device__ __attribute__((noinline)) Word copy_and_hash(const Slot& slot, Word* buffer) {
   Word sum{};
   each_word(slot, [&](Word word, std::uint32_t index) {
     buffer[index] = word;
@@ -91,47 +75,116 @@ __device__ void scan_slot(const ScanParameters& scan, std::uint32_t index, const
   __shared__ unsigned long long position;
   const Tables& tables = scan.tables;
   Word hash = hash_and_follow(scan, slot);
-  if (same(hash, slot.hash)) return;
-  if (threadIdx.x == 0) await_room(tables, position = atomicAdd(&tables.counters->ring_reserved, 1ULL));
-  __syncthreads();
-  if (tables.buffers != nullptr && !same(hash, Word{}))
+  const bool has_changed = !same(hash, slot.hash);
+  const bool is_audit = scan.moment >= Moment::audit;
+  if (!has_changed && (is_audit || !slot.is_unsent)) return;
+  if (threadIdx.x == 0 && scan.moment != Moment::baseline) position = reserve_entry(tables);
+  if (tables.buffers != nullptr && !is_audit && !same(hash, Word{})) {
+    __syncthreads();
     hash = copy_and_hash(slot, tables.buffers + position % tables.ring_capacity * (kChunkSize / sizeof(Word)));
+  }
   if (threadIdx.x != 0) return;
-  tables.slots[index].hash = hash;
-  publish(tables, position, EntryKind::changed, {hash, slot.address, slot.allocation, slot.size});
+  tables.slots[index] = {hash, slot.address, slot.allocation, slot.size, is_audit};
+  const EntryKind kind = is_audit ? EntryKind::audited : has_changed ? EntryKind::changed : EntryKind::revealed;
+  if (scan.moment != Moment::baseline)
+    publish(tables, position, {hash, slot.address, slot.allocation, slot.size, kind, 0, 0});
 }
 
-// By a whole block, since each entry waits for a round trip to the host.
-__device__ void end_snapshot(const ScanParameters& scan) {
-  __shared__ unsigned long long first;
+// ---- One snapshot
+
+// Returns the tickets of the stretches that are to be scanned, or kNoTicket if the host has abandoned snapshots.
+__device__ std::uint32_t reset_counters(const ScanParameters& scan) {
+  Counters& counters = *scan.tables.counters;
+  // All reads come first, so that their trips overlap.
+  const std::uint32_t abandoned = peek(scan.tables.marks->abandoned);
+  const auto unordered = peek(reinterpret_cast<const unsigned long long&>(counters.unordered_begun));
+  const std::uint32_t ended_at_after = peek(counters.ended_at_after);
+  const std::uint32_t ended_at_previous = peek(counters.ended_at_this);
+  const std::uint32_t bulk_points_at = peek(counters.bulk_points_at);
+  if (abandoned) return kNoTicket;
+
+  const auto ended = static_cast<std::uint32_t>(unordered >> 32);
+  // Unordered work may have written anywhere, and pointers have to be followed anew.
+  const bool trusts = static_cast<std::uint32_t>(unordered) == ended_at_after &&
+                      (bulk_points_at == 0 || bulk_points_at != scan.trusted_after);
+  const std::uint32_t listed = stretches_of(scan)[trusts ? scan.needed_count : scan.stretch_count].first_ticket;
+  counters.trusts = trusts;
+  counters.queued = listed;
+  counters.next_ticket = counters.finished_tickets = counters.exited_blocks = 0;
+  counters.ended_at_previous = ended_at_previous;
+  counters.ended_at_this = ended;
+  if (scan.moment == Moment::before) counters.ended_at_before = ended;
+  if (scan.moment == Moment::before) counters.reached = 0;
+  if (scan.moment == Moment::after) counters.ended_at_after = ended;
+  return listed;
+}
+
+// By a whole block.
+__device__ void queue_first_jobs(const ScanParameters& scan) {
   const Tables& tables = scan.tables;
-  Counters& counters = *tables.counters;
-  const std::uint32_t jobs = scan.is_before ? static_cast<std::uint32_t>(peek(counters.queued) >> 32) : 0;
-  if (threadIdx.x == 0) first = atomicAdd(&counters.ring_reserved, jobs + 1ULL);
-  __syncthreads();
-  for (std::uint32_t i = threadIdx.x; i <= jobs; i += blockDim.x) {
-    Slot subject{};
-    if (i < jobs) subject.allocation = peek(tables.jobs[i].allocation);
-    if (i == jobs) subject.size = peek(counters.unordered_begun) != peek(counters.ended_at_before);
-    await_room(tables, first + i);
-    publish(tables, first + i, i < jobs ? EntryKind::reached : EntryKind::end, subject);
+  if (scan.pointed_since != 0 && tables.counters->pointed_at >= scan.pointed_since)
+    for (std::uint32_t i = threadIdx.x; i < tables.region_count; i += blockDim.x)
+      if (tables.regions[i].pointed_at >= scan.pointed_since) reach(scan, tables.regions[i]);
+  // A launch's "after" covers exactly what its "before" did.
+  const std::uint32_t reached = scan.moment == Moment::after && scan.follow_size != 0 ? tables.counters->reached : 0;
+  for (std::uint32_t i = threadIdx.x; i < reached; i += blockDim.x) {
+    Region* region = region_holding(tables, tables.reached[i]);
+    if (region == nullptr || region->reached_at + 1 != scan.snapshot) continue;
+    region->reached_at = scan.snapshot;
+    queue(scan, *region);
   }
-  __syncthreads();
-  if (threadIdx.x != 0) return;
+}
+
+__device__ __attribute__((noinline)) void end_snapshot(const ScanParameters& scan) {
+  const Tables& tables = scan.tables;
+  const Counters& counters = *tables.counters;
+  const std::uint32_t begun = peek(counters.unordered_begun);
+  const std::uint32_t flags = (begun != peek(counters.ended_at_before) ? kOverlapsLaunch : 0) |
+                              (begun != peek(counters.ended_at_previous) ? kOverlapsSnapshot : 0);
+  publish(tables, reserve_entry(tables), {{}, 0, 0, flags, EntryKind::end, 0, 0});
   poke(tables.marks->finished, scan.snapshot);
   poke(tables.marks->passed, scan.snapshot);
 }
 
+// By the whole of the first block to arrive. Only it asks the host whether the snapshot still counts.
+__device__ void open_snapshot(const ScanParameters& scan) {
+  __shared__ std::uint32_t listed;
+  const Tables& tables = scan.tables;
+  Counters& counters = *tables.counters;
+  if (threadIdx.x == 0) listed = reset_counters(scan);
+  __syncthreads();
+  if (listed == kNoTicket && threadIdx.x == 0) atomicMax(&counters.last_abandoned, scan.snapshot);
+  if (listed == kNoTicket) return;
+  // By another warp, since a fence would wait for this to reach the host.
+  if (threadIdx.x == blockDim.x - 1) poke(tables.marks->started, scan.snapshot);
+  queue_first_jobs(scan);
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  // With nothing to scan, as before most launches, the snapshot ends here.
+  const bool is_empty = listed == 0 && peek(counters.queued) == 0;
+  if (!is_empty) __threadfence();
+  poke<unsigned long long>(counters.opened, join(is_empty ? kNoTicket : listed, scan.snapshot));
+  if (is_empty) end_snapshot(scan);
+}
+
+// Gives the tickets of the stretches, or kNoTicket if there is nothing to do. The blocks of a snapshot that is empty
+// or abandoned may run at the same time as later ones.
+__device__ std::uint32_t await_opening(const ScanParameters& scan) {
+  const Counters& counters = *scan.tables.counters;
+  for (;; __nanosleep(100)) {
+    const unsigned long long opened = peek(counters.opened);
+    const std::uint32_t last_abandoned = peek(counters.last_abandoned);
+    if (opened >> 32 == scan.snapshot) return static_cast<std::uint32_t>(opened);
+    if (opened >> 32 > scan.snapshot || last_abandoned >= scan.snapshot) return kNoTicket;
+  }
+}
+
 }  // namespace
 
-// Inserts or removes regions, and their slots, in stream order.
+// Inserts or removes regions, and their slots, in stream order. After snapshots were abandoned, edits may overlap and
+// spoil the tables, which are then built anew.
 extern "C" __global__ void reprise_edit(const __grid_constant__ EditParameters edit) {
-  __shared__ std::uint32_t abandoned;
   const Tables& tables = edit.tables;
-  if (threadIdx.x == 0) abandoned = peek(tables.marks->abandoned);
-  __syncthreads();
-  if (abandoned) return;
-
   const std::uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
   const std::uint32_t threads = gridDim.x * blockDim.x;
   for (std::uint32_t i = thread; i < tables.region_count; i += threads) {
@@ -139,7 +192,7 @@ extern "C" __global__ void reprise_edit(const __grid_constant__ EditParameters e
     const std::uint32_t below = regions_below(edit.regions, edit.count, region.address);
     if (edit.insert) {
       edit.edited[i + below] = region;
-    } else if (below == edit.count || edit.regions[below].address != region.address) {
+    } else if (below <= i && (below == edit.count || edit.regions[below].address != region.address)) {
       edit.edited[i - below] = region;
     }
   }
@@ -152,46 +205,13 @@ extern "C" __global__ void reprise_edit(const __grid_constant__ EditParameters e
       const std::uint64_t offset = std::uint64_t{chunk} * kChunkSize;
       const std::uint64_t size = region.size - offset < kChunkSize ? region.size - offset : kChunkSize;
       tables.slots[region.first_slot + chunk] = {Word{}, region.address + offset, region.allocation,
-                                                 edit.insert ? static_cast<std::uint32_t>(size) : 0};
+                                                 edit.insert ? static_cast<std::uint32_t>(size) : 0, 0};
     }
   }
 }
 
-// One block.
-extern "C" __global__ void reprise_seed(const __grid_constant__ SeedParameters seed) {
-  const ScanParameters& scan = seed.scan;
-  const Tables& tables = scan.tables;
-  Counters& counters = *tables.counters;
-  if (threadIdx.x == 0 && !seed.continues && !peek(tables.marks->abandoned)) {
-    poke(tables.marks->started, scan.snapshot);
-    counters.queued = counters.next_ticket = counters.finished_tickets = counters.exited_blocks = 0;
-    counters.live_snapshot = scan.snapshot;
-    const std::uint32_t ended = peek(counters.unordered_ended);
-    __threadfence();
-    counters.rescans = scan.is_before && peek(counters.unordered_begun) != counters.ended_at_after;
-    (scan.is_before ? counters.ended_at_before : counters.ended_at_after) = ended;
-    if (counters.rescans && seed.slot_count != 0) queue(scan, {0, seed.slot_count}, kNoAllocation);
-  }
-  __syncthreads();
-  if (peek(counters.live_snapshot) != scan.snapshot) return;
-
-  for (std::uint32_t i = threadIdx.x; i < seed.span_count && !peek(counters.rescans); i += blockDim.x)
-    queue(scan, seed.spans[i], kNoAllocation);
-  for (std::uint32_t i = threadIdx.x; i < seed.root_count; i += blockDim.x)
-    if (Region* region = region_holding(tables, seed.roots[i])) reach(scan, *region);
-  const bool has_more = scan.is_before ? seed.pointed_since != 0 : scan.follow_size != 0;
-  for (std::uint32_t i = threadIdx.x; has_more && i < tables.region_count; i += blockDim.x) {
-    // A launch's "after" covers exactly what its "before" did.
-    Region& region = tables.regions[i];
-    if (scan.is_before && region.pointed_at >= seed.pointed_since) reach(scan, region);
-    if (!scan.is_before && region.reached_at == scan.snapshot - 1) reach_alone(scan, region);
-  }
-  __threadfence();
-  __syncthreads();
-  // With nothing to scan, as before most launches, the snapshot ends here.
-  if (!seed.is_last || static_cast<std::uint32_t>(peek(counters.queued)) != 0) return;
-  end_snapshot(scan);
-  if (threadIdx.x == 0) counters.live_snapshot = 0;
+extern "C" __global__ void reprise_list(const __grid_constant__ ListParameters list) {
+  for (std::uint32_t i = threadIdx.x; i < list.count; i += blockDim.x) list.to[i] = list.stretches[i];
 }
 
 extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
@@ -200,25 +220,28 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiproce
   __shared__ Slot slots[2];
   __shared__ std::uint32_t indices[2];
   __shared__ Place place;
-  __shared__ bool is_last;
+  __shared__ bool is_first;
   Counters& counters = *scan.tables.counters;
-  if (peek(counters.live_snapshot) != scan.snapshot) return;
-  if (threadIdx.x == 0) place = {};
+  if (threadIdx.x == 0) is_first = atomicMax(&counters.last_entered, scan.snapshot) < scan.snapshot;
+  __syncthreads();
+  if (is_first) open_snapshot(scan);
+  if (threadIdx.x == 0) {
+    const std::uint32_t listed = await_opening(scan);
+    place = {listed, listed, 0, 0, {}, 0};
+  }
+  __syncthreads();
+  if (place.listed == kNoTicket) return;
+
   std::uint32_t ahead = kNoTicket;
   for (std::uint32_t turn = 0;; turn ^= 1) {
     if (threadIdx.x == 0) indices[turn] = claim_slot(scan, place, ahead, slots[turn]);
     __syncthreads();
     if (indices[turn] == kNoSlot) break;
     scan_slot(scan, indices[turn], slots[turn]);
-    if (threadIdx.x == 0) finish_ticket(scan);
   }
-  if (threadIdx.x == 0) {
-    __threadfence();
-    is_last = atomicAdd(&counters.exited_blocks, 1U) == gridDim.x - 1;
-    __threadfence();
-  }
-  __syncthreads();
-  if (is_last) end_snapshot(scan);
+  if (threadIdx.x != 0) return;
+  __threadfence();
+  if (atomicAdd(&counters.exited_blocks, 1U) == gridDim.x - 1) end_snapshot(scan);
 }
 
 extern "C" __global__ void reprise_count(const __grid_constant__ CountParameters count) {

@@ -11,7 +11,7 @@ class Kernels {
   Kernels(Device& device, std::uint32_t multiprocessors);
 
   void launch(CUstream stream, const EditParameters& parameters) const;
-  void launch(CUstream stream, const SeedParameters& parameters) const;
+  void launch(CUstream stream, const ListParameters& parameters) const;
   void launch(CUstream stream, const ScanParameters& parameters) const;
   void launch(CUstream stream, const CountParameters& parameters) const;
   void launch(CUstream stream, const TranslateParameters& parameters) const;
@@ -22,7 +22,7 @@ class Kernels {
 
   Device& device_;
   std::uint32_t multiprocessors_;
-  CUfunction edit_, seed_, scan_, count_, translate_, compete_;
+  CUfunction edit_, list_, scan_, count_, translate_, compete_;
 };
 
 }  // namespace reprise::snapshot

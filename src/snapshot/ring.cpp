@@ -28,7 +28,9 @@ void Ring::describe(Tables& tables) const {
 
 const RingEntry* Ring::entry(std::uint64_t position) const {
   RingEntry& entry = entries_[position % capacity_];
-  return std::atomic_ref{entry.stamp}.load(std::memory_order_acquire) == position + 1 ? &entry : nullptr;
+  if (std::atomic_ref{entry.turn}.load(std::memory_order_acquire) != static_cast<std::uint32_t>(position + 1))
+    return nullptr;
+  return std::atomic_ref{entry.check}.load(std::memory_order_acquire) == check_of(entry) ? &entry : nullptr;
 }
 
 void Ring::resume(std::uint32_t last) {

@@ -20,6 +20,8 @@ class Ring {
 
   // Null until the GPU has published it.
   const RingEntry* entry(std::uint64_t position) const;
+  // For one that entry() has given.
+  const RingEntry& published(std::uint64_t position) const { return entries_[position % capacity_]; }
   ByteView bytes(std::uint64_t position) const;
   // Hands every position below this one back to the GPU.
   void consume_up_to(std::uint64_t position) { std::atomic_ref{marks_->consumed}.store(position); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/quantity.hpp"
+#include "snapshot/stretches.hpp"
 
 namespace reprise::snapshot {
 namespace {
@@ -16,13 +17,17 @@ std::uint32_t slot_capacity(const GpuProperties& gpu) {
   return static_cast<std::uint32_t>(gpu.memory / kChunkSize) + kExtraSlots;
 }
 
-std::uint64_t chunks_in(std::uint64_t size) { return round_up(size, kChunkSize) / kChunkSize; }
+std::uint64_t chunks_for(std::uint64_t size) { return round_up(size, kChunkSize) / kChunkSize; }
+
+SlotSpan slots_of(const Region& region) { return {region.first_slot, chunk_count(region)}; }
 
 Tables allocate_tables(Device& device, std::uint32_t slots, CUstream stream) {
-  constexpr std::size_t kSlotsAt = 256;
+  constexpr std::size_t kSlotsAt = sizeof(Counters);
   const std::size_t regions_at = kSlotsAt + slots * sizeof(Slot);
   const std::size_t jobs_at = regions_at + sizeof(Region) * 2 * Scanner::kMostAllocations;
-  const std::size_t size = jobs_at + (Scanner::kMostAllocations + SeedParameters::kCapacity) * sizeof(Job);
+  const std::size_t reached_at = jobs_at + Scanner::kMostAllocations * sizeof(Job);
+  const std::size_t stretches_at = reached_at + Scanner::kMostAllocations * sizeof(std::uint64_t);
+  const std::size_t size = stretches_at + (Scanner::kMostAllocations + 2 * kMostWrittenSpans + 2) * sizeof(Stretch);
   CUdeviceptr base = 0;
   check(device, device.cuMemAlloc_v2(&base, size), fmt::format("allocate {} of GPU memory", format_size(size)));
   check(device, device.cuMemsetD8Async(base, 0, size, stream), "clear the snapshot tables");
@@ -32,21 +37,9 @@ Tables allocate_tables(Device& device, std::uint32_t slots, CUstream stream) {
   tables.slots = reinterpret_cast<Slot*>(base + kSlotsAt);
   tables.regions = reinterpret_cast<Region*>(base + regions_at);
   tables.jobs = reinterpret_cast<Job*>(base + jobs_at);
+  tables.reached = reinterpret_cast<std::uint64_t*>(base + reached_at);
+  tables.stretches = reinterpret_cast<Stretch*>(base + stretches_at);
   return tables;
-}
-
-// Two blocks must never scan one slot, so spans that touch become one.
-void merge(std::vector<SlotSpan>& spans) {
-  std::ranges::sort(spans, {}, &SlotSpan::first);
-  std::vector<SlotSpan> merged;
-  for (const SlotSpan span : spans) {
-    if (merged.empty() || span.first > merged.back().first + merged.back().count) {
-      merged.push_back(span);
-    } else {
-      merged.back().count = std::max(merged.back().count, span.first + span.count - merged.back().first);
-    }
-  }
-  spans = std::move(merged);
 }
 
 }  // namespace
@@ -77,42 +70,56 @@ void Scanner::add(std::uint32_t allocation, std::uint64_t address, std::uint64_t
                   std::uint32_t group) {
   if (regions_.size() >= kMostAllocations)
     fail("more than {} allocations are live, which is the limit; allocate from a pool", kMostAllocations);
-  const auto first_slot = allocate_slots(chunks_in(size), shared);
+  const auto first_slot = allocate_slots(chunks_for(size), shared);
   if (!first_slot)
     fail("no room is left to track an allocation of {}: the limit is the GPU's memory plus {}", format_size(size),
          format_size(std::uint64_t{kExtraSlots} * kChunkSize));
-  const Region region{address, size, allocation, *first_slot, shared, 0, 0, 0, group};
-  regions_[address] = to_insert_[address] = region;
-  if (shared || options_.reachable_only) followed_[address] = region;
-  // Memory may hold a pointer to it already, and only a full scan would notice.
-  if (shared) mark_all_written();
-  mark_written(address, size);
+  const Region region{address, size, allocation, *first_slot, shared, 0, 0, group};
+  regions_[address] = {to_insert_[address] = region};
+  if (!is_followed(region)) return mark_written(address, size);
+  followed_[address] = address + size;
+  // Memory may hold a pointer to it already, and only a scan would notice.
+  mark_all_written();
 }
 
 void Scanner::remove(std::uint64_t address) {
   const auto node = regions_.extract(address);
   if (node.empty()) return;
   followed_.erase(address);
-  const Region& region = node.mapped();
-  const auto count = static_cast<std::uint32_t>(chunks_in(region.size));
+  const Region& region = node.mapped().region;
+  const std::uint32_t count = chunk_count(region);
   region.shared ? shared_slots_.release(slots_.capacity() - region.first_slot - count, count)
                 : slots_.release(region.first_slot, count);
-  if (to_insert_.erase(address) == 0) to_remove_[address] = node.mapped();
+  if (to_insert_.erase(address) == 0) to_remove_[address] = region;
 }
 
-void Scanner::mark_written(std::uint64_t address, std::uint64_t size) {
-  anything_written_ |= size != 0;
-  if (all_written_ || options_.reachable_only) return;
+void Scanner::each_private(std::uint64_t address, std::uint64_t size,
+                           const std::function<void(Tracked&, ChunkSpan)>& visit) {
   auto next = regions_.upper_bound(address);
   if (next != regions_.begin()) --next;
   for (; next != regions_.end() && next->first < address + size; ++next) {
-    const Region& region = next->second;
+    const Region& region = next->second.region;
     const std::uint64_t start = std::max(address, region.address) - region.address;
     const std::uint64_t end = std::min(address + size - region.address, region.size);
-    if (region.shared || start >= end) continue;
-    written_.push_back({static_cast<std::uint32_t>(region.first_slot + start / kChunkSize),
-                        static_cast<std::uint32_t>(chunks_in(end) - start / kChunkSize)});
+    const auto first = static_cast<std::uint32_t>(start / kChunkSize);
+    if (!region.shared && start < end)
+      visit(next->second, {region.allocation, first, static_cast<std::uint32_t>(chunks_for(end) - first)});
   }
+}
+
+std::vector<ChunkSpan> Scanner::chunks_in(std::uint64_t address, std::uint64_t size) {
+  std::vector<ChunkSpan> spans;
+  each_private(address, size, [&](const Tracked&, ChunkSpan span) { spans.push_back(span); });
+  return spans;
+}
+
+void Scanner::mark_written(std::uint64_t address, std::uint64_t size) {
+  if (trusted_after_ == 0) return;
+  each_private(address, size, [&](Tracked& tracked, ChunkSpan chunks) {
+    anything_written_ = true;
+    tracked.known_at = 0;
+    if (!options_.reachable_only) written_.push_back({tracked.region.first_slot + chunks.first, chunks.count});
+  });
   if (written_.size() > kMostWrittenSpans) mark_all_written();
 }
 
@@ -127,44 +134,7 @@ void Scanner::apply_edits(CUstream stream, Regions& edits, bool insert) {
   }
 }
 
-SeedParameters Scanner::begin_snapshot(bool is_before) const {
-  SeedParameters seed{};
-  seed.scan = {tables_,
-               last_queued_ + 1,
-               is_before,
-               !options_.reachable_only,
-               is_before && !all_written_ && !anything_written_,
-               0,
-               0};
-  if (!followed_.empty()) {
-    const Region& highest = followed_.rbegin()->second;
-    seed.scan.follow_start = followed_.begin()->first;
-    seed.scan.follow_size = highest.address + highest.size - seed.scan.follow_start;
-  }
-  return seed;
-}
-
-void Scanner::seed_written_spans(SeedParameters& seed) {
-  if (options_.reachable_only) return;
-  merge(written_);
-  seed.slot_count = slots_.end();
-  if (all_written_ || written_.size() > SeedParameters::kCapacity) {
-    written_ = {{0, slots_.end()}};
-    last_full_scan_ = seed.scan.snapshot;
-  }
-  for (const SlotSpan span : written_) seed.spans[seed.span_count++] = span;
-  written_.clear();
-}
-
-std::uint32_t Scanner::finish_snapshot(CUstream stream, SeedParameters& seed) {
-  all_written_ = anything_written_ = false;
-  seed.is_last = 1;
-  kernels_.launch(stream, seed);
-  kernels_.launch(stream, seed.scan);
-  return ++last_queued_;
-}
-
-std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> roots) {
+void Scanner::update_tables(CUstream stream) {
   if (std::exchange(slots_are_stale_, false))
     check(device_,
           device_.cuMemsetD8Async(reinterpret_cast<CUdeviceptr>(tables_.slots), 0, slots_.capacity() * sizeof(Slot),
@@ -173,38 +143,129 @@ std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> ro
   // Removals first: an inserted region may have taken a removed one's slots or address.
   apply_edits(stream, to_remove_, false);
   apply_edits(stream, to_insert_, true);
-  SeedParameters seed = begin_snapshot(true);
-  seed_written_spans(seed);
-  if (!options_.reachable_only && !followed_.empty()) seed.pointed_since = last_full_scan_;
-  for (const std::uint64_t root : roots) {
-    const auto next = followed_.upper_bound(root);
-    if (next == followed_.begin() || root - std::prev(next)->first >= std::prev(next)->second.size) continue;
-    if (seed.root_count == SeedParameters::kCapacity) {
-      kernels_.launch(stream, seed);
-      seed = begin_snapshot(true);
-      seed.continues = 1;
-    }
-    seed.roots[seed.root_count++] = root;
+}
+
+ScanParameters Scanner::begin_snapshot(Moment moment) const {
+  ScanParameters scan{};
+  scan.tables = tables_;
+  scan.snapshot = last_queued_ + 1;
+  scan.moment = moment;
+  scan.shared_only = !options_.reachable_only;
+  if (!followed_.empty() && moment < Moment::audit) {
+    scan.follow_start = followed_.begin()->first;
+    scan.follow_size = followed_.rbegin()->second - scan.follow_start;
   }
-  return finish_snapshot(stream, seed);
+  return scan;
+}
+
+std::uint32_t Scanner::finish_snapshot(CUstream stream, ScanParameters& scan, std::vector<SlotSpan> needed,
+                                       std::vector<SlotSpan> trusted) {
+  merge(needed);
+  merge(trusted);
+  scan.needed_count = static_cast<std::uint32_t>(needed.size());
+  scan.stretch_count = static_cast<std::uint32_t>(needed.size() + trusted.size());
+  const std::vector<Stretch> stretches = stretches_of(needed, trusted);
+  const bool fits = stretches.size() <= ScanParameters::kCapacity;
+  if (fits) std::ranges::copy(stretches, scan.stretches);
+  for (std::size_t first = 0; !fits && first < stretches.size(); first += ListParameters::kCapacity) {
+    const std::size_t count = std::min<std::size_t>(ListParameters::kCapacity, stretches.size() - first);
+    ListParameters list{tables_.stretches + first, static_cast<std::uint32_t>(count), {}};
+    std::copy_n(&stretches[first], count, list.stretches);
+    kernels_.launch(stream, list);
+  }
+  kernels_.launch(stream, scan);
+  return ++last_queued_;
+}
+
+void Scanner::root(TrackedRegions::iterator at) {
+  const std::uint32_t group = at->second.region.group;
+  if (at->second.rooted_at == last_before_) return;
+  while (group != 0 && at != regions_.begin() && std::prev(at)->second.region.group == group) --at;
+  do {
+    at->second.rooted_at = last_before_;
+    rooted_.push_back(at->second.region);
+  } while (group != 0 && ++at != regions_.end() && at->second.region.group == group);
+}
+
+std::vector<std::uint32_t> Scanner::rooted() const {
+  std::vector<std::uint32_t> allocations(rooted_.size());
+  std::ranges::transform(rooted_, allocations.begin(), &Region::allocation);
+  return allocations;
+}
+
+std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> roots) {
+  update_tables(stream);
+  ScanParameters scan = begin_snapshot(Moment::before);
+  scan.trusted_after = trusted_after_;
+  scan.nothing_written = trusted_after_ != 0 && !anything_written_;
+  last_before_ = scan.snapshot;
+  rooted_.clear();
+  for (const std::uint64_t address : roots) {
+    const auto next = followed_.upper_bound(address);
+    if (next != followed_.begin() && address < std::prev(next)->second) root(regions_.find(std::prev(next)->first));
+  }
+
+  std::vector<SlotSpan> needed = std::exchange(written_, {});
+  std::vector<SlotSpan> trusted;
+  if (!options_.reachable_only) {
+    if (trusted_after_ == 0) needed = {{0, slots_.end()}};
+    if (trusted_after_ == 0) last_full_scan_ = scan.snapshot;
+    if (!followed_.empty()) scan.pointed_since = last_full_scan_;
+    merge(needed);
+    trusted = gaps(needed, slots_.end());
+  }
+  for (const Region& region : rooted_) {
+    const bool is_known =
+        trusted_after_ != 0 && can_be_trusted(region) && regions_.at(region.address).known_at == trusted_after_;
+    (is_known ? trusted : needed).push_back(slots_of(region));
+  }
+  mark_all_written();  // by the launch
+  return finish_snapshot(stream, scan, std::move(needed), std::move(trusted));
 }
 
 std::uint32_t Scanner::after(CUstream stream) {
-  for (auto& [address, region] : to_insert_) region.reached_at = options_.reachable_only ? last_queued_.load() : 0;
-  apply_edits(stream, to_remove_, false);
-  apply_edits(stream, to_insert_, true);
-  SeedParameters seed = begin_snapshot(false);
+  const std::uint32_t snapshot = last_queued_ + 1;
+  std::vector<SlotSpan> needed;
+  if (!options_.reachable_only) needed.push_back({0, slots_.end()});
+  for (const auto& [address, made] : to_insert_)
+    if (options_.reachable_only) needed.push_back(slots_of(made));
+  for (const Region& region : rooted_) {
+    const auto found = regions_.find(region.address);
+    if (found == regions_.end() || found->second.rooted_at != last_before_) continue;
+    found->second.known_at = snapshot;
+    needed.push_back(slots_of(region));
+  }
+  update_tables(stream);
+  ScanParameters scan = begin_snapshot(Moment::after);
+  trusted_after_ = last_full_scan_ = snapshot;
+  anything_written_ = false;
+  written_.clear();
+  return finish_snapshot(stream, scan, std::move(needed));
+}
+
+std::uint32_t Scanner::audit(CUstream stream, bool is_baseline) {
+  update_tables(stream);
   mark_all_written();
-  seed_written_spans(seed);
-  return finish_snapshot(stream, seed);
+  ScanParameters scan = begin_snapshot(is_baseline ? Moment::baseline : Moment::audit);
+  return finish_snapshot(stream, scan, {{0, slots_.end()}});
+}
+
+std::uint32_t Scanner::audit_known(CUstream stream, std::optional<std::uint64_t> only_allocation_at) {
+  apply_edits(stream, to_remove_, false);
+  if (!only_allocation_at) mark_all_written();
+  ScanParameters scan = begin_snapshot(Moment::audit);
+  return finish_snapshot(
+      stream, scan,
+      {only_allocation_at ? slots_of(regions_.at(*only_allocation_at).region) : SlotSpan{0, slots_.end()}});
 }
 
 void Scanner::restart() {
   ring_.resume(last_queued_);
   tables_.region_count = 0;
   to_remove_.clear();
-  to_insert_ = regions_;
-  slots_are_stale_ = all_written_ = true;
+  for (const auto& [address, tracked] : regions_) to_insert_[address] = tracked.region;
+  slots_are_stale_ = true;
+  mark_all_written();
 }
 
 void Scanner::translate(CUstream stream, CUdeviceptr pairs, std::uint32_t count) const {

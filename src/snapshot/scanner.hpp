@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <span>
 #include <vector>
@@ -11,6 +12,12 @@
 #include "snapshot/slot_allocator.hpp"
 
 namespace reprise::snapshot {
+
+struct ChunkSpan {
+  std::uint32_t allocation;
+  std::uint32_t first;
+  std::uint32_t count;
+};
 
 // Takes snapshots of one context's memory, in stream order and without waiting for the GPU. Each reports, through
 // the ring, the chunks whose hash differs from when they were last scanned; a new allocation counts as zeros.
@@ -36,11 +43,22 @@ class Scanner {
 
   // Something other than a scanned launch wrote here, or may have written anywhere.
   void mark_written(std::uint64_t address, std::uint64_t size);
-  void mark_all_written() { all_written_ = true; }
+  void mark_all_written() { trusted_after_ = 0; }
+  // The chunks in this range, but for those of shared memory.
+  std::vector<ChunkSpan> chunks_in(std::uint64_t address, std::uint64_t size);
 
   // Each returns the snapshot's number. `roots` are addresses that the launch starts from.
   std::uint32_t before(CUstream stream, std::span<const std::uint64_t> roots);
   std::uint32_t after(CUstream stream);
+  // The allocations that the last "before" had in scope because of its roots. The ring gives those that they led to.
+  std::vector<std::uint32_t> rooted() const;
+
+  // An audit hashes all memory that is not shared, and sends no bytes. A chunk that it finds changed is reported again
+  // by the next snapshot that has it in scope.
+  std::uint32_t audit(CUstream stream, bool is_baseline);
+  // Leaves out what was added since the last snapshot, so its stream need not follow those that allocated.
+  std::uint32_t audit_known(CUstream stream, std::optional<std::uint64_t> only_allocation_at);
+  std::uint64_t bytes_to_audit() const { return std::uint64_t{slots_.end()} * kChunkSize; }
 
   // Around work that may run at the same time as snapshots. Any thread may call these.
   void begin_unordered(CUstream stream) const { kernels_.launch(stream, CountParameters{&counters_->unordered_begun}); }
@@ -58,11 +76,21 @@ class Scanner {
 
  private:
   using Regions = std::map<std::uint64_t, Region>;
+  struct Tracked {
+    Region region;
+    std::uint32_t rooted_at = 0;  // the last "before" whose roots led to it
+    std::uint32_t known_at = 0;   // the "after" of that launch, unless something has written it since
+  };
+  using TrackedRegions = std::map<std::uint64_t, Tracked>;
 
+  void each_private(std::uint64_t address, std::uint64_t size, const std::function<void(Tracked&, ChunkSpan)>& visit);
+  bool is_followed(const Region& region) const { return region.shared || options_.reachable_only; }
   void apply_edits(CUstream stream, Regions& edits, bool insert);
-  SeedParameters begin_snapshot(bool is_before) const;
-  void seed_written_spans(SeedParameters& seed);
-  std::uint32_t finish_snapshot(CUstream stream, SeedParameters& seed);
+  void update_tables(CUstream stream);
+  void root(TrackedRegions::iterator at);
+  ScanParameters begin_snapshot(Moment moment) const;
+  std::uint32_t finish_snapshot(CUstream stream, ScanParameters& scan, std::vector<SlotSpan> needed,
+                                std::vector<SlotSpan> trusted = {});
   std::optional<std::uint32_t> allocate_slots(std::uint64_t count, bool shared);
 
   Device& device_;
@@ -75,14 +103,16 @@ class Scanner {
   Region* spare_regions_;  // an edit reads one table and writes the other
   Ring ring_;              // last: once it is pinned, nothing may fail
 
-  Regions regions_;
-  Regions followed_;  // the regions that pointers are followed into
+  TrackedRegions regions_;
+  std::map<std::uint64_t, std::uint64_t> followed_;  // start -> end of the regions that pointers are followed into
   Regions to_insert_;
   Regions to_remove_;
 
-  std::vector<SlotSpan> written_;
-  bool all_written_ = true;
+  std::uint32_t last_before_ = 0;
+  std::vector<Region> rooted_;
+  std::uint32_t trusted_after_ = 0;  // 0 when anything may have been written since
   bool anything_written_ = true;
+  std::vector<SlotSpan> written_;
   bool slots_are_stale_ = false;
   std::uint32_t last_full_scan_ = 0;
   std::atomic<std::uint32_t> last_queued_ = 0;

@@ -45,6 +45,26 @@ TEST_F(Memory, TheReachableScopeStoresOnlyWhatIsReached) {
             fs::file_size(scratch / "all/process-0/chunks.idx"));
 }
 
+TEST_F(Memory, OneLaunchIsReplayedOnWhatItReachesAndThenOnEverything) {
+  record({"pointers"});
+  for (const char* launch : {"2", "4", "5"}) expect_all_exact(1, {launch});
+  record({"strays"}, {"--force"});
+  expect_all_exact(1, {"2"});
+}
+
+TEST_F(MemoryOnStandIn, OneLaunchReplaysOnAGpuTooSmallForTheRest) {
+  record({"strays"});
+  environment["STANDIN_MEMORY_MIB"] = "90";
+  expect_all_exact(1, {"1"});
+  EXPECT_THAT(replay().at("/launches/1/reason"), HasSubstr("the GPU has only"));
+}
+
+// The stand-in maps each allocation by itself, and Linux limits the mappings of a process.
+TEST_F(Memory, VeryManyAllocationsRecordAndReplay) {
+  for (const char* scope : {"all", "reachable"})
+    expect_round_trip({"many_allocations", on_real_gpu() ? "100000" : "3000"}, 4, {"--force", "--scope", scope});
+}
+
 TEST_F(Memory, HostWritesBetweenLaunchesAreInTheBefore) { expect_round_trip({"host_writes"}, 3); }
 
 TEST_F(Memory, AHostWriteDuringALaunchIsNeverAFinding) {

@@ -16,12 +16,15 @@ namespace {
 
 using snapshot::EntryKind;
 using snapshot::Scanner;
+using testing::Key;
+using testing::Pair;
 
 class Scanning : public DriverTest {
  protected:
   struct Report {
     std::map<std::uint64_t, Hash> changed;  // by address
     std::set<std::uint32_t> reached;
+    std::map<std::uint64_t, EntryKind> kinds;
   };
 
   void start(Scanner::Options options) {
@@ -59,17 +62,22 @@ class Scanning : public DriverTest {
       const snapshot::RingEntry& entry = *ring.entry(position);
       const auto hash = std::bit_cast<Hash>(entry.hash);
       if (entry.kind == EntryKind::end) break;
-      if (entry.allocation == snapshot::kNoAllocation) continue;
+      if (entry.kind != EntryKind::reached) report.kinds[entry.address] = entry.kind;
       const bool is_new = entry.kind == EntryKind::reached ? report.reached.insert(entry.allocation).second
                                                            : report.changed.emplace(entry.address, hash).second;
-      const bool has_bytes = entry.kind == EntryKind::changed && ring.has_bytes() && !hash.is_zero();
+      const bool has_bytes = entry.kind <= EntryKind::revealed && ring.has_bytes() && !hash.is_zero();
       EXPECT_TRUE(is_new && (!has_bytes || hash_bytes(ring.bytes(position)) == hash));
     }
     ring.consume_up_to(++position);
     return report;
   }
 
-  Report before(const std::vector<std::uint64_t>& roots = {}) { return scanner->before(gpu->stream, roots), collect(); }
+  Report before(const std::vector<std::uint64_t>& roots = {}) {
+    scanner->before(gpu->stream, roots);
+    Report report = collect();
+    for (const std::uint32_t id : scanner->rooted()) EXPECT_TRUE(report.reached.insert(id).second);
+    return report;
+  }
   Report after() { return scanner->after(gpu->stream), collect(); }
 
   std::unique_ptr<Device> driver;
@@ -107,7 +115,7 @@ TEST_F(Scanning, ReportsExactlyTheChunksThatChangedWithTheHostsHash) {
   std::uint32_t next_id = 0;
   for (int round = 0; round < 30; ++round) {
     // More than one edit's worth at first, of any size and alignment.
-    for (int added = 0; added < (round == 0 ? 70 : 2); ++added) {
+    for (int added = 0; added < (round == 0 ? 200 : 2); ++added) {
       const std::size_t size = 1 + random() % (random() % 2 == 0 ? 100 : 3 * kChunkSize);
       const std::uint64_t address = gpu->allocate(size + 16) + (random() % 3 == 0 ? random() % 16 : 0);
       write(address, model[address] = Bytes(size));
@@ -117,7 +125,7 @@ TEST_F(Scanning, ReportsExactlyTheChunksThatChangedWithTheHostsHash) {
     scanner->remove(victim->first);
     model.erase(victim);
 
-    for (int i = 0; i < 5; ++i) scribble(true);
+    for (int i = 0; i < (round == 1 ? 80 : 5); ++i) scribble(true);
     ASSERT_EQ(before().changed, expected_changes()) << "round " << round;
     for (int i = 0; i < 5; ++i) scribble(false);
     ASSERT_EQ(after().changed, expected_changes()) << "round " << round;
@@ -139,7 +147,7 @@ TEST_F(Scanning, AFullRingMakesTheGpuWaitAndDropsNothing) {
 
 TEST_F(Scanning, TheReachableScopeIsTheClosureOfItsRoots) {
   start({.reachable_only = true});
-  constexpr std::uint32_t kAllocations = 200;
+  constexpr std::uint32_t kAllocations = 2000;
   std::mt19937_64 random{7};
   std::vector<std::uint64_t> addresses;
   for (std::uint32_t id = 0; id < kAllocations; ++id) addresses.push_back(add_zeroed(id, kChunkSize + 64));
@@ -149,7 +157,7 @@ TEST_F(Scanning, TheReachableScopeIsTheClosureOfItsRoots) {
     write(address + 8 * (random() % (kChunkSize / 8 + 8)),
           object_bytes(addresses[next.back()] + random() % (kChunkSize + 64)));
   }
-  for (const int root_count : {0, 1, 3, 100}) {
+  for (const int root_count : {0, 1, 3, 100, 1500}) {
     std::vector<std::uint64_t> roots;
     std::set<std::uint32_t> closure;
     for (int i = 0; i < root_count; ++i) {
@@ -162,25 +170,60 @@ TEST_F(Scanning, TheReachableScopeIsTheClosureOfItsRoots) {
   }
 }
 
-TEST_F(Scanning, WhatTheLastSnapshotCoveredIsTrustedUntilSomethingIsWritten) {
+TEST_F(Scanning, WhatTheLastSnapshotCoveredIsTrustedUntilItIsWritten) {
   start({.reachable_only = true});
-  const std::uint64_t plain = add_zeroed(0, 64);
-  const std::uint64_t other = add_zeroed(1, 64);
+  const std::uint64_t plain = add_zeroed(0, 2 * kChunkSize);
+  const std::uint64_t other = add_zeroed(1, 2 * kChunkSize);
   before({plain});
   after();
   write(plain, object_bytes(1));
   write(other, object_bytes(1));
   const Report untold = before({plain, other});
   EXPECT_THAT(untold.reached, ElementsAre(0, 1));
-  EXPECT_THAT(untold.changed, ElementsAre(testing::Key(other)));
+  EXPECT_THAT(untold.changed, ElementsAre(Key(other)));
 
-  write(plain, object_bytes(other));
   after();
-  EXPECT_THAT(before({plain}).reached, ElementsAre(0, 1));
-  after();
+  write(plain, object_bytes(2));
   write(other, object_bytes(2));
   scanner->mark_written(other, 4);
-  EXPECT_THAT(before({other}).changed, ElementsAre(testing::Key(other)));
+  EXPECT_THAT(before({plain, other}).changed, ElementsAre(Key(other)));
+}
+
+TEST_F(Scanning, TrustNeverHidesAPointer) {
+  start({.reachable_only = true});
+  const std::uint64_t small = add_zeroed(0, 64);
+  const std::uint64_t large = add_zeroed(1, 2 * kChunkSize);
+  const std::uint64_t last = add_zeroed(2, 2 * kChunkSize);
+  before({small, large});
+  write(small, object_bytes(large));
+  after();
+  EXPECT_THAT(before({small}).reached, ElementsAre(0, 1));
+  write(large, object_bytes(last));
+  after();
+  for (const std::uint64_t root : {small, small, large, large}) {
+    EXPECT_THAT(before({root}).reached, testing::IsSupersetOf({1, 2}));
+    write(last, object_bytes(position));
+    EXPECT_THAT(after().changed, ElementsAre(Key(last)));
+  }
+}
+
+TEST_F(Scanning, WhatOnlyAnAuditHasSeenIsSentOnceItIsInScope) {
+  start({.with_bytes = true, .reachable_only = true});
+  const std::uint64_t still = add_zeroed(0, 64);
+  const std::uint64_t moving = add_zeroed(1, 64);
+  for (const std::uint64_t address : {still, moving}) write(address, object_bytes(1));
+  scanner->audit(gpu->stream, true);
+  EXPECT_TRUE(collect().changed.empty());
+  write(moving, object_bytes(2));
+  scanner->audit_known(gpu->stream, still);
+  EXPECT_TRUE(collect().changed.empty());
+  scanner->audit(gpu->stream, false);
+  EXPECT_THAT(collect().kinds, ElementsAre(Pair(moving, EntryKind::audited)));
+
+  write(moving, object_bytes(3));
+  EXPECT_THAT(before({still, moving}).kinds,
+              testing::UnorderedElementsAre(Pair(still, EntryKind::revealed), Pair(moving, EntryKind::changed)));
+  EXPECT_TRUE(after().changed.empty());
 }
 
 TEST_F(Scanning, NoiseThatLooksLikeAPointerToSharedMemoryIsNotFollowed) {
@@ -214,6 +257,13 @@ TEST_F(Scanning, SharedMemoryIsScannedOnlyWhileSomethingPointsIntoIt) {
   EXPECT_TRUE(before().reached.empty());
   after();
   EXPECT_THAT(before({shared}).reached, ElementsAre(1));
+}
+
+TEST_F(Scanning, AllocationsPastTheLimitAreRefused) {
+  start({});
+  const auto add = [&](std::uint32_t id) { scanner->add(id, kChunkSize + std::uint64_t{id} * 512, 512, false); };
+  for (std::uint32_t id = 0; id < Scanner::kMostAllocations; ++id) add(id);
+  EXPECT_THAT([&] { add(Scanner::kMostAllocations); }, testing::ThrowsMessage<Error>(HasSubstr("more than 262144")));
 }
 
 TEST_F(Scanning, TranslationSwapsOnlyTheWordsThatArePaired) {

@@ -157,6 +157,8 @@ KERNEL walk_list(const Node* node, unsigned* out) {
 
 KERNEL base_and_offset(unsigned* base, long long offset) { base[thread_index()] += base[offset + thread_index()]; }
 
+KERNEL write_at_offset(unsigned* base, long long offset) { base[offset + thread_index()] += 1; }
+
 // A block for each row.
 KERNEL sample(const unsigned long long* texture, Lookup lookup, unsigned* out) {
   out[thread_index()] += fetch(*texture, lookup, threadIdx.x, blockIdx.x);

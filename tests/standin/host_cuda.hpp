@@ -39,6 +39,13 @@ T atomicAdd(T* place, T amount) {
 }
 
 template <class T>
+T atomicMax(T* place, T value) {
+  T old = std::atomic_ref{*place}.load();
+  while (old < value && !std::atomic_ref{*place}.compare_exchange_weak(old, value)) continue;
+  return old;
+}
+
+template <class T>
 T atomicExch(T* place, T value) {
   return std::atomic_ref{*place}.exchange(value);
 }

@@ -9,7 +9,7 @@ standin::HostModule standin::snapshot_kernels() {
           nullptr,
           true,
           {{"reprise_edit", host_kernel(&reprise_edit)},
-           {"reprise_seed", host_kernel(&reprise_seed)},
+           {"reprise_list", host_kernel(&reprise_list)},
            {"reprise_scan", host_kernel(&reprise_scan)},
            {"reprise_count", host_kernel(&reprise_count)},
            {"reprise_translate", host_kernel(&reprise_translate)},

@@ -27,6 +27,7 @@ class Row:
 @dataclass
 class Bench:
     reprise: Path
+    own_loop_program: Path
     loop_program: Path
     step_program: Path
     scratch: Path
@@ -38,6 +39,10 @@ class Bench:
 
     def loop(self, *arguments: int | str) -> Command:
         return [self.loop_program, *map(str, arguments)]
+
+    def own_loop(self, *arguments: int | str) -> Command:
+        """For the modes and figures that a program given as --loop may lack."""
+        return [self.own_loop_program, *map(str, arguments)]
 
     def step(self, steps: int = 3) -> Command:
         return [sys.executable, self.step_program, "--steps", str(steps)]
@@ -75,7 +80,8 @@ class Bench:
         }
 
     def rows(self) -> dict[str, Row]:
-        loop, step, in_range = self.loop, self.step, self.in_range
+        loop, own_loop, step, in_range = self.loop, self.own_loop, self.step, self.in_range
+        reachable = ("--scope", "reachable")
         ncu = ["ncu", "--set", "basic", "--profile-from-start", "off"]
         return {
             "idle": Row(
@@ -103,7 +109,7 @@ class Bench:
                 {
                     "read": lambda: run(loop(8192, 1024, 200, "read")),
                     "--state full": lambda: in_range(loop(8192, 1024, 200)),
-                    "with pinned memory": lambda: in_range(loop(8192, 1024, 200, "pinned")),
+                    "with pinned memory": lambda: in_range(own_loop(8192, 1024, 200, "pinned")),
                 },
             ),
             "peers": Row(
@@ -122,8 +128,18 @@ class Bench:
                 "launch_us",
                 {
                     "bare": lambda: run(loop(8192, 64, 5000)),
-                    "--scope reachable": lambda: in_range(loop(8192, 64, 5000), "--scope", "reachable"),
+                    "--scope reachable": lambda: in_range(loop(8192, 64, 5000), *reachable),
                 },
+            ),
+            "many": Row(
+                "The same, beside 100,000 small allocations",
+                "launch_us",
+                {
+                    "bare": lambda: run(own_loop(8192, 64, 5000, "many")),
+                    "preloaded": lambda: self.record(own_loop(8192, 64, 5000, "many"), *NOTHING),
+                    "--scope reachable": lambda: in_range(own_loop(8192, 64, 5000, "many"), *reachable),
+                },
+                ("allocate_us", "first_ms", "drain_ms"),
             ),
             "noise": Row(
                 "13 GB of noise to store",
@@ -138,7 +154,7 @@ class Bench:
                 "last_step_ms",
                 {
                     "bare": lambda: run(step()),
-                    "digest, reachable": lambda: in_range(step(), "--state", "digest", "--scope", "reachable"),
+                    "digest, reachable": lambda: in_range(step(), "--state", "digest", *reachable),
                     "--state full": self.record_and_replay_step,
                 },
                 ("drain_ms", "replay_s", "replay_one_s"),
@@ -150,7 +166,15 @@ class Bench:
                     "read": lambda: run(loop(65536, 1024, 50, "read")),
                     "--state digest": lambda: in_range(loop(65536, 1024, 50), "--state", "digest"),
                 },
-                ("first_ms", "drain_ms", "gpu_mib", "host_mib"),
+            ),
+            "memory": Row(
+                "Memory in use, with 64 GiB live",
+                "gpu_mib",
+                {
+                    "bare": lambda: run(own_loop(65536, 1024, 5, "sparse")),
+                    "--state full": lambda: in_range(own_loop(65536, 1024, 5, "sparse")),
+                },
+                ("host_mib",),
             ),
             "reading": Row(
                 "Reading a log",
@@ -206,8 +230,9 @@ def main() -> int:
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
-        loop = options.loop or options.build / "bench/launch_cost"
-        bench = Bench(options.build / "bin/reprise", loop.resolve(), options.step, Path(scratch), options.log_launches)
+        own_loop = options.build / "bench/launch_cost"
+        loop = (options.loop or own_loop).resolve()
+        bench = Bench(options.build / "bin/reprise", own_loop, loop, options.step, Path(scratch), options.log_launches)
         rows = bench.rows()
         if options.samples < 1 or not set(options.rows) <= rows.keys():
             parser.error(f"take at least one sample, and name rows among: {' '.join(rows)}")

@@ -1,12 +1,15 @@
-// launch_cost LIVE_MIB CHANGED_KIB LAUNCHES [read|fullcopy|checkpoint|pinned]
+// launch_cost LIVE_MIB CHANGED_KIB LAUNCHES [read|fullcopy|checkpoint|pinned|many|sparse]
 //
 // Prints the microseconds that a launch takes while LIVE_MIB of noise is allocated, 64 MiB at a time, and each launch
 // rewrites CHANGED_KIB of the first allocation. The timed launches are a profiler range. The last argument adds a way
-// of looking at memory to each launch, or 4 GiB of pinned memory that no launch uses:
+// of looking at memory to each launch, or changes the memory:
 //
 //   read        a kernel reads it all once: the floor for any tool that looks at everything
 //   fullcopy    it is all copied to the host, before and after
 //   checkpoint  CUPTI saves it on the GPU
+//   pinned      4 GiB of pinned memory that no launch uses
+//   many        100,000 small allocations that no launch uses
+//   sparse      each 64 KiB is a number of its own and then zeros, so that a capture of it all fits on a disk
 
 #include <cuda.h>
 #include <cuda_profiler_api.h>
@@ -25,6 +28,8 @@
 #endif
 
 constexpr size_t kAllocation = 64 << 20;
+constexpr size_t kSparseStep = 64 << 10;
+constexpr int kManyAllocations = 100'000;
 constexpr unsigned kThreads = 256;
 constexpr unsigned kWordsPerThread = 16;
 
@@ -34,6 +39,10 @@ __global__ void write_noise(unsigned long long* words, size_t count, unsigned lo
     bits = (bits ^ bits >> 29) * 0x94d049bb133111eb;
     words[i] = bits ^ bits >> 32;
   }
+}
+
+__global__ void write_sparse(unsigned long long* words, unsigned long long round) {
+  words[size_t{blockIdx.x} * (kSparseStep / 8)] = round * gridDim.x + blockIdx.x + 1;
 }
 
 __global__ void read_once(uint4* const* allocations) {
@@ -50,6 +59,10 @@ void check(int status) {
   if (status == 0) return;
   std::fprintf(stderr, "launch_cost: error %d\n", status);
   std::exit(1);
+}
+
+double microseconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double, std::micro>{std::chrono::steady_clock::now() - start}.count();
 }
 
 template <class Function>
@@ -82,7 +95,8 @@ int main(int argc, char** argv) {
   const int launches = argc > 3 ? std::atoi(argv[3]) : 0;
   const std::string way = argc > 4 ? argv[4] : "";
   if (live < kAllocation || changed > kAllocation || launches < 1) {
-    std::fputs("usage: launch_cost LIVE_MIB CHANGED_KIB LAUNCHES [read|fullcopy|checkpoint|pinned]\n", stderr);
+    std::fputs("usage: launch_cost LIVE_MIB CHANGED_KIB LAUNCHES [read|fullcopy|checkpoint|pinned|many|sparse]\n",
+               stderr);
     return 2;
   }
 
@@ -90,7 +104,18 @@ int main(int argc, char** argv) {
   std::vector<unsigned long long*> allocations(live / kAllocation);
   for (auto*& allocation : allocations) {
     check(cudaMalloc(&allocation, kAllocation));
-    write_noise<<<1024, kThreads>>>(allocation, kAllocation / 8, round++);
+    if (way == "sparse") {
+      check(cudaMemset(allocation, 0, kAllocation));
+      write_sparse<<<kAllocation / kSparseStep, 1>>>(allocation, round++);
+    } else {
+      write_noise<<<1024, kThreads>>>(allocation, kAllocation / 8, round++);
+    }
+  }
+  if (way == "many") {
+    const auto start = std::chrono::steady_clock::now();
+    void* unused = nullptr;
+    for (int i = 0; i < kManyAllocations; ++i) check(cudaMalloc(&unused, 512));
+    std::fprintf(stderr, "allocate_us %.3f\n", microseconds_since(start) / kManyAllocations);
   }
   uint4** table = nullptr;
   void* host = nullptr;
@@ -116,7 +141,7 @@ int main(int argc, char** argv) {
       if (way == "read") read_once<<<reading, kThreads>>>(table);
     }
     check(cudaDeviceSynchronize());
-    return std::chrono::duration<double, std::micro>{std::chrono::steady_clock::now() - start}.count();
+    return microseconds_since(start);
   };
   check(cudaDeviceSynchronize());
   check(cudaProfilerStart());

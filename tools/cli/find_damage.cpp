@@ -5,18 +5,28 @@
 
 namespace reprise::cli {
 
-std::optional<std::string> find_damage(const capture::Capture& capture) {
-  if (capture.damage()) return capture.damage();
-  ProgressBar bar{"verifying"};
-  const std::uint64_t total = capture::stored_size(capture.folder());
-  std::uint64_t done = 0;
+DamageSearch::DamageSearch(const capture::Capture& capture)
+    : capture_{capture}, found_{std::async(std::launch::async, [this] { return search(); })} {}
+
+std::optional<std::string> DamageSearch::search() {
+  if (capture_.damage()) return capture_.damage();
+  const auto progress = [&](std::uint64_t bytes) {
+    done_ += bytes;
+    if (!is_wanted_) fail("nobody waits for the result");
+  };
   try {
-    for (const capture::Process& process : capture.processes())
-      capture::verify(process, [&](std::uint64_t bytes) { bar.update(done += bytes, total); });
+    for (const capture::Process& process : capture_.processes()) capture::verify(process, progress);
   } catch (const capture::Damage& damage) {
     return damage.what();
   }
   return std::nullopt;
+}
+
+std::optional<std::string> DamageSearch::result() {
+  ProgressBar bar{"verifying"};
+  const std::uint64_t total = capture::stored_size(capture_.folder());
+  while (found_.wait_for(std::chrono::milliseconds{100}) != std::future_status::ready) bar.update(done_, total);
+  return found_.get();
 }
 
 }  // namespace reprise::cli

@@ -1,10 +1,34 @@
 #pragma once
 
+#include <atomic>
+#include <future>
+
 #include "capture/capture.hpp"
 
 namespace reprise::cli {
 
-// Checks every stored byte, behind a progress bar, and gives the first thing wrong.
-std::optional<std::string> find_damage(const capture::Capture& capture);
+// Checks every stored byte, on threads of its own. Meanwhile nothing else in this process may read the chunks.
+class DamageSearch {
+ public:
+  explicit DamageSearch(const capture::Capture& capture);
+  DamageSearch(const DamageSearch&) = delete;
+  DamageSearch& operator=(const DamageSearch&) = delete;
+  ~DamageSearch() { is_wanted_ = false; }
+
+  // Waits, behind a progress bar, and gives the first thing wrong.
+  std::optional<std::string> result();
+
+ private:
+  std::optional<std::string> search();
+
+  const capture::Capture& capture_;
+  std::atomic<bool> is_wanted_ = true;
+  std::atomic<std::uint64_t> done_ = 0;
+  std::future<std::optional<std::string>> found_;
+};
+
+inline std::optional<std::string> find_damage(const capture::Capture& capture) {
+  return DamageSearch{capture}.result();
+}
 
 }  // namespace reprise::cli

@@ -40,16 +40,16 @@ int replay_verb(const Words& words) {
   options.device = static_cast<std::uint32_t>(std::min<std::uint64_t>(parse_count(device), INT32_MAX));
   options.worker_executable = own_executable();
   const capture::Capture capture{folder};
+  // Results are compared by hash, so their stored bytes are not read. A damaged capture must not pass as a whole.
+  // One shard reads them for all.
+  std::optional<DamageSearch> search;
+  if (options.shard.index == 0 && options.ranges.empty() && options.kernel_pattern.empty()) search.emplace(capture);
   diff::ReplayResult result = [&] {
     ProgressBar bar{"replaying"};
     return replay::replay_capture(capture, options,
                                   [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
   }();
-  // Results are compared by hash, so their stored bytes have not been read. A damaged capture must not pass as a whole.
-  // One shard reads them for all.
-  if (options.shard.index == 0 && options.ranges.empty() && options.kernel_pattern.empty() &&
-      result.exit_status(allow_skipped) == ExitStatus::holds)
-    result.damage = find_damage(capture);
+  if (search && result.exit_status(allow_skipped) == ExitStatus::holds) result.damage = search->result();
   (json ? report::print_replay_json : report::print_replay)(result);
   std::fflush(stdout);
   if (result.damage) {

@@ -1,0 +1,108 @@
+#include "record/stray_finder.hpp"
+
+#include "diff/difference.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+using Kind = AuditTrail::Kind;
+
+constexpr std::size_t kMostReported = 20;  // allocations
+
+bool is_sound(const Snapshot* snapshot) {
+  return snapshot != nullptr && (snapshot->overlaps & snapshot::kOverlapsSnapshot) == 0;
+}
+
+std::string describe(const capture::Allocation& allocation, const capture::Stray& stray, std::uint64_t next_launch) {
+  const std::string what = fmt::format("{} changed in the 64 KiB from offset {}{}", diff::allocation_label(allocation),
+                                       stray.offset, stray.chunks > 1 ? " and beyond" : "");
+  if (stray.first_launch >= next_launch)
+    return fmt::format("{} after launch {}, and no launch or copy explains it", what, next_launch - 1);
+  const std::string when = stray.first_launch + 1 == next_launch
+                               ? fmt::format("launch {}", stray.first_launch)
+                               : fmt::format("launches {}-{}", stray.first_launch, next_launch - 1);
+  return fmt::format(
+      "{} during {}, with no copy there and no pointer that leads there; record with --scope all to find "
+      "the writer",
+      what, when);
+}
+
+}  // namespace
+
+void StrayFinder::note_allocation(const capture::Allocation& allocation) {
+  if (!allocation.physical) return;
+  const auto [entry, is_first] = is_aliased_.try_emplace(*allocation.physical);
+  entry->second = !is_first;
+}
+
+// Others write shared memory, reprise writes the copies of arrays, and an alias changes with its twin.
+bool StrayFinder::can_tell(const capture::Allocation& allocation) const {
+  return !is_shared(allocation.kind) && !allocation.array &&
+         !(allocation.physical && is_aliased_.at(*allocation.physical));
+}
+
+StrayFinder::Notes StrayFinder::find(const Knowledge& known, const Snapshot& snapshot,
+                                     const capture::MemoryState& memory) {
+  std::map<std::uint32_t, capture::Stray> strays;
+  for (const Snapshot::Chunk& chunk : snapshot.chunks) {
+    const capture::Allocation* allocation = chunk.is_news ? memory.find(chunk.allocation) : nullptr;
+    if (allocation == nullptr || !can_tell(*allocation)) continue;
+    const auto seen = known.seen_at.find(allocation->id);
+    const auto seen_at = seen != known.seen_at.end() ? seen->second : known.all_seen_at;
+    const std::uint64_t offset = chunk.address - allocation->address;
+    const auto written = known.written.find(allocation->id);
+    if (!seen_at || (written != known.written.end() && offset / kChunkSize < written->second.size() &&
+                     written->second[offset / kChunkSize]))
+      continue;
+    capture::Stray& stray =
+        strays.try_emplace(allocation->id, capture::Stray{allocation->id, offset, 0, *seen_at}).first->second;
+    stray.offset = std::min(stray.offset, offset);
+    ++stray.chunks;
+  }
+  Notes notes;
+  for (const auto& [id, stray] : strays)
+    if (reported_.size() < kMostReported && reported_.insert(id).second)
+      notes.push_back({describe(*memory.find(id), stray, next_launch_), {}, next_launch_, {}, stray});
+  return notes;
+}
+
+StrayFinder::Notes StrayFinder::follow(const AuditTrail& trail, const Snapshot* audit,
+                                       std::optional<std::uint64_t> launch, const capture::MemoryState& memory) {
+  Knowledge& known = contexts_[trail.context];
+  if (trail.is_blind) known = {};
+  for (const snapshot::ChunkSpan& span : trail.written) {
+    std::vector<bool>& chunks = known.written[span.allocation];
+    chunks.resize(std::max<std::size_t>(chunks.size(), span.first + span.count));
+    std::fill_n(chunks.begin() + span.first, span.count, true);
+  }
+  if (trail.kind == Kind::none) return {};
+  // A baseline is disturbed only by what overlaps with it, and that disturbs the next snapshot too.
+  if (audit == nullptr || (trail.kind != Kind::baseline && !is_sound(audit))) known = {};
+  if (audit == nullptr) return {};
+
+  Notes notes = find(known, *audit, memory);
+  if (trail.kind == Kind::full || trail.kind == Kind::closing) audited_ += std::exchange(known.unaudited, 0);
+  if (trail.kind == Kind::full || trail.kind == Kind::baseline) known = {launch.value_or(next_launch_)};
+  return notes;
+}
+
+StrayFinder::Notes StrayFinder::check_launch(std::uint32_t context, const Snapshot* before, const Snapshot* after,
+                                             std::optional<std::uint64_t> launch, const capture::MemoryState& memory) {
+  Knowledge& known = contexts_[context];
+  if (!is_sound(before)) known = {};
+  Notes notes = before != nullptr ? find(known, *before, memory) : Notes{};
+  if (!launch) return notes;
+  next_launch_ = *launch + 1;
+  if (before == nullptr || !is_sound(after)) {
+    known = {};
+    return notes;
+  }
+  known.unaudited += known.all_seen_at.has_value();
+  for (const std::uint32_t allocation : before->reached) {
+    known.seen_at[allocation] = next_launch_;
+    known.written.erase(allocation);
+  }
+  return notes;
+}
+
+}  // namespace reprise::interpose

@@ -1,0 +1,54 @@
+#include "replay/reach.hpp"
+
+#include "capture/arguments.hpp"
+#include "replay/address_space.hpp"
+
+namespace reprise::replay {
+
+AllocationIds reached_directly(const capture::Cursor& cursor) {
+  const capture::MemoryState& memory = cursor.memory();
+  AllocationIds reached;
+  const auto reach = [&](std::uint64_t address) {
+    if (const capture::Allocation* allocation = memory.holding(address)) reached.insert(allocation->id);
+  };
+  capture::each_possible_pointer(cursor.launch().arguments, [&](std::size_t /*offset*/, std::uint64_t value) {
+    reach(value);
+    reach(value - 1);  // it may mark the end of its buffer
+  });
+  const auto& module = cursor.process().kernel(cursor.launch()).module;
+  for (const auto& [id, entry] : memory.entries())
+    if (entry.allocation.array || (module && entry.allocation.module == module)) reached.insert(id);
+  for (const auto& [id, texture] : memory.textures()) follow_pointers(memory, texture.resource, reached);
+  for (const capture::ChunkChange& change : cursor.after().chunks) reached.insert(change.allocation);
+  return reached;
+}
+
+void follow_pointers(const capture::MemoryState& memory, ByteView bytes, AllocationIds& reached) {
+  const auto [start, end] = memory.bounds();
+  for (std::size_t at = 0; at + sizeof(std::uint64_t) <= bytes.size(); at += sizeof(std::uint64_t)) {
+    std::uint64_t value = 0;
+    std::memcpy(&value, &bytes[at], sizeof value);
+    if (value - start >= end - start) continue;
+    if (const capture::Allocation* allocation = memory.holding(value)) reached.insert(allocation->id);
+  }
+}
+
+void add_neighbours(const capture::MemoryState& memory, AllocationIds& reached) {
+  std::set<std::uint32_t> reservations;
+  for (const std::uint32_t id : reached)
+    if (const auto& reservation = memory.find(id)->reservation) reservations.insert(*reservation);
+  const auto ends_of = [](const capture::Allocation& allocation) {
+    return std::array{allocation.address / kPage, (allocation.address + allocation.size - 1) / kPage};
+  };
+  std::set<std::uint64_t> pages;
+  for (const auto& [id, entry] : memory.entries()) {
+    const capture::Allocation& allocation = entry.allocation;
+    if (allocation.reservation && reservations.contains(*allocation.reservation)) reached.insert(id);
+    if (reached.contains(id)) std::ranges::copy(ends_of(allocation), std::inserter(pages, pages.end()));
+  }
+  for (const auto& [id, entry] : memory.entries())
+    if (const auto [first, last] = ends_of(entry.allocation); pages.contains(first) || pages.contains(last))
+      reached.insert(id);
+}
+
+}  // namespace reprise::replay

@@ -1,0 +1,21 @@
+#pragma once
+
+// What a launch can reach, as far as the recording shows.
+
+#include <set>
+
+#include "capture/cursor.hpp"
+
+namespace reprise::replay {
+
+using AllocationIds = std::set<std::uint32_t>;
+
+// Those that its arguments, its module's variables and textures lead to, and those that it changed.
+AllocationIds reached_directly(const capture::Cursor& cursor);
+// Adds those that aligned words of these bytes point into.
+void follow_pointers(const capture::MemoryState& memory, ByteView bytes, AllocationIds& reached);
+// Adds the other mappings of their reservations. Then adds whatever shares a page with any of them, where a stray
+// access would not fault.
+void add_neighbours(const capture::MemoryState& memory, AllocationIds& reached);
+
+}  // namespace reprise::replay

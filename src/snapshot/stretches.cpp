@@ -1,0 +1,46 @@
+#include "snapshot/stretches.hpp"
+
+#include <algorithm>
+
+namespace reprise::snapshot {
+
+void merge(std::vector<SlotSpan>& spans) {
+  std::ranges::sort(spans, {}, &SlotSpan::first);
+  std::vector<SlotSpan> merged;
+  for (const SlotSpan span : spans) {
+    if (span.count == 0) continue;
+    if (merged.empty() || span.first > merged.back().first + merged.back().count) {
+      merged.push_back(span);
+    } else {
+      merged.back().count = std::max(merged.back().count, span.first + span.count - merged.back().first);
+    }
+  }
+  spans = std::move(merged);
+}
+
+std::vector<SlotSpan> gaps(const std::vector<SlotSpan>& spans, std::uint32_t end) {
+  std::vector<SlotSpan> found;
+  std::uint32_t start = 0;
+  for (const SlotSpan span : spans) {
+    if (const std::uint32_t stop = std::min(span.first, end); stop > start) found.push_back({start, stop - start});
+    start = span.first + span.count;
+  }
+  if (end > start) found.push_back({start, end - start});
+  return found;
+}
+
+std::vector<Stretch> stretches_of(const std::vector<SlotSpan>& needed, const std::vector<SlotSpan>& trusted) {
+  std::vector<Stretch> stretches;
+  stretches.reserve(needed.size() + trusted.size() + 1);
+  std::uint32_t tickets = 0;
+  for (const auto* spans : {&needed, &trusted}) {
+    for (const SlotSpan span : *spans) {
+      stretches.push_back({tickets, span.first});
+      tickets += span.count;
+    }
+  }
+  stretches.push_back({tickets, 0});
+  return stretches;
+}
+
+}  // namespace reprise::snapshot
