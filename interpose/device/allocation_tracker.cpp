@@ -163,7 +163,11 @@ void AllocationTracker::find_roots(LaunchDetails& launch, ByteView arguments, co
   std::set<std::uint64_t> foreign;
   {
     const std::lock_guard lock{mutex_};
+    if (by_address_.empty()) return;
+    const std::uint64_t lowest = by_address_.begin()->first;
+    const std::uint64_t highest = by_address_.rbegin()->first + by_address_.rbegin()->second.allocation.size;
     capture::each_possible_pointer(arguments, [&](std::size_t /*offset*/, std::uint64_t value) {
+      if (value < lowest || value > highest) return;
       // A pointer may mark the end of its buffer.
       if (const Entry* below = holding(value - 1); below != nullptr && !below->allocation.holds(value))
         launch.roots.push_back(below->allocation.address);

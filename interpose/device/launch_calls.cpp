@@ -23,7 +23,6 @@ bool PassThroughDevice::can_reach(const Stream& stream, const capture::Allocatio
 
 void PassThroughDevice::add_roots(LaunchDetails& details, const Stream& stream, ByteView arguments) {
   virtual_memory_.adopt_orphans();
-  if (!observer_.takes_snapshots()) return;
   allocations_.find_roots(details, arguments,
                           [&](const capture::Allocation& other) { return can_reach(stream, other); });
 }
@@ -37,7 +36,10 @@ void PassThroughDevice::add_surroundings(LaunchDetails& details, const Stream& s
 }
 
 LaunchDetails PassThroughDevice::details_of(const LaunchRequest& request, const Stream& stream, const Kernel& kernel) {
-  LaunchDetails details{describe_launch(inner_, request, stream, kernel)};
+  LaunchDetails details{describe_launch(request, stream, kernel)};
+  // The rest serves replay, and would cost a log more than all else.
+  if (!observer_.takes_snapshots()) return details;
+  details.record.function_attributes = function_attributes(inner_, kernel);
   if (kernel.module) details.roots = kernel.module->variables;
   add_roots(details, stream, details.record.arguments);
   add_surroundings(details, stream);

@@ -24,6 +24,7 @@ std::optional<Bytes> copy_buffer(void** extra) {
 
 std::optional<Bytes> copy_parameters(void** pointers, const std::vector<capture::Parameter>& layout) {
   Bytes arguments;
+  if (!layout.empty()) arguments.reserve(layout.back().offset + layout.back().size);
   for (std::size_t i = 0; i < layout.size(); ++i) {
     if (pointers == nullptr || pointers[i] == nullptr) return std::nullopt;
     arguments.resize(std::max<std::size_t>(arguments.size(), layout[i].offset + layout[i].size));
@@ -40,8 +41,7 @@ std::optional<Arguments> copy_arguments(void** parameters, void** extra, const K
   return bytes ? std::optional{Arguments{std::move(*bytes), packed}} : std::nullopt;
 }
 
-capture::Launch describe_launch(Device& device, const LaunchRequest& request, const Stream& stream,
-                                const Kernel& kernel) {
+capture::Launch describe_launch(const LaunchRequest& request, const Stream& stream, const Kernel& kernel) {
   capture::Launch launch;
   launch.call = request.call;
   launch.kernel = kernel.record.id;
@@ -63,14 +63,18 @@ capture::Launch describe_launch(Device& device, const LaunchRequest& request, co
     if (attribute.id != CU_LAUNCH_ATTRIBUTE_IGNORE)
       launch.attributes.push_back(
           {attribute.id, copy_of(object_bytes(attribute.value).first(value_size(attribute.id)))});
+  return launch;
+}
 
-  // Asking the driver covers every way to set them: on the function, on the kernel, or at compile time.
+// Asking the driver covers every way to set them: on the function, on the kernel, or at compile time.
+std::vector<capture::Setting> function_attributes(Device& device, const Kernel& kernel) {
+  std::vector<capture::Setting> settings;
   for (const SettableAttribute& attribute : kSettableAttributes) {
     int value = attribute.unset;
     device.cuFuncGetAttribute(&value, attribute.id, kernel.function);
-    if (value != attribute.unset) launch.function_attributes.push_back({attribute.id, value});
+    if (value != attribute.unset) settings.push_back({attribute.id, value});
   }
-  return launch;
+  return settings;
 }
 
 }  // namespace reprise::interpose

@@ -27,7 +27,7 @@ struct Arguments {
 std::optional<Arguments> copy_arguments(void** parameters, void** extra, const Kernel& kernel);
 
 // Copies out everything that running the launch again needs, but for memory and the context's limits.
-capture::Launch describe_launch(Device& device, const LaunchRequest& request, const Stream& stream,
-                                const Kernel& kernel);
+capture::Launch describe_launch(const LaunchRequest& request, const Stream& stream, const Kernel& kernel);
+std::vector<capture::Setting> function_attributes(Device& device, const Kernel& kernel);
 
 }  // namespace reprise::interpose

@@ -6,7 +6,7 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = AuditTrail::Kind;
 
-constexpr int kShare = 32;  // audits take one part of the time in this many
+constexpr int kShare = 64;  // audits take one part of the time in this many
 constexpr auto kLeastCost = 50us;
 // Past this many between two launches, they are not worth their memory.
 constexpr std::size_t kMostWrites = 1 << 20;

@@ -81,7 +81,7 @@ void ContextRecorder::pay_audit(const capture::Allocation* about_to_go) {
 }
 
 void ContextRecorder::announce_work(std::optional<AddressSpan> written) {
-  if (!auditor_) return;
+  if (!auditor_ || unrecorded_work_) return;
   if (!written) pay_audit();
   attempt([&] { written ? auditor_->note_write(*written) : auditor_->lose_track(); });
 }
@@ -118,14 +118,14 @@ void ContextRecorder::remove(const capture::Allocation& allocation, Release rele
 void ContextRecorder::take_before(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending) {
   const ScopedContext scope{device_, stream.scope};
   order_.before_snapshots(stream, scanner_->last_queued() + 1);
-  unrecorded_work_ |= outside_writes_.exchange(false);
+  if (outside_writes_.exchange(false)) unrecorded_work_ = true;
   if (details.stage(unrecorded_work_) || unrecorded_work_) scanner_->mark_all_written();
   if (auditor_ && unrecorded_work_) auditor_->lose_track();
   if (auditor_) pending.trail = auditor_->before_launch(stream);
   pending.before = scanner_->before(stream.handle, details.roots);
   pending.reached = scanner_->rooted();
   pending.collector = collector();
-  pending.follows_unrecorded_work = std::exchange(unrecorded_work_, false);
+  pending.follows_unrecorded_work = unrecorded_work_.exchange(false);
   if (std::exchange(restarted_, false)) pending.restarts_context = context_.record.id;
   watchdog_.note_launch(pending.before, details.record.kernel, scanner_->ring().finished());
   order_.after_snapshots(stream, pending.before);
@@ -177,10 +177,11 @@ void ContextRecorder::follow_snapshots(const Stream& stream) {
 void ContextRecorder::run_in_order(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call) {
   announce_work(written);
   follow_snapshots(stream);
-  if (call.run() != CUDA_SUCCESS) return;
+  // Most launches of a long run end here.
+  if (call.run() != CUDA_SUCCESS || (unrecorded_work_ && order_.is_still_working(stream))) return;
   attempt([&] {
     if (written) scanner_->mark_written(written->address, written->size);
-    unrecorded_work_ |= !written;
+    if (!written) unrecorded_work_ = true;
     order_.after_work(stream);
   });
 }

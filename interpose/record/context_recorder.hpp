@@ -74,9 +74,9 @@ class ContextRecorder {
   std::mutex mutex_;  // of the scanner, the order and the auditor, among those who share the gate
   StreamOrder order_;
   std::optional<Auditor> auditor_;
-  bool unrecorded_work_ = false;
   bool restarted_ = false;
 
+  std::atomic<bool> unrecorded_work_ = false;
   std::atomic<bool> outside_writes_ = false;
   std::atomic<bool> failed_ = false;
   std::atomic<bool> has_waited_to_resume_ = false;

@@ -4,29 +4,47 @@ namespace reprise::interpose {
 
 Gate::Pass::Pass(Gate& gate, Mode mode, std::chrono::milliseconds patience) : gate_{gate} {
   const bool wants_alone = mode == Mode::alone;
+  if (!wants_alone) {
+    // Each side announces itself before it looks for the other.
+    ++gate.inside_;
+    in_turn_ = gate.is_plain_;
+    if (in_turn_) return;
+    gate.leave();
+  }
   const auto may_pass = [&] {
     return gate.open_ || (wants_alone ? gate.inside_ == 0 : !gate.taken_alone_ && gate.waiting_to_be_alone_ == 0);
   };
   std::unique_lock lock{gate.mutex_};
+  gate.waiting_to_be_alone_ += wants_alone;
+  gate.update_is_plain();
   in_turn_ = may_pass();
   if (!in_turn_) {
     ++gate.waiting_;
-    gate.waiting_to_be_alone_ += wants_alone;
     in_turn_ = gate.changed_.wait_for(lock, patience, may_pass);
-    gate.waiting_to_be_alone_ -= wants_alone;
     --gate.waiting_;
   }
   in_turn_ &= !gate.open_;
   alone_ = in_turn_ && wants_alone;
   gate.taken_alone_ |= alone_;
+  gate.waiting_to_be_alone_ -= wants_alone;
+  gate.update_is_plain();
   ++gate.inside_;
 }
 
 Gate::Pass::~Pass() {
-  const std::lock_guard lock{gate_.mutex_};
-  if (alone_) gate_.taken_alone_ = false;
-  --gate_.inside_;
-  if (gate_.waiting_ != 0) gate_.changed_.notify_all();
+  if (alone_) {
+    const std::lock_guard lock{gate_.mutex_};
+    gate_.taken_alone_ = false;
+    gate_.update_is_plain();
+  }
+  gate_.leave();
+}
+
+void Gate::leave() {
+  --inside_;
+  if (waiting_ == 0) return;
+  const std::lock_guard lock{mutex_};
+  changed_.notify_all();
 }
 
 bool Gate::Pass::try_to_close() {
@@ -39,6 +57,7 @@ bool Gate::Pass::try_to_close() {
 void Gate::throw_open() {
   const std::lock_guard lock{mutex_};
   open_ = true;
+  update_is_plain();
   changed_.notify_all();
 }
 

@@ -37,10 +37,14 @@ class Gate {
   bool has_waiters() const { return waiting_ > 0; }
 
  private:
+  void leave();
+  void update_is_plain() { is_plain_ = !open_ && !taken_alone_ && waiting_to_be_alone_ == 0; }
+
   std::mutex mutex_;
   std::condition_variable changed_;
-  int inside_ = 0;
+  std::atomic<int> inside_ = 0;
   std::atomic<int> waiting_ = 0;
+  std::atomic<bool> is_plain_ = true;  // a shared pass then takes no lock
   int waiting_to_be_alone_ = 0;
   bool taken_alone_ = false;
   bool open_ = false;

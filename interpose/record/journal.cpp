@@ -277,6 +277,8 @@ void Journal::flush() {
 }
 
 void Journal::run() {
+  constexpr std::size_t kBatch = 64;
+  std::vector<Item> batch;
   std::unique_lock lock{mutex_};
   for (bool last = false, was_busy = false; !last;) {
     // Waking this thread for every record would cost the program more than the record does. But what is still queued
@@ -286,12 +288,17 @@ void Journal::run() {
     was_busy = !queue_.empty();
     last = closing_;
     while (!queue_.empty()) {
-      Item item = std::move(queue_.front());
-      queue_.pop_front();
-      if (queue_.size() == kLongestQueue / 2) progress_.notify_all();
+      // Several at a time, so that the program seldom finds the lock taken.
+      for (; batch.size() < kBatch && !queue_.empty(); queue_.pop_front()) {
+        batch.push_back(std::move(queue_.front()));
+        if (queue_.size() == kLongestQueue / 2) progress_.notify_all();
+      }
       lock.unlock();
-      write(item);
-      ++written_;
+      for (Item& item : batch) {
+        write(item);
+        ++written_;
+      }
+      batch.clear();
       lock.lock();
       if (wanted_flushed_ > flushed_ && written_ >= wanted_flushed_) break;
     }

@@ -40,6 +40,10 @@ void StreamOrder::after_work(const Stream& stream) {
   if (!program_.is_latest(lane.last_work)) lane.last_work = program_.advance(stream);
   lane.has_open_work = true;
   mark_unless_lasting(lane);
+  working_since_ = 0;
+  if (!lane.has_open_work || stream.scope != context_.handle) return;
+  working_stream_ = stream.id;
+  working_since_ = lane.last_work.time;
 }
 
 void StreamOrder::mark_unless_lasting(Lane& lane) {
@@ -47,6 +51,7 @@ void StreamOrder::mark_unless_lasting(Lane& lane) {
 }
 
 void StreamOrder::mark(Lane& lane) {
+  working_since_ = 0;
   if (!is_open(lane)) return;
   if (!lane.word) {
     // Not by dropping lanes, which the caller may be walking.
@@ -68,6 +73,7 @@ void StreamOrder::mark(Lane& lane) {
 
 // The program may have waited for the stream on the host, which only the driver knows.
 void StreamOrder::look_at(Lane& lane) {
+  working_since_ = 0;
   if (!is_open(lane) || device_.cuStreamQuery(lane.stream.handle) != CUDA_SUCCESS) return;
   lane.has_open_work = false;
   lane.open_snapshot = 0;
@@ -87,6 +93,7 @@ void StreamOrder::drop_finished_lanes() {
 }
 
 void StreamOrder::before_snapshots(const Stream& stream, std::uint32_t first) {
+  working_since_ = 0;
   std::vector<std::pair<CUdeviceptr, std::uint32_t>> waits;
   {
     const ScopedContext scope{device_, context_.handle};

@@ -12,7 +12,7 @@ namespace reprise::interpose {
 // Other work is ordered against recorded launches and not against itself, and a program with one stream pays nothing.
 //
 // Streams wait on words of pinned memory rather than on events, because the host can end such a wait.
-// Only release() and last_held_snapshot() are thread-safe.
+// Only is_still_working(), release() and last_held_snapshot() are thread-safe.
 class StreamOrder {
  public:
   StreamOrder(Device& device, const Context& context, snapshot::Ring& ring, ProgramOrder& program);
@@ -20,6 +20,12 @@ class StreamOrder {
   // Around work that gets no snapshots. The stream may be another context's.
   void before_work(const Stream& stream);
   void after_work(const Stream& stream);
+  // Whether nothing has happened since after_work() for this stream, so that another would change nothing.
+  bool is_still_working(const Stream& stream) const {
+    const std::uint64_t since = working_since_;
+    return working_stream_ == stream.id && stream.scope == context_.handle && program_.is_latest({{}, since}) &&
+           working_since_ == since;
+  }
   // Around a recorded launch. `first` and `last` are the numbers of its snapshots.
   void before_snapshots(const Stream& stream, std::uint32_t first);
   void after_snapshots(const Stream& stream, std::uint32_t last);
@@ -78,6 +84,8 @@ class StreamOrder {
   std::uint32_t last_launch_snapshot_ = 0;
   ProgramOrder::Point last_launch_at_;
   std::atomic<std::uint32_t> last_held_snapshot_ = 0;
+  std::atomic<std::uint32_t> working_stream_ = 0;
+  std::atomic<std::uint64_t> working_since_ = 0;  // 0 once any lane's work has been closed
 };
 
 }  // namespace reprise::interpose

@@ -101,19 +101,16 @@ struct Place {
 __device__ inline void await_ticket(const ScanParameters& scan, Place& place, std::uint32_t ticket) {
   Counters& counters = *scan.tables.counters;
   const bool may_grow = scan.moment == Moment::before && scan.follow_size != 0;
-  if (may_grow && place.done != 0) {
-    __threadfence();
-    atomicAdd(&counters.finished_tickets, place.done);
-    place.done = 0;
-  }
-  for (;; __nanosleep(500)) {
-    // A block queues jobs before it counts its tickets as finished, so these are read in the other order.
+  if (may_grow && place.done != 0) atomicAdd(&counters.finished_tickets, place.done);
+  place.done = 0;
+  for (;; __nanosleep(200)) {
     const std::uint32_t finished = may_grow ? peek(counters.finished_tickets) : 0;
-    if (may_grow) __threadfence();
     const unsigned long long queued = peek(counters.queued);
     place.tickets = static_cast<std::uint32_t>(queued);
     place.jobs = static_cast<std::uint32_t>(queued >> 32);
-    if (ticket < place.tickets || !may_grow || finished == place.tickets) return;
+    if (ticket < place.tickets || !may_grow) return;
+    // A block queues jobs before it counts its tickets as finished, so the queue has to be read last.
+    if (finished == place.tickets && peek(counters.queued) == queued) return;
   }
 }
 

@@ -92,6 +92,7 @@ struct Marks {
   alignas(64) std::uint32_t started;
   std::uint32_t finished;
   std::uint32_t passed;  // as `finished`, but streams wait on it, so the watchdog may raise it
+  std::uint32_t grows;   // some snapshot had more to scan than the host could know
 };
 
 enum class EntryKind : std::uint32_t {

@@ -1,5 +1,7 @@
 #include "snapshot/kernels.hpp"
 
+#include <algorithm>
+
 #include "driver/support.hpp"
 
 // Built from kernels.cu by reprise_embed() in CMake.
@@ -34,8 +36,10 @@ void Kernels::launch(CUstream stream, const EditParameters& parameters) const {
 
 void Kernels::launch(CUstream stream, const ListParameters& parameters) const { launch(list_, 1, stream, &parameters); }
 
-void Kernels::launch(CUstream stream, const ScanParameters& parameters) const {
-  launch(scan_, multiprocessors_ * kBlocksPerMultiprocessor, stream, &parameters);
+void Kernels::launch(CUstream stream, const ScanParameters& parameters, std::uint32_t expected_chunks) const {
+  // Each block adds to the time that a short scan takes.
+  launch(scan_, std::clamp(expected_chunks, multiprocessors_, multiprocessors_ * kBlocksPerMultiprocessor), stream,
+         &parameters);
 }
 
 void Kernels::launch(CUstream stream, const CountParameters& parameters) const {

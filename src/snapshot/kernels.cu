@@ -141,6 +141,9 @@ __device__ __attribute__((noinline)) void end_snapshot(const ScanParameters& sca
   const std::uint32_t begun = peek(counters.unordered_begun);
   const std::uint32_t flags = (begun != peek(counters.ended_at_before) ? kOverlapsLaunch : 0) |
                               (begun != peek(counters.ended_at_previous) ? kOverlapsSnapshot : 0);
+  if (static_cast<std::uint32_t>(peek(counters.queued)) >
+      stretches_of(scan)[scan.needed_count].first_ticket + gridDim.x)
+    poke(tables.marks->grows, 1U);
   publish(tables, reserve_entry(tables), {{}, 0, 0, flags, EntryKind::end, 0, 0});
   poke(tables.marks->finished, scan.snapshot);
   poke(tables.marks->passed, scan.snapshot);

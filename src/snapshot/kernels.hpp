@@ -12,7 +12,7 @@ class Kernels {
 
   void launch(CUstream stream, const EditParameters& parameters) const;
   void launch(CUstream stream, const ListParameters& parameters) const;
-  void launch(CUstream stream, const ScanParameters& parameters) const;
+  void launch(CUstream stream, const ScanParameters& parameters, std::uint32_t expected_chunks) const;
   void launch(CUstream stream, const CountParameters& parameters) const;
   void launch(CUstream stream, const TranslateParameters& parameters) const;
   void launch(CUstream stream, const CompeteParameters& parameters) const;

@@ -29,6 +29,7 @@ class Ring {
   std::uint64_t consumed() const { return std::atomic_ref{marks_->consumed}.load(); }
   std::uint32_t started() const { return std::atomic_ref{marks_->started}.load(); }
   std::uint32_t finished() const { return std::atomic_ref{marks_->finished}.load(); }
+  bool grows() const { return std::atomic_ref{marks_->grows}.load() != 0; }
   bool is_scanning() const { return started() != finished(); }
 
   // The word that a stream waits on to follow a snapshot, and the way to free such a stream.

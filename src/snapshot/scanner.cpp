@@ -173,7 +173,7 @@ std::uint32_t Scanner::finish_snapshot(CUstream stream, ScanParameters& scan, st
     std::copy_n(&stretches[first], count, list.stretches);
     kernels_.launch(stream, list);
   }
-  kernels_.launch(stream, scan);
+  kernels_.launch(stream, scan, ring_.grows() ? UINT32_MAX : stretches[needed.size()].first_ticket);
   return ++last_queued_;
 }
 
