@@ -10,6 +10,7 @@ add_library(reprise_core STATIC
   capture/arguments.cpp
   capture/capture.cpp
   capture/chunk_reader.cpp
+  capture/chunk_table.cpp
   capture/chunk_writer.cpp
   capture/cursor.cpp
   capture/indexer.cpp

@@ -14,9 +14,11 @@ ByteView slice(ByteView bytes, std::uint64_t offset, std::uint64_t size) {
 
 std::string to_hex(ByteView bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string digits;
-  for (const std::byte byte : bytes)
-    digits += {kDigits[static_cast<int>(byte) >> 4], kDigits[static_cast<int>(byte) & 15]};
+  std::string digits(2 * bytes.size(), '0');
+  for (auto next = digits.begin(); const std::byte byte : bytes) {
+    *next++ = kDigits[static_cast<int>(byte) >> 4];
+    *next++ = kDigits[static_cast<int>(byte) & 15];
+  }
   return digits;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <compare>
-#include <functional>
 
 #include "base/bytes.hpp"
 #include "base/hash_term.hpp"
@@ -21,8 +20,3 @@ Hash hash_bytes(ByteView bytes);
 inline std::uint64_t checksum(ByteView bytes) { return hash_bytes(bytes).low; }
 
 }  // namespace reprise
-
-template <>
-struct std::hash<reprise::Hash> {
-  std::size_t operator()(const reprise::Hash& key) const noexcept { return key.low; }
-};

@@ -46,7 +46,7 @@ void ChunkWriter::store(std::vector<Chunk> chunks, Effort effort) {
   pack.file->append(std::move(pieces));
   lock.lock();
   for (const PackHeader& header : std::span{headers}.first(chunks.size())) {
-    stored_.try_emplace(header.hash, pack.number, pack.size);
+    stored_.add({header.hash, pack.number, pack.size});
     pack.size += sizeof header + header.stored_size;
   }
   if (pack.size < kFullPack) {
@@ -58,10 +58,7 @@ void ChunkWriter::store(std::vector<Chunk> chunks, Effort effort) {
 
 void ChunkWriter::finish(Seal& seal) {
   const std::lock_guard lock{mutex_};
-  std::vector<ChunkPlace> places;
-  places.reserve(stored_.size());
-  for (const auto& [hash, place] : stored_) places.push_back({hash, place.first, place.second});
-  std::ranges::sort(places, {}, &ChunkPlace::hash);
+  const std::vector<ChunkPlace> places = stored_.sorted();
   const ByteView index = std::as_bytes(std::span{places});
   File::create(files_.chunk_index()).append(index);
   seal.chunks = places.size();

@@ -3,8 +3,8 @@
 #include <deque>
 #include <functional>
 #include <mutex>
-#include <unordered_map>
 
+#include "capture/chunk_table.hpp"
 #include "capture/layout.hpp"
 #include "capture/pack.hpp"
 #include "capture/records.hpp"
@@ -19,7 +19,7 @@ class ChunkWriter {
 
   ChunkWriter(ProcessFiles files, Admit admit) : files_{std::move(files)}, admit_{std::move(admit)} {}
 
-  static constexpr std::size_t kLargestBatch = 16;
+  static constexpr std::size_t kLargestBatch = 32;
   void store(std::vector<Chunk> chunks, Effort effort);
   void store(Hash hash, ByteView bytes) { store({{hash, bytes}}, Effort::normal); }
 
@@ -38,7 +38,7 @@ class ChunkWriter {
   ProcessFiles files_;
   Admit admit_;
   std::mutex mutex_;
-  std::unordered_map<Hash, std::pair<std::uint32_t, std::uint32_t>> stored_;  // pack, offset
+  ChunkTable stored_;
   std::deque<Pack> packs_;
   std::vector<Pack*> idle_packs_;
 };

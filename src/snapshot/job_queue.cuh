@@ -140,8 +140,9 @@ __device__ inline std::uint32_t claim_slot(const ScanParameters& scan, Place& pl
     const std::uint32_t ticket = ahead != kNoTicket ? ahead : atomicAdd(&tables.counters->next_ticket, 1U);
     if (ticket >= place.tickets) await_ticket(scan, place, ticket);
     if (ticket >= place.tickets) return kNoSlot;
-    if (ticket - place.first_ticket >= place.span.count) find_span(scan, place, ticket);
-    const std::uint32_t index = place.span.first + ticket - place.first_ticket;
+    const std::uint32_t wanted = scan.is_backwards && ticket < place.listed ? place.listed - 1 - ticket : ticket;
+    if (wanted - place.first_ticket >= place.span.count) find_span(scan, place, wanted);
+    const std::uint32_t index = place.span.first + wanted - place.first_ticket;
     slot = tables.slots[index];
     // Near the end, another block would do it sooner.
     ahead = place.tickets - ticket > 2 * gridDim.x ? atomicAdd(&tables.counters->next_ticket, 1U) : kNoTicket;

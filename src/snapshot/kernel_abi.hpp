@@ -164,6 +164,7 @@ struct ScanParameters {
   std::uint32_t pointed_since;    // reach each region that memory has pointed to since this snapshot; 0 for none
   std::uint32_t trusted_after;    // the "after" whose findings may still hold; 0 for none
   std::uint32_t nothing_written;  // since then, so they may also hold for regions that the host does not list
+  std::uint32_t is_backwards;     // the stretches are taken from their end
   // Only a word from follow_start to follow_start + follow_size can be a pointer worth following.
   std::uint64_t follow_start;
   std::uint64_t follow_size;

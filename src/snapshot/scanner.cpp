@@ -12,6 +12,7 @@ namespace {
 constexpr std::uint32_t kExtraSlots = 1 << 19;
 // Past this many, sorting the written spans costs more than it can save.
 constexpr std::size_t kMostWrittenSpans = 4096;
+constexpr std::uint32_t kLongScan = 256;  // chunks
 
 std::uint32_t slot_capacity(const GpuProperties& gpu) {
   return static_cast<std::uint32_t>(gpu.memory / kChunkSize) + kExtraSlots;
@@ -173,7 +174,11 @@ std::uint32_t Scanner::finish_snapshot(CUstream stream, ScanParameters& scan, st
     std::copy_n(&stretches[first], count, list.stretches);
     kernels_.launch(stream, list);
   }
-  kernels_.launch(stream, scan, ring_.grows() ? UINT32_MAX : stretches[needed.size()].first_ticket);
+  const std::uint32_t chunks = stretches[needed.size()].first_ticket;
+  // What the last long scan read last may still be in the GPU's cache.
+  if (chunks > kLongScan) is_backwards_ = !is_backwards_;
+  scan.is_backwards = is_backwards_;
+  kernels_.launch(stream, scan, ring_.grows() ? UINT32_MAX : chunks);
   return ++last_queued_;
 }
 

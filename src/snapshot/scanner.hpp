@@ -113,6 +113,7 @@ class Scanner {
   std::uint32_t trusted_after_ = 0;  // 0 when anything may have been written since
   bool anything_written_ = true;
   std::vector<SlotSpan> written_;
+  bool is_backwards_ = false;
   bool slots_are_stale_ = false;
   std::uint32_t last_full_scan_ = 0;
   std::atomic<std::uint32_t> last_queued_ = 0;

@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <map>
 #include <random>
 
+#include "capture/chunk_table.hpp"
 #include "replay/modules.hpp"
 #include "snapshot/slot_allocator.hpp"
 
@@ -30,6 +32,22 @@ TEST(SlotAllocator, NeverHandsOutASlotTwiceAndEndsEmpty) {
   }
   EXPECT_EQ(slots.end(), 0);
   EXPECT_FALSE(slots.allocate(kCapacity + 1));
+}
+
+TEST(ChunkTable, AgreesWithAMapEvenWhenHashesCrowd) {
+  std::mt19937_64 random{3};
+  capture::ChunkTable table;
+  std::map<Hash, capture::ChunkPlace> model;
+  for (std::uint32_t step = 0; step < 20'000; ++step) {
+    const Hash hash{step % 4 == 0 ? ~(random() % 20) : random(), 1 + random() % 20};
+    ASSERT_EQ(table.contains(hash), model.contains(hash));
+    table.add({hash, 0, step});
+    model.try_emplace(hash, capture::ChunkPlace{hash, 0, step});
+  }
+  std::vector<capture::ChunkPlace> expected;
+  expected.reserve(model.size());
+  for (const auto& [hash, place] : model) expected.push_back(place);
+  EXPECT_EQ(table.sorted(), expected);
 }
 
 TEST(WordSwap, ChainsAreClosedSoThatTheSwapCanBeUndone) {

@@ -10,10 +10,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from chart import bar_chart
 from measure import Command, Failure, Figures, plain_writers, run
 
 NOTHING = ("--kernel", "no kernel has this name")
 SLOW_LAUNCHES = 5
+CHARTED_ROW = "full"
 
 
 @dataclass
@@ -110,18 +112,10 @@ class Bench:
                     "read": lambda: run(loop(8192, 1024, 200, "read")),
                     "--state full": lambda: in_range(loop(8192, 1024, 200)),
                     "with pinned memory": lambda: in_range(own_loop(8192, 1024, 200, "pinned")),
-                },
-            ),
-            "peers": Row(
-                "The same, by other means",
-                "launch_us",
-                {
-                    "--state full": lambda: in_range(loop(8192, 1024, 200)),
                     "CUPTI checkpoint": lambda: run(loop(8192, 1024, SLOW_LAUNCHES, "checkpoint")),
                     "Nsight Compute": lambda: run([*ncu, *loop(8192, 1024, SLOW_LAUNCHES)]),
                     "copy to the host": lambda: run(loop(8192, 1024, SLOW_LAUNCHES, "fullcopy")),
                 },
-                (),
             ),
             "reachable": Row(
                 "8 GiB live, 64 MiB reached, 64 KiB changed",
@@ -188,8 +182,8 @@ class Bench:
         }
 
 
-def measure(bench: Bench, row: Row, rounds: int) -> bool:
-    """Prints the row. False if some way could not be run."""
+def measure(bench: Bench, row: Row, rounds: int) -> dict[str, float]:
+    """Prints the row, and gives the median of each way that could be run."""
     samples: dict[str, list[Figures]] = {way: [] for way in row.ways}
     failures: dict[str, Failure] = {}
     for _ in range(rounds):
@@ -215,7 +209,7 @@ def measure(bench: Bench, row: Row, rounds: int) -> bool:
         others = ", ".join(f"{figure} {median(way, figure):.5g}" for figure in row.also if figure in samples[way][0])
         print(f"  {way:<20} {median(way, row.figure):.5g} ({min(values):.5g} to {max(values):.5g})  {ratio}  {others}")
     sys.stdout.flush()
-    return not failures
+    return {way: median(way, row.figure) for way in row.ways if way not in failures}
 
 
 def main() -> int:
@@ -227,6 +221,7 @@ def main() -> int:
     parser.add_argument("--loop", type=Path, help="a program to use for launch_cost")
     parser.add_argument("--step", type=Path, default=here / "training_step.py")
     parser.add_argument("--log-launches", type=int, default=1_000_000)
+    parser.add_argument("--chart", type=Path, help=f"an SVG file to draw the row {CHARTED_ROW} in")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -238,9 +233,17 @@ def main() -> int:
             parser.error(f"take at least one sample, and name rows among: {' '.join(rows)}")
         if shutil.which("nvidia-smi") is None:
             parser.error("there is no nvidia-smi; run this on a machine with an NVIDIA GPU")
-        subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
-        measured = [measure(bench, rows[name], options.samples) for name in options.rows or rows]
-    return 0 if all(measured) else 2
+        names = options.rows or list(rows)
+        if options.chart and CHARTED_ROW not in names:
+            parser.error(f"--chart draws the row {CHARTED_ROW}; name that too")
+        query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+        card = subprocess.check_output(query, text=True).splitlines()[0]
+        print(card, flush=True)
+        medians = {name: measure(bench, rows[name], options.samples) for name in names}
+    if options.chart and medians[CHARTED_ROW]:
+        title = f"Time for each launch: {rows[CHARTED_ROW].title} ({card.split(',')[0]}; log scale)"
+        options.chart.write_text(bar_chart(title, medians[CHARTED_ROW], "--state full"), encoding="utf-8")
+    return 0 if all(medians[name].keys() == rows[name].ways.keys() for name in names) else 2
 
 
 if __name__ == "__main__":
