@@ -37,18 +37,20 @@ void add_neighbours(const capture::MemoryState& memory, AllocationIds& reached) 
   std::set<std::uint32_t> reservations;
   for (const std::uint32_t id : reached)
     if (const auto& reservation = memory.find(id)->reservation) reservations.insert(*reservation);
-  const auto ends_of = [](const capture::Allocation& allocation) {
-    return std::array{allocation.address / kPage, (allocation.address + allocation.size - 1) / kPage};
-  };
-  std::set<std::uint64_t> pages;
+  std::multimap<std::uint64_t, const capture::Allocation*> by_address;
   for (const auto& [id, entry] : memory.entries()) {
     const capture::Allocation& allocation = entry.allocation;
     if (allocation.reservation && reservations.contains(*allocation.reservation)) reached.insert(id);
-    if (reached.contains(id)) std::ranges::copy(ends_of(allocation), std::inserter(pages, pages.end()));
+    by_address.emplace(allocation.address, &allocation);
   }
-  for (const auto& [id, entry] : memory.entries())
-    if (const auto [first, last] = ends_of(entry.allocation); pages.contains(first) || pages.contains(last))
-      reached.insert(id);
+  for (auto next = by_address.begin(); next != by_address.end();) {
+    AllocationIds run;
+    for (std::uint64_t end = next->first + 1; next != by_address.end() && next->first < end; ++next) {
+      run.insert(next->second->id);
+      end = std::max(end, round_up(next->first + next->second->size, kPage));
+    }
+    if (std::ranges::any_of(run, [&](std::uint32_t id) { return reached.contains(id); })) reached.merge(run);
+  }
 }
 
 }  // namespace reprise::replay

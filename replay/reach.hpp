@@ -14,8 +14,8 @@ using AllocationIds = std::set<std::uint32_t>;
 AllocationIds reached_directly(const capture::Cursor& cursor);
 // Adds those that aligned words of these bytes point into.
 void follow_pointers(const capture::MemoryState& memory, ByteView bytes, AllocationIds& reached);
-// Adds the other mappings of their reservations. Then adds whatever shares a page with any of them, where a stray
-// access would not fault.
+// Adds the other mappings of their reservations, and all that is joined to them by shared pages, since an access there
+// would not fault.
 void add_neighbours(const capture::MemoryState& memory, AllocationIds& reached);
 
 }  // namespace reprise::replay

@@ -70,7 +70,8 @@ class Supervisor {
       });
     }
     Job job{process.number(), stretch.context, options_.ranges, stretch.first, stretch.last, options_.device};
-    job.reach_first = stretch.launches <= kMostToReachFirst && stretch.launches < process.index().recorded;
+    job.reach_first =
+        stretch.launches <= kMostToReachFirst && plan_.launches < capture_.total(&capture::Index::recorded);
     for (int attempt = 1; job.first_launch <= job.last_launch;) {
       job.last_attempt = attempt >= kAttemptsAtAddresses;
       const Kind end = supervise(job);

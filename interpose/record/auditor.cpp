@@ -18,7 +18,7 @@ Auditor::Auditor(Device& device, const Context& context, snapshot::Scanner& scan
       scanner_{scanner},
       order_{order},
       own_stream_{&context, context.handle, create_stream(device), UINT32_MAX},
-      trail_{context.record.id} {}
+      trail_{context.record.id, has_neighbours_} {}
 
 void Auditor::note_write(AddressSpan span) {
   if (trail_.is_blind) return;
@@ -42,12 +42,13 @@ void Auditor::charge() {
 AuditTrail Auditor::take_trail(Kind kind, std::uint32_t snapshot) {
   trail_.kind = kind;
   trail_.snapshot = snapshot;
-  return std::exchange(trail_, {trail_.context});
+  return std::exchange(trail_, {trail_.context, has_neighbours_});
 }
 
 AuditTrail Auditor::before_launch(const Stream& stream) {
   Kind kind = Kind::none;
-  if ((is_owed_ || !has_baseline_) && Clock::now() >= next_due_) {
+  if (*has_neighbours_) lose_track();
+  if (!*has_neighbours_ && (is_owed_ || !has_baseline_) && Clock::now() >= next_due_) {
     kind = std::exchange(has_baseline_, true) ? Kind::full : Kind::baseline;
     charge();
   }

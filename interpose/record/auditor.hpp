@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <memory>
 
 #include "record/stream_order.hpp"
 #include "snapshot/scanner.hpp"
@@ -18,6 +19,8 @@ struct AuditTrail {
     partial,   // the same, of one allocation
   };
   std::uint32_t context = 0;
+  // Once set, another context's launches may be running at any time, even beside snapshots that were queued earlier.
+  std::shared_ptr<const std::atomic<bool>> has_neighbours{};
   bool is_blind = false;  // work has run that may have written anywhere
   std::vector<snapshot::ChunkSpan> written{};
   Kind kind = Kind::none;
@@ -28,7 +31,7 @@ struct AuditTrail {
 // not go unnoticed. Audits take a fixed share of the time. Once a baseline is taken, an audit is owed to the launches
 // that follow, and has to come before unrecorded work or a free removes the evidence.
 //
-// Only is_owed() is thread-safe.
+// Only note_neighbour() and is_owed() are thread-safe.
 class Auditor {
  public:
   Auditor(Device& device, const Context& context, snapshot::Scanner& scanner, StreamOrder& order);
@@ -36,6 +39,7 @@ class Auditor {
   // These come before the work is queued.
   void note_write(AddressSpan span);
   void lose_track();
+  void note_neighbour() { *has_neighbours_ = true; }
 
   // Once the stream is in order for the launch's snapshots.
   AuditTrail before_launch(const Stream& stream);
@@ -54,6 +58,7 @@ class Auditor {
   snapshot::Scanner& scanner_;
   StreamOrder& order_;
   Stream own_stream_;
+  std::shared_ptr<std::atomic<bool>> has_neighbours_ = std::make_shared<std::atomic<bool>>(false);
   AuditTrail trail_;
   bool has_baseline_ = false;
   std::atomic<bool> is_owed_ = false;

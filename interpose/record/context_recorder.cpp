@@ -98,7 +98,7 @@ void ContextRecorder::remove(const capture::Allocation& allocation, Release rele
   {
     const Gate::Pass pass{gate_, Gate::Mode::shared, watchdog_.timeout()};
     insist_on(pass);
-    if (!release.only_renamed && !release.is_gone && !is_shared(allocation.kind)) pay_audit(&allocation);
+    if (!release.is_gone && !is_shared(allocation.kind)) pay_audit(&allocation);
     journal_.add(capture::Free{allocation.id});
     attempt([&] { scanner_->remove(allocation.address); });
     if (release.only_renamed) return;

@@ -28,7 +28,10 @@ class ContextRecorder {
   // Runs work that neither waits for snapshots nor is waited for.
   void run_unordered(const Stream& stream, DriverCall& call);
   // Another context's work may have written anywhere here.
-  void note_outside_writes() { outside_writes_ = true; }
+  void note_outside_writes() {
+    outside_writes_ = true;
+    if (auditor_) auditor_->note_neighbour();
+  }
 
   void settle(const Stream& stream);
   void close(const std::optional<Stream>& stream);

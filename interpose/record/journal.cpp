@@ -225,7 +225,7 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
   const auto last = take_snapshot(pending, pending.after);
   const auto after = last ? write_state(change_of(*last)) : std::nullopt;
   if (pending.trail)
-    write_notes(strays_.check_launch(pending.trail->context, or_null(first), or_null(last), number, writer_->memory()));
+    write_notes(strays_.check_launch(*pending.trail, or_null(first), or_null(last), number, writer_->memory()));
 
   if (launch == nullptr) {
     if (before) attempt([&] { writer_->append(capture::State{*before}); });
@@ -245,6 +245,8 @@ void Journal::write(Item& item) {
     write_snapshots(item.snapshots, item.record ? std::get_if<capture::Launch>(&*item.record) : nullptr);
   if (!item.record) return;
   if (const auto* allocation = std::get_if<capture::Allocation>(&*item.record)) strays_.note_allocation(*allocation);
+  if (const auto* free = std::get_if<capture::Free>(&*item.record))
+    if (const capture::Allocation* freed = writer_->memory().find(free->id)) strays_.note_free(*freed);
   if (auto* module = std::get_if<capture::Module>(&*item.record)) {
     module->size = item.image.size();
     for (ByteView rest = item.image; !rest.empty();) {

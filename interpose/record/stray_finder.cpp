@@ -9,8 +9,8 @@ using Kind = AuditTrail::Kind;
 
 constexpr std::size_t kMostReported = 20;  // allocations
 
-bool is_sound(const Snapshot* snapshot) {
-  return snapshot != nullptr && (snapshot->overlaps & snapshot::kOverlapsSnapshot) == 0;
+bool is_sound(const AuditTrail& trail, const Snapshot* snapshot) {
+  return snapshot != nullptr && (snapshot->overlaps & snapshot::kOverlapsSnapshot) == 0 && !*trail.has_neighbours;
 }
 
 std::string describe(const capture::Allocation& allocation, const capture::Stray& stray, std::uint64_t next_launch) {
@@ -31,14 +31,30 @@ std::string describe(const capture::Allocation& allocation, const capture::Stray
 
 void StrayFinder::note_allocation(const capture::Allocation& allocation) {
   if (!allocation.physical) return;
-  const auto [entry, is_first] = is_aliased_.try_emplace(*allocation.physical);
-  entry->second = !is_first;
+  std::set<std::uint32_t>& mappings = mappings_[*allocation.physical];
+  if (!mappings.empty()) aliased_.insert({*mappings.begin(), allocation.id});
+  mappings.insert(allocation.id);
+}
+
+void StrayFinder::note_free(const capture::Allocation& allocation) {
+  aliased_.erase(allocation.id);
+  if (!allocation.physical) return;
+  std::set<std::uint32_t>& mappings = mappings_[*allocation.physical];
+  mappings.erase(allocation.id);
+  if (mappings.empty()) mappings_.erase(*allocation.physical);
+}
+
+void StrayFinder::Knowledge::note_writes(const std::vector<snapshot::ChunkSpan>& spans) {
+  for (const snapshot::ChunkSpan& span : spans) {
+    std::vector<bool>& chunks = written[span.allocation];
+    chunks.resize(std::max<std::size_t>(chunks.size(), span.first + span.count));
+    std::fill_n(chunks.begin() + span.first, span.count, true);
+  }
 }
 
 // Others write shared memory, reprise writes the copies of arrays, and an alias changes with its twin.
 bool StrayFinder::can_tell(const capture::Allocation& allocation) const {
-  return !is_shared(allocation.kind) && !allocation.array &&
-         !(allocation.physical && is_aliased_.at(*allocation.physical));
+  return !is_shared(allocation.kind) && !allocation.array && !aliased_.contains(allocation.id);
 }
 
 StrayFinder::Notes StrayFinder::find(const Knowledge& known, const Snapshot& snapshot,
@@ -70,30 +86,34 @@ StrayFinder::Notes StrayFinder::follow(const AuditTrail& trail, const Snapshot* 
                                        std::optional<std::uint64_t> launch, const capture::MemoryState& memory) {
   Knowledge& known = contexts_[trail.context];
   if (trail.is_blind) known = {};
-  for (const snapshot::ChunkSpan& span : trail.written) {
-    std::vector<bool>& chunks = known.written[span.allocation];
-    chunks.resize(std::max<std::size_t>(chunks.size(), span.first + span.count));
-    std::fill_n(chunks.begin() + span.first, span.count, true);
+  known.note_writes(trail.written);
+  std::vector<snapshot::ChunkSpan>& unsettled = unsettled_[trail.context];
+  if (trail.kind == Kind::closing || trail.kind == Kind::partial) {
+    unsettled.insert(unsettled.end(), trail.written.begin(), trail.written.end());
+  } else {
+    unsettled.clear();
   }
   if (trail.kind == Kind::none) return {};
-  // A baseline is disturbed only by what overlaps with it, and that disturbs the next snapshot too.
-  if (audit == nullptr || (trail.kind != Kind::baseline && !is_sound(audit))) known = {};
+  if (!is_sound(trail, audit)) known = {};
   if (audit == nullptr) return {};
 
   Notes notes = find(known, *audit, memory);
-  if (trail.kind == Kind::full || trail.kind == Kind::closing) audited_ += std::exchange(known.unaudited, 0);
-  if (trail.kind == Kind::full || trail.kind == Kind::baseline) known = {launch.value_or(next_launch_)};
+  if (trail.kind == Kind::partial) return notes;
+  audited_ += trail.kind == Kind::baseline ? 0 : known.unaudited;
+  // If something overlaps with this audit, the snapshot before the launch says so too.
+  known = {launch || !known.all_seen_at ? launch : next_launch_};
+  known.note_writes(unsettled);
   return notes;
 }
 
-StrayFinder::Notes StrayFinder::check_launch(std::uint32_t context, const Snapshot* before, const Snapshot* after,
+StrayFinder::Notes StrayFinder::check_launch(const AuditTrail& trail, const Snapshot* before, const Snapshot* after,
                                              std::optional<std::uint64_t> launch, const capture::MemoryState& memory) {
-  Knowledge& known = contexts_[context];
-  if (!is_sound(before)) known = {};
+  Knowledge& known = contexts_[trail.context];
+  if (!is_sound(trail, before)) known = {};
   Notes notes = before != nullptr ? find(known, *before, memory) : Notes{};
   if (!launch) return notes;
   next_launch_ = *launch + 1;
-  if (before == nullptr || !is_sound(after)) {
+  if (before == nullptr || !is_sound(trail, after)) {
     known = {};
     return notes;
   }

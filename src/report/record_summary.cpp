@@ -85,8 +85,10 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
         fmt::format("{} could not be taken apart; each is one opaque step, which diff compares and replay skips",
                     counted(total.opaque, "graph launch")));
   if (total.comparable != 0 && processes[0].info().scope == capture::Scope::reachable) {
-    lines.push_back(fmt::format("full scans checked {} of them for writes outside their scope, and found {}",
-                                total.audited, strays.empty() ? "none" : "these:"));
+    lines.push_back(total.audited == 0 && strays.empty()
+                        ? "no full scan checked them for writes outside their scope"
+                        : fmt::format("full scans checked {} of them for writes outside their scope, and found {}",
+                                      total.audited, strays.empty() ? "none" : "these:"));
     lines.insert(lines.end(), strays.begin(), strays.end());
   }
   if (!ordered.empty()) lines.push_back(printable(ordered));

@@ -5,6 +5,8 @@
 namespace reprise::test {
 namespace {
 
+using AuditOnStandIn = StandInTest;
+
 class Audit : public DriverTest {
  protected:
   Finished record_strays(const char* next, const char* state = "full") const {
@@ -37,7 +39,7 @@ TEST_F(Audit, TheLastScanFindsAStrayWriteAndTheCaptureNoLongerPasses) {
 }
 
 TEST_F(Audit, AStrayIsFoundBeforeALaunchAFreeOrUnrecordedWorkCanHideIt) {
-  for (const char* next : {"used", "freed", "unrecorded"}) {
+  for (const char* next : {"used", "freed", "exported", "unrecorded"}) {
     SCOPED_TRACE(next);
     record_strays(next, "digest");
     expect_stray(4);
@@ -47,6 +49,22 @@ TEST_F(Audit, AStrayIsFoundBeforeALaunchAFreeOrUnrecordedWorkCanHideIt) {
 TEST_F(Audit, ALongRunIsAuditedOnTheWay) {
   record_strays("later");
   expect_stray(4);
+}
+
+TEST_F(Audit, ACopyExcusesNothingOnceAnAuditHasSeenIt) {
+  record_strays("copied_before");
+  expect_stray(5);
+}
+
+TEST_F(Audit, WithoutAScanAtTheEndNothingIsClaimed) {
+  const Finished recorded = record({"strays", "abrupt"}, {"--scope", "reachable", "--count", "1", "--skip", "3"});
+  EXPECT_THAT(recorded.err, HasSubstr("no full scan checked them"));
+}
+
+// On a GPU, one context cannot reach another's memory without peer access.
+TEST_F(AuditOnStandIn, AnotherContextsLaunchRaisesNoAlarm) {
+  const Finished recorded = record({"strays", "neighbour"}, {"--scope", "reachable"});
+  EXPECT_THAT(recorded.err, testing::AllOf(HasSubstr("recorded 7"), Not(HasSubstr("changed in"))));
 }
 
 TEST_F(Audit, TheLaunchThatMeetsAStrayWriteIsNotBlamedForIt) {

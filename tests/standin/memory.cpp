@@ -79,11 +79,17 @@ bool map_at(CUdeviceptr address, std::size_t size, int protection, int placement
 bool has_room(std::size_t size) { return size <= (setting("STANDIN_MEMORY_MIB", 1024) << 20) - driver().device_bytes; }
 
 // The lowest gap that fits, so a freed address is handed out again. An unmapped page follows each allocation.
+// As on a GPU, a large one shares no 2 MiB page with another.
 CUdeviceptr allocate(std::size_t size, Memory kind, const Context* context) {
-  CUdeviceptr address = setting("STANDIN_FIRST_ADDRESS", 0x200000000000);
-  for (const auto& [start, taken] : driver().allocations)
-    if (start < address + size + kPage)
-      address = std::max<CUdeviceptr>(address, reprise::round_up(start + taken.size, kPage) + kPage);
+  constexpr std::size_t kLargePage = 2 << 20;
+  const auto page_for = [](std::size_t bytes) -> std::size_t { return bytes >= kLargePage ? kLargePage : kPage; };
+  const std::size_t page = page_for(size);
+  CUdeviceptr address = reprise::round_up(setting("STANDIN_FIRST_ADDRESS", 0x200000000000), page);
+  for (const auto& [start, taken] : driver().allocations) {
+    const CUdeviceptr next = reprise::round_up(start + taken.size, page_for(taken.size)) + kPage;
+    if (start < address + reprise::round_up(size, page) + kPage)
+      address = std::max<CUdeviceptr>(address, reprise::round_up(next, page));
+  }
   if (!map_at(address, size, PROT_READ | PROT_WRITE, MAP_FIXED_NOREPLACE)) std::abort();
   scribble(address, size);
   driver().allocations[address] = {size, kind, context};

@@ -65,15 +65,19 @@ class Bench:
         figures = self.in_range(self.step())
         table = subprocess.run([self.reprise, "show", self.capture], capture_output=True, text=True, check=True).stdout
         launches = [line.split()[0] for line in table.splitlines() if line.startswith("0:")]
+        replay_s = run([self.reprise, "replay", self.capture])["wall_s"]
         return figures | {
-            "replay_s": run([self.reprise, "replay", self.capture])["wall_s"],
+            "replay_s": replay_s,
+            "replay_per_step": replay_s * 1000 / figures["last_step_ms"],
             "replay_one_s": run([self.reprise, "replay", self.capture, launches[len(launches) // 2]])["wall_s"],
         }
 
     def read_log(self, launches: int) -> Figures:
         self.record(self.loop(64, 1, launches), "--state", "none")
         show = run([self.reprise, "show", self.capture])
-        diff = run([self.reprise, "diff", self.capture, self.capture], (3,))
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            copy = shutil.copytree(self.capture, Path(folder) / "copy")
+            diff = run([self.reprise, "diff", self.capture, copy], (3,))
         return {
             "show_s": show["wall_s"],
             "show_mib": show["peak_mib"],
@@ -103,7 +107,7 @@ class Bench:
                     "preloaded": lambda: self.record(step(40), *NOTHING),
                     "--state none": lambda: self.record(step(40), "--state", "none"),
                 },
-                (),
+                ("drain_ms",),
             ),
             "full": Row(
                 "8 GiB live, 1 MiB changed by each launch",
@@ -151,7 +155,7 @@ class Bench:
                     "digest, reachable": lambda: in_range(step(), "--state", "digest", *reachable),
                     "--state full": self.record_and_replay_step,
                 },
-                ("drain_ms", "replay_s", "replay_one_s"),
+                ("drain_ms", "replay_s", "replay_per_step", "replay_one_s"),
             ),
             "large": Row(
                 "64 GiB live",
@@ -198,16 +202,19 @@ def measure(bench: Bench, row: Row, rounds: int) -> dict[str, float]:
     def median(way: str, figure: str) -> float:
         return statistics.median(figures[figure] for figures in samples[way])
 
+    def spread(way: str, figure: str) -> str:
+        values = [figures[figure] for figures in samples[way]]
+        return f"{median(way, figure):.5g} ({min(values):.5g} to {max(values):.5g})"
+
     print(f"\n{row.title}: {row.figure}, as the median (least to most) and times the first")
     baseline = next(iter(row.ways))
     for way in row.ways:
         if way in failures:
             print(f"  {way:<20} not measured: {failures[way]}")
             continue
-        values = [figures[row.figure] for figures in samples[way]]
         ratio = "" if baseline in failures else f"{median(way, row.figure) / median(baseline, row.figure):.3f}"
-        others = ", ".join(f"{figure} {median(way, figure):.5g}" for figure in row.also if figure in samples[way][0])
-        print(f"  {way:<20} {median(way, row.figure):.5g} ({min(values):.5g} to {max(values):.5g})  {ratio}  {others}")
+        others = ", ".join(f"{figure} {spread(way, figure)}" for figure in row.also if figure in samples[way][0])
+        print(f"  {way:<20} {spread(way, row.figure)}  {ratio}  {others}")
     sys.stdout.flush()
     return {way: median(way, row.figure) for way in row.ways if way not in failures}
 
@@ -219,7 +226,7 @@ def main() -> int:
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--samples", type=int, default=5)
     parser.add_argument("--loop", type=Path, help="a program to use for launch_cost")
-    parser.add_argument("--step", type=Path, default=here / "training_step.py")
+    parser.add_argument("--step", type=Path, default=here / "training_step.py", help="one for training_step.py")
     parser.add_argument("--log-launches", type=int, default=1_000_000)
     parser.add_argument("--chart", type=Path, help=f"an SVG file to draw the row {CHARTED_ROW} in")
     options = parser.parse_args()

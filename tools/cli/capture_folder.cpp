@@ -27,6 +27,10 @@ bool is_same_for_all_ranks(std::string_view output) {
 
 std::vector<fs::path> entries_of(const fs::path& folder) { return {fs::directory_iterator{folder}, {}}; }
 
+[[noreturn]] void refuse_foreign(const fs::path& path) {
+  fail<Refusal>("{} exists, and is not a capture or holds other files too; name another with -o", path.string());
+}
+
 }  // namespace
 
 CaptureFolder::CaptureFolder(const capture::RecordOptions& options)
@@ -55,7 +59,7 @@ void CaptureFolder::refuse_other_files() const {
   // take.
   if (!fs::is_directory(path_) || !std::ranges::all_of(entries_of(path_), is_ours) ||
       (!fs::exists(capture::roster_path(path_)) && is_foreign_manifest()))
-    fail<Refusal>("{} exists, and is not a capture or holds other files too; name another with -o", path_.string());
+    refuse_foreign(path_);
 }
 
 // Not every launcher names its job. An earlier run then shows in that this launcher's place is taken, or that all who
@@ -82,8 +86,7 @@ bool CaptureFolder::may_join(const capture::Roster& roster) const {
 void CaptureFolder::make_way(const capture::Roster& roster) const {
   std::vector<fs::path> entries = entries_of(path_);
   std::erase(entries, capture::roster_path(path_));
-  if (!entries.empty() && !capture::has_manifest(path_))
-    fail<Refusal>("{} exists, and is not a capture or holds other files too; name another with -o", path_.string());
+  if (!entries.empty() && !capture::has_manifest(path_)) refuse_foreign(path_);
   if (!entries.empty() && !force_)
     fail<Refusal>("{} exists; add --force to replace it, or name another with -o", path_.string());
   for (const fs::path& entry : entries)
