@@ -13,6 +13,8 @@ using snapshot::EntryKind;
 using snapshot::RingEntry;
 
 constexpr unsigned kMostWriters = 14;
+constexpr std::uint64_t kMostInFlight =
+    std::uint64_t{kMostWriters + 2} * capture::ChunkWriter::kLargestBatch * kChunkSize;
 
 }  // namespace
 
@@ -149,7 +151,10 @@ void Collector::follow_ring() {
 void Collector::store_chunks() {
   std::unique_lock lock{mutex_};
   for (;;) {
-    jobs_added_.wait(lock, [&] { return ring_done_ || !jobs_.empty(); });
+    // Near the size limit, one writes at a time: a later chunk is of no use if it takes the room of an earlier one.
+    jobs_added_.wait(lock, [&] {
+      return ring_done_ || (!jobs_.empty() && (busy_writers_ == 0 || callbacks_.room() > kMostInFlight));
+    });
     if (jobs_.empty()) return;
     // Large writes are quicker, but a short queue is shared out.
     const std::size_t count =
@@ -158,6 +163,7 @@ void Collector::store_chunks() {
     jobs_.erase(jobs_.begin(), jobs_.begin() + static_cast<std::ptrdiff_t>(count));
     // Compression must never be what the GPU waits for.
     const auto effort = jobs_.size() > ring_.capacity() / 4 ? capture::Effort::hurried : capture::Effort::normal;
+    ++busy_writers_;
     lock.unlock();
     std::vector<capture::Chunk> chunks;
     chunks.reserve(count);
@@ -166,6 +172,7 @@ void Collector::store_chunks() {
     const Progress outcome = callbacks_.store(std::move(chunks), effort) ? Progress::stored : Progress::lost;
     for (const std::uint64_t position : positions) progress_[position % ring_.capacity()] = outcome;
     lock.lock();
+    --busy_writers_;
   }
 }
 

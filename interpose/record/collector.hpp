@@ -31,6 +31,7 @@ class Collector {
   struct Callbacks {
     // False when the chunks could not be stored.
     std::function<bool(std::vector<capture::Chunk>, capture::Effort)> store;
+    std::function<std::uint64_t()> room;
     // Called about every millisecond while snapshots are outstanding, with how long the GPU has shown no progress.
     std::function<void(std::chrono::milliseconds)> watch;
   };
@@ -83,6 +84,7 @@ class Collector {
   std::deque<std::uint64_t> jobs_;
   std::deque<std::pair<std::uint32_t, Snapshot>> snapshots_;
   std::string gap_;
+  unsigned busy_writers_ = 0;
   bool stopping_ = false;
   bool ring_done_ = false;
   std::vector<std::thread> threads_;

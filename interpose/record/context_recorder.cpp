@@ -36,6 +36,7 @@ std::shared_ptr<Collector> ContextRecorder::new_collector() {
   Collector::Callbacks callbacks{[this](std::vector<capture::Chunk> chunks, capture::Effort effort) {
                                    return journal_.store_chunks(std::move(chunks), effort);
                                  },
+                                 [this] { return journal_.room(); },
                                  [this](std::chrono::milliseconds stalled) { watch(stalled); }};
   return std::make_shared<Collector>(scanner_, std::move(callbacks));
 }

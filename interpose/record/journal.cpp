@@ -80,10 +80,13 @@ void Journal::note_ordering() {
 }
 
 void Journal::add_module(std::uint32_t id, const std::function<std::pair<capture::Module, Bytes>()>& describe) {
-  std::unique_lock lock{mutex_};
+  const std::lock_guard adding{modules_mutex_};
   if (modules_.contains(id)) return;
   auto [module, image] = describe();
   modules_.insert(id);
+  // Its room is asked for now. By its turn, later launches may have taken all of it.
+  if (stores_bytes_ && !try_storing([&, size = image.size()] { budget_->admit(size); })) return;
+  const std::lock_guard lock{mutex_};
   push({std::move(module), {}, std::move(image)});
 }
 
@@ -143,8 +146,12 @@ void Journal::report_write_failure(const std::exception& error) {
 }
 
 bool Journal::store_chunks(std::vector<capture::Chunk> chunks, capture::Effort effort) {
+  return try_storing([&] { writer_->chunks().store(std::move(chunks), effort); });
+}
+
+bool Journal::try_storing(const std::function<void()>& store) {
   try {
-    writer_->chunks().store(std::move(chunks), effort);
+    store();
     return true;
   } catch (const SizeLimitReached& limit) {
     stop_snapshots(limit.what());
@@ -252,7 +259,7 @@ void Journal::write(Item& item) {
     for (ByteView rest = item.image; !rest.empty();) {
       const ByteView chunk = rest.first(std::min<std::size_t>(kChunkSize, rest.size()));
       module->chunks.push_back(hash_bytes(chunk));
-      if (stores_bytes_ && !store_chunks({{module->chunks.back(), chunk}}, capture::Effort::normal)) return;
+      if (stores_bytes_ && !try_storing([&] { writer_->chunks().store(module->chunks.back(), chunk); })) return;
       rest = rest.subspan(chunk.size());
     }
   }

@@ -53,6 +53,7 @@ class Journal {
 
   // For the collectors. False when the chunks were not stored.
   bool store_chunks(std::vector<capture::Chunk> chunks, capture::Effort effort);
+  std::uint64_t room() const { return budget_->room(); }
 
   // Goes on as with --state none. The first reason is told to the user, and is the gap of all later launches.
   void stop_snapshots(const std::string& reason);
@@ -75,6 +76,7 @@ class Journal {
   void make_room(std::unique_lock<std::mutex>& lock);
   void run();
   void write(Item& item);
+  bool try_storing(const std::function<void()>& store);
   void write_snapshots(const PendingSnapshots& pending, capture::Launch* launch);
   void write_notes(StrayFinder::Notes notes);
   void write_count(bool is_last);
@@ -100,12 +102,14 @@ class Journal {
   std::chrono::steady_clock::time_point count_written_at_;
   bool broken_ = false;
 
+  std::mutex modules_mutex_;
+  std::set<std::uint32_t> modules_;
+
   std::mutex mutex_;
   std::condition_variable work_;
   std::condition_variable progress_;
   std::deque<Item> queue_;
   std::deque<QueuedLaunch> unflushed_launches_;
-  std::set<std::uint32_t> modules_;
   std::set<std::string> told_;
   std::string stop_reason_;
   std::uint64_t pushed_ = 0;

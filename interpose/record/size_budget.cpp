@@ -19,7 +19,7 @@ void SizeBudget::admit(std::uint64_t bytes) {
   if (bytes > allowance_) {
     // Other processes write too, so this takes only a share of what is left before it looks again.
     constexpr std::uint64_t kShares = 16;
-    const std::uint64_t room = room_left();
+    const std::uint64_t room = room_ = room_left();
     if (bytes > room && limit_)
       fail<SizeLimitReached>("the capture reached --max-size {}; raise it, or select fewer launches",
                              format_size(*limit_));
@@ -29,6 +29,7 @@ void SizeBudget::admit(std::uint64_t bytes) {
     allowance_ = std::max(bytes, room / kShares);
   }
   allowance_ -= bytes;
+  room_ -= bytes;
 }
 
 }  // namespace reprise::interpose

@@ -21,6 +21,8 @@ class SizeBudget {
 
   // Throws SizeLimitReached.
   void admit(std::uint64_t bytes);
+  // As last seen, less what was admitted since.
+  std::uint64_t room() const { return room_; }
 
  private:
   std::uint64_t room_left() const;
@@ -28,6 +30,7 @@ class SizeBudget {
   fs::path capture_;
   std::optional<std::uint64_t> limit_;
   std::mutex mutex_;
+  std::atomic<std::uint64_t> room_ = 0;
   std::uint64_t allowance_ = 0;
 };
 

@@ -17,7 +17,7 @@ ChunkWriter::Pack& ChunkWriter::take_pack() {
   return *pack;
 }
 
-void ChunkWriter::store(std::vector<Chunk> chunks, Effort effort) {
+void ChunkWriter::store(std::vector<Chunk> chunks, Effort effort, const Admit& admit) {
   std::ranges::sort(chunks, {}, &Chunk::hash);
   chunks.erase(
       std::unique(chunks.begin(), chunks.end(), [](const Chunk& a, const Chunk& b) { return a.hash == b.hash; }),
@@ -36,7 +36,7 @@ void ChunkWriter::store(std::vector<Chunk> chunks, Effort effort) {
     pieces.insert(pieces.end(), {object_bytes(headers[i] = encoded.header), encoded.payload});
     size += sizeof(PackHeader) + encoded.payload.size();
   }
-  admit_(size);
+  admit(size);
 
   // A chunk counts as stored only once it is written, so two threads may rarely both write it. That is harmless,
   // whereas a state that named a chunk still on its way would be lost in a crash.

@@ -20,8 +20,11 @@ class ChunkWriter {
   ChunkWriter(ProcessFiles files, Admit admit) : files_{std::move(files)}, admit_{std::move(admit)} {}
 
   static constexpr std::size_t kLargestBatch = 32;
-  void store(std::vector<Chunk> chunks, Effort effort);
-  void store(Hash hash, ByteView bytes) { store({{hash, bytes}}, Effort::normal); }
+  void store(std::vector<Chunk> chunks, Effort effort) { store(std::move(chunks), effort, admit_); }
+  // Without asking `admit`.
+  void store(Hash hash, ByteView bytes) {
+    store({{hash, bytes}}, Effort::normal, [](std::uint64_t) {});
+  }
 
   // Writes the chunk index, and fills in the seal's part about chunks.
   void finish(Seal& seal);
@@ -33,6 +36,7 @@ class ChunkWriter {
     std::uint32_t size = 0;
   };
 
+  void store(std::vector<Chunk> chunks, Effort effort, const Admit& admit);
   Pack& take_pack();
 
   ProcessFiles files_;
