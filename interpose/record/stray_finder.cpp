@@ -17,7 +17,8 @@ std::string describe(const capture::Allocation& allocation, const capture::Stray
   const std::string what = fmt::format("{} changed in the 64 KiB from offset {}{}", diff::allocation_label(allocation),
                                        stray.offset, stray.chunks > 1 ? " and beyond" : "");
   if (stray.first_launch >= next_launch)
-    return fmt::format("{} after launch {}, and no launch or copy explains it", what, next_launch - 1);
+    return fmt::format("{} {}, and no launch or copy explains it", what,
+                       next_launch == 0 ? "before launch 0" : fmt::format("after launch {}", next_launch - 1));
   const std::string when = stray.first_launch + 1 == next_launch
                                ? fmt::format("launch {}", stray.first_launch)
                                : fmt::format("launches {}-{}", stray.first_launch, next_launch - 1);
@@ -101,7 +102,8 @@ StrayFinder::Notes StrayFinder::follow(const AuditTrail& trail, const Snapshot* 
   if (trail.kind == Kind::partial) return notes;
   audited_ += trail.kind == Kind::baseline ? 0 : known.unaudited;
   // If something overlaps with this audit, the snapshot before the launch says so too.
-  known = {launch || !known.all_seen_at ? launch : next_launch_};
+  next_launch_ = launch.value_or(next_launch_);
+  known = {launch || known.all_seen_at ? std::optional{next_launch_} : std::nullopt};
   known.note_writes(unsettled);
   return notes;
 }

@@ -9,7 +9,8 @@
 namespace reprise::snapshot {
 
 inline constexpr unsigned kBlockThreads = 256;
-inline constexpr unsigned kBlocksPerMultiprocessor = 4;
+// With four, the scan spills registers and is a tenth slower.
+inline constexpr unsigned kBlocksPerMultiprocessor = 3;
 
 // One tracked allocation. The GPU keeps them sorted by address, to find the one that a pointer lies in.
 struct Region {

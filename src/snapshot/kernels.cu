@@ -61,7 +61,7 @@ __device__ Word hash_and_follow(const ScanParameters& scan, const Slot& slot) {
 }
 
 // The host may be writing the chunk, so the hash that counts is that of the bytes that were copied.
-__device__ __attribute__((noinline)) Word copy_and_hash(const Slot& slot, Word* buffer) {
+__device__ Word copy_and_hash(const Slot& slot, Word* buffer) {
   Word sum{};
   each_word(slot, [&](Word word, std::uint32_t index) {
     buffer[index] = word;
@@ -135,7 +135,7 @@ __device__ void queue_first_jobs(const ScanParameters& scan) {
   }
 }
 
-__device__ __attribute__((noinline)) void end_snapshot(const ScanParameters& scan) {
+__device__ void end_snapshot(const ScanParameters& scan) {
   const Tables& tables = scan.tables;
   const Counters& counters = *tables.counters;
   const std::uint32_t begun = peek(counters.unordered_begun);
