@@ -58,8 +58,8 @@ add_custom_command(TARGET standin POST_BUILD
 add_library(test_program STATIC programs/program.cpp)
 target_link_libraries(test_program PUBLIC reprise_cuda_headers standin)
 set(programs arguments attributes basic capturing contexts devices endings failing forks graphs host_writes idle
-    invalid_calls launch_calls loaders managed many_allocations memory_kinds noisy own_libraries pointers pool proc_address rendezvous reuse
-    rounds sharing strays streams stress textures variables virtual_memory)
+    invalid_calls launch_calls loaders managed many_allocations memory_kinds noisy own_libraries pointers pool
+    proc_address rendezvous reuse rounds sharing strays streams stress textures variables virtual_memory)
 foreach(program IN LISTS programs)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_program)
