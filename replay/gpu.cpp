@@ -6,8 +6,8 @@ Gpu::Gpu(Device& driver, CUdevice ordinal) : device{driver}, properties{gpu_prop
   CUcontext context = nullptr;
   check(device.cuDevicePrimaryCtxRetain(&context, ordinal), "create a context");
   check(device.cuCtxSetCurrent(context), "create a context");
-  for (CUstream* made : {&stream, &side_stream})
-    check(device.cuStreamCreate(made, CU_STREAM_NON_BLOCKING), "create a stream");
+  stream = create_stream(device);
+  side_stream = create_stream(device);
 }
 
 CUdeviceptr Gpu::allocate(std::size_t size) const {

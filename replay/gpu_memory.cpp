@@ -25,9 +25,10 @@ GpuMemory::GpuMemory(const Gpu& gpu, AddressSpace& space, capture::Cursor& curso
       staging_{gpu.device, kBatch * kChunkSize},
       reach_first_{reach_first} {
   cursor.watch_allocations([this](std::uint32_t id) {
-    const bool never_mattered = !come_or_gone_.insert(id).second && held_.find(id) == nullptr &&
-                                !absent_.contains(id) && cursor_.memory().find(id) == nullptr;
-    if (never_mattered) come_or_gone_.erase(id);
+    come_or_gone_.insert(id);
+    // One that came and went between two launches need not be remembered.
+    if (cursor_.memory().find(id) == nullptr && held_.find(id) == nullptr && !absent_.contains(id))
+      come_or_gone_.erase(id);
   });
   cursor.watch([this](const capture::ChunkChange& change) {
     if (held_.find(change.allocation) != nullptr) suspects_[change.allocation].insert(change.chunk);

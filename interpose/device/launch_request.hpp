@@ -26,7 +26,8 @@ struct Arguments {
 // Nothing when they are passed in a way that reprise does not know.
 std::optional<Arguments> copy_arguments(void** parameters, void** extra, const Kernel& kernel);
 
-// Copies out everything that running the launch again needs, but for memory and the context's limits.
+// Copies out everything that running the launch again needs, but for memory, the function's attributes and the
+// context's limits.
 capture::Launch describe_launch(const LaunchRequest& request, const Stream& stream, const Kernel& kernel);
 std::vector<capture::Setting> function_attributes(Device& device, const Kernel& kernel);
 

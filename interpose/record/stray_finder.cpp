@@ -23,8 +23,7 @@ std::string describe(const capture::Allocation& allocation, const capture::Stray
                                ? fmt::format("launch {}", stray.first_launch)
                                : fmt::format("launches {}-{}", stray.first_launch, next_launch - 1);
   return fmt::format(
-      "{} during {}, with no copy there and no pointer that leads there; record with --scope all to find "
-      "the writer",
+      "{} during {}, with no copy there and no pointer that leads there; record with --scope all to find the writer",
       what, when);
 }
 

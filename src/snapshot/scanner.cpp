@@ -231,9 +231,11 @@ std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> ro
 std::uint32_t Scanner::after(CUstream stream) {
   const std::uint32_t snapshot = last_queued_ + 1;
   std::vector<SlotSpan> needed;
-  if (!options_.reachable_only) needed.push_back({0, slots_.end()});
-  for (const auto& [address, made] : to_insert_)
-    if (options_.reachable_only) needed.push_back(slots_of(made));
+  if (options_.reachable_only) {
+    for (const auto& [address, made] : to_insert_) needed.push_back(slots_of(made));
+  } else {
+    needed.push_back({0, slots_.end()});
+  }
   for (const Region& region : rooted_) {
     const auto found = regions_.find(region.address);
     if (found == regions_.end() || found->second.rooted_at != last_before_) continue;
