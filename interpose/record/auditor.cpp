@@ -8,6 +8,7 @@ using Kind = AuditTrail::Kind;
 
 constexpr int kShare = 64;  // audits take one part of the time in this many
 constexpr auto kLeastCost = 50us;
+constexpr double kLeastBytesPerSecond = 50e9;  // for a GPU that reports no memory clock
 // Past this many between two launches, they are not worth their memory.
 constexpr std::size_t kMostWrites = 1 << 20;
 
@@ -33,8 +34,8 @@ void Auditor::lose_track() {
 }
 
 void Auditor::charge() {
-  const std::chrono::duration<double> reading{static_cast<double>(scanner_.bytes_to_audit()) /
-                                              static_cast<double>(own_stream_.context->gpu.bytes_per_second + 1)};
+  const double rate = std::max(static_cast<double>(own_stream_.context->gpu.bytes_per_second), kLeastBytesPerSecond);
+  const std::chrono::duration<double> reading{static_cast<double>(scanner_.bytes_to_audit()) / rate};
   next_due_ = std::max(next_due_, Clock::now()) + std::chrono::ceil<Clock::duration>(kShare * (reading + kLeastCost));
   is_owed_ = false;
 }
