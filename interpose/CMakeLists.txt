@@ -24,12 +24,14 @@ add_library(reprise-preload SHARED
   hooks/dlsym_hook.cpp
   hooks/entry_points.cpp
   hooks/hook_table.cpp
+  hooks/nvtx_hook.cpp
   record/auditor.cpp
   record/collector.cpp
   record/context_recorder.cpp
   record/destination.cpp
   record/gate.cpp
   record/journal.cpp
+  record/open_ranges.cpp
   record/program_order.cpp
   record/recorder.cpp
   record/recorder_launches.cpp

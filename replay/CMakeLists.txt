@@ -6,6 +6,7 @@ add_library(reprise_replay STATIC
   gpu_memory.cpp
   launcher.cpp
   modules.cpp
+  new_code.cpp
   plan.cpp
   protocol.cpp
   reach.cpp

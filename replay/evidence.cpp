@@ -3,65 +3,102 @@
 namespace reprise::replay {
 
 using diff::NoiseGauge;
-
-Evidence::Evidence(const capture::Cursor& cursor, GpuMemory& memory, const std::vector<ChunkKey>& different)
-    : cursor_{cursor},
-      memory_{memory},
-      pointers_{
-          capture::argument_pointers(cursor.process().kernel(cursor.launch()), cursor.launch(), cursor.memory())} {
-  diff::DifferenceTally tally{pointers_};
-  memory.read(different, [&](ChunkKey key, ByteView replayed) {
-    const Bytes expected = recorded(key);
-    tally.add(*cursor.memory().find(key.allocation), key.chunk, expected, replayed);
-    gauge(&NoiseGauge::add_recording, key, replayed, expected);
-    reference_[key] = {memory.hash(key), copy_of(replayed)};
-  });
-  differences_ = tally.differences();
-}
-
-Bytes Evidence::recorded(ChunkKey key) const {
-  return cursor_.process().chunks().read(cursor_.hash_after(key.allocation, key.chunk),
-                                         capture::chunk_size(*cursor_.memory().find(key.allocation), key.chunk));
-}
+using diff::Standing;
 
 void Evidence::gauge(Measure measure, ChunkKey key, ByteView reference, ByteView other) {
-  const capture::Allocation& allocation = *cursor_.memory().find(key.allocation);
-  diff::each_buffer(pointers_, allocation, key.chunk,
-                    [&](const diff::Buffer& buffer, std::size_t start, std::size_t end) {
-                      const ByteView ours = reference.subspan(start, end - start);
-                      const ByteView theirs = other.subspan(start, end - start);
-                      if (!std::ranges::equal(ours, theirs))
-                        (gauges_[buffer.key()].*measure)(allocation.address + start, ours, theirs);
-                    });
+  for (const diff::Piece& piece : buffers_.pieces_of(key)) {
+    if (std::ranges::equal(piece.in(reference), piece.in(other))) continue;
+    Watched& watched =
+        watched_.try_emplace(piece.buffer.key(), Watched{piece.buffer, NoiseGauge{buffers_.type_of(piece.buffer)}})
+            .first->second;
+    (watched.gauge.*measure)(piece.buffer.start() + piece.offset, piece.in(reference), piece.in(other));
+  }
 }
 
 std::vector<ChunkKey> Evidence::unlike_reference(const std::vector<ChunkKey>& different) const {
   std::vector<ChunkKey> unlike;
-  for (const auto& [key, reference] : reference_)
-    if (memory_.hash(key) != reference.hash) unlike.push_back(key);
+  for (const auto& [key, hash] : reference_hashes_)
+    if (memory_.hash(key) != hash) unlike.push_back(key);
   for (const ChunkKey key : different)
     if (!reference_.contains(key)) unlike.push_back(key);
   return unlike;
 }
 
-void Evidence::add_replay(const std::vector<ChunkKey>& different) {
-  memory_.read(unlike_reference(different), [&](ChunkKey key, ByteView replayed) {
-    if (const auto known = reference_.find(key); known != reference_.end())
-      return gauge(&NoiseGauge::add_replay, key, known->second.bytes, replayed);
-    gauge(&NoiseGauge::add_replay, key, recorded(key), replayed);
+void Evidence::compare_with_recording(const std::vector<ChunkKey>& different, const Chunks& replayed) {
+  std::vector<diff::Difference> found = compare_bytes(buffers_, different, [&](ChunkKey key) {
+    const Bytes before = buffers_.before(key);
+    return diff::ChunkVersions{before, buffers_.after(key), before, replayed.at(key)};
   });
-  for (auto& [buffer, gauge] : gauges_) gauge.end_replay();
+  for (const diff::Difference& difference : found) {
+    Standing& standing = standings_[difference.buffer];
+    standing = std::max(standing, difference.standing);
+    if (!difference.values || difference.standing == Standing::ignored) continue;
+    spread_.max_abs = std::max(spread_.max_abs, difference.values->max_abs);
+    spread_.max_rel = std::max(spread_.max_rel, difference.values->max_rel);
+    spread_.max_ulp = std::max(spread_.max_ulp, difference.values->max_ulp);
+  }
+  if (differences_.empty() || worst_standing(found) > worst_standing(differences_)) differences_ = std::move(found);
 }
 
-bool Evidence::replays_vary() const {
-  return std::ranges::any_of(gauges_, [](const auto& entry) { return entry.second.varies(); });
+void Evidence::add_replay(const std::vector<ChunkKey>& different) {
+  Bytes summary;
+  for (const ChunkKey key : different)
+    append(summary, object_bytes(capture::ChunkChange{key.allocation, key.chunk, memory_.hash(key)}));
+  spread_.differing += !different.empty();
+  if (!results_.insert(hash_bytes(summary)).second) return;
+  spread_.results = static_cast<std::uint32_t>(results_.size());
+
+  Chunks replayed;
+  memory_.read(different, [&](ChunkKey key, ByteView bytes) { replayed[key] = copy_of(bytes); });
+  if (!different.empty()) compare_with_recording(different, replayed);
+  if (reference_.empty()) {
+    for (const auto& [key, bytes] : replayed) {
+      const Bytes recorded = buffers_.after(key);
+      gauge(&NoiseGauge::add_recording, key, bytes, recorded);
+      if (replays_vary()) gauge(&NoiseGauge::add_replay, key, bytes, recorded);  // an earlier replay was exact
+      reference_hashes_[key] = memory_.hash(key);
+    }
+    reference_ = std::move(replayed);
+  } else {
+    for (const ChunkKey key : unlike_reference(different)) {
+      const auto version = [&](const Chunks& chunks) {
+        return chunks.contains(key) ? chunks.at(key) : buffers_.after(key);
+      };
+      gauge(&NoiseGauge::add_replay, key, version(reference_), version(replayed));
+    }
+  }
+  for (auto& [key, watched] : watched_) watched.gauge.end_replay();
 }
 
-NoiseGauge::Finding Evidence::finding() const {
+Evidence::Finding Evidence::finding_for(const Watched& watched) const {
+  const Standing standing = standings_.at(watched.buffer.key());
+  if (standing <= Standing::close) return Finding::close;
+  switch (watched.gauge.finding()) {
+    case NoiseGauge::Finding::rounding:
+      return Finding::rounding;
+    case NoiseGauge::Finding::large:
+      return buffers_.policy_of(watched.buffer).nondeterministic ? Finding::accepted : Finding::large;
+    default:
+      return standing == Standing::undecided ? Finding::undecided : Finding::unexplained;
+  }
+}
+
+Evidence::Finding Evidence::finding() const {
+  if (spread_.differing == 0) return Finding::exact;
   // Hashes that differ over equal bytes would be a fault of our own, and must not pass.
-  auto worst = gauges_.empty() ? NoiseGauge::Finding::beyond : NoiseGauge::Finding::rounding;
-  for (const auto& [buffer, gauge] : gauges_) worst = std::max(worst, gauge.finding());
+  Finding worst = watched_.empty() ? Finding::unexplained : Finding::close;
+  for (const auto& [key, watched] : watched_) worst = std::max(worst, finding_for(watched));
   return worst;
+}
+
+std::vector<std::string> Evidence::rules_to_accept() const {
+  std::set<std::string> rules;
+  for (const auto& [key, watched] : watched_) {
+    diff::Rule rule = diff::rule_for(buffers_.symbol(), watched.buffer.argument());
+    rule.nondeterministic = true;
+    if (finding_for(watched) == Finding::large) rules.insert(rule_text(rule));
+  }
+  return {rules.begin(), rules.end()};
 }
 
 }  // namespace reprise::replay

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "capture/cursor.hpp"
+#include "diff/buffers.hpp"
 #include "replay/address_space.hpp"
 #include "replay/gpu.hpp"
 #include "replay/reach.hpp"
@@ -10,12 +10,7 @@
 
 namespace reprise::replay {
 
-struct ChunkKey {
-  std::uint32_t allocation;
-  std::uint32_t chunk;
-
-  auto operator<=>(const ChunkKey&) const = default;  // NOLINT(modernize-use-nullptr)
-};
+using diff::ChunkKey;
 
 class AllocationError : public Error {
  public:

@@ -34,7 +34,7 @@ Bytes translated_arguments(const capture::Launch& launch, const WordSwap& functi
 Launcher::Launcher(const Gpu& gpu, const snapshot::Scanner& scanner)
     : gpu_{gpu}, scanner_{scanner}, scratch_{gpu.allocate(kScratchWords * sizeof(std::uint32_t))} {}
 
-void Launcher::configure(const capture::Launch& launch, CUfunction function) {
+void Launcher::configure(const capture::Launch& launch, CUfunction function, bool is_as_recorded) {
   for (const auto& [id, value] : launch.limits) {
     if (id >= CU_LIMIT_MAX || (limits_.contains(id) && limits_[id] == value)) continue;
     gpu_.check(gpu_.device.cuCtxSetLimit(static_cast<CUlimit>(id), value),
@@ -43,19 +43,32 @@ void Launcher::configure(const capture::Launch& launch, CUfunction function) {
   }
   for (const SettableAttribute& attribute : kSettableAttributes) {
     const auto recorded = std::ranges::find(launch.function_attributes, attribute.id, &capture::Setting::id);
-    const int wanted =
-        recorded == launch.function_attributes.end() ? attribute.unset : static_cast<int>(recorded->value);
+    int wanted = recorded == launch.function_attributes.end() ? attribute.unset : static_cast<int>(recorded->value);
     int current = attribute.unset;
     gpu_.device.cuFuncGetAttribute(&current, attribute.id, function);
+    // Other code has another default, and other geometry other needs.
+    if (attribute.id == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && !is_as_recorded)
+      wanted = std::max(current, static_cast<int>(launch.shared));
     if (current != wanted)
       gpu_.check(gpu_.device.cuFuncSetAttribute(function, attribute.id, wanted),
                  fmt::format("set the kernel's {} to {}", attribute.name, wanted));
   }
 }
 
-void Launcher::enter(const LoadedModule& module) const {
+void Launcher::write(const std::vector<LoadedModule::Table>& tables) const {
+  for (const auto& [address, bytes] : tables)
+    gpu_.check(gpu_.device.cuMemcpyHtoDAsync_v2(address, bytes.data(), bytes.size(), gpu_.stream),
+               "write a table of virtual functions");
+}
+
+void Launcher::enter(const LoadedModule& module) {
   if (!module.functions.empty())
     scanner_.translate(gpu_.stream, module.to_loaded, static_cast<std::uint32_t>(module.functions.size()));
+  replaced_tables_ = module.virtual_tables;
+  for (auto& [address, bytes] : replaced_tables_)
+    gpu_.check(gpu_.device.cuMemcpyDtoHAsync_v2(bytes.data(), address, bytes.size(), gpu_.stream),
+               "read a table of virtual functions");
+  write(module.virtual_tables);
   for (const LoadedModule::Constant& constant : module.constants)
     gpu_.check(gpu_.device.cuMemcpyDtoDAsync_v2(constant.loaded, constant.recorded, constant.size, gpu_.stream),
                "restore a __constant__ variable");
@@ -63,6 +76,7 @@ void Launcher::enter(const LoadedModule& module) const {
 }
 
 void Launcher::leave(const LoadedModule& module) const {
+  write(replaced_tables_);
   if (!module.functions.empty())
     scanner_.translate(gpu_.stream, module.to_recorded, static_cast<std::uint32_t>(module.functions.size()));
 }

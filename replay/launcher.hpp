@@ -11,9 +11,9 @@ class Launcher {
   Launcher(const Gpu& gpu, const snapshot::Scanner& scanner);
 
   // Sets the context's limits and the function's attributes.
-  void configure(const capture::Launch& launch, CUfunction function);
+  void configure(const capture::Launch& launch, CUfunction function, bool is_as_recorded);
   // Readies restored memory for this module's code, and afterwards makes it comparable again.
-  void enter(const LoadedModule& module) const;
+  void enter(const LoadedModule& module);
   void leave(const LoadedModule& module) const;
 
   // Starts work that shakes the scheduling of the next launch.
@@ -22,10 +22,13 @@ class Launcher {
   void launch(const capture::Kernel& kernel, const capture::Launch& launch, const Modules::Function& function) const;
 
  private:
+  void write(const std::vector<LoadedModule::Table>& tables) const;
+
   const Gpu& gpu_;
   const snapshot::Scanner& scanner_;
   CUdeviceptr scratch_;
   std::map<std::uint32_t, std::int64_t> limits_;
+  std::vector<LoadedModule::Table> replaced_tables_;
 };
 
 }  // namespace reprise::replay

@@ -1,5 +1,6 @@
 #include "replay/modules.hpp"
 
+#include "diff/difference.hpp"
 #include "driver/attributes.hpp"
 #include "driver/ptx_compiler.hpp"
 #include "snapshot/kernel_abi.hpp"
@@ -64,7 +65,7 @@ CUmodule Modules::load_bytes(Bytes bytes, const capture::Module& module) const {
   CUmodule handle = nullptr;
   gpu_.check(gpu_.device.cuModuleLoadDataEx(&handle, bytes.data(), static_cast<unsigned>(options.size()),
                                             options.data(), values.data()),
-             "load the recorded code");
+             "load the code");
   return handle;
 }
 
@@ -81,7 +82,8 @@ void Modules::pair_functions(const capture::Module& module, LoadedModule& loaded
     if (address == 0) continue;
     std::uint64_t value = 0;
     gpu_.check(gpu_.device.cuMemcpyDtoH_v2(&value, address + pointer.offset, sizeof value), "read a function pointer");
-    if (value != pointer.value) pairs[pointer.value] = value;
+    // Small numbers are not addresses, and swapping them would spoil data.
+    if (value != pointer.value && std::min(value, pointer.value) > UINT32_MAX) pairs[pointer.value] = value;
   }
   if (pairs.empty()) return;
   loaded.functions = close_swap(pairs);
@@ -89,7 +91,7 @@ void Modules::pair_functions(const capture::Module& module, LoadedModule& loaded
   loaded.to_recorded = upload(gpu_, inverse(loaded.functions));
 }
 
-LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module& module, const Image& image,
+LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module& module, const Bytes& image,
                            const image::Code& code) const {
   image::VariableAddresses globals;
   std::vector<const capture::Allocation*> constants;
@@ -113,7 +115,7 @@ LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module&
   }
   if (globals.empty()) {
     loaded.hazards.unknown_relocation_tables = false;
-    loaded.handle = load_bytes(image.bytes, module);
+    loaded.handle = load_bytes(image, module);
   } else {
     const std::string_view ptx = text.substr(0, text.find('\0'));
     Bytes cubin = code.kind == image::CodeKind::cubin
@@ -149,15 +151,70 @@ Modules::Function Modules::function(const capture::Cursor& cursor) {
   while (index + 1 < image.code.size() && text_of(image.code[index].bytes).find(symbol) == std::string_view::npos)
     ++index;
   if (!image.loaded.contains(index)) {
-    LoadedModule loaded = load(cursor, *module, image, image.code[index]);
+    LoadedModule loaded = load(cursor, *module, image.bytes, image.code[index]);
     image.loaded[index] = std::move(loaded);
   }
+  return {find_kernel(image.loaded[index], symbol), image.loaded[index]};
+}
 
+CUfunction Modules::find_kernel(const LoadedModule& loaded, const std::string& symbol) const {
   CUfunction handle = nullptr;
-  gpu_.check(gpu_.device.cuModuleGetFunction(&handle, image.loaded[index].handle, symbol.c_str()), "find the kernel");
+  gpu_.check(gpu_.device.cuModuleGetFunction(&handle, loaded.handle, symbol.c_str()), "find the kernel");
   // Here and not in the launch, whose time is limited.
   gpu_.check(gpu_.device.cuFuncLoad(handle), "load the kernel");
-  return {handle, image.loaded[index]};
+  return handle;
+}
+
+void Modules::adapt_variables(const capture::Cursor& cursor, std::uint32_t module, LoadedModule& loaded) const {
+  for (const auto& [id, entry] : cursor.memory().entries()) {
+    const capture::Allocation& recorded = entry.allocation;
+    CUdeviceptr address = 0;
+    std::size_t size = 0;
+    if (recorded.module != module ||
+        gpu_.device.cuModuleGetGlobal_v2(&address, &size, loaded.handle, recorded.name.c_str()) != CUDA_SUCCESS)
+      continue;
+    if (size != recorded.size)
+      fail("the new code's {} has {} bytes, and had {} when it was recorded; record the new build, and use diff",
+           diff::allocation_label(recorded), size, recorded.size);
+    if (!recorded.name.starts_with("_ZTV")) continue;
+    Bytes& table = loaded.virtual_tables.emplace_back(LoadedModule::Table{recorded.address, Bytes(size)}).loaded;
+    gpu_.check(gpu_.device.cuMemcpyDtoH_v2(table.data(), address, size), "read a table of virtual functions");
+  }
+}
+
+void Modules::check_parameters(const capture::Kernel& recorded, CUfunction function) const {
+  const auto text = [](bool exists, std::size_t offset, std::size_t size) {
+    return exists ? fmt::format("{} bytes at offset {}", size, offset) : "missing";
+  };
+  for (std::size_t index = 0; index <= recorded.parameters.size(); ++index) {
+    std::size_t offset = 0;
+    std::size_t size = 0;
+    const bool exists = gpu_.device.cuFuncGetParamInfo(function, index, &offset, &size) == CUDA_SUCCESS;
+    const std::string now = text(exists, offset, size);
+    const std::string then = index < recorded.parameters.size()
+                                 ? text(true, recorded.parameters[index].offset, recorded.parameters[index].size)
+                                 : text(false, 0, 0);
+    if (now != then)
+      fail("argument {} is {} in the new code, and was {} when recorded; record the new build, and use diff", index,
+           now, then);
+  }
+}
+
+Modules::Function Modules::function(const capture::Cursor& cursor, const NewCode::Match& match) {
+  const capture::Kernel& kernel = cursor.process().kernel(cursor.launch());
+  const capture::Module* module = cursor.process().module(cursor.launch());
+  if (module == nullptr) fail("its code was loaded in a way that reprise did not see");
+  check_signatures(kernel.symbol, match.symbol);
+  const std::pair key{module->id, match.code};
+  if (!new_modules_.contains(key)) {
+    LoadedModule loaded = load(cursor, *module, match.code->bytes, *match.code);
+    adapt_variables(cursor, module->id, loaded);
+    new_modules_[key] = std::move(loaded);
+  }
+  const LoadedModule& loaded = new_modules_[key];
+  CUfunction handle = find_kernel(loaded, match.symbol);
+  check_parameters(kernel, handle);
+  return {handle, loaded};
 }
 
 }  // namespace reprise::replay

@@ -6,6 +6,7 @@
 #include "image/fatbin.hpp"
 #include "image/rebind.hpp"
 #include "replay/gpu.hpp"
+#include "replay/new_code.hpp"
 
 namespace reprise::replay {
 
@@ -24,6 +25,12 @@ struct LoadedModule {
 
   CUmodule handle = nullptr;
   std::vector<Constant> constants;
+  // New code numbers its virtual functions in its own way, so its tables stand in for the recorded ones while it runs.
+  struct Table {
+    CUdeviceptr recorded;
+    Bytes loaded;
+  };
+  std::vector<Table> virtual_tables;
   image::Hazards hazards;
   bool from_ptx = false;
   // Under -rdc and -G, function pointers are code addresses, which move.
@@ -43,6 +50,8 @@ class Modules {
   };
   // The kernel of the cursor's launch.
   Function function(const capture::Cursor& cursor);
+  // The same from new code. Throws an Error unless it takes the recorded arguments and variables.
+  Function function(const capture::Cursor& cursor, const NewCode::Match& match);
 
  private:
   struct Image {
@@ -51,14 +60,19 @@ class Modules {
     std::map<std::size_t, LoadedModule> loaded;  // by index into `code`
   };
 
-  LoadedModule load(const capture::Cursor& cursor, const capture::Module& module, const Image& image,
+  LoadedModule load(const capture::Cursor& cursor, const capture::Module& module, const Bytes& image,
                     const image::Code& code) const;
+  void adapt_variables(const capture::Cursor& cursor, std::uint32_t module, LoadedModule& loaded) const;
+  void check_parameters(const capture::Kernel& recorded, CUfunction function) const;
+  CUfunction find_kernel(const LoadedModule& loaded, const std::string& symbol) const;
   CUmodule load_bytes(Bytes bytes, const capture::Module& module) const;
   CUdeviceptr variable(CUmodule module, const std::string& name) const;
   void pair_functions(const capture::Module& module, LoadedModule& loaded) const;
 
   const Gpu& gpu_;
   std::map<std::uint32_t, Image> images_;
+  // By the module whose variables it uses.
+  std::map<std::pair<std::uint32_t, const image::Code*>, LoadedModule> new_modules_;
 };
 
 }  // namespace reprise::replay

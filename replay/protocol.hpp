@@ -1,6 +1,7 @@
 #pragma once
 
-// What the supervisor and its worker say to each other: a job as an argument, and lines of JSON back through a pipe.
+// What the supervisor and its worker say to each other: a job on its standard input, and lines of JSON back through a
+// pipe.
 
 #include "diff/replay_result.hpp"
 
@@ -8,6 +9,23 @@ namespace reprise::replay {
 
 inline constexpr const char* kWorkerVerb = "replay-worker";
 inline constexpr int kMessageDescriptor = 3;
+
+// How each launch is to be run and judged.
+struct Settings {
+  std::vector<diff::Rule> rules;
+  std::uint32_t repeat = 1;
+  bool strict = false;
+  std::vector<Bytes> new_files;  // as bytes, since a path need not be UTF-8
+  std::vector<Bytes> nvrtc_options;
+  std::optional<capture::Dimensions> grid;
+  std::optional<capture::Dimensions> block;
+  std::optional<std::uint32_t> shared;
+  REPRISE_FIELDS(rules, repeat, strict, new_files, nvrtc_options, grid, block, shared)
+
+  bool changes_launches() const { return !new_files.empty() || grid || block || shared; }
+};
+
+std::vector<std::string> texts_of(const std::vector<Bytes>& words);
 
 struct Job {
   std::uint32_t process = 0;
@@ -18,7 +36,8 @@ struct Job {
   std::uint32_t device = 0;
   bool last_attempt = false;  // go on without the addresses that are taken
   bool reach_first = false;   // begin with only the memory that each launch can reach
-  REPRISE_FIELDS(process, context, ranges, first_launch, last_launch, device, last_attempt, reach_first)
+  Settings settings{};
+  REPRISE_FIELDS(process, context, ranges, first_launch, last_launch, device, last_attempt, reach_first, settings)
 };
 
 struct Message {
@@ -26,6 +45,8 @@ struct Message {
     ready,            // `text` names the GPU
     phase,            // `launch` is the result to take if the worker never gets past this phase
     result,           // `launch` is final
+    ignored,          // by the rules; `launch` says which
+    lacks_new_code,   // the same, because --with has no such kernel
     finished,         // the job is done
     restart,          // the context is broken: a new worker goes on after the last result
     addresses_taken,  // a new process may get them
@@ -39,8 +60,9 @@ struct Message {
   REPRISE_FIELDS(kind, text, launch, is_partial)
 };
 
-constexpr std::array<std::string_view, 8> enum_names(Message::Kind /*unused*/) {
-  return {"ready", "phase", "result", "finished", "restart", "addresses_taken", "damage", "error"};
+constexpr std::array<std::string_view, 10> enum_names(Message::Kind /*unused*/) {
+  return {"ready",    "phase",   "result",          "ignored", "lacks_new_code",
+          "finished", "restart", "addresses_taken", "damage",  "error"};
 }
 
 std::string to_line(const Job& job);

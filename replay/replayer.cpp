@@ -4,7 +4,7 @@ namespace reprise::replay {
 namespace {
 
 using diff::Phase;
-using Finding = diff::NoiseGauge::Finding;
+using Finding = Evidence::Finding;
 
 // A launch that differs is run this often at least. While the spread has yet to explain the recording, it is run on.
 constexpr std::uint32_t kFewestReplays = 8;
@@ -20,15 +20,18 @@ void excuse(diff::ReplayedLaunch& result, std::string_view what_happened, const 
 }  // namespace
 
 diff::ReplayedLaunch skipped(const capture::Process& process, const capture::Launch& launch, std::string reason) {
-  return {process.number(), launch.number, process.kernel(launch).symbol, Verdict::skipped, std::move(reason)};
+  return {process.number(), launch.number,     process.kernel(launch).symbol,
+          Verdict::skipped, std::move(reason), launch.ranges};
 }
 
-Replayer::Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, bool reach_first,
-                   PhaseListener listener)
+Replayer::Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, const Job& job,
+                   const diff::Rules& rules, PhaseListener listener)
     : gpu_{gpu},
       cursor_{cursor},
+      settings_{job.settings},
+      rules_{rules},
       listener_{std::move(listener)},
-      memory_{gpu, space, cursor, reach_first},
+      memory_{gpu, space, cursor, job.reach_first},
       modules_{gpu},
       launcher_{gpu, memory_.scanner()},
       textures_{gpu, cursor} {}
@@ -38,9 +41,11 @@ void Replayer::begin(Phase phase) {
   diff::ReplayedLaunch stuck = skipped(cursor_.process(), cursor_.launch(), {});
   stuck.phase = phase;
   stuck.replays = result_.replays;
+  stuck.new_code = result_.new_code;
   if (phase == Phase::launch) {
     stuck.verdict = Verdict::hang;
-    if (const auto why = excuse_for_hang(cursor_, hazards_)) excuse(stuck, "it does not finish", *why);
+    if (const auto why = control_ == Control::not_run ? excuse_for_hang(cursor_, hazards_) : std::nullopt)
+      excuse(stuck, "it does not finish", *why);
   }
   listener_(stuck, is_partial());
 }
@@ -52,10 +57,10 @@ std::optional<std::uint32_t> Replayer::argument_into(std::uint32_t allocation) c
   return std::nullopt;
 }
 
-diff::ReplayedLaunch Replayer::replay() {
+diff::ReplayedLaunch Replayer::replay(const NewCode::Match* new_code) {
   result_ = skipped(cursor_.process(), cursor_.launch(), {});
   try {
-    run_all();
+    run_all(new_code);
   } catch (const capture::Damage&) {
     throw;
   } catch (const Fault& fault) {
@@ -73,7 +78,8 @@ diff::ReplayedLaunch Replayer::replay() {
 
 void Replayer::conclude_fault(const std::string& error) {
   result_.phase = Phase::launch;
-  if (const auto why = excuse_for_fault(cursor_, hazards_)) return excuse(result_, "it fails with " + error, *why);
+  if (const auto why = control_ == Control::not_run ? excuse_for_fault(cursor_, hazards_) : std::nullopt)
+    return excuse(result_, "it fails with " + error, *why);
   result_.verdict = Verdict::fault;
   result_.reason = "launch: " + error;
   if (const auto stray = stray_pointer(cursor_)) {
@@ -82,37 +88,66 @@ void Replayer::conclude_fault(const std::string& error) {
   }
 }
 
-void Replayer::run_all() {
+void Replayer::run_control() {
+  std::optional<Trial> trial;
+  try {
+    trial.emplace(Trial{modules_.function(cursor_), cursor_.launch()});
+    launcher_.configure(trial->launch, trial->function.handle, true);
+  } catch (const capture::Damage&) {
+    throw;
+  } catch (const Error&) {
+    return;  // new code can run where the recorded code cannot
+  }
+  hazards_ = trial->function.module.hazards;
+  control_ = run_once(*trial, false).empty() ? Control::exact : Control::differs;
+  result_.replays = 0;
+}
+
+Replayer::Trial Replayer::prepare(const NewCode::Match* new_code) {
+  begin(Phase::load);
+  Trial trial{new_code ? modules_.function(cursor_, *new_code) : modules_.function(cursor_), cursor_.launch()};
+  trial.launch.grid = settings_.grid.value_or(trial.launch.grid);
+  trial.launch.block = settings_.block.value_or(trial.launch.block);
+  trial.launch.shared = settings_.shared.value_or(trial.launch.shared);
+  textures_.create();
+  if (settings_.changes_launches() && cursor_.launch().after) run_control();
+
+  begin(Phase::load);
+  hazards_ = trial.function.module.hazards;
+  result_.new_code = new_code != nullptr;
+  result_.from_ptx = trial.function.module.from_ptx &&
+                     cursor_.process().context(cursor_.launch()).architecture != gpu_.properties.architecture;
+  launcher_.configure(trial.launch, trial.function.handle, !settings_.changes_launches());
+  return trial;
+}
+
+void Replayer::run_all(const NewCode::Match* new_code) {
   if (auto reason = reason_not_to_run(cursor_.process(), cursor_.launch())) {
     result_.reason = std::move(*reason);
     return;
   }
+  control_ = Control::not_run;
+  result_.new_code = false;
+  result_.changed_nothing = cursor_.launch().after && cursor_.after().chunks.empty();
   if (!cursor_.launch().after) memory_.widen();
   begin(Phase::reserve);
   memory_.reserve();
-  begin(Phase::load);
-  const Modules::Function function = modules_.function(cursor_);
-  hazards_ = function.module.hazards;
-  result_.from_ptx = function.module.from_ptx &&
-                     cursor_.process().context(cursor_.launch()).architecture != gpu_.properties.architecture;
-  textures_.create();
-  launcher_.configure(cursor_.launch(), function.handle);
+  const Trial trial = prepare(new_code);
 
-  const std::vector<ChunkKey> different = run_once(function, false);
+  const std::vector<ChunkKey> different = run_once(trial, false);
   if (!cursor_.launch().after) {
     result_.reason = "it finishes now, but did not when it was recorded, so there is no result to compare with";
-  } else if (different.empty()) {
-    result_.verdict = Verdict::exact;
-  } else if (is_partial()) {
+  } else if (!different.empty() && is_partial()) {
     memory_.widen();
     result_.replays = 0;
-    run_all();
+    run_all(new_code);
   } else {
-    judge(function, different);
+    judge(trial, different);
   }
 }
 
-std::vector<ChunkKey> Replayer::run_once(const Modules::Function& function, bool beside_other_work) {
+std::vector<ChunkKey> Replayer::run_once(const Trial& trial, bool beside_other_work) {
+  const Modules::Function& function = trial.function;
   begin(Phase::restore);
   memory_.restore();
   textures_.enter();
@@ -122,7 +157,7 @@ std::vector<ChunkKey> Replayer::run_once(const Modules::Function& function, bool
   begin(Phase::launch);
   try {
     if (beside_other_work) launcher_.compete(result_.replays);
-    launcher_.launch(cursor_.process().kernel(cursor_.launch()), cursor_.launch(), function);
+    launcher_.launch(cursor_.process().kernel(cursor_.launch()), trial.launch, function);
   } catch (const Error&) {
     if (gpu_.has_failed()) throw Fault{error_name(gpu_.device, gpu_.device.cuCtxSynchronize())};
     launcher_.leave(function.module);
@@ -139,9 +174,12 @@ std::vector<ChunkKey> Replayer::run_once(const Modules::Function& function, bool
 
 // Memory must hold the result that differs.
 std::optional<Excuse> Replayer::excuse_from_outside(const std::vector<ChunkKey>& different) const {
-  if (result_.from_ptx)
-    return Excuse{fmt::format("it was recorded on sm_{}, whose code may round otherwise; replay it there",
-                              cursor_.process().context(cursor_.launch()).architecture)};
+  const std::uint32_t architecture = cursor_.process().context(cursor_.launch()).architecture;
+  if ((result_.from_ptx || result_.new_code) && architecture != gpu_.properties.architecture &&
+      !rules_.policy(result_.symbol, std::nullopt).tolerance)
+    return Excuse{
+        fmt::format("it was recorded on sm_{}, whose code may round otherwise; replay it there, or give a tolerance",
+                    architecture)};
   const auto is_untouched = [&](ChunkKey key) {
     return memory_.hash(key) == cursor_.memory().hash(key.allocation, key.chunk);
   };
@@ -150,29 +188,73 @@ std::optional<Excuse> Replayer::excuse_from_outside(const std::vector<ChunkKey>&
   return std::nullopt;
 }
 
-bool Replayer::reads_outside_scope(const Modules::Function& function, const Evidence& evidence) {
+bool Replayer::reads_outside_scope(const Trial& trial, const Evidence& evidence) {
   memory_.poison_out_of_scope();
-  return !evidence.unlike_reference(run_once(function, false)).empty();
+  return !evidence.unlike_reference(run_once(trial, false)).empty();
 }
 
-void Replayer::judge(const Modules::Function& function, const std::vector<ChunkKey>& different) {
-  const std::optional<Excuse> from_outside = excuse_from_outside(different);
-  Evidence evidence{cursor_, memory_, different};
-  result_.differences = evidence.differences();
-  while (result_.replays < kFewestReplays ||
-         (evidence.finding() == Finding::beyond &&
-          result_.replays < (evidence.replays_vary() ? kMostReplays : kMostReplaysThatAgree)))
-    evidence.add_replay(run_once(function, result_.replays % 2 == 1));
+bool Replayer::needs_more_replays(const Evidence& evidence) const {
+  const Finding finding = evidence.finding();
+  if (result_.replays < settings_.repeat) return true;
+  if (finding == Finding::exact || (finding == Finding::close && !settings_.strict)) return false;
+  // A kernel that waits for the host is slow without it, and a flag that the host set has no rounding to be found.
+  const auto is_hosts_flag = [](const diff::Difference& difference) {
+    return is_shared(difference.kind) && difference.values && !is_floating(difference.values->dtype);
+  };
+  if (control_ != Control::exact && std::ranges::all_of(evidence.differences(), is_hosts_flag) &&
+      !evidence.replays_vary())
+    return result_.replays < 2;
+  return result_.replays < (finding < Finding::undecided ? kFewestReplays
+                            : evidence.replays_vary()    ? kMostReplays
+                                                         : kMostReplaysThatAgree);
+}
 
-  if (const Finding finding = evidence.finding(); finding != Finding::beyond) {
+void Replayer::judge(const Trial& trial, const std::vector<ChunkKey>& different) {
+  const std::optional<Excuse> from_outside = different.empty() ? std::nullopt : excuse_from_outside(different);
+  const diff::LaunchBuffers buffers{cursor_, rules_};
+  Evidence evidence{buffers, memory_};
+  evidence.add_replay(different);
+  while (needs_more_replays(evidence)) evidence.add_replay(run_once(trial, result_.replays % 2 == 1));
+  result_.differences = evidence.differences();
+  result_.spread = evidence.spread();
+
+  const Finding finding = evidence.finding();
+  const bool is_ignored = worst_standing(result_.differences) == diff::Standing::ignored;
+  if (finding == Finding::exact) {
+    result_.verdict = Verdict::exact;
+  } else if (finding == Finding::close && (is_ignored || !settings_.strict || !evidence.replays_vary())) {
+    result_.verdict = Verdict::close;
+    result_.reason = is_ignored ? "it differs only in buffers that the rules ignore" : "it is within the tolerance";
+  } else if (finding <= Finding::large) {
     result_.verdict = Verdict::nondeterministic;
-    result_.beyond_rounding = finding == Finding::large;
-    result_.reason = result_.beyond_rounding ? "replays differ from one another by more than float rounding"
-                                             : "replays differ from one another by float rounding";
-  } else if (const auto why =
-                 from_outside ? from_outside : excuse_for_difference(cursor_, hazards_, result_.differences)) {
+    result_.beyond_rounding = finding >= Finding::accepted;
+    result_.is_undecided = finding == Finding::large;
+    result_.rules = evidence.rules_to_accept();
+    result_.reason = fmt::format("replays differ from one another {}",
+                                 finding == Finding::close      ? "within the tolerance"
+                                 : finding == Finding::rounding ? "by float rounding"
+                                 : finding == Finding::accepted ? "by more than float rounding, which a rule accepts"
+                                                                : "by more than float rounding");
+  } else if (finding == Finding::undecided) {
+    result_.is_undecided = true;
+    result_.reason = diff::kTypeInDoubt;
+    result_.rules = rules_to_state_types(result_.symbol, result_.differences);
+  } else {
+    explain(trial, evidence, from_outside);
+  }
+}
+
+void Replayer::explain(const Trial& trial, const Evidence& evidence, const std::optional<Excuse>& from_outside) {
+  std::vector<diff::Difference> unexplained = result_.differences;
+  std::erase_if(unexplained,
+                [](const diff::Difference& difference) { return difference.standing <= diff::Standing::close; });
+  const auto why = control_ == Control::exact ? std::nullopt
+                   : from_outside             ? from_outside
+                                              : excuse_for_difference(cursor_, hazards_, unexplained);
+  if (why) {
     excuse(result_, "it differs from the recording", *why);
-  } else if (!evidence.replays_vary() && reads_outside_scope(function, evidence)) {
+    result_.is_undecided = result_.new_code;
+  } else if (!evidence.replays_vary() && reads_outside_scope(trial, evidence)) {
     result_.reason = "it reads " + unreached_memory(cursor_);
   } else {
     result_.verdict = Verdict::mismatch;

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "diff/replay_result.hpp"
 #include "replay/evidence.hpp"
 #include "replay/excuses.hpp"
 #include "replay/launcher.hpp"
+#include "replay/protocol.hpp"
 #include "replay/textures.hpp"
 
 namespace reprise::replay {
@@ -14,10 +14,12 @@ class Replayer {
   // Is told, as each phase begins, the result that holds if it never ends, and is_partial().
   using PhaseListener = std::function<void(const diff::ReplayedLaunch&, bool)>;
 
-  Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, bool reach_first, PhaseListener listener);
+  Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, const Job& job, const diff::Rules& rules,
+           PhaseListener listener);
 
-  // Throws only Damage. After a result that has a phase, the GPU may have failed.
-  diff::ReplayedLaunch replay();
+  // Runs the recorded code, unless it is given new. Throws only Damage. After a result that has a phase, the GPU may
+  // have failed.
+  diff::ReplayedLaunch replay(const NewCode::Match* new_code);
   // Some memory was left out, so a fault or a hang means nothing yet.
   bool is_partial() const { return memory_.is_partial(); }
 
@@ -27,18 +29,31 @@ class Replayer {
     using Error::Error;
   };
 
+  struct Trial {
+    Modules::Function function;
+    capture::Launch launch;
+  };
+  // How the recorded code fared with the recorded geometry. What it does not lack is no excuse for other code.
+  enum class Control { not_run, differs, exact };
+
   void begin(diff::Phase phase);
-  void run_all();
+  void run_all(const NewCode::Match* new_code);
+  void run_control();
+  Trial prepare(const NewCode::Match* new_code);
   // Returns the chunks that differ from the recording.
-  std::vector<ChunkKey> run_once(const Modules::Function& function, bool beside_other_work);
-  void judge(const Modules::Function& function, const std::vector<ChunkKey>& different);
+  std::vector<ChunkKey> run_once(const Trial& trial, bool beside_other_work);
+  void judge(const Trial& trial, const std::vector<ChunkKey>& different);
+  bool needs_more_replays(const Evidence& evidence) const;
+  void explain(const Trial& trial, const Evidence& evidence, const std::optional<Excuse>& from_outside);
   std::optional<Excuse> excuse_from_outside(const std::vector<ChunkKey>& different) const;
-  bool reads_outside_scope(const Modules::Function& function, const Evidence& evidence);
+  bool reads_outside_scope(const Trial& trial, const Evidence& evidence);
   void conclude_fault(const std::string& error);
   std::optional<std::uint32_t> argument_into(std::uint32_t allocation) const;
 
   const Gpu& gpu_;
   const capture::Cursor& cursor_;
+  const Settings& settings_;
+  const diff::Rules& rules_;
   PhaseListener listener_;
   GpuMemory memory_;
   Modules modules_;
@@ -48,6 +63,7 @@ class Replayer {
   diff::ReplayedLaunch result_;
   diff::Phase phase_ = diff::Phase::read;
   image::Hazards hazards_;
+  Control control_ = Control::not_run;
 };
 
 // A result that says only which launch it is, and that it was skipped.

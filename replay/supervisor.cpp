@@ -21,6 +21,8 @@ class Supervisor {
 
   diff::ReplayResult run() {
     result_.damage = capture_.damage();
+    result_.is_strict = options_.settings.strict;
+    result_.new_files = texts_of(options_.settings.new_files);
     if (!result_.damage) selection_.check_against(capture_);
     if (selection_.ranges().empty()) result_.doubts = capture_.omissions();
     try {
@@ -58,18 +60,26 @@ class Supervisor {
 
   void add(diff::ReplayedLaunch launch) {
     result_.launches.push_back(std::move(launch));
-    progress_(result_.launches.size(), plan_.launches);
+    progress_(++done_, plan_.launches);
+  }
+
+  void leave_out(Kind why, const std::string& symbol) {
+    ++(why == Kind::ignored ? result_.ignored : result_.without_new_code[symbol]);
+    progress_(++done_, plan_.launches);
   }
 
   void replay_stretch(const Stretch& stretch) {
     const capture::Process& process = *stretch.process;
     if (!stretch.needs_gpu) {
+      const diff::Rules rules{options_.settings.rules};
       return selection_.each_launch(process, [&](const capture::Launch& launch) {
-        if (launch.context == stretch.context && stretch.first <= launch.number && launch.number <= stretch.last)
-          add(skipped(process, launch, reason_not_to_run(process, launch).value()));
+        if (launch.context != stretch.context || launch.number < stretch.first || launch.number > stretch.last) return;
+        if (rules.ignores(process.kernel(launch).symbol)) return leave_out(Kind::ignored, {});
+        add(skipped(process, launch, reason_not_to_run(process, launch).value()));
       });
     }
     Job job{process.number(), stretch.context, options_.ranges, stretch.first, stretch.last, options_.device};
+    job.settings = options_.settings;
     job.reach_first =
         stretch.launches <= kMostToReachFirst && plan_.launches < capture_.total(&capture::Index::recorded);
     for (int attempt = 1; job.first_launch <= job.last_launch;) {
@@ -106,6 +116,9 @@ class Supervisor {
         result_.gpu = message->text;
       } else if (message->kind == Kind::result) {
         if (!conclude(message->launch.value())) return Kind::restart;
+      } else if (message->kind == Kind::ignored || message->kind == Kind::lacks_new_code) {
+        job.first_launch = message->launch.value().number + 1;
+        leave_out(message->kind, message->launch->symbol);
       } else if (message->kind == Kind::damage) {
         throw capture::Damage{message->text};
       } else if (message->kind == Kind::error) {
@@ -132,6 +145,7 @@ class Supervisor {
   const Progress& progress_;
   capture::Selection selection_;
   Plan plan_;
+  std::uint64_t done_ = 0;
   diff::ReplayResult result_;
 };
 

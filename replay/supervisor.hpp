@@ -4,14 +4,15 @@
 #include <functional>
 
 #include "capture/capture.hpp"
-#include "diff/replay_result.hpp"
 #include "replay/plan.hpp"
+#include "replay/protocol.hpp"
 
 namespace reprise::replay {
 
 struct ReplayOptions {
   std::vector<std::string> ranges;
   std::string kernel_pattern;
+  Settings settings;
   Shard shard;
   std::uint32_t device = 0;
   std::chrono::milliseconds timeout{};

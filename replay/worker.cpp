@@ -1,6 +1,7 @@
 #include "replay/worker.hpp"
 
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -28,17 +29,30 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
   if (!space.has_everything() && !job.last_attempt) return Kind::addresses_taken;
 
   const Gpu gpu{*device, ordinal};
+  const diff::Rules rules{job.settings.rules};
+  const NewCode new_code{texts_of(job.settings.new_files), texts_of(job.settings.nvrtc_options), process,
+                         gpu.properties.architecture};
   capture::Cursor cursor{process, job.first_launch};
-  Replayer replayer{gpu, space, cursor, job.reach_first, [&](const diff::ReplayedLaunch& stuck, bool is_partial) {
-                      send({Kind::phase, {}, stuck, is_partial});
-                    }};
+  Replayer replayer{
+      gpu,    space,
+      cursor, job,
+      rules,  [&](const diff::ReplayedLaunch& stuck, bool is_partial) {
+                      send({Kind::phase, {}, stuck, is_partial}); }};
   send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
 
   while (cursor.next() && cursor.launch().number <= job.last_launch) {
     if (cursor.launch().context != job.context) continue;
     if (cursor.launch().number < job.first_launch || !selection.selects(process, cursor.launch())) continue;
-    const diff::ReplayedLaunch result = replayer.replay();
-    send({Kind::result, {}, result, replayer.is_partial()});
+    const std::string& symbol = process.kernel(cursor.launch()).symbol;
+    const NewCode::Match* match = new_code.find(symbol);
+    if (rules.ignores(symbol) || (match == nullptr && !job.settings.new_files.empty())) {
+      send({rules.ignores(symbol) ? Kind::ignored : Kind::lacks_new_code, {}, skipped(process, cursor.launch(), {})});
+      continue;
+    }
+    const diff::ReplayedLaunch result = replayer.replay(match);
+    const bool is_ignored = result.verdict <= Verdict::close && rules.ignores_anything() &&
+                            diff::LaunchBuffers{cursor, rules}.wrote_only_ignored();
+    send({is_ignored ? Kind::ignored : Kind::result, {}, result, replayer.is_partial()});
     if (result.phase && gpu.has_failed()) return Kind::restart;
   }
   return Kind::finished;
@@ -46,12 +60,13 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
 
 }  // namespace
 
-void run_worker(const std::string& capture, const std::string& kernel_pattern, const std::string& job_line) {
+void run_worker(const std::string& capture, const std::string& kernel_pattern) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // a hung kernel must not outlive the command
   const File pipe{kMessageDescriptor, "the supervisor's pipe"};
   const Send send = [&](const Message& message) { pipe.append(bytes_of(to_line(message))); };
   try {
-    const Job job = parse_job(job_line);
+    const File input{STDIN_FILENO, "the supervisor's job"};
+    const Job job = parse_job(text_of(input.read(0, input.size())));
     send({work(capture::Process{capture, job.process}, {job.ranges, kernel_pattern}, job, send)});
   } catch (const capture::Damage& damage) {
     send({Kind::damage, fmt::format("read: {}", damage.what())});

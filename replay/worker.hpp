@@ -4,7 +4,8 @@
 
 namespace reprise::replay {
 
-// The body of a worker process, which only the supervisor starts. It reports through kMessageDescriptor.
-void run_worker(const std::string& capture, const std::string& kernel_pattern, const std::string& job);
+// The body of a worker process, which only the supervisor starts. It reads its job from standard input, and
+// reports through kMessageDescriptor.
+void run_worker(const std::string& capture, const std::string& kernel_pattern);
 
 }  // namespace reprise::replay

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -26,14 +27,17 @@ WorkerProcess::WorkerProcess(const fs::path& executable, const fs::path& capture
   personality(personality(kQuery) & ~ADDR_NO_RANDOMIZE);
   std::signal(SIGCHLD, SIG_DFL);
 
+  // Rules can be longer than an argument may be.
+  const File job_file{memfd_create("reprise-job", MFD_CLOEXEC), "the worker's job"};
+  job_file.append(bytes_of(to_line(job)));
+
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, job_file.descriptor(), STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, write_end.descriptor(), kMessageDescriptor);
   // Kernels may call printf, and standard output is for the report.
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  const std::string job_line = to_line(job);
-  const std::array<const char*, 6> words{"reprise",        kWorkerVerb, capture.c_str(), kernel_pattern.c_str(),
-                                         job_line.c_str(), nullptr};
+  const std::array<const char*, 5> words{"reprise", kWorkerVerb, capture.c_str(), kernel_pattern.c_str(), nullptr};
   errno = posix_spawn(&pid_, executable.c_str(), &actions, nullptr, const_cast<char* const*>(words.data()), environ);
   const std::string problem = errno != 0 ? system_error() : "";
   posix_spawn_file_actions_destroy(&actions);

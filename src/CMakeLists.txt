@@ -18,6 +18,7 @@ add_library(reprise_core STATIC
   capture/journal_reader.cpp
   capture/launch_table.cpp
   capture/layout.cpp
+  capture/libraries.cpp
   capture/line_codec.cpp
   capture/memory_state.cpp
   capture/pack.cpp
@@ -26,24 +27,48 @@ add_library(reprise_core STATIC
   capture/roster.cpp
   capture/selection.cpp
   capture/state_change.cpp
+  diff/alignment.cpp
+  diff/authors.cpp
+  diff/blame.cpp
+  diff/buffers.cpp
   diff/difference.cpp
+  diff/edit_script.cpp
   diff/launch_diff.cpp
+  diff/launch_pair.cpp
   diff/noise_gauge.cpp
+  diff/noise_profile.cpp
+  diff/process_diff.cpp
   diff/replay_result.cpp
+  diff/rules.cpp
+  diff/rules_file.cpp
+  diff/run_changes.cpp
   diff/run_diff.cpp
+  diff/values.cpp
   driver/arrays.cpp
   driver/attributes.cpp
   driver/cuda_device.cpp
+  driver/nvrtc.cpp
   driver/ptx_compiler.cpp
   driver/support.cpp
   image/cubin.cpp
   image/fatbin.cpp
+  image/kernel_finder.cpp
   image/kernel_name.cpp
   image/rebind.cpp
   image/variables.cpp
+  numeric/element_type.cpp
+  numeric/statistics.cpp
+  numeric/type_guess.cpp
+  numeric/type_hints.cpp
+  numeric/value_difference.cpp
   report/common.cpp
   report/diff_report.cpp
+  report/differences.cpp
+  report/fetch_commands.cpp
+  report/html.cpp
+  report/junit.cpp
   report/launch_details.cpp
+  report/nan_report.cpp
   report/record_summary.cpp
   report/replay_report.cpp
   report/show_report.cpp
@@ -58,6 +83,11 @@ target_compile_definitions(reprise_core PUBLIC REPRISE_VERSION="${PROJECT_VERSIO
 target_link_libraries(reprise_core PUBLIC reprise_dependencies)
 set_source_files_properties(base/hash.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(base/log.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY COMPILE_OPTIONS -O0)
+
+foreach(file IN ITEMS page.html page.css common.js details.js page.js plot.js table.js)
+  string(MAKE_C_IDENTIFIER "reprise_${file}" symbol)
+  reprise_embed(reprise_core ${symbol} "${CMAKE_CURRENT_SOURCE_DIR}/report/page/${file}")
+endforeach()
 
 set(kernels "${CMAKE_CURRENT_BINARY_DIR}/kernels")
 reprise_nvcc("${kernels}.fatbin" snapshot/kernels.cu -fatbin --threads 0 ${REPRISE_ALL_ARCHITECTURES})

@@ -18,7 +18,11 @@ foreach(build first second)
   reprise_nvcc("${stem}.ptx" programs/kernels.cu ${define} -ptx ${virtual})
   reprise_nvcc("${stem}.fatbin" programs/kernels.cu ${define} -fatbin ${native} ${virtual} -gencode arch=compute_75,code=sm_75)
   list(APPEND images "${stem}.cubin" "${stem}.ptx" "${stem}.fatbin")
+  set(stem "${test_folder}/images/numerics-${build}")
+  reprise_nvcc("${stem}.fatbin" programs/numerics.cu ${define} -fatbin ${native} ${virtual})
+  list(APPEND images "${stem}.fatbin")
 endforeach()
+configure_file(programs/numerics.cu "${test_folder}/images/numerics.cu" COPYONLY)
 reprise_nvcc("${test_folder}/images/first-lz4.fatbin" programs/kernels.cu -fatbin ${native} --compress-mode=speed -Xfatbin=-compress-all)
 add_custom_target(test_images DEPENDS ${images} "${test_folder}/images/first-lz4.fatbin")
 
@@ -58,13 +62,14 @@ add_custom_command(TARGET standin POST_BUILD
 add_library(test_program STATIC programs/program.cpp)
 target_link_libraries(test_program PUBLIC reprise_cuda_headers standin)
 set(programs arguments attributes basic capturing contexts devices endings failing forks graphs host_writes idle
-    invalid_calls launch_calls loaders managed many_allocations memory_kinds noisy own_libraries pointers pool
-    proc_address rendezvous reuse rounds sharing strays streams stress textures variables virtual_memory)
+    invalid_calls launch_calls loaders managed many_allocations memory_kinds noisy own_libraries pipeline
+    pointers pool proc_address rendezvous reuse rounds sharing strays streams stress textures variables virtual_memory)
 foreach(program IN LISTS programs)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_program)
 endforeach()
 set_target_properties(own_libraries PROPERTIES ENABLE_EXPORTS ON)
+target_link_libraries(pipeline PRIVATE ${CMAKE_DL_LIBS})
 add_executable(lookups programs/lookups.cpp)
 target_link_libraries(lookups PRIVATE reprise_cuda_headers ${CMAKE_DL_LIBS})
 add_library(decoy MODULE programs/decoy.cpp)
@@ -128,11 +133,14 @@ add_custom_command(
   VERBATIM)
 add_executable(unit_tests
   "${test_folder}/cuda_api.preprocessed"
+  unit/alignment_test.cpp
   unit/coverage_test.cpp
   unit/format_test.cpp
   unit/hash_test.cpp
   unit/image_test.cpp
   unit/noise_test.cpp
+  unit/numeric_test.cpp
+  unit/rules_test.cpp
   unit/structures_test.cpp
   unit/text_test.cpp)
 target_link_libraries(unit_tests PRIVATE test_support)
@@ -148,14 +156,23 @@ add_executable(end_to_end_tests
   end_to_end/jobs_test.cpp
   end_to_end/launches_test.cpp
   end_to_end/memory_test.cpp
+  end_to_end/new_code_test.cpp
   end_to_end/reading_test.cpp
   end_to_end/record_options_test.cpp
+  end_to_end/reports_test.cpp
   end_to_end/scanner_test.cpp
+  end_to_end/tolerances_test.cpp
+  end_to_end/values_test.cpp
   end_to_end/verdicts_test.cpp)
 target_link_libraries(end_to_end_tests PRIVATE test_support)
 add_dependencies(end_to_end_tests demo runtime_programs lookups decoy other_preload ${programs})
 file(COPY captures DESTINATION "${test_folder}")
-gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX standin. TEST_FILTER "-Runtime.*"
+gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX standin. TEST_FILTER "-Runtime.*:*OnGpu.*"
                      PROPERTIES LABELS standin TIMEOUT 300)
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX gpu. TEST_FILTER "-*OnStandIn.*:Reading.*"
                      PROPERTIES LABELS gpu TIMEOUT 300 ENVIRONMENT REPRISE_TEST_GPU=1)
+
+if(NOT REPRISE_SANITIZERS)
+  add_test(NAME page COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/page/test_page.py")
+  set_tests_properties(page PROPERTIES LABELS page TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT "REPRISE_BUILD=${PROJECT_BINARY_DIR}")
+endif()

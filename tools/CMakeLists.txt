@@ -8,6 +8,8 @@ add_executable(reprise
   cli/progress_bar.cpp
   cli/record.cpp
   cli/replay.cpp
+  cli/report_files.cpp
+  cli/rule_options.cpp
   cli/show.cpp
 )
 target_include_directories(reprise PRIVATE .)

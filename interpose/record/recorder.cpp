@@ -45,6 +45,8 @@ void Recorder::start() {
     journal_.open(folder_, describe_process(device_, options_), options_.max_size);
     phase_ = Phase::recording;
     on_start_();
+    if (!options_.nvtx.empty() && !OpenRanges::is_the_tool())
+      tell_user(fmt::format("--nvtx sees no ranges while {} names another tool; unset it", OpenRanges::kToolVariable));
   } catch (const std::exception& error) {
     phase_ = Phase::off;
     tell_unrecorded(bad_option_.empty()

@@ -49,6 +49,7 @@ std::string Recorder::why_unordered(const Stream& stream, std::span<const Kernel
 }
 
 void Recorder::log(LaunchDetails details) {
+  details.record.ranges = OpenRanges::names();
   if (journal_.snapshots_stopped()) details.record.gap = journal_.stop_reason();
   journal_.add_launch(std::move(details.record), {});
 }
@@ -60,6 +61,7 @@ void Recorder::record(const Launch& launch, LaunchDetails details, DriverCall& c
                        image::trim(module->image->bytes, CodeTracker::cubin_architectures(*launch.stream.context))};
     });
   }
+  details.record.ranges = OpenRanges::names();
   const Work work{std::nullopt, details.other_contexts};
   const auto run = [&](ContextRecorder& own, DriverCall& inner) {
     own.record_launch(launch.stream, std::move(details), inner);

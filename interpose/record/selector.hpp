@@ -6,14 +6,20 @@
 #include "capture/record_options.hpp"
 #include "device/observer.hpp"
 #include "image/kernel_name.hpp"
+#include "record/open_ranges.hpp"
 
 namespace reprise::interpose {
 
-// Decides which launches are recorded: --profiler-range and --kernel match, then --skip and --count cut.
+// Decides which launches are recorded: --profiler-range, --kernel and --nvtx match, then --skip and --count cut.
 class Selector {
  public:
   explicit Selector(const capture::RecordOptions& options)
-      : pattern_{options.kernel}, skip_{options.skip}, count_{options.count}, needs_range_{options.profiler_range} {}
+      : pattern_{options.kernel},
+        range_pattern_{options.nvtx},
+        needs_nvtx_{!options.nvtx.empty()},
+        skip_{options.skip},
+        count_{options.count},
+        needs_range_{options.profiler_range} {}
 
   bool matches(const capture::Kernel& kernel) const { return pattern_.matches(kernel.symbol); }
 
@@ -24,6 +30,7 @@ class Selector {
   Choice choose(const Kernel& kernel, std::span<const Kernel* const> contains = {}) {
     if (needs_range_ && !inside_range_) return Choice::no_match;
     if (!kernel.is_wanted && std::ranges::none_of(contains, &Kernel::is_wanted)) return Choice::no_match;
+    if (needs_nvtx_ && !OpenRanges::any_matches(range_pattern_)) return Choice::no_match;
     const std::uint64_t place = matched_++;
     return place >= skip_ && (!count_ || place - skip_ < *count_) ? Choice::selected : Choice::passed_over;
   }
@@ -33,6 +40,8 @@ class Selector {
 
  private:
   KernelPattern pattern_;
+  KernelPattern range_pattern_;
+  bool needs_nvtx_;
   std::uint64_t skip_;
   std::optional<std::uint64_t> count_;
   bool needs_range_;

@@ -67,6 +67,20 @@ std::uint64_t parse_count(std::string_view text) {
   return count;
 }
 
+std::array<std::uint32_t, 3> parse_dimensions(std::string_view text) {
+  std::array<std::uint32_t, 3> dimensions{1, 1, 1};
+  std::string_view rest = text;
+  for (std::uint32_t& dimension : dimensions) {
+    const std::size_t separator = rest.find_first_of(",xX");
+    const std::string_view digits = trimmed(rest.substr(0, separator));
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), dimension);
+    if (error != std::errc{} || end != digits.end() || dimension == 0) break;
+    if (separator == std::string_view::npos) return dimensions;
+    rest.remove_prefix(separator + 1);
+  }
+  fail("'{}' is not a shape; type up to three whole numbers above zero, such as 256, 16,16 or 8x8x4", text);
+}
+
 std::string format_size(std::uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB"};

@@ -2,6 +2,7 @@
 
 // Sizes, times and counts as people type and read them.
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <string>
@@ -14,6 +15,8 @@ std::uint64_t parse_size(std::string_view text);
 // "30s", "500ms", "2m", "1h". A bare number is seconds.
 std::chrono::milliseconds parse_duration(std::string_view text);
 std::uint64_t parse_count(std::string_view text);
+// "256", "16,16" or "8x8x4". Those left out are 1.
+std::array<std::uint32_t, 3> parse_dimensions(std::string_view text);
 
 std::string format_size(std::uint64_t bytes);
 std::string format_duration(std::chrono::milliseconds duration);

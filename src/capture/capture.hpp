@@ -22,6 +22,8 @@ class Process {
   // The process ended in good order, and its files are all there.
   bool complete() const { return seal_.has_value(); }
   bool has_launch_table() const { return seal_ && seal_->launch_table; }
+  // Empty unless it is complete.
+  std::map<std::string, std::string> libraries() const { return seal_.value_or(Seal{}).libraries; }
   bool running() const;
   bool write_failed() const { return fs::exists(files_.failure_mark()); }
   // What was found wrong on opening. The part before it can still be read.

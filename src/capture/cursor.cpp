@@ -9,6 +9,13 @@ std::pair<std::uint32_t, std::uint32_t> place_of(const ChunkChange& change) {
   return {change.allocation, change.chunk};
 }
 
+constexpr std::size_t kMostCopies = 1 << 16;
+
+bool is_copy(const Call& call) {
+  return call.result == 0 && call.address && call.size &&
+         (call.name.starts_with("cuMemcpy") || call.name.starts_with("cuMemset"));
+}
+
 }  // namespace
 
 Cursor::Cursor(const Process& process, std::uint64_t first_launch)
@@ -47,11 +54,14 @@ void Cursor::remove(std::uint32_t id) {
 bool Cursor::next() {
   apply(std::exchange(after_, {}));
   before_ = {};
+  copies_.clear();
   while (auto record = journal_.next()) {
     if (const auto* allocation = std::get_if<Allocation>(&*record)) add(*allocation);
     if (const auto* texture = std::get_if<Texture>(&*record)) memory_.add(*texture);
     if (const auto* free = std::get_if<Free>(&*record)) remove(free->id);
     if (const auto* state = std::get_if<State>(&*record)) apply(read(state->offset));
+    if (auto* call = std::get_if<Call>(&*record); call != nullptr && is_copy(*call) && copies_.size() < kMostCopies)
+      copies_.push_back(std::move(*call));
     // A keyframe repeats what a reader that came through the records before it knows.
     if (const auto* keyframe = std::get_if<Keyframe>(&*record); keyframe != nullptr && memory_.entries().empty()) {
       for (const Allocation& allocation : keyframe->allocations) add(allocation);

@@ -28,6 +28,8 @@ class Cursor {
   // What changed since the launch before, and what this one changed; each sorted by allocation and chunk.
   const StateChange& before() const { return before_; }
   const StateChange& after() const { return after_; }
+  // The copies and memsets since the launch before, in order.
+  const std::vector<Call>& copies() const { return copies_; }
 
   // Whether the launch's snapshots covered the allocation.
   bool in_scope(const Allocation& allocation) const;
@@ -50,6 +52,7 @@ class Cursor {
   Launch launch_;
   StateChange before_;
   StateChange after_;
+  std::vector<Call> copies_;
 };
 
 // Reads every stored byte, and checks that all that the launches need is there. Throws Damage.

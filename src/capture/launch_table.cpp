@@ -34,7 +34,8 @@ LaunchRow row_of(const Launch& launch, std::uint64_t line) {
   if (launch.before) row.flags |= LaunchRow::kHasBefore;
   if (launch.after) row.flags |= LaunchRow::kHasAfter;
   if (place.node) row.flags |= LaunchRow::kIsNode;
-  if (!launch.gap.empty() || !launch.opaque.empty() || launch.overlapped) row.flags |= LaunchRow::kHasMore;
+  if (!launch.gap.empty() || !launch.opaque.empty() || launch.overlapped || !launch.ranges.empty())
+    row.flags |= LaunchRow::kHasMore;
   row.check = check_of(row);
   return row;
 }
@@ -75,13 +76,22 @@ bool LaunchList::next_in_journal() {
   return false;
 }
 
+void LaunchList::read_line_of(const LaunchRow& brief) {
+  if (brief.line < process_.index().journal_size) journal_.seek(brief.line);
+  if (!next_in_journal() || launch_.number != brief.number) damaged(process_, next_row_ - 1);
+}
+
+const Launch& LaunchList::whole_launch() {
+  if (table_) read_line_of(row(next_row_ - 1));
+  return launch_;
+}
+
 bool LaunchList::next() {
   if (!table_) return next_in_journal();
   if (next_row_ == process_.index().recorded) return false;
   const LaunchRow brief = row(next_row_++);
   if (brief.flags & LaunchRow::kHasMore) {
-    if (brief.line < process_.index().journal_size) journal_.seek(brief.line);
-    if (!next_in_journal() || launch_.number != brief.number) damaged(process_, next_row_ - 1);
+    read_line_of(brief);
     return true;
   }
   launch_ = {};

@@ -38,9 +38,12 @@ class LaunchList {
 
   const Process& process() const { return process_; }
   const Launch& launch() const { return launch_; }
+  // The same with all its fields, from the journal.
+  const Launch& whole_launch();
 
  private:
   bool next_in_journal();
+  void read_line_of(const LaunchRow& brief);
   LaunchRow row(std::uint64_t index);
 
   const Process& process_;

@@ -1,5 +1,7 @@
 #include "capture/process_writer.hpp"
 
+#include "capture/libraries.hpp"
+
 #include <fcntl.h>
 
 #include <ctime>
@@ -136,6 +138,7 @@ void ProcessWriter::seal() {
   Seal seal;
   seal.states_size = states_size_;
   seal.launch_table = true;
+  seal.libraries = loaded_gpu_libraries();
   seal.index = indexer_.index();
   chunks_.finish(seal);
   publish_file(files_.seal(), bytes_of(encode_line(seal)));

@@ -64,6 +64,7 @@ RecordOptions RecordOptions::from_environment() {
   const bool launched = std::getenv(kRunVariable) != nullptr;
   read_option("output", options.output, [&](const std::string& text) { return launched ? text : parse_output(text); });
   read_option("kernel", options.kernel, parse_pattern);
+  read_option("nvtx", options.nvtx, parse_pattern);
   read_option("skip", options.skip, parse_count);
   read_option("count", options.count, parse_count);
   read_option("profiler-range", options.profiler_range, parse_switch);
@@ -82,6 +83,7 @@ RecordOptions RecordOptions::from_environment() {
 std::vector<std::string> RecordOptions::selection() const {
   std::vector<std::string> words;
   if (!kernel.empty()) words.insert(words.end(), {"--kernel", kernel});
+  if (!nvtx.empty()) words.insert(words.end(), {"--nvtx", nvtx});
   if (skip != 0) words.insert(words.end(), {"--skip", std::to_string(skip)});
   if (count) words.insert(words.end(), {"--count", std::to_string(*count)});
   if (!rank.text().empty()) words.insert(words.end(), {"--rank", rank.text()});

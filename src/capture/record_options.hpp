@@ -20,6 +20,7 @@ inline constexpr const char* kRunVariable = "REPRISE_RUN";
 struct RecordOptions {
   std::string output = kDefaultOutput;
   std::string kernel;
+  std::string nvtx;
   std::uint64_t skip = 0;
   std::optional<std::uint64_t> count;
   bool profiler_range = false;

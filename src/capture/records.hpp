@@ -231,11 +231,12 @@ struct Launch {
   std::optional<std::uint64_t> after;
   std::string gap;  // why it cannot be compared
   std::optional<GraphPlace> graph;
-  std::string opaque;              // why the graph was not taken apart
-  std::optional<bool> overlapped;  // other work ran beside it, and may have made some of its changes
-  std::optional<bool> peers;       // GPUs of this process could reach one another's memory
+  std::string opaque;               // why the graph was not taken apart
+  std::optional<bool> overlapped;   // other work ran beside it, and may have made some of its changes
+  std::optional<bool> peers;        // GPUs of this process could reach one another's memory
+  std::vector<std::string> ranges;  // the NVTX ranges around it, outermost first
   REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
-                 function_attributes, limits, before, after, gap, graph, opaque, overlapped, peers)
+                 function_attributes, limits, before, after, gap, graph, opaque, overlapped, peers, ranges)
 };
 
 struct Call {
@@ -334,7 +335,8 @@ struct Seal {
   Hash chunk_index;
   Index index;
   bool launch_table = false;
-  REPRISE_FIELDS(states_size, pack_sizes, chunks, chunk_index, index, launch_table)
+  std::map<std::string, std::string> libraries;  // "libcublas" -> its file's name and build id
+  REPRISE_FIELDS(states_size, pack_sizes, chunks, chunk_index, index, launch_table, libraries)
 };
 
 }  // namespace reprise::capture

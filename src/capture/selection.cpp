@@ -69,4 +69,11 @@ void Selection::each_launch(const Process& process, const std::function<void(con
     if (selects(process, list.launch())) visit(list.launch());
 }
 
+void Selection::each_cursor(const Process& process, const std::function<bool(const Cursor&)>& visit) const {
+  const auto range = span(process);
+  if (!range) return;
+  for (Cursor cursor{process, range->first}; cursor.next() && cursor.launch().number <= range->last;)
+    if ((selects(process, cursor.launch()) && !visit(cursor)) || cursor.launch().number == range->last) return;
+}
+
 }  // namespace reprise::capture

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "capture/capture.hpp"
+#include "capture/cursor.hpp"
 #include "image/kernel_name.hpp"
 
 namespace reprise::capture {
@@ -37,6 +37,8 @@ class Selection {
 
   // Gives them in brief, as LaunchList does.
   void each_launch(const Process& process, const std::function<void(const Launch&)>& visit) const;
+  // Gives them with their memory, for as long as `visit` returns true.
+  void each_cursor(const Process& process, const std::function<bool(const Cursor&)>& visit) const;
 
  private:
   std::vector<LaunchRange> ranges_;

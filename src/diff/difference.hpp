@@ -1,25 +1,23 @@
 #pragma once
 
-// Differences between two versions of memory, buffer by buffer.
+// Differences between two results of a launch, buffer by buffer.
 
-#include <functional>
-#include <map>
-
-#include "capture/arguments.hpp"
+#include "diff/buffers.hpp"
 
 namespace reprise::diff {
 
-// The part of an allocation from one argument's pointer up to the next, or the part that lies below every pointer.
-struct Buffer {
-  const capture::Allocation* allocation = nullptr;
-  const capture::ArgumentPointer* pointer = nullptr;
+// What the rules make of a difference, the mildest first.
+enum class Standing { ignored, close, noise, undecided, beyond };
+constexpr std::array<std::string_view, 5> enum_names(Standing /*unused*/) {
+  return {"ignored", "close", "noise", "undecided", "beyond"};
+}
 
-  std::pair<std::uint32_t, std::uint64_t> key() const { return {allocation->id, pointer ? pointer->value : 0}; }
+// How many elements differ in each stretch of the buffer, from its start to the last chunk that was written.
+struct DifferenceMap {
+  std::uint64_t bin = 0;  // bytes
+  std::vector<std::uint64_t> counts;
+  REPRISE_FIELDS(bin, counts)
 };
-
-// Calls visit(buffer, start, end) for each piece of a chunk, with offsets into the chunk.
-void each_buffer(const std::vector<capture::ArgumentPointer>& pointers, const capture::Allocation& allocation,
-                 std::uint32_t chunk, const std::function<void(const Buffer&, std::size_t, std::size_t)>& visit);
 
 struct Difference {
   std::optional<std::uint32_t> argument;
@@ -32,25 +30,36 @@ struct Difference {
   // From that byte on. Both are empty when only hashes were compared; the figures then cover whole chunks.
   Bytes expected;
   Bytes actual;
-  REPRISE_FIELDS(argument, argument_offset, allocation, kind, name, offset, count, expected, actual)
+  std::optional<std::uint32_t> member;  // where the pointer lies in an argument that is a struct
+  Standing standing = Standing::beyond;
+  std::optional<numeric::ValueDifference> values;
+  DifferenceMap map;
+  Buffer::Key buffer;  // stays in the process that compared
+  REPRISE_FIELDS(argument, argument_offset, allocation, kind, name, offset, count, expected, actual, member, standing,
+                 values, map)
 };
 
-// Counts the bytes that differ. Chunks must be added in order.
-class DifferenceTally {
- public:
-  explicit DifferenceTally(const std::vector<capture::ArgumentPointer>& pointers) : pointers_{pointers} {}
-
-  void add(const capture::Allocation& allocation, std::uint32_t chunk, ByteView expected, ByteView actual);
-  void add_whole(const capture::Allocation& allocation, std::uint32_t chunk);
-
-  std::vector<Difference> differences() const;
-
- private:
-  Difference& entry(const Buffer& buffer, std::uint64_t first_offset);
-
-  const std::vector<capture::ArgumentPointer>& pointers_;
-  std::map<std::pair<std::uint32_t, std::uint64_t>, Difference> by_buffer_;
+// One chunk in two results, and what it held before each. An element counts only if one of the two changed it.
+struct ChunkVersions {
+  Bytes expected_before;
+  Bytes expected;
+  Bytes actual_before;
+  Bytes actual;
 };
+
+// `load` is called from several threads.
+std::vector<Difference> compare_bytes(const LaunchBuffers& buffers, const std::vector<ChunkKey>& chunks,
+                                      const std::function<ChunkVersions(ChunkKey)>& load);
+// For chunks of which it is only known that they differ.
+std::vector<Difference> compare_hashes(const LaunchBuffers& buffers, const std::vector<ChunkKey>& chunks);
+
+inline constexpr std::string_view kTypeInDoubt =
+    "it is within the tolerance only if its buffers hold floats, which is a guess; state their type with --dtype or a "
+    "rule";
+
+Standing worst_standing(const std::vector<Difference>& differences);
+// The rules that would settle those that are undecided for want of a type.
+std::vector<std::string> rules_to_state_types(const std::string& symbol, const std::vector<Difference>& differences);
 
 // "allocation 3", "pinned allocation 3" or "variable weights"
 std::string allocation_label(std::uint32_t id, capture::MemoryKind kind, const std::string& name);

@@ -2,171 +2,152 @@
 
 #include <set>
 
-#include "base/thread.hpp"
-
 namespace reprise::diff {
 namespace {
 
 using capture::Allocation;
 using capture::Cursor;
 
-bool are_alike(const Allocation& first, const Allocation& second) {
-  return first.size == second.size && first.kind == second.kind && first.name == second.name;
+// The hash is a sum over words, so this depends only on the words that the launch changed.
+std::array<std::uint32_t, 4> change_of_hash(const Cursor& cursor, ChunkKey key) {
+  auto after = std::bit_cast<std::array<std::uint32_t, 4>>(cursor.hash_after(key.allocation, key.chunk));
+  const auto before = std::bit_cast<std::array<std::uint32_t, 4>>(cursor.memory().hash(key.allocation, key.chunk));
+  std::ranges::transform(after, before, after.begin(), std::minus{});
+  return after;
 }
 
-class Side {
- public:
-  Side(const Cursor& cursor, bool same_allocations)
-      : cursor_{cursor},
-        same_allocations_{same_allocations},
-        pointers_{
-            capture::argument_pointers(cursor.process().kernel(cursor.launch()), cursor.launch(), cursor.memory())} {}
+// From the first run's chunks to the second's.
+using ChunkPairs = std::map<ChunkKey, ChunkKey>;
 
-  const Cursor& cursor() const { return cursor_; }
-  const std::vector<capture::ArgumentPointer>& pointers() const { return pointers_; }
-  bool has_bytes() const { return cursor_.process().info().state == capture::StateLevel::full; }
-
-  Bytes before(const Allocation& allocation, std::uint32_t chunk) const {
-    return read(cursor_.memory().hash(allocation.id, chunk), allocation, chunk);
-  }
-  Bytes after(const Allocation& allocation, std::uint32_t chunk) const {
-    return read(cursor_.hash_after(allocation.id, chunk), allocation, chunk);
-  }
-
-  // This run's allocation that plays the part that `theirs` plays in the other run.
-  const Allocation* counterpart(const Side& other, const Allocation& theirs) const {
-    // Arguments are only a guide when the runs allocated differently: here, another argument is the wrong buffer.
-    if (same_allocations_) return cursor_.memory().find(theirs.id);
-    const auto fits = [&](const Allocation* ours) { return ours != nullptr && are_alike(*ours, theirs); };
-    for (const capture::ArgumentPointer& their : other.pointers_)
-      for (const capture::ArgumentPointer& our : pointers_)
-        if (their.allocation == &theirs && our.argument == their.argument && our.offset == their.offset &&
-            fits(our.allocation))
-          return our.allocation;
-    for (const Allocation* ours : {cursor_.memory().find(theirs.id), cursor_.memory().holding(theirs.address)})
-      if (fits(ours)) return ours;
-    for (const auto& [id, entry] : cursor_.memory().entries())
-      if (!theirs.name.empty() && fits(&entry.allocation)) return &entry.allocation;
-    return nullptr;
-  }
-
- private:
-  Bytes read(Hash hash, const Allocation& allocation, std::uint32_t chunk) const {
-    return cursor_.process().chunks().read(hash, capture::chunk_size(allocation, chunk));
-  }
-
-  const Cursor& cursor_;
-  bool same_allocations_;
-  std::vector<capture::ArgumentPointer> pointers_;
-};
-
-struct ChunkPair {
-  const Allocation* first;
-  const Allocation* second;
-  std::uint32_t chunk;
-
-  bool operator<(const ChunkPair& other) const {
-    return std::tuple{first->id, chunk, second->id} < std::tuple{other.first->id, other.chunk, other.second->id};
-  }
-};
-
-// Pointers to the same place are equal, although the two runs may have put that place at different addresses.
-bool is_same_pointer(const Side& first, std::uint64_t ours, const Side& second, std::uint64_t theirs) {
-  const Allocation* our_target = first.cursor().memory().holding(ours);
-  const Allocation* their_target = our_target ? second.cursor().memory().holding(theirs) : nullptr;
-  return their_target != nullptr && ours - our_target->address == theirs - their_target->address &&
-         second.counterpart(first, *our_target) == their_target;
-}
-
-// The two results, made equal wherever a difference does not count.
-std::pair<Bytes, Bytes> results_that_count(const Side& first, const Side& second, const ChunkPair& pair) {
-  const Bytes first_before = first.before(*pair.first, pair.chunk);
-  const Bytes second_before = second.before(*pair.second, pair.chunk);
-  Bytes ours = first.after(*pair.first, pair.chunk);
-  const Bytes second_after = second.after(*pair.second, pair.chunk);
-  Bytes theirs = second_after;
-  for (std::size_t at = 0; at + 8 <= ours.size(); at += 8) {
-    const auto our_word = load<std::uint64_t>(ours, at);
-    const auto their_word = load<std::uint64_t>(theirs, at);
-    if (our_word != their_word && is_same_pointer(first, our_word, second, their_word)) store(theirs, at, our_word);
-  }
-  for (std::size_t i = 0; i < ours.size(); ++i)
-    if (first_before[i] == ours[i] && second_before[i] == second_after[i]) theirs[i] = ours[i];
-  return {std::move(ours), std::move(theirs)};
-}
-
-// Adds the chunks that `side` changed and that end up with other contents in the other run. Returns what it could
-// not pair.
-std::string find_unequal(const Side& side, const Side& other, bool is_first, std::set<ChunkPair>& pairs) {
+// Adds the chunks that `side` changed and that the other run did not change alike. Returns what it could not pair.
+std::string find_unequal(const LaunchPair& pair, const LaunchBuffers& side, ChunkPairs& unequal) {
+  const bool is_first = &side == &pair.first;
+  const Cursor& other = pair.other_than(side).cursor();
   std::string problem;
   const Allocation* ours = nullptr;
   const Allocation* theirs = nullptr;
   for (const capture::ChunkChange& change : side.cursor().after().chunks) {
     if (ours == nullptr || ours->id != change.allocation) {
       ours = side.cursor().memory().find(change.allocation);
-      theirs = other.counterpart(side, *ours);
+      theirs = pair.counterpart(side, *ours);
     }
-    if (theirs == nullptr || !other.cursor().in_scope(*theirs)) {
+    if (theirs == nullptr || !other.in_scope(*theirs)) {
       problem = fmt::format("in the {} run it changed {}, which the other run {}", is_first ? "first" : "second",
                             allocation_label(*ours), theirs ? "did not have in scope" : "has no counterpart of");
-    } else if (change.hash != other.cursor().hash_after(theirs->id, change.chunk)) {
-      pairs.insert(is_first ? ChunkPair{ours, theirs, change.chunk} : ChunkPair{theirs, ours, change.chunk});
+      continue;
     }
+    const ChunkKey our_key{ours->id, change.chunk};
+    const ChunkKey their_key{theirs->id, change.chunk};
+    if (change.hash == other.hash_after(theirs->id, change.chunk) ||
+        change_of_hash(side.cursor(), our_key) == change_of_hash(other, their_key))
+      continue;
+    unequal.insert(is_first ? std::pair{our_key, their_key} : std::pair{their_key, our_key});
   }
   return problem;
 }
 
-void tally_bytes(const Side& first, const Side& second, const std::vector<ChunkPair>& pairs, DifferenceTally& tally) {
-  constexpr std::size_t kBatch = 256;
-  first.cursor().process().chunks();  // opened here, and not by several threads at once
-  second.cursor().process().chunks();
-  for (std::size_t start = 0; start < pairs.size(); start += kBatch) {
-    std::vector<std::pair<Bytes, Bytes>> results(std::min(kBatch, pairs.size() - start));
-    parallel_for(results.size(),
-                 [&](std::size_t i) { results[i] = results_that_count(first, second, pairs[start + i]); });
-    for (std::size_t i = 0; i < results.size(); ++i)
-      tally.add(*pairs[start + i].first, pairs[start + i].chunk, results[i].first, results[i].second);
+OutputComparison compare_in_place(const LaunchPair& pair) {
+  ChunkPairs unequal;
+  OutputComparison result;
+  result.problem = find_unequal(pair, pair.first, unequal);
+  if (std::string other = find_unequal(pair, pair.second, unequal); result.problem.empty())
+    result.problem = std::move(other);
+  if (unequal.empty()) return result;
+  std::vector<ChunkKey> chunks;
+  for (const auto& [ours, theirs] : unequal) chunks.push_back(ours);
+  if (!pair.has_bytes()) {
+    result.differences = compare_hashes(pair.first, chunks);
+    return result;
   }
+  pair.second.cursor().process().chunks();  // opened here, and not by several threads at once
+  result.differences = compare_bytes(pair.first, chunks, [&](ChunkKey ours) {
+    const ChunkKey theirs = unequal.at(ours);
+    ChunkVersions versions{pair.first.before(ours), pair.first.after(ours), pair.second.before(theirs),
+                           pair.second.after(theirs)};
+    pair.equate_pointers(versions.expected, versions.actual);
+    return versions;
+  });
+  return result;
+}
+
+// The first run's chunk, and what lies as far from the same arguments' pointers in the second.
+ChunkVersions versions_by_argument(const LaunchPair& pair, ChunkKey chunk) {
+  ChunkVersions versions{pair.first.before(chunk), pair.first.after(chunk), {}, {}};
+  versions.actual_before = versions.actual = versions.expected_before;
+  for (const Piece& piece : pair.first.pieces_of(chunk)) {
+    const auto twin = pair.twin(pair.first, piece.buffer);
+    const std::uint64_t room = twin ? pair.second.room_of(*twin) : 0;
+    if (piece.offset >= room) continue;
+    for (Bytes* version : {&versions.actual_before, &versions.actual})
+      std::ranges::copy(pair.second.read(twin->start() + piece.offset, std::min(piece.size, room - piece.offset),
+                                         version == &versions.actual),
+                        version->begin() + piece.start);
+  }
+  pair.equate_pointers(versions.expected, versions.actual);
+  return versions;
+}
+
+OutputComparison compare_by_argument(const LaunchPair& pair) {
+  OutputComparison result;
+  std::set<ChunkKey> chunks;
+  for (const capture::ChunkChange& change : pair.first.cursor().after().chunks)
+    chunks.insert({change.allocation, change.chunk});
+  for (const auto& [key, pieces] : pair.second.touched()) {
+    const auto twin = pair.twin(pair.second, pieces[0].buffer);
+    const std::uint64_t room = twin ? pair.first.room_of(*twin) : 0;
+    for (const Piece& piece : pieces) {
+      const std::size_t shared = std::min(piece.size, room - std::min(room, piece.offset));
+      for (std::size_t end = 0; end < 2 && shared != 0; ++end) {
+        const std::uint64_t address = twin->start() + piece.offset + end * (shared - 1);
+        const Allocation& ours = *pair.first.cursor().memory().holding(address);
+        chunks.insert({ours.id, static_cast<std::uint32_t>((address - ours.address) / kChunkSize)});
+      }
+      if (shared < piece.size && !std::ranges::equal(piece.in(pair.second.before(piece.chunk)).subspan(shared),
+                                                     piece.in(pair.second.after(piece.chunk)).subspan(shared)))
+        result.finding = fmt::format("in the second run it wrote to a part of {} that the first has no counterpart of",
+                                     allocation_label(*piece.buffer.allocation));
+    }
+  }
+  pair.second.cursor().process().chunks();
+  result.differences = compare_bytes(pair.first, {chunks.begin(), chunks.end()},
+                                     [&](ChunkKey chunk) { return versions_by_argument(pair, chunk); });
+  return result;
 }
 
 }  // namespace
 
-std::optional<LaunchComparison> without_results(const capture::Launch& first, const capture::Launch& second) {
-  for (const capture::Launch* launch : {&first, &second}) {
-    const char* run = launch == &first ? "first" : "second";
-    if (!launch->gap.empty()) return {{Outcome::skipped, fmt::format("in the {} run, {}", run, launch->gap)}};
-    if (!launch->before) return {{Outcome::skipped, fmt::format("the {} run was recorded with --state none", run)}};
-  }
-  if (first.after && second.after) return std::nullopt;
-  if (!first.after && !second.after) return {{Outcome::skipped, "it finished in neither run"}};
-  return {{Outcome::different, fmt::format("it finished only in the {} run", first.after ? "first" : "second")}};
+OutputComparison compare_outputs(const LaunchPair& pair) {
+  OutputComparison result = compare_in_place(pair);
+  if (result.differences.empty() && result.problem.empty()) return result;
+  const auto has_moved = [&](const auto& entry) {
+    const Buffer& buffer = entry.second[0].buffer;
+    return pair.has_moved(buffer) && pair.first.is_written(buffer).value_or(true);
+  };
+  if (std::ranges::none_of(pair.first.touched(), has_moved)) return result;
+  if (!pair.has_bytes())
+    return {{}, {}, "its buffers lie elsewhere in the second run, which hashes cannot follow", true};
+  result = compare_by_argument(pair);
+  if (!pair.may_move())
+    result.problem = "it wrote the same values, but at another place, although the runs had allocated alike";
+  return result;
 }
 
-LaunchComparison compare_launch(const Cursor& first_cursor, const Cursor& second_cursor) {
-  if (auto early = without_results(first_cursor.launch(), second_cursor.launch())) return *early;
-  const bool same_allocations = first_cursor.memory().layout() == second_cursor.memory().layout();
-  const Side first{first_cursor, same_allocations};
-  const Side second{second_cursor, same_allocations};
-  std::set<ChunkPair> unequal;
-  std::string problem = find_unequal(first, second, true, unequal);
-  if (std::string other = find_unequal(second, first, false, unequal); problem.empty()) problem = std::move(other);
-
-  DifferenceTally tally{first.pointers()};
-  const bool has_bytes = first.has_bytes() && second.has_bytes();
-  if (has_bytes && !unequal.empty()) tally_bytes(first, second, {unequal.begin(), unequal.end()}, tally);
-  if (!has_bytes)
-    for (const ChunkPair& pair : unequal) tally.add_whole(*pair.first, pair.chunk);
-
-  auto differences = tally.differences();
-  if (!differences.empty() && (first_cursor.launch().overlapped || second_cursor.launch().overlapped))
-    return {Outcome::skipped, fmt::format("memory differs after it, but {}", capture::kOverlapped),
-            std::move(differences)};
-  if (!differences.empty())
-    return {Outcome::different,
-            has_bytes ? "it wrote other bytes"
-                      : "the hashes of what it wrote differ; record with --state full to see the bytes",
-            std::move(differences)};
-  return {problem.empty() ? Outcome::equal : Outcome::skipped, problem};
+bool may_be_only_pointers(const LaunchPair& pair, const std::vector<Difference>& differences) {
+  if (pair.has_bytes() || !pair.addresses_differ()) return false;
+  return std::ranges::all_of(differences, [&](const Difference& difference) {
+    const auto pieces = pair.first.touched().find(difference.buffer);
+    if (pieces == pair.first.touched().end()) return difference.standing == Standing::ignored;
+    const Buffer& buffer = pieces->second[0].buffer;
+    const numeric::TypeGuess& guess = pair.first.type_of(buffer);
+    const bool holds_numbers = guess.certainty <= numeric::Certainty::name && guess.type != numeric::ElementType::u64;
+    if (!holds_numbers && (guess.is_stated() || pieces->second.size() <= 2)) return true;
+    // At its two ends, a buffer shares a chunk with whatever lay there before, old pointers included.
+    const Allocation& ours = *pair.first.cursor().memory().find(difference.allocation);
+    const auto chunk = static_cast<std::uint32_t>(difference.offset / kChunkSize);
+    const Allocation* theirs = pair.counterpart(pair.first, ours);
+    return difference.count <= 2 * kChunkSize && theirs != nullptr &&
+           pair.first.cursor().memory().hash(ours.id, chunk) != pair.second.cursor().memory().hash(theirs->id, chunk);
+  });
 }
 
 }  // namespace reprise::diff

@@ -1,24 +1,22 @@
 #pragma once
 
-#include "capture/cursor.hpp"
 #include "diff/difference.hpp"
+#include "diff/launch_pair.hpp"
 
 namespace reprise::diff {
 
-enum class Outcome { equal, different, skipped };
-constexpr std::array<std::string_view, 3> enum_names(Outcome /*unused*/) { return {"equal", "different", "skipped"}; }
-
-struct LaunchComparison {
-  Outcome outcome = Outcome::equal;
-  std::string reason{};
+struct OutputComparison {
   std::vector<Difference> differences{};  // in terms of the first run
+  std::string finding{};                  // a divergence that no such difference shows
+  std::string problem{};                  // why something could not be compared
+  bool needs_bytes = false;               // that is the remedy
 };
 
-// The outcome, if either run has no result to compare.
-std::optional<LaunchComparison> without_results(const capture::Launch& first, const capture::Launch& second);
-
-// Compares the results of one launch in two runs. Only bytes that it changed in either run count: the rest may be
+// Compares what one launch wrote in two runs. Only elements that it changed in either run count: the rest may be
 // another launch's doing, or never written at all.
-LaunchComparison compare_launch(const capture::Cursor& first, const capture::Cursor& second);
+OutputComparison compare_outputs(const LaunchPair& pair);
+
+// Whether hashes that differ may do so only because memory holds pointers, and the runs have other addresses.
+bool may_be_only_pointers(const LaunchPair& pair, const std::vector<Difference>& differences);
 
 }  // namespace reprise::diff

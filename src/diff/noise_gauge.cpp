@@ -8,33 +8,20 @@
 namespace reprise::diff {
 namespace {
 
-// How many times the replays' spread the recording may lie from the reference.
-constexpr int kAllowedMultiple = 8;
-
-double from_f64(std::uint64_t bits) { return std::bit_cast<double>(bits); }
-double from_f32(std::uint64_t bits) { return std::bit_cast<float>(static_cast<std::uint32_t>(bits)); }
-double from_bf16(std::uint64_t bits) { return from_f32(bits << 16); }
-
-double from_f16(std::uint64_t bits) {
-  const int exponent = static_cast<int>(bits >> 10 & 31);
-  // Its bits in those of a float are the same number, but for the bias of the exponent.
-  const double magnitude =
-      exponent == 31 ? std::numeric_limits<double>::infinity() : from_f32((bits & 0x7fff) << 13) * 0x1p112;
-  return bits >> 15 ? -magnitude : magnitude;
-}
+using numeric::ElementType;
 
 struct FloatType {
+  ElementType type;
   unsigned bits;
-  double (*value)(std::uint64_t);
   double epsilon;
   double most_noise;  // relative to the largest value that varies
 };
 
 constexpr std::array<FloatType, 4> kFloatTypes{{
-    {64, &from_f64, 0x1p-52, 0x1p-30},
-    {32, &from_f32, 0x1p-23, 0x1p-10},
-    {16, &from_f16, 0x1p-10, 0x1p-6},
-    {16, &from_bf16, 0x1p-7, 0x1p-4},
+    {ElementType::f64, 64, 0x1p-52, 0x1p-30},
+    {ElementType::f32, 32, 0x1p-23, 0x1p-10},
+    {ElementType::f16, 16, 0x1p-10, 0x1p-6},
+    {ElementType::bf16, 16, 0x1p-7, 0x1p-4},
 }};
 constexpr std::size_t kF32 = 1;
 
@@ -70,10 +57,14 @@ void NoiseGauge::measure(Distances& distances, std::uint64_t address, ByteView r
         const std::uint64_t first = first_group >> shift & mask;
         const std::uint64_t second = second_group >> shift & mask;
         if (first == second) continue;
-        const double apart = std::abs(type.value(first) - type.value(second));
+        const double value = value_of(type.type, first);
+        const double change = value_of(type.type, second) - value;
+        const double apart = std::abs(change);
+        distance.growth += value < 0 ? -change : change;
+        distance.squares += change * change;
         distance.largest =
             std::isfinite(apart) ? std::max(distance.largest, apart) : std::numeric_limits<double>::infinity();
-        distance.scale = std::max(distance.scale, std::abs(type.value(first)));
+        distance.scale = std::max(distance.scale, std::abs(value));
         ++distance.elements;
         distance.coarse_elements += (std::max(first, second) - std::min(first, second)) >> (type.bits / 2 - 1) != 0;
       }
@@ -89,10 +80,25 @@ void NoiseGauge::add_replay(std::uint64_t address, ByteView reference, ByteView 
   measure(replays_, address, reference, replayed);
 }
 
-void NoiseGauge::end_replay() { most_bytes_ = std::max(most_bytes_, std::exchange(replays_.bytes, 0)); }
+void NoiseGauge::end_replay() {
+  most_bytes_ = std::max(most_bytes_, std::exchange(replays_.bytes, 0));
+  for (std::size_t type = 0; type < kTypes; ++type)
+    most_growth_.at(type) =
+        std::max(most_growth_.at(type), std::abs(std::exchange(replays_.by_type.at(type).growth, 0)));
+}
+
+// In 16 bits, an error of 1% is a step or two, as rounding is. But rounding goes both ways.
+bool NoiseGauge::is_biased(std::size_t type) const {
+  const Distance& recorded = recording_.by_type.at(type);
+  return kFloatTypes.at(type).bits == 16 &&
+         std::abs(recorded.growth) > kAllowedMultiple * std::max(most_growth_.at(type), std::sqrt(recorded.squares));
+}
 
 bool NoiseGauge::is_rounding(std::size_t type) const {
   const Distance& spread = replays_.by_type.at(type);
+  if (guess_.is_stated())
+    return part_of(guess_.type) == kFloatTypes.at(type).type && varies() &&
+           spread.largest <= spread.scale * kFloatTypes.at(type).most_noise;
   // The low half of a small integer can pass for a 16-bit float.
   if (kFloatTypes.at(type).bits == 16 && replays_.by_type[kF32].scale < std::numeric_limits<float>::min()) return false;
   // When upper halves often change, each half is an element of its own.
@@ -106,8 +112,8 @@ NoiseGauge::Finding NoiseGauge::finding() const {
     const Distance& recorded = recording_.by_type.at(type);
     // A large element may have kept still in every replay, and still round the other way in the recording.
     const double spread = std::max(replays_.by_type.at(type).largest, recorded.scale * kFloatTypes.at(type).epsilon);
-    return std::isfinite(recorded.largest) && recorded.largest <= kAllowedMultiple * spread ? Finding::rounding
-                                                                                            : Finding::beyond;
+    const bool is_near = std::isfinite(recorded.largest) && recorded.largest <= kAllowedMultiple * spread;
+    return is_near && !is_biased(type) ? Finding::rounding : Finding::beyond;
   }
   return recording_.bytes <= kAllowedMultiple * most_bytes_ ? Finding::large : Finding::beyond;
 }

@@ -2,15 +2,18 @@
 
 #include <array>
 
-#include "base/bytes.hpp"
+#include "numeric/type_guess.hpp"
 
 namespace reprise::diff {
+
+// A result may lie this many times further from a good one than good ones lie from each other.
+inline constexpr int kAllowedMultiple = 8;
 
 // Tells whether one buffer's recording lies within the spread of its replays. Everything is measured from the first
 // replay, the reference.
 //
-// The buffer's type is unknown, so it is read as each float type. The widest under which the replays differ only by
-// rounding gives the measure. If none does, the measure is the number of bytes that differ.
+// A buffer whose type is only guessed may hold several, so it is read as each float type. The widest under which the
+// replays differ only by rounding gives the measure. If none does, the measure is the number of bytes that differ.
 class NoiseGauge {
  public:
   enum class Finding {
@@ -18,6 +21,8 @@ class NoiseGauge {
     large,     // the recording is within the spread, which is larger than that
     beyond,    // the spread does not explain the recording
   };
+
+  explicit NoiseGauge(const numeric::TypeGuess& guess = {}) : guess_{guess} {}
 
   // `address` is that of the first byte, and says how elements are aligned.
   void add_recording(std::uint64_t address, ByteView reference, ByteView recorded);
@@ -36,6 +41,8 @@ class NoiseGauge {
     double scale = 0;
     std::uint64_t elements = 0;
     std::uint64_t coarse_elements = 0;  // these differ in their upper half, and not by a carry
+    double growth = 0;                  // the sum of their changes away from zero
+    double squares = 0;
   };
   struct Distances {
     std::array<Distance, kTypes> by_type{};
@@ -44,9 +51,12 @@ class NoiseGauge {
 
   static void measure(Distances& distances, std::uint64_t address, ByteView reference, ByteView other);
   bool is_rounding(std::size_t type) const;
+  bool is_biased(std::size_t type) const;
 
+  numeric::TypeGuess guess_;
+  std::array<double, kTypes> most_growth_{};
   Distances recording_;
-  Distances replays_;  // `bytes` is of the replay in progress
+  Distances replays_;  // `bytes` and `growth` are of the replay in progress
   std::uint64_t most_bytes_ = 0;
 };
 

@@ -6,13 +6,24 @@ std::uint64_t ReplayResult::count(Verdict verdict) const {
   return std::ranges::count(launches, verdict, &ReplayedLaunch::verdict);
 }
 
+std::uint64_t ReplayResult::ran_new_code() const {
+  return std::ranges::count_if(launches, &ReplayedLaunch::tests_new_code);
+}
+
+bool ReplayResult::fails(const ReplayedLaunch& launch) const {
+  return launch.verdict == Verdict::mismatch || launch.verdict == Verdict::fault || launch.verdict == Verdict::hang ||
+         (is_strict && launch.verdict == Verdict::nondeterministic);
+}
+
 ExitStatus ReplayResult::exit_status(bool allow_skipped) const {
   if (damage) return ExitStatus::error;
-  if (count(Verdict::mismatch) + count(Verdict::fault) + count(Verdict::hang) != 0) return ExitStatus::finding;
+  if (std::ranges::any_of(launches, [&](const ReplayedLaunch& launch) { return fails(launch); }))
+    return ExitStatus::finding;
   const bool left_out = count(Verdict::skipped) != 0 || !doubts.empty();
-  const bool too_noisy = std::ranges::any_of(launches, &ReplayedLaunch::beyond_rounding);
-  const bool compared_nothing = count(Verdict::skipped) == launches.size();
-  return compared_nothing || too_noisy || (left_out && !allow_skipped) ? ExitStatus::inconclusive : ExitStatus::holds;
+  const bool is_undecided = std::ranges::any_of(launches, &ReplayedLaunch::is_undecided);
+  const bool compared_nothing = new_files.empty() ? count(Verdict::skipped) == launches.size() : ran_new_code() == 0;
+  return compared_nothing || is_undecided || (left_out && !allow_skipped) ? ExitStatus::inconclusive
+                                                                          : ExitStatus::holds;
 }
 
 }  // namespace reprise::diff

@@ -10,30 +10,58 @@ constexpr std::array<std::string_view, 6> enum_names(Phase /*unused*/) {
   return {"read", "reserve", "load", "restore", "launch", "compare"};
 }
 
+// Over all the replays of a launch. The errors are from the recording.
+struct Spread {
+  std::uint32_t differing = 0;  // replays that were not exact
+  std::uint32_t results = 0;    // how many distinct ones they gave
+  double max_abs = 0;
+  double max_rel = 0;
+  std::uint64_t max_ulp = 0;
+  REPRISE_FIELDS(differing, results, max_abs, max_rel, max_ulp)
+};
+
 struct ReplayedLaunch {
   std::uint32_t process = 0;
   std::uint64_t number = 0;
   std::string symbol;
   Verdict verdict = Verdict::skipped;
   std::string reason{};
+  std::vector<std::string> ranges{};
   std::optional<Phase> phase{};             // in which an error came
   std::optional<std::uint32_t> argument{};  // that the error is about
   std::uint32_t replays = 0;
   bool beyond_rounding = false;  // of a nondeterministic launch
+  bool is_undecided = false;     // it differs, and neither passes nor fails
+  Spread spread{};
   std::vector<Difference> differences{};
-  bool from_ptx = false;  // it was recorded on another architecture, and its PTX was compiled for this one
-  REPRISE_FIELDS(process, number, symbol, verdict, reason, phase, argument, replays, beyond_rounding, differences,
-                 from_ptx)
+  std::vector<std::string> rules{};  // that would decide it
+  bool from_ptx = false;             // it was recorded on another architecture, and its PTX was compiled for this one
+  bool new_code = false;
+  bool changed_nothing = false;  // when it was recorded
+  REPRISE_FIELDS(process, number, symbol, verdict, reason, ranges, phase, argument, replays, beyond_rounding,
+                 is_undecided, spread, differences, rules, from_ptx, new_code, changed_nothing)
+
+  // New code that does nothing where the old did nothing has not been tested.
+  bool tests_new_code() const {
+    return new_code && verdict != Verdict::skipped && (!changed_nothing || verdict >= Verdict::mismatch);
+  }
 };
 
 struct ReplayResult {
   std::vector<ReplayedLaunch> launches;
   std::string gpu;  // empty when no launch needed one
+  bool is_strict = false;
+  std::vector<std::string> new_files;
+  // Launches that are left out as if they had not been selected.
+  std::uint64_t ignored = 0;
+  std::map<std::string, std::uint64_t> without_new_code;  // by symbol
   // What keeps the capture from being called a match, apart from its launches.
   std::vector<std::string> doubts;
   std::optional<std::string> damage;
 
   std::uint64_t count(Verdict verdict) const;
+  std::uint64_t ran_new_code() const;
+  bool fails(const ReplayedLaunch& launch) const;
   ExitStatus exit_status(bool allow_skipped) const;
 };
 

@@ -69,12 +69,33 @@ std::string short_name(const std::string& symbol) {
   return arguments == std::string::npos ? name : name.substr(arguments + 1);
 }
 
+std::string qualified_name(const std::string& symbol) {
+  const std::string name{without_parameters(demangle(symbol))};
+  return name.starts_with("void ") ? name.substr(5) : name;
+}
+
+std::vector<std::string> parameter_types(const std::string& symbol) {
+  const std::string name = demangle(symbol);
+  std::vector<std::string> types;
+  int depth = 0;
+  for (const char letter : name.substr(without_parameters(name).size())) {
+    depth -= letter == ')' || letter == '>' || letter == '}' || letter == ']';
+    if (depth == 0 ? letter == '(' : depth == 1 && letter == ',') {
+      types.emplace_back();
+    } else if (depth > 0 && (letter != ' ' || !types.back().empty())) {
+      types.back() += letter;
+    }
+    depth += letter == '(' || letter == '<' || letter == '{' || letter == '[';
+  }
+  return types;
+}
+
 struct KernelPattern::Compiled {
   std::regex regex;
 };
 
 KernelPattern::KernelPattern(const std::string& pattern) {
-  if (pattern.size() > kLongestPattern) fail("the kernel pattern is over {} characters; shorten it", kLongestPattern);
+  if (pattern.size() > kLongestPattern) fail("the pattern is over {} characters; shorten it", kLongestPattern);
   try {
     // libstdc++'s default matcher recurses for each character, and kernel names run to thousands.
     if (!pattern.empty())

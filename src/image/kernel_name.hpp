@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace reprise {
 
@@ -10,6 +11,11 @@ std::string demangle(const std::string& symbol);
 
 // For tables: no return type, parameters or anonymous namespaces, and long template arguments cut to "<...>".
 std::string short_name(const std::string& symbol);
+
+// The demangled name without its return type and parameters, as C++ source would refer to the kernel.
+std::string qualified_name(const std::string& symbol);
+// As the demangler spells them. None, if the name does not give them.
+std::vector<std::string> parameter_types(const std::string& symbol);
 
 // An ECMAScript regular expression, searched for in demangled names. The empty one matches every kernel.
 class KernelPattern {

@@ -2,7 +2,6 @@
 
 #include <cstdio>
 
-#include "base/quantity.hpp"
 #include "base/shell.hpp"
 #include "image/kernel_name.hpp"
 
@@ -33,48 +32,26 @@ void LaunchListWriter::add(const Json& launch) {
 
 void print_line(std::string_view text) { fmt::print("{}\n", printable(text)); }
 
-void print_differences(const std::vector<diff::Difference>& differences, std::string_view expected,
-                       std::string_view actual) {
-  constexpr std::size_t kMostLines = 8;
-  for (const diff::Difference& difference : std::span{differences}.first(std::min(kMostLines, differences.size()))) {
-    const std::string allocation = diff::allocation_label(difference.allocation, difference.kind, difference.name);
-    const std::string place = difference.argument
-                                  ? fmt::format("argument {} at byte {} ({}, offset {})", *difference.argument,
-                                                difference.argument_offset.value_or(0), allocation, difference.offset)
-                                  : fmt::format("{} at offset {}", allocation, difference.offset);
-    if (difference.expected.empty()) {
-      print_line(
-          fmt::format("    {}: some of the {} in these chunks differ", place, counted(difference.count, "byte")));
-    } else {
-      print_line(fmt::format("    {}: {} differ{}; {} {}, {} {}", place, counted(difference.count, "byte"),
-                             difference.count == 1 ? "s" : "", expected, to_hex(difference.expected), actual,
-                             to_hex(difference.actual)));
-    }
-  }
-  if (differences.size() > kMostLines)
-    print_line(fmt::format("    and {} more buffers", differences.size() - kMostLines));
+void print_indented(const Lines& lines) {
+  for (const std::string& line : lines) print_line("    " + line);
 }
 
-Json differences_json(const std::vector<diff::Difference>& differences) {
-  Json list = Json::array();
-  for (const diff::Difference& difference : differences) {
-    Json object{{"argument", nullptr}, {"argument_offset", nullptr}};
-    object.update(encode(difference));
-    list.push_back(std::move(object));
-  }
-  return list;
-}
-
-void SkippedLaunches::add(LaunchId id, const std::string& name, const std::string& reason) {
-  const auto [entry, is_new] = by_reason_.try_emplace(reason, groups_.size());
-  if (is_new) groups_.push_back({reason, fmt::format("{} {}", to_string(id), name), 0});
+void GroupedLaunches::add(std::string_view label, LaunchId id, const std::string& name, const std::string& reason) {
+  const auto [entry, is_new] = by_text_.try_emplace(std::string{label} + reason, groups_.size());
+  if (is_new) groups_.push_back({reason, fmt::format("{}  {} {}", label, to_string(id), name), 0});
   ++groups_[entry->second].count;
 }
 
-void SkippedLaunches::print() const {
+void GroupedLaunches::print() const {
   for (const Group& group : groups_)
-    print_line(fmt::format("skipped  {}{}: {}", group.first,
+    print_line(fmt::format("{}{}: {}", group.first,
                            group.count > 1 ? fmt::format(", and {} more", group.count - 1) : "", group.reason));
+}
+
+Json rules_json(const std::vector<std::string>& rules) {
+  Json list = Json::array();
+  for (const std::string& rule : rules) list.push_back(Json::parse(rule));
+  return list;
 }
 
 }  // namespace reprise::report

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "base/json.hpp"
-#include "diff/difference.hpp"
+#include "report/differences.hpp"
 #include "reprise/launch_id.hpp"
 
 namespace reprise::report {
@@ -43,15 +43,12 @@ class LaunchListWriter {
 // Text from a capture cannot drive the terminal through this.
 void print_line(std::string_view text);
 
-// One indented line for each. The two names are those of the sides compared.
-void print_differences(const std::vector<diff::Difference>& differences, std::string_view expected,
-                       std::string_view actual);
-Json differences_json(const std::vector<diff::Difference>& differences);
+void print_indented(const Lines& lines);
 
-// Lists many launches that share a reason as one line.
-class SkippedLaunches {
+// Lists many launches that share a label and a reason as one line.
+class GroupedLaunches {
  public:
-  void add(LaunchId id, const std::string& name, const std::string& reason);
+  void add(std::string_view label, LaunchId id, const std::string& name, const std::string& reason);
   void print() const;
 
  private:
@@ -61,8 +58,11 @@ class SkippedLaunches {
     std::uint64_t count;
   };
   std::vector<Group> groups_;
-  std::unordered_map<std::string, std::size_t> by_reason_;
+  std::unordered_map<std::string, std::size_t> by_text_;
 };
+
+// From their texts.
+Json rules_json(const std::vector<std::string>& rules);
 
 inline Json text_or_null(const std::string& text) { return text.empty() ? Json{} : Json(text); }
 

@@ -1,58 +1,234 @@
 #include "report/diff_report.hpp"
 
 #include "base/quantity.hpp"
+#include "diff/difference.hpp"
 #include "report/common.hpp"
 
 namespace reprise::report {
 namespace {
 
+using diff::LaunchDiff;
 using diff::Outcome;
+using diff::Role;
+using diff::RunDiff;
 
-Json launch_json(KernelNames& names, const diff::LaunchDiff& launch) {
-  Json object = names.identify(launch.id, launch.symbol);
-  object.update({{"outcome", name_of(launch.comparison.outcome)},
-                 {"reason", launch.comparison.reason},
-                 {"differences", differences_json(launch.comparison.differences)}});
+constexpr auto kOutcomes = enum_names(Outcome{});
+constexpr Sides kSides{"first run", "second run"};
+
+// The driver's names say which way most copies go. Those that do not say are copies between any two addresses.
+std::string_view copy_kind(std::string_view call) {
+  const auto has = [&](std::string_view part) { return call.find(part) != std::string_view::npos; };
+  return has("Memset") ? "memset" : has("Hto") ? "host copy" : "copy";
+}
+
+std::string author_text(std::uint32_t process, const diff::DifferingInput& input) {
+  if (!input.author) return "no launch or copy that was recorded wrote that";
+  const diff::Author& author = *input.author;
+  const std::string launch = to_string({process, author.launch}) + (input.is_in_second_run ? " of the second run" : "");
+  if (author.copy.empty()) return fmt::format("launch {} wrote that", launch);
+  return fmt::format("the runs part at a {}: {} of {}, before launch {}", copy_kind(author.copy), author.copy,
+                     format_size(author.copied), launch);
+}
+
+std::string blame_text(const LaunchDiff& launch, const diff::Blame& blame) {
+  if (blame.role == Role::cause) return "a cause: the memory that it was given was equal in both runs";
+  if (!blame.input) return "a cause or an effect: too much of the memory around its inputs differed to tell";
+  const diff::DifferingInput& input = *blame.input;
+  const std::string buffer = input.argument ? fmt::format("argument {}", *input.argument) : input.allocation;
+  return fmt::format(
+      "{}; {}",
+      blame.role == Role::effect
+          ? fmt::format("an effect: {} differed before it ran", buffer)
+          : fmt::format("a cause or an effect: memory at or after {} differed, which it may have read", buffer),
+      author_text(launch.process, input));
+}
+
+std::string changes_text(const diff::LaunchChanges& changes) {
+  std::string arguments;
+  for (const std::uint32_t argument : changes.arguments)
+    arguments += fmt::format("{} {}",
+                             !arguments.empty()              ? ","
+                             : changes.arguments.size() == 1 ? "argument"
+                                                             : "arguments",
+                             argument);
+  return fmt::format("{}; {}; geometry {}",
+                     !changes.code   ? "the module that holds its code changed"
+                     : *changes.code ? "code changed"
+                                     : "code the same",
+                     arguments.empty() ? "arguments the same" : arguments + " changed",
+                     changes.geometry ? "changed" : "the same");
+}
+
+std::vector<std::string> rules_for(const LaunchDiff& launch) {
+  return launch.is_undecided ? rules_to_state_types(launch.symbol(), launch.differences) : Lines{};
+}
+
+Lines explanation(const LaunchDiff& launch) {
+  Lines lines;
+  if (launch.first && launch.second && (launch.is_renamed || launch.first->number != launch.second->number))
+    lines.push_back(fmt::format("in the second run it is {} {}", to_string({launch.process, launch.second->number}),
+                                short_name(launch.second->kernel->symbol)));
+  if (launch.blame) lines.push_back(blame_text(launch, *launch.blame));
+  if (launch.changes) lines.push_back(changes_text(*launch.changes));
+  extend(lines, rule_lines(rules_for(launch)));
+  return lines;
+}
+
+std::string headline(const RunDiff& result) {
+  std::string counts;
+  for (std::size_t outcome = 0; outcome < kOutcomes.size(); ++outcome) {
+    if (result.counts.at(outcome) == 0) continue;
+    counts += fmt::format("{} {} {}", counts.empty() ? ":" : ",", result.counts.at(outcome), kOutcomes.at(outcome));
+    if (static_cast<Outcome>(outcome) == Outcome::different)
+      counts += fmt::format(" ({})", counted(result.causes, "cause"));
+  }
+  return counted(result.total(), "launch") + counts;
+}
+
+Lines setting_lines(const RunDiff& result) {
+  Lines lines;
+  for (const std::string& setting : result.settings) lines.push_back("The runs differ in " + setting);
+  return lines;
+}
+
+Lines notes(const RunDiff& result, const Lines& fetch) {
+  Lines notes;
+  if (result.added + result.removed + result.renamed != 0)
+    notes.push_back(fmt::format("In the second run: {} added, {} removed, {} renamed.", result.added, result.removed,
+                                result.renamed));
+  if (result.unlisted != 0)
+    notes.push_back(fmt::format("{} later launches are counted, and not listed.", result.unlisted));
+  for (const std::string& doubt : result.doubts) notes.push_back("Not compared: " + doubt);
+  if (result.ignored != 0)
+    notes.push_back(fmt::format("Left out: {} that the rules ignore.", counted(result.ignored, "launch")));
+  if (result.compared_nothing()) notes.emplace_back("Nothing was compared.");
+  if (result.lacks_tolerance)
+    notes.emplace_back(
+        "The GPUs are of different architectures, so this is inconclusive without --rtol, --atol, --ulp or --rules.");
+  if (!fetch.empty())
+    notes.emplace_back("To see the values, record that launch with its bytes, each run with its own build:");
+  for (const std::string& command : fetch) notes.push_back("    " + command);
+  return notes;
+}
+
+Json input_json(const LaunchDiff& launch) {
+  if (!launch.blame || !launch.blame->input) return {};
+  const diff::DifferingInput& input = *launch.blame->input;
+  Json object{
+      {"argument", encode(input.argument)}, {"allocation", input.allocation}, {"launch", nullptr}, {"copy", nullptr}};
+  if (!input.author) return object;
+  const std::string id = to_string({launch.process, input.author->launch});
+  object["run"] = input.is_in_second_run ? "second" : "first";
+  if (input.author->copy.empty()) {
+    object["launch"] = id;
+  } else {
+    object["copy"] = {{"call", input.author->copy}, {"size", input.author->copied}, {"before", id}};
+  }
   return object;
+}
+
+Json launch_json(KernelNames& names, const LaunchDiff& launch) {
+  const auto side_json = [&](const std::optional<diff::RunLaunch>& side) {
+    return side ? names.identify({launch.process, side->number}, side->kernel->symbol) : Json{};
+  };
+  Json object = names.identify(launch.id(), launch.symbol());
+  object.update({{"outcome", name_of(launch.outcome)},
+                 {"reason", text_or_null(launch.reason)},
+                 {"added", !launch.first},
+                 {"second", side_json(launch.second)},
+                 {"ranges", launch.ranges},
+                 {"role", launch.blame ? Json(name_of(launch.blame->role)) : Json{}},
+                 {"input", input_json(launch)},
+                 {"changes", nullptr},
+                 {"undecided", launch.is_undecided},
+                 {"rules", rules_json(rules_for(launch))},
+                 {"differences", differences_json(launch.differences)}});
+  if (const auto& changes = launch.changes)
+    object["changes"] = {
+        {"code", encode(changes->code)}, {"geometry", changes->geometry}, {"arguments", changes->arguments}};
+  return object;
+}
+
+void print_launch(std::string_view label, const LaunchDiff& launch) {
+  print_line(fmt::format("{}  {} {}: {}", label, to_string(launch.id()), short_name(launch.symbol()), launch.reason));
+  print_indented(range_lines(launch.ranges));
+  print_indented(difference_lines(launch.differences, kSides));
+  print_indented(explanation(launch));
 }
 
 }  // namespace
 
-void print_diff(const diff::RunDiff& result) {
+void print_diff(const RunDiff& result, const Lines& fetch) {
+  constexpr std::size_t kMostInFull = 5;
+  for (const std::string& line : setting_lines(result)) print_line(line);
+  const LaunchDiff* first = result.first_divergence();
+  if (first != nullptr) print_launch("first divergence", *first);
   KernelNames names;
-  const diff::LaunchDiff* first = result.first_divergence();
-  if (first != nullptr) {
-    print_line(fmt::format("first divergence  {} {}: {}", to_string(first->id), names.of(first->symbol).brief,
-                           first->comparison.reason));
-    print_differences(first->comparison.differences, "first run", "second run");
+  GroupedLaunches groups;
+  std::size_t in_full = 0;
+  for (const LaunchDiff& launch : result.launches) {
+    if (&launch == first) continue;
+    const bool is_cause = launch.outcome == Outcome::different && launch.blame && launch.blame->role == Role::cause;
+    const std::string& name = names.of(launch.symbol()).brief;
+    if ((is_cause || (launch.is_undecided && !launch.needs_bytes)) && in_full++ < kMostInFull) {
+      print_launch(is_cause ? "another cause" : "undecided", launch);
+    } else if (launch.outcome != Outcome::equal) {
+      const bool is_effect = launch.outcome == Outcome::different && launch.blame && launch.blame->role == Role::effect;
+      groups.add(is_cause              ? "cause"
+                 : launch.is_undecided ? "undecided"
+                 : is_effect           ? "effect"
+                                       : name_of(launch.outcome),
+                 launch.id(), name, launch.reason);
+    } else if (launch.is_renamed) {
+      groups.add("renamed", launch.id(), name, "it wrote the same as " + names.of(launch.second->kernel->symbol).brief);
+    }
   }
-  SkippedLaunches skipped;
-  for (const diff::LaunchDiff& launch : result.others)
-    if (launch.comparison.outcome == Outcome::skipped)
-      skipped.add(launch.id, names.of(launch.symbol).brief, launch.comparison.reason);
-  skipped.print();
-  if (result.unlisted() != 0)
-    print_line(fmt::format("{} later launches are counted, and not listed", result.unlisted()));
-  for (const std::string& doubt : result.doubts) print_line("not compared: " + doubt);
-  print_line(fmt::format("{}: {} equal, {} different, {} skipped", counted(result.total(), "launch"),
-                         result.count(Outcome::equal), result.count(Outcome::different),
-                         result.count(Outcome::skipped)));
-  if (first == nullptr && result.count(Outcome::equal) == 0) print_line("Nothing was compared.");
+  groups.print();
+  print_line(headline(result));
+  for (const std::string& note : notes(result, fetch)) print_line(note);
 }
 
-void print_diff_json(const diff::RunDiff& result) {
+void print_diff_json(const RunDiff& result, const Lines& fetch, const Json& more) {
   KernelNames names;
-  const Json summary{{"launches", result.total()},
-                     {"equal", result.count(Outcome::equal)},
-                     {"different", result.count(Outcome::different)},
-                     {"skipped", result.count(Outcome::skipped)}};
-  const diff::LaunchDiff* first = result.first_divergence();
-  LaunchListWriter list{{{"summary", summary},
-                         {"first_divergence", first != nullptr ? launch_json(names, *first) : Json{}},
-                         {"unlisted", result.unlisted()},
-                         {"not_compared", result.doubts},
-                         {"error", encode(result.damage)}}};
-  for (const diff::LaunchDiff& launch : result.others) list.add(launch_json(names, launch));
+  Json summary{{"launches", result.total()}};
+  for (std::size_t outcome = 0; outcome < kOutcomes.size(); ++outcome)
+    summary[std::string{kOutcomes.at(outcome)}] = result.counts.at(outcome);
+  summary.update({{"causes", result.causes},
+                  {"undecided", result.undecided},
+                  {"added", result.added},
+                  {"removed", result.removed},
+                  {"renamed", result.renamed}});
+  const LaunchDiff* first = result.first_divergence();
+  Json head{{"summary", summary},
+            {"first_divergence", first != nullptr ? launch_json(names, *first) : Json{}},
+            {"settings", result.settings},
+            {"lacks_tolerance", result.lacks_tolerance},
+            {"fetch_bytes", fetch},
+            {"ignored", result.ignored},
+            {"unlisted", result.unlisted},
+            {"not_compared", result.doubts},
+            {"error", encode(result.damage)}};
+  head.update(more);
+  LaunchListWriter list{head};
+  for (const LaunchDiff& launch : result.launches)
+    if (launch.outcome != Outcome::equal || launch.is_renamed) list.add(launch_json(names, launch));
+}
+
+Gate diff_gate(const RunDiff& result, const Lines& fetch) {
+  Gate gate{.headline = headline(result), .notes = setting_lines(result), .sides = kSides};
+  if (result.damage) gate.notes.insert(gate.notes.begin(), *result.damage);
+  if (const LaunchDiff* first = result.first_divergence())
+    gate.notes.push_back(fmt::format("First divergence: {} {}", to_string(first->id()), short_name(first->symbol())));
+  extend(gate.notes, notes(result, fetch));
+  for (const LaunchDiff& launch : result.launches) {
+    const Level level = launch.outcome == Outcome::different ? Level::fail
+                        : launch.outcome == Outcome::skipped ? Level::open
+                                                             : Level::pass;
+    gate.launches.push_back({launch.id(), launch.symbol(), name_of(launch.outcome), level,
+                             launch.blame ? name_of(launch.blame->role) : "", launch.reason, launch.ranges,
+                             explanation(launch), launch.differences});
+  }
+  return gate;
 }
 
 }  // namespace reprise::report

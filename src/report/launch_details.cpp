@@ -1,6 +1,7 @@
 #include "report/launch_details.hpp"
 
 #include "base/quantity.hpp"
+#include "diff/values.hpp"
 #include "driver/attributes.hpp"
 #include "image/kernel_name.hpp"
 #include "report/common.hpp"
@@ -10,26 +11,54 @@ namespace {
 
 using capture::ArgumentPointer;
 using capture::Cursor;
+using diff::LaunchBuffers;
 
-std::vector<ArgumentPointer> pointers_of(const Cursor& cursor) {
-  return capture::argument_pointers(cursor.process().kernel(cursor.launch()), cursor.launch(), cursor.memory());
+std::vector<diff::Difference> changes_of(const LaunchBuffers& buffers) {
+  std::vector<diff::ChunkKey> chunks;
+  for (const capture::ChunkChange& change : buffers.cursor().after().chunks)
+    chunks.push_back({change.allocation, change.chunk});
+  if (!buffers.has_bytes()) return compare_hashes(buffers, chunks);
+  return compare_bytes(buffers, chunks, [&](diff::ChunkKey chunk) {
+    const Bytes before = buffers.before(chunk);
+    return diff::ChunkVersions{before, before, before, buffers.after(chunk)};
+  });
 }
 
-std::vector<diff::Difference> changes_of(const Cursor& cursor) {
-  const auto pointers = pointers_of(cursor);
-  diff::DifferenceTally tally{pointers};
-  for (const capture::ChunkChange& change : cursor.after().chunks) {
-    const capture::Allocation& allocation = *cursor.memory().find(change.allocation);
-    if (cursor.process().info().state != capture::StateLevel::full) {
-      tally.add_whole(allocation, change.chunk);
-      continue;
-    }
-    const auto read = [&](Hash hash) {
-      return cursor.process().chunks().read(hash, chunk_size(allocation, change.chunk));
-    };
-    tally.add(allocation, change.chunk, read(cursor.memory().hash(allocation.id, change.chunk)), read(change.hash));
-  }
-  return tally.differences();
+// What a pointer leads to, as far as the capture tells.
+struct Contents {
+  std::optional<bool> is_written;
+  numeric::TypeGuess type;
+  std::optional<numeric::Statistics> statistics;
+};
+
+Contents contents_of(const LaunchBuffers& buffers, const ArgumentPointer& pointer) {
+  const capture::Launch& launch = buffers.cursor().launch();
+  const diff::Buffer buffer = buffers.buffer_of(pointer);
+  Contents contents{{}, buffers.type_of(buffer), {}};
+  if (!launch.before || !launch.gap.empty() || !buffers.cursor().in_scope(*pointer.allocation)) return contents;
+  if (launch.after) contents.is_written = buffers.is_written(buffer);
+  if (buffers.has_bytes() && contents.type.certainty != numeric::Certainty::unknown)
+    contents.statistics =
+        (contents.is_written == true ? diff::written_statistics : diff::passed_statistics)(buffers, buffer);
+  return contents;
+}
+
+std::string statistics_text(const numeric::Statistics& values, bool is_written) {
+  std::string text =
+      is_written ? counted(values.count, "value") + " changed" : "the first " + counted(values.count, "value");
+  if (values.finite() != 0)
+    text += fmt::format(": min {:.6g}, max {:.6g}, mean {:.6g}", values.min, values.max, values.mean);
+  for (const auto& [count, name] :
+       {std::pair{values.zeros, "zero"}, {values.nan, "NaN"}, {values.inf, "+Inf"}, {values.negative_inf, "-Inf"}})
+    if (count != 0) text += fmt::format("; {} {}", count, name);
+  return text;
+}
+
+void print_contents(const Contents& contents) {
+  const std::string_view direction = !contents.is_written ? "" : *contents.is_written ? "written; " : "only passed; ";
+  print_line(fmt::format("              {}{}", direction, type_text(contents.type.type, contents.type.certainty)));
+  if (contents.statistics)
+    print_line("              " + statistics_text(*contents.statistics, contents.is_written == true));
 }
 
 std::string attribute_value(const capture::LaunchAttribute& attribute) {
@@ -67,17 +96,19 @@ std::string pointer_text(const ArgumentPointer& pointer) {
                      format_size(pointer.allocation->size), pointer.value - pointer.allocation->address);
 }
 
-void print_arguments(const Cursor& cursor) {
+void print_arguments(const LaunchBuffers& buffers) {
+  const Cursor& cursor = buffers.cursor();
   const auto& parameters = cursor.process().kernel(cursor.launch()).parameters;
-  const auto pointers = pointers_of(cursor);
   for (std::uint32_t index = 0; index < parameters.size(); ++index) {
     const ByteView bytes = capture::argument_bytes(cursor.launch(), parameters[index]);
-    std::vector<ArgumentPointer> own = pointers;
+    std::vector<ArgumentPointer> own = buffers.pointers();
     std::erase_if(own, [&](const ArgumentPointer& pointer) { return pointer.argument != index; });
     const bool is_pointer = bytes.size() == sizeof(std::uint64_t) && !own.empty();
     print_line(fmt::format("argument {:<2} {}", index, is_pointer ? pointer_text(own.front()) : value_text(bytes)));
-    for (const ArgumentPointer& pointer : own)
-      if (!is_pointer) print_line(fmt::format("              at byte {}: {}", pointer.offset, pointer_text(pointer)));
+    for (const ArgumentPointer& pointer : own) {
+      if (!is_pointer) print_line(fmt::format("            at byte {}: {}", pointer.offset, pointer_text(pointer)));
+      print_contents(contents_of(buffers, pointer));
+    }
   }
 }
 
@@ -99,26 +130,29 @@ std::string launch_problem(const capture::Launch& launch) {
   return launch.gap.empty() && launch.before && !launch.after ? "it faulted, or never finished" : launch.gap;
 }
 
-void print_launch(const Cursor& cursor) {
+void print_launch(const LaunchBuffers& buffers) {
+  const Cursor& cursor = buffers.cursor();
   const capture::Launch& launch = cursor.launch();
   const capture::Process& process = cursor.process();
   print_line(fmt::format("launch      {}, by {} on stream {} of {}", to_string({process.number(), launch.number}),
                          launch.call, launch.stream, process.context(launch).name));
   print_line("kernel      " + demangle(process.kernel(launch).symbol));
+  for (const std::string& range : launch.ranges) print_line("inside      " + range);
   if (launch.graph) print_line("part of     " + graph_text(launch));
   if (launch.opaque.empty())
     print_line(fmt::format("geometry    grid {}, block {}, {} of dynamic shared memory", dimensions_text(launch.grid),
                            dimensions_text(launch.block), format_size(launch.shared)));
   for (const auto& [name, value] : settings_of(launch)) print_line(fmt::format("setting     {} {}", name, value));
-  print_arguments(cursor);
+  print_arguments(buffers);
   if (const std::string problem = launch_problem(launch); !problem.empty()) print_line("no result   " + problem);
   if (launch.overlapped && launch.after) print_line(fmt::format("note        {}", capture::kOverlapped));
   if (!launch.after) return;
   print_line(cursor.after().chunks.empty() ? "changed     nothing" : "changed");
-  print_differences(changes_of(cursor), "before", "after");
+  print_indented(change_lines(changes_of(buffers)));
 }
 
-Json launch_details_json(const Cursor& cursor) {
+Json launch_details_json(const LaunchBuffers& buffers) {
+  const Cursor& cursor = buffers.cursor();
   const capture::Launch& launch = cursor.launch();
   const capture::Kernel& kernel = cursor.process().kernel(launch);
   Json arguments = Json::array();
@@ -127,19 +161,26 @@ Json launch_details_json(const Cursor& cursor) {
                          {"size", parameter.size},
                          {"bytes", to_hex(capture::argument_bytes(launch, parameter))},
                          {"pointers", Json::array()}});
-  for (const ArgumentPointer& pointer : pointers_of(cursor))
-    arguments[pointer.argument]["pointers"].push_back({{"at", pointer.offset},
-                                                       {"allocation", pointer.allocation->id},
-                                                       {"kind", name_of(pointer.allocation->kind)},
-                                                       {"size", pointer.allocation->size},
-                                                       {"offset", pointer.value - pointer.allocation->address}});
+  for (const ArgumentPointer& pointer : buffers.pointers()) {
+    const auto [is_written, type, statistics] = contents_of(buffers, pointer);
+    arguments[pointer.argument]["pointers"].push_back(
+        {{"at", pointer.offset},
+         {"address", fmt::format("{:#x}", pointer.value)},
+         {"allocation", pointer.allocation->id},
+         {"kind", name_of(pointer.allocation->kind)},
+         {"size", pointer.allocation->size},
+         {"offset", pointer.value - pointer.allocation->address},
+         {"direction", is_written ? Json(*is_written ? "written" : "passed") : Json{}},
+         {"dtype", name_of(type.type)},
+         {"certainty", name_of(type.certainty)},
+         {"statistics", encode(statistics)}});
+  }
+  Json changes = launch.after ? differences_json(changes_of(buffers)) : Json{};
+  for (Json& change : changes) change.erase("standing");
   Json settings = Json::object();
   for (const auto& [name, value] : settings_of(launch)) settings[name] = value;
-  return {{"symbol", kernel.symbol},
-          {"call", launch.call},
-          {"settings", settings},
-          {"arguments", arguments},
-          {"changes", launch.after ? differences_json(changes_of(cursor)) : Json{}}};
+  return {{"symbol", kernel.symbol}, {"call", launch.call},    {"ranges", launch.ranges},
+          {"settings", settings},    {"arguments", arguments}, {"changes", changes}};
 }
 
 }  // namespace reprise::report

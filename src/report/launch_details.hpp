@@ -3,13 +3,13 @@
 // One launch in full.
 
 #include "base/json.hpp"
-#include "capture/cursor.hpp"
+#include "diff/buffers.hpp"
 
 namespace reprise::report {
 
-void print_launch(const capture::Cursor& cursor);
+void print_launch(const diff::LaunchBuffers& buffers);
 // The members that a launch has beyond those of the table.
-Json launch_details_json(const capture::Cursor& cursor);
+Json launch_details_json(const diff::LaunchBuffers& buffers);
 
 // "256" or "16x16"
 std::string dimensions_text(const capture::Dimensions& dimensions);

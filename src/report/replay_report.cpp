@@ -1,69 +1,176 @@
 #include "report/replay_report.hpp"
 
 #include "base/quantity.hpp"
+#include "base/shell.hpp"
 #include "report/common.hpp"
 
 namespace reprise::report {
 namespace {
 
+using diff::ReplayedLaunch;
+using diff::ReplayResult;
+
 constexpr auto kVerdicts = enum_names(Verdict{});
+constexpr Sides kSides{"recorded", "replayed"};
 
-LaunchId id_of(const diff::ReplayedLaunch& launch) { return {launch.process, launch.number}; }
+LaunchId id_of(const ReplayedLaunch& launch) { return {launch.process, launch.number}; }
 
-}  // namespace
-
-void print_replay(const diff::ReplayResult& result) {
-  KernelNames names;
-  SkippedLaunches skipped;
-  for (const diff::ReplayedLaunch& launch : result.launches) {
-    if (launch.verdict == Verdict::exact) continue;
-    const std::string& name = names.of(launch.symbol).brief;
-    if (launch.verdict == Verdict::skipped && launch.differences.empty()) {
-      skipped.add(id_of(launch), name, launch.reason);
-      continue;
-    }
-    print_line(fmt::format("{}  {} {}: {}{}", name_of(launch.verdict), to_string(id_of(launch)), name, launch.reason,
-                           launch.replays > 1 ? fmt::format(" ({} replays)", launch.replays) : ""));
-    if (launch.verdict != Verdict::nondeterministic || launch.beyond_rounding)
-      print_differences(launch.differences, "recorded", "replayed");
+Lines explanation(const ReplayedLaunch& launch) {
+  Lines lines;
+  const diff::Spread& spread = launch.spread;
+  if (launch.replays > 1 && spread.differing != 0) {
+    lines.push_back(
+        fmt::format("{} of {} replays ({:.3g}%) differ from the recording, with {}", spread.differing, launch.replays,
+                    100.0 * spread.differing / launch.replays,
+                    spread.results == 1 ? "one result" : fmt::format("{} results among them all", spread.results)));
+    if (spread.results > 1 && spread.max_ulp != 0)
+      lines.back() += ", by up to " + error_text(spread.max_abs, spread.max_rel, spread.max_ulp);
   }
-  skipped.print();
-  for (const std::string& doubt : result.doubts) print_line("not compared: " + doubt);
+  if (launch.new_code && launch.changed_nothing && launch.verdict < Verdict::mismatch)
+    lines.emplace_back("it changed nothing when it was recorded, so it is no test of the new code");
+  extend(lines, rule_lines(launch.rules));
+  return lines;
+}
 
+std::string headline(const ReplayResult& result) {
   std::string counts;
   for (std::size_t verdict = 0; verdict < kVerdicts.size(); ++verdict)
     if (const std::uint64_t count = result.count(static_cast<Verdict>(verdict)))
       counts += fmt::format("{} {} {}", counts.empty() ? ":" : ",", count, kVerdicts.at(verdict));
-  print_line(counted(result.launches.size(), "launch") + counts);
-  if (result.count(Verdict::skipped) == result.launches.size()) print_line("Nothing was compared.");
-  if (const auto count = std::ranges::count(result.launches, true, &diff::ReplayedLaunch::from_ptx))
-    print_line(
-        fmt::format("The GPU is of another architecture, so {} ran code compiled from PTX.", counted(count, "launch")));
-  if (!result.gpu.empty()) print_line(fmt::format("This ran the recorded code, not today's build, on {}.", result.gpu));
+  return counted(result.launches.size(), "launch") + counts;
 }
 
-void print_replay_json(const diff::ReplayResult& result) {
+std::uint64_t without_new_code(const ReplayResult& result) {
+  std::uint64_t count = 0;
+  for (const auto& [symbol, launches] : result.without_new_code) count += launches;
+  return count;
+}
+
+std::uint64_t idle_with_new_code(const ReplayResult& result) {
+  return std::ranges::count_if(result.launches, [](const ReplayedLaunch& launch) {
+    return launch.new_code && launch.verdict != Verdict::skipped && !launch.tests_new_code();
+  });
+}
+
+Lines new_code_notes(const ReplayResult& result) {
+  constexpr std::size_t kMostNamed = 5;
+  Lines notes{fmt::format("{} ran new code from {}{}.", counted(result.ran_new_code(), "launch"),
+                          shell_line(result.new_files), result.gpu.empty() ? "" : ", on " + result.gpu)};
+  if (const std::uint64_t idle = idle_with_new_code(result))
+    notes.push_back(fmt::format("Not counted: {} that changed nothing when recorded.", counted(idle, "launch")));
+  if (result.without_new_code.empty()) return notes;
+  std::string names;
+  std::size_t named = 0;
+  for (const auto& [symbol, launches] : result.without_new_code)
+    if (named++ < kMostNamed) names += (names.empty() ? "" : ", ") + short_name(symbol);
+  notes.push_back(fmt::format("Left out: {} of kernels that the new code lacks: {}{}.",
+                              counted(without_new_code(result), "launch"), names,
+                              named > kMostNamed ? fmt::format(", and {} more", named - kMostNamed) : ""));
+  return notes;
+}
+
+Lines notes(const ReplayResult& result) {
+  Lines notes;
+  for (const std::string& doubt : result.doubts) notes.push_back("Not compared: " + doubt);
+  if (result.ignored != 0)
+    notes.push_back(fmt::format("Left out: {} that the rules ignore.", counted(result.ignored, "launch")));
+  if (result.count(Verdict::skipped) == result.launches.size()) notes.emplace_back("Nothing was compared.");
+  if (result.is_strict && result.count(Verdict::nondeterministic) != 0)
+    notes.emplace_back("Under --strict, nondeterminism is a finding.");
+  if (const auto count = std::ranges::count(result.launches, true, &ReplayedLaunch::from_ptx))
+    notes.push_back(
+        fmt::format("The GPU is of another architecture, so {} ran code compiled from PTX.", counted(count, "launch")));
+  if (!result.new_files.empty()) {
+    extend(notes, new_code_notes(result));
+  } else if (!result.gpu.empty()) {
+    notes.push_back(fmt::format("This ran the recorded code, not today's build, on {}.", result.gpu));
+  }
+  return notes;
+}
+
+}  // namespace
+
+void print_replay(const ReplayResult& result) {
+  KernelNames names;
+  GroupedLaunches groups;
+  for (const ReplayedLaunch& launch : result.launches) {
+    if (launch.verdict == Verdict::exact) continue;
+    const std::string& name = names.of(launch.symbol).brief;
+    if (launch.verdict == Verdict::skipped && launch.differences.empty()) {
+      groups.add("skipped", id_of(launch), name, launch.reason);
+      continue;
+    }
+    print_line(fmt::format("{}  {} {}: {}", name_of(launch.verdict), to_string(id_of(launch)), name, launch.reason));
+    print_indented(range_lines(launch.ranges));
+    if (launch.verdict != Verdict::nondeterministic || launch.beyond_rounding || result.is_strict)
+      print_indented(difference_lines(launch.differences, kSides));
+    print_indented(explanation(launch));
+  }
+  groups.print();
+  print_line(headline(result));
+  for (const std::string& note : notes(result)) print_line(note);
+}
+
+void print_replay_json(const ReplayResult& result, const Json& more) {
   Json summary{{"launches", result.launches.size()}};
   for (std::size_t verdict = 0; verdict < kVerdicts.size(); ++verdict)
     summary[std::string{kVerdicts.at(verdict)}] = result.count(static_cast<Verdict>(verdict));
-  LaunchListWriter list{{{"summary", summary},
-                         {"code", "recorded"},
-                         {"gpu", text_or_null(result.gpu)},
-                         {"not_compared", result.doubts},
-                         {"error", encode(result.damage)}}};
+  Json new_code;
+  if (!result.new_files.empty()) {
+    new_code = {{"files", result.new_files},
+                {"launches", result.ran_new_code()},
+                {"changed_nothing", idle_with_new_code(result)},
+                {"left_out", Json::array()}};
+    for (const auto& [symbol, launches] : result.without_new_code)
+      new_code["left_out"].push_back({{"kernel", demangle(symbol)}, {"launches", launches}});
+  }
+  Json head{{"summary", summary},
+            {"code", result.new_files.empty() ? "recorded" : "new"},
+            {"new_code", new_code},
+            {"ignored", result.ignored},
+            {"gpu", text_or_null(result.gpu)},
+            {"not_compared", result.doubts},
+            {"error", encode(result.damage)}};
+  head.update(more);
+  LaunchListWriter list{head};
   KernelNames names;
-  for (const diff::ReplayedLaunch& launch : result.launches) {
+  for (const ReplayedLaunch& launch : result.launches) {
     Json object = names.identify(id_of(launch), launch.symbol);
     object.update({{"verdict", name_of(launch.verdict)},
                    {"reason", text_or_null(launch.reason)},
+                   {"ranges", launch.ranges},
                    {"phase", encode(launch.phase)},
                    {"argument", encode(launch.argument)},
                    {"replays", launch.replays},
+                   {"spread", encode(launch.spread)},
                    {"beyond_rounding", launch.beyond_rounding},
+                   {"undecided", launch.is_undecided},
+                   {"rules", rules_json(launch.rules)},
                    {"from_ptx", launch.from_ptx},
+                   {"new_code", launch.new_code},
                    {"differences", differences_json(launch.differences)}});
     list.add(object);
   }
+}
+
+Gate replay_gate(const ReplayResult& result) {
+  Gate gate{.headline = headline(result), .notes = notes(result), .sides = kSides};
+  if (result.damage) gate.notes.insert(gate.notes.begin(), *result.damage);
+  for (const ReplayedLaunch& launch : result.launches) {
+    const bool is_open = launch.verdict == Verdict::skipped || launch.is_undecided;
+    gate.launches.push_back({id_of(launch),
+                             launch.symbol,
+                             name_of(launch.verdict),
+                             result.fails(launch) ? Level::fail
+                             : is_open            ? Level::open
+                                                  : Level::pass,
+                             {},
+                             launch.reason,
+                             launch.ranges,
+                             explanation(launch),
+                             launch.differences});
+  }
+  return gate;
 }
 
 }  // namespace reprise::report

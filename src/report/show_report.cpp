@@ -14,14 +14,22 @@ using capture::Launch;
 using capture::Process;
 using capture::Selection;
 
-bool names_one_launch(const Selection& selection) {
-  return selection.ranges().size() == 1 && selection.ranges()[0].first == selection.ranges()[0].last;
+bool wants_details(const ShowOptions& options) {
+  const auto& ranges = options.selection.ranges();
+  return options.details || (ranges.size() == 1 && ranges[0].first == ranges[0].last);
 }
 
-capture::Cursor cursor_at(const Process& process, const Launch& launch) {
-  capture::Cursor cursor{process, launch.number};
-  while (cursor.next() && cursor.launch().number != launch.number) continue;
-  return cursor;
+std::uint64_t each_in_full(const Capture& capture, const ShowOptions& options,
+                           const std::function<void(const diff::LaunchBuffers&)>& visit) {
+  std::uint64_t count = 0;
+  for (const Process& process : capture.processes()) {
+    options.selection.each_cursor(process, [&](const capture::Cursor& cursor) {
+      visit({cursor, options.rules});
+      ++count;
+      return true;
+    });
+  }
+  return count;
 }
 
 std::uint64_t each_selected(const Capture& capture, const Selection& selection,
@@ -95,6 +103,7 @@ Json process_json(const Process& process) {
           {"command", info.command},
           {"environment", info.environment},
           {"driver", driver_text(info)},
+          {"libraries", process.libraries()},
           {"state", name_of(info.state)},
           {"scope", name_of(info.scope)},
           {"selection", info.selection},
@@ -107,19 +116,33 @@ Json process_json(const Process& process) {
           {"unsupported", unsupported}};
 }
 
+Json launch_json(KernelNames& names, const Process& process, const Launch& launch) {
+  Json object = names.identify({process.number(), launch.number}, process.kernel(launch).symbol);
+  object["grid"] = launch.grid;
+  object["block"] = launch.block;
+  object["shared"] = launch.shared;
+  object["stream"] = launch.stream;
+  object["graph"] = encode(launch.graph);
+  object["opaque"] = text_or_null(launch.opaque);
+  object["overlapped"] = launch.overlapped.value_or(false);
+  object["reason"] = text_or_null(launch_problem(launch));
+  return object;
+}
+
 }  // namespace
 
-std::uint64_t print_capture(const Capture& capture, const Selection& selection) {
-  if (names_one_launch(selection))
-    return each_selected(capture, selection, [](const Process& process, const Launch& launch) {
-      print_launch(cursor_at(process, launch));
+std::uint64_t print_capture(const Capture& capture, const ShowOptions& options) {
+  if (bool is_first = true; wants_details(options))
+    return each_in_full(capture, options, [&](const diff::LaunchBuffers& buffers) {
+      if (!std::exchange(is_first, false)) print_line("");
+      print_launch(buffers);
     });
 
   print_summary(capture);
   constexpr std::string_view kRow = "{:<9} {:<12} {:<9} {:<6} {}{}";
   KernelNames names;
   bool has_header = false;
-  return each_selected(capture, selection, [&](const Process& process, const Launch& launch) {
+  return each_selected(capture, options.selection, [&](const Process& process, const Launch& launch) {
     if (!std::exchange(has_header, true)) {
       print_line("");
       print_line(fmt::format(kRow, "LAUNCH", "GRID", "BLOCK", "STREAM", "KERNEL", ""));
@@ -133,30 +156,27 @@ std::uint64_t print_capture(const Capture& capture, const Selection& selection) 
   });
 }
 
-std::uint64_t print_capture_json(const Capture& capture, const Selection& selection,
-                                 const std::optional<std::string>& damage) {
+std::uint64_t print_capture_json(const Capture& capture, const ShowOptions& options,
+                                 const std::optional<std::string>& damage, const Json& more) {
   Json processes = Json::array();
   for (const Process& process : capture.processes()) processes.push_back(process_json(process));
-  LaunchListWriter list{
-      {{"format", capture.manifest().format},
-       {"complete", capture.complete() && !damage},
-       {"error", encode(damage)},
-       {"unrecorded", capture.unrecorded()},
-       {"command", capture.manifest().command},
-       {"processes", processes},
-       {"summary", {{"seen", capture.total(&Index::seen)}, {"recorded", capture.total(&Index::recorded)}}}}};
+  Json head{{"format", capture.manifest().format},
+            {"complete", capture.complete() && !damage},
+            {"error", encode(damage)},
+            {"unrecorded", capture.unrecorded()},
+            {"command", capture.manifest().command},
+            {"processes", processes},
+            {"summary", {{"seen", capture.total(&Index::seen)}, {"recorded", capture.total(&Index::recorded)}}}};
+  head.update(more);
+  LaunchListWriter list{head};
   KernelNames names;
-  return each_selected(capture, selection, [&](const Process& process, const Launch& launch) {
-    Json object = names.identify({process.number(), launch.number}, process.kernel(launch).symbol);
-    object["grid"] = launch.grid;
-    object["block"] = launch.block;
-    object["shared"] = launch.shared;
-    object["stream"] = launch.stream;
-    object["graph"] = encode(launch.graph);
-    object["opaque"] = text_or_null(launch.opaque);
-    object["overlapped"] = launch.overlapped.value_or(false);
-    object["reason"] = text_or_null(launch_problem(launch));
-    if (names_one_launch(selection)) object.update(launch_details_json(cursor_at(process, launch)));
+  if (!wants_details(options))
+    return each_selected(capture, options.selection, [&](const Process& process, const Launch& launch) {
+      list.add(launch_json(names, process, launch));
+    });
+  return each_in_full(capture, options, [&](const diff::LaunchBuffers& buffers) {
+    Json object = launch_json(names, buffers.cursor().process(), buffers.cursor().launch());
+    object.update(launch_details_json(buffers));
     list.add(object);
   });
 }

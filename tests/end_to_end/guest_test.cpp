@@ -31,7 +31,8 @@ TEST_F(Guest, TheProgramsOwnLibrariesAreNeverCalled) { expect_round_trip({"own_l
 TEST_F(GuestOnStandIn, OnlyTheHooksAreExported) {
   std::istringstream symbols{run({"nm", "-D", "--defined-only", "-j", preload_library()}).out};
   std::size_t count = 0;
-  for (std::string symbol; symbols >> symbol; ++count) EXPECT_THAT(symbol, testing::MatchesRegex("cu[A-Z].*|dlsym"));
+  for (std::string symbol; symbols >> symbol; ++count)
+    EXPECT_THAT(symbol, testing::MatchesRegex("cu[A-Z].*|dlsym|InitializeInjectionNvtx2"));
   EXPECT_GT(count, 100);
 }
 

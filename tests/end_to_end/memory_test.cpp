@@ -113,8 +113,8 @@ TEST_F(Memory, HolesAreNeverReadAndAliasesStayAliases) {
     expect_round_trip({"virtual_memory"}, 8, {"--force", "--scope", scope});
     for (const char* launch : {"2", "6"}) expect_all_exact(1, {launch});
   }
-  EXPECT_THAT(show({"0"}).at("/launches/0/changes/1"),
-              testing::StartsWith(R"({"argument":0,"argument_offset":40960,)"));
+  // The buffer runs on into the second mapping.
+  EXPECT_EQ(show({"0", "--dtype", "u32"}).at("/launches/0/changes/0/values/count"), "20480");
 }
 
 TEST_F(Memory, UnusedMemoryCostsNoDisk) {

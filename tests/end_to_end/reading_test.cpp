@@ -82,7 +82,7 @@ TEST_F(Reading, ShowPrintsATableAndOneLaunchInFull) {
               testing::ContainsRegex("0:3 +160 +128 +0 +tests::scale<unsigned int>\n"));
   const std::string one = reprise({"show", "capture.reprise", "2"}).out;
   EXPECT_THAT(one, HasSubstr("-> allocation 1 (80.0 KiB) + 0"));
-  EXPECT_THAT(one, HasSubstr("argument 0 at byte 400 (allocation 1, offset 400): 1 byte differs"));
+  EXPECT_THAT(one, HasSubstr("argument 0, element 400 (u8, guessed from the values): before 188, after 189"));
 }
 
 TEST_F(Reading, BadUsageExits2WithTheCause) {

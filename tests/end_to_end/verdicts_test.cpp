@@ -24,7 +24,7 @@ TEST_F(Verdicts, OneChangedBitIsAMismatchAtItsOffset) {
       testing::StartsWith(
           R"([{"argument":0,"argument_offset":49380,"allocation":1,"kind":"device","offset":49380,"count":1,)"));
   EXPECT_THAT(reprise({"replay", "capture.reprise"}).out,
-              HasSubstr("argument 0 at byte 49380 (allocation 1, offset 49380): 1 byte differs"));
+              HasSubstr("argument 0, element 12345 (u32, from the signature): recorded "));
 }
 
 TEST_F(Verdicts, AKernelThatWritesTheClockIsNeverExact) {

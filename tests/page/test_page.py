@@ -1,10 +1,13 @@
 """Tests the page of `--html` in headless Chromium."""
 
+import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
+from xml.etree import ElementTree
 
 import reports
 from browser import Browser
@@ -209,6 +212,46 @@ class Extremes(PageTest):
     def test_a_table_taller_than_an_element_may_be(self):
         self.open_data(reports.report([reports.launch(n) for n in range(300_000)]))
         self.assert_last_row_is_reached("0:299999")
+
+
+class RealCommand(PageTest):
+    """The files that `reprise` writes, from the build in REPRISE_BUILD and on its stand-in driver."""
+
+    MARKUP = '</script><img src=x onerror=alert(1)>]]>&amp;<!--/*SCRIPT*/"'
+
+    def reprise(self, *words):
+        build = Path(os.environ["REPRISE_BUILD"])
+        environment = {**os.environ, "LD_LIBRARY_PATH": build / "test/standin", "PATH": build / "test"}
+        command = [build / "bin/reprise", *words]
+        return subprocess.run(command, cwd=scratch, env=environment, capture_output=True).returncode
+
+    def test_a_finding_is_shown_and_the_users_text_stays_text(self):
+        steps = ["upload", "count", f"push={self.MARKUP}", b"push=\xff\x01\xef\xbf\xbf", "axpy", "copy"]
+        for build in ["first", "second"]:
+            self.assertEqual(self.reprise("record", "-o", build, "pipeline", build, *steps), 0)
+        pattern = f"count|axpy|copy|{self.MARKUP.replace(']]', '')}"
+        files = ["--html", "diff.html", "--junit", "diff.xml"]
+        self.assertEqual(self.reprise("diff", "first", "second", "--kernel", pattern, *files), 1)
+
+        self.open_file(scratch / "diff.html")
+        self.assertEqual(browser.text("#verdict"), "Finding")
+        self.assertIn(pattern, browser.text("#command"))
+        self.assertEqual(self.listed(), ["0:0", "0:1", "0:2"])
+        self.assertEqual(self.selected(), "0:1")
+        self.assertIn(self.MARKUP, self.facts()["Ranges"])
+        self.assertEqual(self.facts()["First"], "element 12,345: first run 1.0526316, second run 1.0526317")
+        self.assertEqual(len(browser.texts("#details figure")), 2)
+
+        suite = ElementTree.parse(scratch / "diff.xml").find("testsuite")
+        self.assertIn(pattern, suite.find("properties/property").get("value"))
+        self.assertIn(self.MARKUP, suite.find("testcase/failure").text)
+        self.assertEqual(len(suite.findall("testcase")), int(suite.get("tests")))
+
+    def test_an_error_is_shown(self):
+        self.assertEqual(self.reprise("replay", "missing", "--html", "error.html"), 2)
+        self.open_file(scratch / "error.html")
+        self.assertEqual(browser.text("#verdict"), "Error")
+        self.assertIn("missing", browser.text("#headline"))
 
 
 if __name__ == "__main__":

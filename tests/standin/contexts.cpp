@@ -92,6 +92,13 @@ CUresult cuInit(unsigned /*flags*/) {
   return driver_status();
 }
 
+// NVRTC asks for the driver's cache, and reads the table's size without looking at the result.
+CUresult cuGetExportTable(const void** table, const CUuuid* /*id*/) {
+  static const std::array<std::size_t, 1> empty{};
+  *table = empty.data();
+  return CUDA_SUCCESS;
+}
+
 CUresult cuDriverGetVersion(int* version) {
   *version = static_cast<int>(setting("STANDIN_DRIVER_VERSION", 13000));
   return CUDA_SUCCESS;

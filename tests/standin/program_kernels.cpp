@@ -9,6 +9,9 @@
 namespace tests_one {
 #include "programs/kernels.cu"
 }
+namespace numerics_one {
+#include "programs/numerics.cu"
+}
 namespace demo_good {
 #include "demo_program/kernels.cu"
 }
@@ -16,6 +19,9 @@ namespace demo_good {
 #define PLANTED_BUG
 namespace tests_two {
 #include "programs/kernels.cu"
+}
+namespace numerics_two {
+#include "programs/numerics.cu"
 }
 namespace demo_bad {
 #include "demo_program/kernels.cu"
@@ -36,11 +42,20 @@ extern "C" const char second_build_cubin[];
     ENTRY(build, base_and_offset), ENTRY(build, write_at_offset), ENTRY(build, sum_atomically), ENTRY(build, write_clock), ENTRY(build, wait_for), \
     ENTRY(build, sample), ENTRY(build, paint), ENTRY(build, ncclDevKernel_Exchange), \
     ENTRY(build, spin), {"_ZN5tests5scaleIjEEvPT_S1_", host_kernel(&build::tests::scale<unsigned>)}}
+#define NUMERIC_KERNELS(build) { \
+    {"_Z4axpyfPKfPf", host_kernel(&build::axpy)}, {"_Z4copyPKfPf", host_kernel(&build::copy)}, \
+    {"_Z7copy_v2PKfPf", host_kernel(&build::copy_v2)}, {"_Z5totalPKfPf", host_kernel(&build::total)}, \
+    {"_Z6spreadPKfS0_Pf", host_kernel(&build::spread)}, {"_Z4maskPKfPf", host_kernel(&build::mask)}, \
+    {"_Z6dividePff", host_kernel(&build::divide)}, {"_Z5countPii", host_kernel(&build::count)}, \
+    {"_Z4linkPPfS_S_", host_kernel(&build::link)}, {"_Z6followPKPf", host_kernel(&build::follow)}, \
+    {"_Z5claimPi", host_kernel(&build::claim)}, ENTRY(build, store_words)}
 // clang-format on
 
 std::vector<standin::HostModule> standin::program_kernels() {
   return {{"first_build", first_build_cubin, false, TEST_KERNELS(tests_one)},
           {"second_build", second_build_cubin, false, TEST_KERNELS(tests_two)},
+          {"numerics_original", nullptr, false, NUMERIC_KERNELS(numerics_one)},
+          {"numerics_changed", nullptr, false, NUMERIC_KERNELS(numerics_two)},
           {"demo_without_bug", nullptr, false, DEMO_KERNELS(demo_good)},
           {"demo_with_bug", nullptr, false, DEMO_KERNELS(demo_bad)}};
 }

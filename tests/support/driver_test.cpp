@@ -5,6 +5,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <iterator>
+#include <sstream>
+
 #include "base/json.hpp"
 
 namespace reprise::test {
@@ -35,6 +38,11 @@ Words Finished::each(const std::string& pointer) const {
   for (const Json json = Json::parse(out); const Json& launch : json.at("launches"))
     values.push_back(plain(launch.at(Json::json_pointer{pointer})));
   return values;
+}
+
+Words words_of(std::string_view text) {
+  std::istringstream stream{std::string{text}};
+  return {std::istream_iterator<std::string>{stream}, {}};
 }
 
 bool on_real_gpu() { return std::getenv("REPRISE_TEST_GPU") != nullptr; }

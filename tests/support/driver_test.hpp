@@ -32,6 +32,8 @@ struct Finished {
 inline constexpr int kLacksLibrary = 77;
 
 bool on_real_gpu();
+// Divides it at spaces.
+Words words_of(std::string_view text);
 std::size_t occurrences(std::string_view text, std::string_view part);
 
 class DriverTest : public testing::Test {

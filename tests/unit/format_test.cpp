@@ -149,7 +149,7 @@ TEST(Format, AKeyframeGivesTheSameStateAsReadingFromTheStart) {
 }
 
 TEST(Format, ALongLogIsListedFromItsTableAndDiffKeepsItsFirstDivergence) {
-  constexpr std::uint64_t kLaunches = diff::RunDiff::kMostListed + 100;
+  constexpr std::uint64_t kLaunches = 20'100;
   const Scratch scratch;
   for (const std::uint32_t last_kernel : {0, 1}) {
     const fs::path folder = scratch / std::to_string(last_kernel);
@@ -175,11 +175,12 @@ TEST(Format, ALongLogIsListedFromItsTableAndDiffKeepsItsFirstDivergence) {
       first.processes()[0], [&](const Launch& launch) { seen.emplace_back(launch.grid[0], launch.gap); });
   EXPECT_EQ(seen, (decltype(seen){{5000, ""}, {5001, "a gap"}, {5002, ""}}));
 
-  const diff::RunDiff result = diff::compare_runs(first, Capture{scratch / "1"}, {{}, ""}, [] {});
+  const Capture second{scratch / "1"};
+  const diff::RunDiff result = diff::compare_runs(first, second, {Selection{{}, ""}, diff::Rules{}}, [] {});
   EXPECT_EQ(result.total(), kLaunches);
-  EXPECT_EQ(result.unlisted(), 99);
+  EXPECT_EQ(result.unlisted, 99);
   ASSERT_NE(result.first_divergence(), nullptr);
-  EXPECT_EQ(result.first_divergence()->id.number, 2 * (kLaunches - 1));
+  EXPECT_EQ(result.first_divergence()->id().number, 2 * (kLaunches - 1));
 }
 
 TEST(Format, EqualChunksAreStoredOnceAndZerosNotAtAll) {

@@ -2,8 +2,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include "base/error.hpp"
-
 namespace reprise::cli {
 namespace {
 
@@ -24,6 +22,9 @@ class HelpFormatter : public CLI::Formatter {
   std::string usage_suffix_;
 };
 
+// An empty value is most often a shell variable that was never set.
+std::string refuse_empty(const std::string& text) { return text.empty() ? "its value is empty" : ""; }
+
 }  // namespace
 
 CommandLine::CommandLine(const std::string& verb, const std::string& description, const std::string& footer)
@@ -40,11 +41,16 @@ void CommandLine::flag(const std::string& names, bool& value, const std::string&
 
 void CommandLine::option(const std::string& names, const std::string& placeholder, std::string& value,
                          const std::string& help) {
-  // An empty value is most often a shell variable that was never set.
-  const auto refuse_empty = [](const std::string& text) -> std::string {
-    return text.empty() ? "its value is empty" : "";
-  };
   app_->add_option(names, value, help)->type_name(placeholder)->check(refuse_empty);
+}
+
+void CommandLine::repeated(const std::string& names, const std::string& placeholder, Words& values,
+                           const std::string& help, char separator) {
+  app_->add_option(names, values, help)
+      ->type_name(placeholder)
+      ->check(refuse_empty)
+      ->allow_extra_args(false)
+      ->delimiter(separator);
 }
 
 void CommandLine::required(const std::string& name, std::string& value, const std::string& help) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/error.hpp"
+
 namespace CLI {
 class App;
 }
@@ -23,6 +25,9 @@ class CommandLine {
 
   void flag(const std::string& names, bool& value, const std::string& help);
   void option(const std::string& names, const std::string& placeholder, std::string& value, const std::string& help);
+  // Each use adds one value, or as many as `separator` divides it into.
+  void repeated(const std::string& names, const std::string& placeholder, Words& values, const std::string& help,
+                char separator = '\0');
   void required(const std::string& name, std::string& value, const std::string& help);
   void remaining(const std::string& name, Words& values, const std::string& help);
   // From the first word that is no option, or from "--", all words are the program's.
@@ -35,5 +40,15 @@ class CommandLine {
   std::unique_ptr<CLI::App> app_;
   Words* program_ = nullptr;
 };
+
+// Gives what `parse` does, and names the option in its errors.
+template <class Parse>
+auto in_option(std::string_view option, const Parse& parse, std::string_view text) {
+  try {
+    return parse(text);
+  } catch (const Error& error) {
+    fail("{}: {}", option, error.what());
+  }
+}
 
 }  // namespace reprise::cli

@@ -1,50 +1,87 @@
+#include <deque>
+
 #include "base/log.hpp"
 #include "cli/find_damage.hpp"
 #include "cli/progress_bar.hpp"
+#include "cli/report_files.hpp"
+#include "cli/rule_options.hpp"
 #include "cli/verbs.hpp"
 #include "report/diff_report.hpp"
+#include "report/fetch_commands.hpp"
 #include "report/record_summary.hpp"
 
 namespace reprise::cli {
+namespace {
 
-int diff_verb(const Words& words) {
-  std::string first_folder;
-  std::string second_folder;
+struct Request {
+  std::string first;
+  std::string second;
+  Words noise;
   std::string kernel;
+  RuleOptions rules;
   bool allow_skipped = false;
   bool json = false;
-  CommandLine line{
-      "diff", "Compare what each launch changed in two recordings, and name the first that diverges. Needs no GPU.",
-      R"(Examples:
-  reprise diff good.reprise bad.reprise
-  reprise diff good.reprise bad.reprise --kernel norm --json)"};
-  line.required("FIRST", first_folder, "A capture");
-  line.required("SECOND", second_folder, "A capture of another run");
-  line.option("--kernel", "REGEX", kernel, kKernelHelp);
-  line.flag("--allow-skipped", allow_skipped, kAllowSkippedHelp);
-  line.flag("--json", json, kJsonHelp);
-  if (!line.parse(words)) return 0;
+};
 
-  const capture::Selection selection{{}, kernel};
-  const capture::Capture first{first_folder};
-  const capture::Capture second{second_folder};
+int compare(const Request& request, const ReportFiles& files) {
+  const capture::Selection selection{{}, request.kernel};
+  const diff::Rules rules{request.rules.read()};
+  const capture::Capture first{request.first};
+  const capture::Capture second{request.second};
+  diff::DiffOptions options{selection, rules, {}, files.are_wanted()};
+  std::deque<capture::Capture> good_runs;
+  for (const std::string& folder : request.noise) {
+    options.noise.push_back(&good_runs.emplace_back(folder));
+    if (fs::equivalent(folder, request.second))
+      fail("--noise names the run under test, which would excuse every difference; record another good run for it");
+  }
   diff::RunDiff result = [&] {
     ProgressBar bar{"comparing"};
-    const std::uint64_t total = first.total(&capture::Index::recorded);
+    const std::uint64_t total = first.total(&capture::Index::recorded) * (1 + good_runs.size());
     std::uint64_t done = 0;
-    return diff::compare_runs(first, second, selection, [&] { bar.update(++done, total); });
+    return diff::compare_runs(first, second, options, [&] { bar.update(++done, total); });
   }();
   // Equal hashes needed no stored bytes. A damaged capture must not pass as a whole.
   for (const capture::Capture* capture : {&first, &second})
-    if (kernel.empty() && result.exit_status(allow_skipped) == ExitStatus::holds) result.damage = find_damage(*capture);
-  (json ? report::print_diff_json : report::print_diff)(result);
+    if (request.kernel.empty() && result.exit_status(request.allow_skipped) == ExitStatus::holds)
+      result.damage = find_damage(*capture);
+
+  const Json unused = request.rules.report_unused(rules, {&first, &second});
+  const report::Lines fetch = report::fetch_commands(result, first, second);
+  request.json ? report::print_diff_json(result, fetch, unused) : report::print_diff(result, fetch);
   std::fflush(stdout);
   if (result.damage) {
     tell_user(*result.damage);
-  } else if (result.total() == 0) {
+  } else if (result.total() + result.ignored == 0) {
     tell_user("no recorded launch is selected; " + report::kernels_seen(first.processes()));
   }
-  return status_code(result.exit_status(allow_skipped));
+  const ExitStatus status = result.exit_status(request.allow_skipped);
+  if (files.are_wanted()) files.write(report::diff_gate(result, fetch), status);
+  return status_code(status);
+}
+
+}  // namespace
+
+int diff_verb(const Words& words) {
+  Request request;
+  CommandLine line{
+      "diff", "Compare what each launch changed in two recordings, and name the first that diverges. Needs no GPU.",
+      R"(Examples:
+  reprise diff good.reprise new.reprise
+  reprise diff good.reprise new.reprise --noise good-again.reprise --html report.html
+  reprise diff good.reprise new.reprise --kernel norm --rtol 1e-3 --json)"};
+  line.required("FIRST", request.first, "A capture, whose values are the expected ones");
+  line.required("SECOND", request.second, "A capture of another run");
+  line.option("--kernel", "REGEX", request.kernel, kKernelHelp);
+  line.repeated("--noise", "CAPTURE", request.noise,
+                "Another run as good as the first: discount what differs between\nthose. May be repeated");
+  request.rules.add_tolerances(line);
+  request.rules.add_types(line);
+  line.flag("--allow-skipped", request.allow_skipped, kAllowSkippedHelp);
+  line.flag("--json", request.json, kJsonHelp);
+  ReportFiles files{line, "diff", words};
+  if (!line.parse(words)) return 0;
+  return files.around({request.rules.file()}, [&] { return compare(request, files); });
 }
 
 }  // namespace reprise::cli

@@ -47,8 +47,8 @@ int run(const Words& words) {
     print_help(stdout);
   } else if (words[0] == "--version") {
     fmt::print("reprise {}\n", REPRISE_VERSION);
-  } else if (words[0] == replay::kWorkerVerb && words.size() == 4) {
-    replay::run_worker(words[1], words[2], words[3]);
+  } else if (words[0] == replay::kWorkerVerb && words.size() == 3) {
+    replay::run_worker(words[1], words[2]);
   } else {
     const Verb* verb = std::ranges::find(kVerbs, words[0], &Verb::name);
     if (verb == std::end(kVerbs)) fail("there is no command '{}'; see 'reprise --help'", words[0]);

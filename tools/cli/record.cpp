@@ -30,6 +30,7 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
        "The folder to write (capture.reprise). %h, %p, %t and %q{VAR}\nstand for host, process id, time and a "
        "variable"},
       {"kernel", "REGEX", kKernelHelp},
+      {"nvtx", "REGEX", "Only launches inside an NVTX range whose name matches"},
       {"skip", "N", "Pass over the first N launches that match"},
       {"count", "N", "Record at most N launches"},
       {"profiler-range", "", "Only between cudaProfilerStart and cudaProfilerStop"},

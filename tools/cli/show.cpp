@@ -1,35 +1,76 @@
 #include "base/log.hpp"
 #include "cli/find_damage.hpp"
+#include "cli/progress_bar.hpp"
+#include "cli/rule_options.hpp"
 #include "cli/verbs.hpp"
+#include "report/nan_report.hpp"
 #include "report/record_summary.hpp"
 #include "report/show_report.hpp"
 
 namespace reprise::cli {
+namespace {
+
+ExitStatus show_first_nan(const capture::Capture& capture, const report::ShowOptions& options,
+                          std::optional<Json> json) {
+  const diff::NanSearch search = [&] {
+    ProgressBar bar{"searching"};
+    const std::uint64_t total = capture.total(&capture::Index::recorded);
+    std::uint64_t done = 0;
+    return diff::find_first_nan(capture, options.selection, options.rules, [&] { bar.update(++done, total); });
+  }();
+  if (json) {
+    Json object = report::nan_search_json(search);
+    object.update(*json);
+    fmt::print("{}\n", json_text(object));
+  } else {
+    report::print_nan_search(search);
+  }
+  std::fflush(stdout);
+  if (search.first) return ExitStatus::finding;
+  const Words omissions = options.selection.ranges().empty() ? capture.omissions() : Words{};
+  for (const std::string& omission : omissions) tell_user("not searched: " + omission);
+  return search.searched == 0 || search.without_bytes != 0 || !omissions.empty() ? ExitStatus::inconclusive
+                                                                                 : ExitStatus::holds;
+}
+
+}  // namespace
 
 int show_verb(const Words& words) {
   std::string folder;
   Words ranges;
   std::string kernel;
+  RuleOptions rule_options;
+  bool details = false;
+  bool first_nan = false;
   bool verify = false;
   bool json = false;
   CommandLine line{"show", "List a capture's launches, or show one in full. Needs no GPU.", R"(Examples:
   reprise show capture.reprise
   reprise show capture.reprise 17
   reprise show capture.reprise --kernel 'gemm|softmax' --json
+  reprise show capture.reprise --first-nan
   reprise show capture.reprise --verify)"};
   line.required("CAPTURE", folder, "The folder that 'reprise record' wrote");
   line.remaining("LAUNCH", ranges, kLaunchHelp);
   line.option("--kernel", "REGEX", kernel, kKernelHelp);
+  line.flag("--details", details, "Show every selected launch in full");
+  line.flag("--first-nan", first_nan, "Find the first launch that wrote a NaN or an Inf; exit 1 if one did");
+  rule_options.add_types(line);
   line.flag("--verify", verify, "Check every stored byte");
   line.flag("--json", json, kJsonHelp);
   if (!line.parse(words)) return 0;
 
   const capture::Selection selection{ranges, kernel};
+  const diff::Rules rules{rule_options.read()};
+  const report::ShowOptions options{selection, rules, details};
   const capture::Capture capture{folder};
   if (!capture.damage()) selection.check_against(capture);
   const std::optional<std::string> damage = verify ? find_damage(capture) : capture.damage();
+  const Json unused = rule_options.report_unused(rules, {&capture});
+  if (first_nan && damage) throw capture::Damage{*damage};
+  if (first_nan) return status_code(show_first_nan(capture, options, json ? std::optional{unused} : std::nullopt));
   const std::uint64_t shown =
-      json ? report::print_capture_json(capture, selection, damage) : report::print_capture(capture, selection);
+      json ? report::print_capture_json(capture, options, damage, unused) : report::print_capture(capture, options);
   std::fflush(stdout);
   if (damage) throw capture::Damage{*damage};
   if (verify)

@@ -1,0 +1,95 @@
+#pragma once
+
+// A launch's memory, as its arguments divide it into buffers, each with an element type.
+
+#include <functional>
+#include <map>
+
+#include "capture/arguments.hpp"
+#include "capture/cursor.hpp"
+#include "diff/rules.hpp"
+
+namespace reprise::diff {
+
+struct ChunkKey {
+  std::uint32_t allocation;
+  std::uint32_t chunk;
+
+  auto operator<=>(const ChunkKey&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+// The memory from one argument's pointer up to the next, or the part of an allocation that lies below every pointer.
+struct Buffer {
+  using Key = std::pair<std::uint32_t, std::uint64_t>;
+
+  const capture::Allocation* allocation = nullptr;  // where it starts
+  const capture::ArgumentPointer* pointer = nullptr;
+
+  Key key() const { return {allocation->id, pointer ? pointer->value : 0}; }
+  std::uint64_t start() const { return pointer ? pointer->value : allocation->address; }
+  std::optional<std::uint32_t> argument() const { return pointer ? std::optional{pointer->argument} : std::nullopt; }
+};
+
+// What one buffer has of one chunk.
+struct Piece {
+  Buffer buffer;
+  ChunkKey chunk;
+  std::size_t start;  // in the chunk
+  std::size_t size;
+  std::uint64_t offset;  // from the buffer's start
+
+  ByteView in(ByteView whole_chunk) const { return whole_chunk.subspan(start, size); }
+};
+
+class LaunchBuffers {
+ public:
+  LaunchBuffers(const capture::Cursor& cursor, const Rules& rules);
+  LaunchBuffers(const LaunchBuffers&) = delete;
+  LaunchBuffers& operator=(const LaunchBuffers&) = delete;
+
+  const capture::Cursor& cursor() const { return cursor_; }
+  const std::string& symbol() const { return cursor_.process().kernel(cursor_.launch()).symbol; }
+  const std::vector<capture::ArgumentPointer>& pointers() const { return pointers_; }
+  bool has_bytes() const {
+    return cursor_.process().info().state == capture::StateLevel::full && cursor_.launch().before;
+  }
+  // Of several arguments that hold the same pointer, one stands for the buffer.
+  Buffer buffer_of(const capture::ArgumentPointer& pointer) const;
+  // Up to the next pointer, or the end of its allocation.
+  std::uint64_t room_of(const Buffer& buffer) const;
+
+  // Any number of threads may call these four.
+  std::vector<Piece> pieces_of(ChunkKey chunk) const;
+  Bytes before(ChunkKey chunk) const;
+  Bytes after(ChunkKey chunk) const;
+  // Fewer bytes where memory ends.
+  Bytes read(std::uint64_t address, std::uint64_t size, bool after_launch) const;
+
+  // By buffer, in order of address, the pieces of the chunks that the launch changed. A buffer that shares a chunk with
+  // another may be here without having changed.
+  const std::map<Buffer::Key, std::vector<Piece>>& touched() const;
+  // Nothing, when there are only hashes and the chunks that changed are shared with another buffer.
+  std::optional<bool> is_written(const Buffer& buffer) const;
+
+  Policy policy_of(const Buffer& buffer) const { return rules_.policy(symbol(), buffer.argument()); }
+  // Whether it wrote only buffers that the rules ignore, so that no comparison of it proves anything.
+  bool wrote_only_ignored() const;
+  numeric::TypeHints hints_of(const Buffer& buffer) const;
+  // Guesses from what the launch wrote to the buffer, or else from `fallback`, or else from its first bytes.
+  const numeric::TypeGuess& type_of(const Buffer& buffer, const std::function<numeric::Sample()>& fallback = {}) const;
+
+ private:
+  numeric::Sample sample_of(const Buffer& buffer, const std::function<numeric::Sample()>& fallback) const;
+
+  const capture::Cursor& cursor_;
+  const Rules& rules_;
+  std::vector<capture::ArgumentPointer> pointers_;
+  // These are made on first use, since most launches never need them.
+  mutable std::optional<std::map<Buffer::Key, std::vector<Piece>>> touched_;
+  mutable std::map<Buffer::Key, numeric::TypeGuess> types_;
+};
+
+// Adds the groups of a piece in which `now` differs from `earlier`.
+void add_changes(numeric::Sample& sample, const Piece& piece, ByteView earlier, ByteView now);
+
+}  // namespace reprise::diff

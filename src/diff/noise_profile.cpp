@@ -1,0 +1,77 @@
+#include "diff/noise_profile.hpp"
+
+#include <cmath>
+
+#include "diff/noise_gauge.hpp"
+
+namespace reprise::diff {
+namespace {
+
+using numeric::ElementType;
+
+bool holds_floats(const Difference& difference) {
+  const auto& values = difference.values;
+  return values && is_floating(values->dtype) && values->max_expected != 0 &&
+         is_plausible_float(part_of(values->dtype), values->max_expected);
+}
+
+bool has_nonfinite(const Difference& difference) {
+  if (!difference.values) return false;
+  std::uint64_t finite = 0;
+  for (const std::uint64_t count : difference.values->histogram) finite += count;
+  return finite != difference.values->count;
+}
+
+// Two runs may happen to lie very close, so this much is allowed wherever there is noise at all.
+double least_share(ElementType type) {
+  const ElementType part = part_of(type);
+  return part == ElementType::f64   ? 0x1p-40
+         : part == ElementType::f32 ? 0x1p-14
+                                    : std::ldexp(2, -static_cast<int>(mantissa_bits(part)));
+}
+
+}  // namespace
+
+void NoiseProfile::learn(const LaunchDiff& launch) {
+  if (!launch.first || !launch.second || launch.is_renamed) {
+    for (const auto& side : {launch.first, launch.second})
+      if (side) unsteady_kernels_.insert(side->kernel->symbol);
+    if (launch.first) unsteady_launches_.insert(launch.first->number);
+  }
+  if (launch.blame && launch.blame->role != Role::effect) sources_.insert(launch.symbol());
+  for (const Difference& difference : launch.differences) {
+    Level& level = levels_[{launch.either().number, difference.buffer}];
+    level.bytes = std::max(level.bytes, difference.count);
+    level.has_nonfinite |= has_nonfinite(difference);
+    if (holds_floats(difference)) level.largest = std::max(level.largest, difference.values->max_abs);
+  }
+}
+
+bool NoiseProfile::is_within(const Level& level, const Difference& difference) {
+  if (!difference.values) return true;
+  if (has_nonfinite(difference) && !level.has_nonfinite) return false;
+  if (!holds_floats(difference) || level.has_nonfinite) return difference.count <= kAllowedMultiple * level.bytes;
+  const numeric::ValueDifference& values = *difference.values;
+  return values.max_abs <= std::max(kAllowedMultiple * level.largest, least_share(values.dtype) * values.max_expected);
+}
+
+void NoiseProfile::discount(LaunchDiff& launch) const {
+  if (levels_.empty() || !launch.blame) return;
+  // The good runs may have agreed here by luck.
+  const auto& input = launch.blame->input;
+  const bool inherits = input && input->author && input->author->result == Author::Result::accepted;
+  const bool is_suspect = inherits || sources_.contains(launch.symbol());
+  for (Difference& difference : launch.differences) {
+    const auto level = levels_.find({launch.either().number, difference.buffer});
+    if (difference.standing > Standing::noise &&
+        (level != levels_.end() ? is_within(level->second, difference) : is_suspect && is_within({}, difference)))
+      difference.standing = Standing::noise;
+  }
+}
+
+bool NoiseProfile::explains_absence(const LaunchDiff& launch) const {
+  return unsteady_kernels_.contains(launch.symbol()) ||
+         (launch.first && unsteady_launches_.contains(launch.first->number));
+}
+
+}  // namespace reprise::diff

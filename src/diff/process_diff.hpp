@@ -1,0 +1,12 @@
+#pragma once
+
+#include "diff/noise_profile.hpp"
+
+namespace reprise::diff {
+
+// Gives `take` each selected launch of the two processes. Returns how many the rules ignore. Throws Damage.
+std::uint64_t compare_processes(const capture::Process& first, const capture::Process& second,
+                                const DiffOptions& options, const NoiseProfile& noise,
+                                const std::function<void(LaunchDiff)>& take, const std::function<void()>& progress);
+
+}  // namespace reprise::diff

@@ -1,0 +1,26 @@
+#pragma once
+
+// What a kernel's name says about the elements that one of its arguments leads to.
+
+#include <optional>
+#include <vector>
+
+#include "numeric/element_type.hpp"
+
+namespace reprise::numeric {
+
+struct TypeHints {
+  std::optional<ElementType> declared;  // the parameter is a pointer to this
+  std::vector<ElementType> mentioned;   // the likeliest first; complex types by their parts
+  bool is_complex = false;
+  // The mentions come from the parameter's own type, or from a library whose names are known to tell.
+  bool is_telling = false;
+};
+
+// `parameter` is the type of the argument as the demangler spells it, or empty.
+TypeHints type_hints(std::string_view kernel_name, std::string_view parameter);
+
+// Whether the parameter is a pointer through which the kernel promises not to write.
+bool points_to_const(std::string_view parameter);
+
+}  // namespace reprise::numeric
