@@ -190,7 +190,9 @@ std::optional<Excuse> Replayer::excuse_from_outside(const std::vector<ChunkKey>&
 
 bool Replayer::reads_outside_scope(const Trial& trial, const Evidence& evidence) {
   memory_.poison_out_of_scope();
-  return !evidence.unlike_reference(run_once(trial, false)).empty();
+  const std::vector<ChunkKey> different = run_once(trial, false);
+  --result_.replays;  // it ran on other memory
+  return !evidence.unlike_reference(different).empty();
 }
 
 bool Replayer::needs_more_replays(const Evidence& evidence) const {

@@ -36,7 +36,16 @@ class Inquiry {
     for (const Difference& difference : differences)
       if (!difference.argument) reach(*ours_.find(difference.allocation));
     for (std::size_t next = 0; next < reached_.size() && blame_.role != Role::effect; ++next) look_at({reached_[next]});
+    const bool had_differing_input = blame_.role == Role::effect;
     for (const Difference& difference : differences) look_under(difference);
+    blame_.is_by_old_contents = !had_differing_input && blame_.role == Role::effect;
+    // It found that memory through pointers, which hashes do not show, and may have found its inputs in the same way.
+    const auto is_indirect = [](const Difference& difference) {
+      return !difference.argument && difference.name.empty();
+    };
+    if (!pair_.has_bytes() && std::ranges::any_of(differences, is_indirect))
+      for (const auto& [id, entry] : ours_.entries())
+        if (const auto span = span_of({&entry.allocation})) examine({&entry.allocation}, *span, Role::unclear);
     return blame_;
   }
 

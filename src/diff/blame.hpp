@@ -26,6 +26,7 @@ struct DifferingInput {
 struct Blame {
   Role role = Role::cause;
   std::optional<DifferingInput> input{};
+  bool is_by_old_contents = false;  // only what it overwrote differed, which it may not have read
 };
 
 // The authors are those of the two runs, up to this launch.

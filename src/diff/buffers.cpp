@@ -167,9 +167,10 @@ numeric::TypeHints LaunchBuffers::hints_of(const Buffer& buffer) const {
 const numeric::TypeGuess& LaunchBuffers::type_of(const Buffer& buffer,
                                                  const std::function<numeric::Sample()>& fallback) const {
   if (const auto known = types_.find(buffer.key()); known != types_.end()) return known->second;
-  if (const auto given = policy_of(buffer).dtype)
-    return types_[buffer.key()] = {*given, numeric::Certainty::given, !is_floating(*given)};
   const numeric::TypeHints hints = hints_of(buffer);
+  const Policy policy = policy_of(buffer);
+  if (const auto given = policy.dtype; given && (!policy.is_dtype_for_all || hints.declared.value_or(*given) == given))
+    return types_[buffer.key()] = {*given, numeric::Certainty::given, !is_floating(*given)};
   const bool needs_values = !hints.declared && has_bytes();
   const numeric::TypeGuess guess = guess_type(hints, needs_values ? sample_of(buffer, fallback) : numeric::Sample{});
   return types_[buffer.key()] = guess;

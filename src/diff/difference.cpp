@@ -70,33 +70,35 @@ std::optional<Difference> compare_piece(const LaunchBuffers& buffers, const Piec
   const ByteView expected = piece.in(versions.expected);
   const ByteView actual = piece.in(versions.actual);
   const std::size_t size = size_of(plan.guess.type);
-  const int bin_shift = std::countr_zero(plan.bin());
   std::optional<Difference> difference;
-  for (std::size_t at = 0, end = 0;; at = end) {
-    at = std::mismatch(expected.begin() + at, expected.end(), actual.begin() + at).first - expected.begin();
-    if (at == piece.size) return difference;
-    const std::size_t start = at - std::min<std::size_t>((piece.offset + at) & (size - 1), at);
-    end = std::min<std::size_t>(piece.size, ((piece.offset + at) | (size - 1)) + 1 - piece.offset);
-    const auto kept = [&](const Bytes& before, ByteView now) {
-      return std::memcmp(&before[piece.start + start], &now[start], end - start) == 0;
-    };
-    if (kept(versions.expected_before, expected) && kept(versions.actual_before, actual)) continue;
+  // A bin of the map at a time.
+  for (std::size_t start = 0, end = 0; start < piece.size; start = end) {
+    const std::uint64_t offset = piece.offset + start;
+    const std::size_t rest = std::min(piece.size - start, plan.bin() - offset % plan.bin());
+    // Part of an element means that the type or the alignment is wrong.
+    const bool is_whole = offset % size == 0 && rest >= size;
+    end = start + (is_whole ? round_down(rest, size) : std::min(rest, size - offset % size));
+    const auto part = [&](const Bytes& chunk) { return piece.in(chunk).subspan(start, end - start); };
+    numeric::ValueDifference values = compare_values(
+        is_whole ? plan.guess : numeric::TypeGuess{}, plan.policy.tolerance,
+        {part(versions.expected_before), part(versions.expected), part(versions.actual_before), part(versions.actual)});
+    if (values.count == 0) continue;
 
     if (!difference) {
+      const std::size_t first = start + values.element * size_of(values.dtype);
+      const std::size_t at =
+          std::mismatch(expected.begin() + first, expected.end(), actual.begin() + first).first - expected.begin();
       difference = begin_difference(buffers, piece, plan, at);
       difference->expected = copy_of(expected.subspan(at, std::min(kShown, piece.size - at)));
       difference->actual = copy_of(actual.subspan(at, std::min(kShown, piece.size - at)));
       difference->values.emplace();
     }
-    for (std::size_t i = at; i < end; ++i) difference->count += expected[i] != actual[i];
-    ++difference->map.counts[(piece.offset + at) >> bin_shift];
-    if (end - start == size) {
-      difference->values->add(plan.guess, plan.policy.tolerance, (piece.offset + at) >> std::countr_zero(size),
-                              &expected[start], &actual[start]);
-    } else {
-      ++difference->values->beyond_tolerance;  // part of an element, so the type or the alignment is wrong
-    }
+    difference->count += values.bytes;
+    difference->map.counts[offset / plan.bin()] += is_whole ? values.count : 1;
+    values.element += offset / size;
+    difference->values->merge(is_whole ? values : numeric::ValueDifference{.beyond_tolerance = 1});
   }
+  return difference;
 }
 
 void merge(std::map<Buffer::Key, Difference>& all, Difference part) {

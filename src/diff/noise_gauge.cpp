@@ -5,6 +5,8 @@
 #include <limits>
 #include <utility>
 
+#include "numeric/arithmetic.hpp"
+
 namespace reprise::diff {
 namespace {
 

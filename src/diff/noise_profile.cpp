@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "diff/noise_gauge.hpp"
+#include "numeric/arithmetic.hpp"
 
 namespace reprise::diff {
 namespace {
@@ -22,6 +23,11 @@ bool has_nonfinite(const Difference& difference) {
   return finite != difference.values->count;
 }
 
+bool follows_a_copy(const LaunchDiff& launch) {
+  return launch.blame && launch.blame->role == Role::effect && launch.blame->input && launch.blame->input->author &&
+         !launch.blame->input->author->copy.empty();
+}
+
 // Two runs may happen to lie very close, so this much is allowed wherever there is noise at all.
 double least_share(ElementType type) {
   const ElementType part = part_of(type);
@@ -33,30 +39,36 @@ double least_share(ElementType type) {
 }  // namespace
 
 void NoiseProfile::learn(const LaunchDiff& launch) {
-  if (!launch.first || !launch.second || launch.is_renamed) {
-    for (const auto& side : {launch.first, launch.second})
-      if (side) unsteady_kernels_.insert(side->kernel->symbol);
-    if (launch.first) unsteady_launches_.insert(launch.first->number);
-  }
+  constexpr std::uint64_t kAbsencesForEach = 2;
+  for (const auto& side : {launch.first, launch.second})
+    if (side && (!launch.first || !launch.second || launch.is_renamed))
+      spare_absences_[side->kernel->symbol] += kAbsencesForEach;
+  if (follows_a_copy(launch)) fed_by_copies_.insert(launch.either().number);
   if (launch.blame && launch.blame->role != Role::effect) sources_.insert(launch.symbol());
   for (const Difference& difference : launch.differences) {
     Level& level = levels_[{launch.either().number, difference.buffer}];
     level.bytes = std::max(level.bytes, difference.count);
     level.has_nonfinite |= has_nonfinite(difference);
-    if (holds_floats(difference)) level.largest = std::max(level.largest, difference.values->max_abs);
+    if (difference.values) level.largest = std::max(level.largest, difference.values->max_abs);
   }
 }
 
 bool NoiseProfile::is_within(const Level& level, const Difference& difference) {
   if (!difference.values) return true;
   if (has_nonfinite(difference) && !level.has_nonfinite) return false;
-  if (!holds_floats(difference) || level.has_nonfinite) return difference.count <= kAllowedMultiple * level.bytes;
   const numeric::ValueDifference& values = *difference.values;
+  if (!holds_floats(difference) || level.has_nonfinite)
+    return difference.count <= kAllowedMultiple * level.bytes &&
+           (values.certainty > numeric::Certainty::name || is_floating(values.dtype) ||
+            values.max_abs <= kAllowedMultiple * level.largest);
   return values.max_abs <= std::max(kAllowedMultiple * level.largest, least_share(values.dtype) * values.max_expected);
 }
 
 void NoiseProfile::discount(LaunchDiff& launch) const {
   if (levels_.empty() || !launch.blame) return;
+  // Hashes cannot say that a difference is small, but a copy that differs only now is no noise.
+  if (!launch.differences[0].values && follows_a_copy(launch) && !fed_by_copies_.contains(launch.either().number))
+    return;
   // The good runs may have agreed here by luck.
   const auto& input = launch.blame->input;
   const bool inherits = input && input->author && input->author->result == Author::Result::accepted;
@@ -69,9 +81,11 @@ void NoiseProfile::discount(LaunchDiff& launch) const {
   }
 }
 
-bool NoiseProfile::explains_absence(const LaunchDiff& launch) const {
-  return unsteady_kernels_.contains(launch.symbol()) ||
-         (launch.first && unsteady_launches_.contains(launch.first->number));
+bool NoiseProfile::explain_absence(const LaunchDiff& launch) {
+  const auto spare = spare_absences_.find(launch.symbol());
+  if (spare == spare_absences_.end() || spare->second == 0) return false;
+  --spare->second;
+  return true;
 }
 
 }  // namespace reprise::diff

@@ -13,8 +13,9 @@ class NoiseProfile {
 
   // Makes each difference that is no more than that stand as noise.
   void discount(LaunchDiff& launch) const;
-  // For a launch that only one run has, as autotuning makes them.
-  bool explains_absence(const LaunchDiff& launch) const;
+  // For a launch that only one run has, as autotuning makes them. Each that it explains uses up some of what the good
+  // runs allow.
+  bool explain_absence(const LaunchDiff& launch);
 
  private:
   struct Level {
@@ -27,8 +28,8 @@ class NoiseProfile {
 
   std::map<std::pair<std::uint64_t, Buffer::Key>, Level> levels_;  // by launch
   std::set<std::string> sources_;                                  // kernels that varied on equal inputs
-  std::set<std::string> unsteady_kernels_;
-  std::set<std::uint64_t> unsteady_launches_;
+  std::set<std::uint64_t> fed_by_copies_;                          // launches whose differences a copy explains
+  std::map<std::string, std::uint64_t> spare_absences_;            // by kernel
 };
 
 }  // namespace reprise::diff

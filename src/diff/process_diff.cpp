@@ -84,7 +84,7 @@ bool lacks_results(const capture::Launch& first, const capture::Launch& second, 
 
 class ProcessDiff {
  public:
-  ProcessDiff(const Process& first, const Process& second, const Rules& rules, const NoiseProfile& noise)
+  ProcessDiff(const Process& first, const Process& second, const Rules& rules, NoiseProfile& noise)
       : first_{first},
         second_{second},
         rules_{rules},
@@ -110,9 +110,13 @@ class ProcessDiff {
     const auto is_log = [](const Process& process) { return process.info().state == capture::StateLevel::none; };
     if (!step.first || !step.second) {
       judge_absence(launch, step.is_past_end);
+    } else if (launch.is_renamed && rules_.ignores(launch.symbol())) {
+      conclude(launch, Outcome::skipped,
+               fmt::format("the rules ignore it, but not {}, which the second run launched here",
+                           short_name(launch.second->kernel->symbol)));
     } else if (!is_log(first_) && !is_log(second_)) {
       compare_results(launch);
-    } else if (launch.is_renamed && !noise_.explains_absence(launch)) {
+    } else if (launch.is_renamed && !noise_.explain_absence(launch)) {
       conclude(launch, Outcome::different,
                "the second run launched " + short_name(launch.second->kernel->symbol) + " here");
     } else {
@@ -124,10 +128,10 @@ class ProcessDiff {
   }
 
  private:
-  void judge_absence(LaunchDiff& launch, bool is_past_end) const {
+  void judge_absence(LaunchDiff& launch, bool is_past_end) {
     const Process& other = launch.first ? second_ : first_;
     const char* other_name = launch.first ? "second" : "first";
-    if (noise_.explains_absence(launch))
+    if (noise_.explain_absence(launch))
       return conclude(launch, Outcome::nondeterministic,
                       "only one run has it, and the good runs differ in such launches");
     if (is_past_end && other.complete() && launch.either().number >= other.index().seen)
@@ -153,6 +157,7 @@ class ProcessDiff {
     if (!launch.differences.empty()) {
       launch.blame = find_blame(pair, launch.differences, ours.authors, theirs.authors);
       launch.changes = change_finder_.find(pair);
+      if (launch.changes->any() && launch.blame->is_by_old_contents) launch.blame->role = Role::unclear;
       may_be_pointers = launch.blame->role != Role::effect && may_be_only_pointers(pair, launch.differences);
       judge_differences(pair, launch, may_be_pointers);
     }
@@ -162,6 +167,8 @@ class ProcessDiff {
       conclude(launch, Outcome::skipped, outputs.problem);
       launch.needs_bytes = outputs.needs_bytes;
     }
+    has_diverged_ |= launch.outcome == Outcome::different;
+    launch.wrote_nothing = ours.cursor.after().chunks.empty();
     launch.is_ignored =
         launch.outcome <= Outcome::close && rules_.ignores_anything() && our_buffers.wrote_only_ignored();
     // A table of pointers that differs must not make effects of the launches that read it.
@@ -171,8 +178,12 @@ class ProcessDiff {
   }
 
   void judge_differences(const LaunchPair& pair, LaunchDiff& launch, bool may_be_pointers) const {
+    const auto has_new_nan = [](const Difference& one) {
+      return one.values && one.values->new_nan + one.values->new_inf != 0;
+    };
     for (Difference& difference : launch.differences)
-      if (difference.standing > Standing::noise && rules_.policy(launch.symbol(), difference.argument).nondeterministic)
+      if (difference.standing > Standing::noise && !has_new_nan(difference) &&
+          rules_.policy(launch.symbol(), difference.argument).nondeterministic)
         difference.standing = Standing::noise;
     noise_.discount(launch);
     std::ranges::stable_sort(launch.differences, std::greater{}, &Difference::standing);
@@ -184,7 +195,9 @@ class ProcessDiff {
     } else if (worst.standing == Standing::close) {
       conclude(launch, Outcome::close, "what it wrote is within the tolerance");
     } else if (worst.standing == Standing::noise) {
-      conclude(launch, Outcome::nondeterministic, "it differs no more than good runs do, or than the rules accept");
+      conclude(launch, Outcome::nondeterministic,
+               pair.has_bytes() ? "it differs no more than good runs do, or than the rules accept"
+                                : "its hashes may differ, by the good runs or the rules, so it was not checked");
     } else if (pair.first.cursor().launch().overlapped || pair.second.cursor().launch().overlapped) {
       conclude(launch, Outcome::skipped, fmt::format("memory differs after it, but {}", capture::kOverlapped));
     } else if (worst.standing == Standing::undecided) {
@@ -193,6 +206,9 @@ class ProcessDiff {
                                   : "its hashes differ, and they cannot tell whether that is within the tolerance");
     } else if (has_other_architectures_ && !has_tolerance) {
       leave_undecided(launch, "it differs, but on another architecture, whose code may round otherwise");
+    } else if (!pair.has_bytes() && !has_diverged_ && launch.blame->is_by_old_contents && !launch.changes->any()) {
+      leave_undecided(launch,
+                      "its hashes differ, but did before it ran, so that may be only padding that it never wrote");
     } else if (may_be_pointers) {
       leave_undecided(launch, "its hashes differ, but so do the runs' addresses, and its chunks may hold pointers");
     } else {
@@ -207,29 +223,33 @@ class ProcessDiff {
   const Process& first_;
   const Process& second_;
   const Rules& rules_;
-  const NoiseProfile& noise_;
+  NoiseProfile& noise_;
   Alignment alignment_;
   Reader first_reader_;
   Reader second_reader_;
   Correspondence known_;
   ChangeFinder change_finder_;
   bool has_other_architectures_;
+  bool has_diverged_ = false;
 };
 
 }  // namespace
 
 std::uint64_t compare_processes(const Process& first, const Process& second, const DiffOptions& options,
-                                const NoiseProfile& noise, const std::function<void(LaunchDiff)>& take,
+                                NoiseProfile noise, const std::function<void(LaunchDiff)>& take,
                                 const std::function<void()>& progress) {
   std::uint64_t ignored = 0;
   const auto is_selected = [&](const std::optional<Entry>& entry) {
     return entry && options.selection.matches_kernel(entry->kernel->symbol);
   };
+  const auto is_ignored = [&](const std::optional<Entry>& entry) {
+    return !entry || options.rules.ignores(entry->kernel->symbol);
+  };
   for (ProcessDiff diff{first, second, options.rules, noise}; const auto step = diff.next();) {
     if (step->first) progress();
     if (!is_selected(step->first) && !is_selected(step->second)) continue;
-    const bool is_ignored = options.rules.ignores((step->first ? step->first : step->second)->kernel->symbol);
-    LaunchDiff launch = is_ignored ? LaunchDiff{.is_ignored = true} : diff.compare(*step);
+    LaunchDiff launch =
+        is_ignored(step->first) && is_ignored(step->second) ? LaunchDiff{.is_ignored = true} : diff.compare(*step);
     ignored += launch.is_ignored;
     if (!launch.is_ignored) take(std::move(launch));
   }

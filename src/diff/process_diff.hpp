@@ -6,7 +6,7 @@ namespace reprise::diff {
 
 // Gives `take` each selected launch of the two processes. Returns how many the rules ignore. Throws Damage.
 std::uint64_t compare_processes(const capture::Process& first, const capture::Process& second,
-                                const DiffOptions& options, const NoiseProfile& noise,
+                                const DiffOptions& options, NoiseProfile noise,
                                 const std::function<void(LaunchDiff)>& take, const std::function<void()>& progress);
 
 }  // namespace reprise::diff

@@ -23,7 +23,8 @@ Policy Rules::policy(const std::string& symbol, std::optional<std::uint32_t> arg
     const Rule& rule = rules_[index];
     if (rule.argument && rule.argument != argument) continue;
     if (rule.has_tolerance()) policy.tolerance = {rule.rtol.value_or(0), rule.atol.value_or(0), rule.ulp.value_or(0)};
-    if (rule.dtype) policy.dtype = rule.dtype;
+    if (rule.dtype)
+      std::tie(policy.dtype, policy.is_dtype_for_all) = std::pair{rule.dtype, rule.kernel.empty() && !rule.argument};
     policy.ignore = rule.ignore.value_or(policy.ignore);
     policy.nondeterministic = rule.nondeterministic.value_or(policy.nondeterministic);
   }

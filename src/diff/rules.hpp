@@ -33,6 +33,7 @@ struct Rule {
 struct Policy {
   std::optional<numeric::Tolerance> tolerance;
   std::optional<numeric::ElementType> dtype;
+  bool is_dtype_for_all = false;  // then it yields to a signature
   bool ignore = false;
   bool nondeterministic = false;
 };

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/json.hpp"
+#include "base/quantity.hpp"
 #include "diff/rules.hpp"
 
 namespace reprise::diff {
@@ -89,9 +90,11 @@ class Reader {
       if (!whole_file.contains("rules")) refuse(1, fmt::format(R"(there is no "rules"; {})", kShape));
     } catch (const Json::exception& error) {
       const std::string_view what = error.what();
-      refuse(line_, fmt::format("this is not JSON ({}); save it as UTF-8, with straight double quotes, each backslash "
-                                "doubled, and no comma before a ] or }}",
-                                what.substr(what.find(what.find(" - ") != std::string_view::npos ? " - " : "] ") + 2)));
+      refuse(
+          line_,
+          fmt::format("this is not JSON ({}); save it as UTF-8, with straight double quotes, each backslash "
+                      "doubled, and no comma before a ] or }}",
+                      trimmed(what.substr(what.find(what.find(" - ") != std::string_view::npos ? " - " : "] ") + 2))));
     }
     return std::move(rules_);
   }

@@ -35,6 +35,7 @@ std::optional<Bytes> machine_code(const capture::Cursor& cursor, const capture::
 std::optional<bool> has_other_code(const LaunchPair& pair) {
   const capture::Module* ours = pair.first.cursor().process().module(pair.first.cursor().launch());
   const capture::Module* theirs = pair.second.cursor().process().module(pair.second.cursor().launch());
+  if (demangle(pair.first.symbol()) != demangle(pair.second.symbol())) return true;
   if (ours == nullptr || theirs == nullptr || ours->chunks == theirs->chunks) return false;
   if (!pair.has_bytes()) return std::nullopt;
   const auto code = machine_code(pair.first.cursor(), *ours);

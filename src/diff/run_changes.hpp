@@ -10,6 +10,8 @@ struct LaunchChanges {
   std::optional<bool> code = false;  // nothing, if its module changed and the capture cannot tell where
   bool geometry = false;
   std::vector<std::uint32_t> arguments;
+
+  bool any() const { return code.value_or(true) || geometry || !arguments.empty(); }
 };
 
 class ChangeFinder {

@@ -18,6 +18,9 @@ void add(RunDiff& result, LaunchDiff launch, bool lists_all) {
   const auto has_values = [](const Difference& difference) { return difference.values.has_value(); };
   result.passed += launch.outcome == Outcome::equal ||
                    (launch.outcome < Outcome::different && std::ranges::any_of(launch.differences, has_values));
+  result.idle += launch.outcome == Outcome::equal && launch.wrote_nothing;
+  result.unchecked += launch.outcome == Outcome::nondeterministic && !launch.differences.empty() &&
+                      std::ranges::none_of(launch.differences, has_values);
   result.added += !launch.first;
   result.removed += !launch.second;
   result.renamed += launch.is_renamed;
@@ -49,6 +52,28 @@ void compare_settings(const Capture& first, const Capture& second, const Rules& 
   }
 }
 
+NoiseProfile learn_noise(const Process& process, const DiffOptions& options, const std::function<void()>& progress) {
+  NoiseProfile noise;
+  for (const Capture* good : options.noise) {
+    const Process* twin = good->find(process.number());
+    if (twin == nullptr) continue;
+    std::uint64_t launches = 0;
+    std::uint64_t shared = 0;
+    const auto learn = [&](const LaunchDiff& launch) {
+      noise.learn(launch);
+      launches += launch.first.has_value();
+      shared += launch.first && launch.second && !launch.is_renamed;
+    };
+    compare_processes(process, *twin, options, {}, learn, progress);
+    if (shared * 2 < launches)
+      fail(
+          "{} has only {} of the first run's {} launches, so it is no run of the same program; give --noise one that "
+          "is",
+          good->folder().string(), shared, launches);
+  }
+  return noise;
+}
+
 }  // namespace
 
 const LaunchDiff* RunDiff::first_divergence() const {
@@ -56,7 +81,9 @@ const LaunchDiff* RunDiff::first_divergence() const {
   return found == launches.end() ? nullptr : &*found;
 }
 
-bool RunDiff::compared_nothing() const { return passed == 0 && first_divergence() == nullptr; }
+bool RunDiff::compared_nothing() const {
+  return passed == (unchecked != 0 ? idle : 0) && undecided == 0 && first_divergence() == nullptr;
+}
 
 ExitStatus RunDiff::exit_status(bool allow_skipped) const {
   if (damage) return ExitStatus::error;
@@ -80,13 +107,9 @@ RunDiff compare_runs(const Capture& first, const Capture& second, const DiffOpti
     for (const Process& process : first.processes()) {
       const Process* other = second.find(process.number());
       if (other == nullptr) continue;
-      NoiseProfile noise;
-      for (const Capture* good : options.noise)
-        if (const Process* twin = good->find(process.number()))
-          compare_processes(
-              process, *twin, options, {}, [&](const LaunchDiff& launch) { noise.learn(launch); }, progress);
       const auto take = [&](LaunchDiff launch) { add(result, std::move(launch), options.lists_all); };
-      result.ignored += compare_processes(process, *other, options, noise, take, progress);
+      result.ignored +=
+          compare_processes(process, *other, options, learn_noise(process, options, progress), take, progress);
     }
   } catch (const capture::Damage& damage) {
     if (!result.damage) result.damage = damage.what();

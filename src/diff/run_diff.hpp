@@ -30,6 +30,7 @@ struct LaunchDiff {
   std::string reason{};
   bool is_undecided = false;  // it is skipped although it differs, so --allow-skipped does not pass it
   bool needs_bytes = false;
+  bool wrote_nothing = false;
   bool is_ignored = false;  // the rules left nothing of it to compare
   std::vector<std::string> ranges{};
   std::vector<Difference> differences{};
@@ -51,6 +52,8 @@ struct DiffOptions {
 struct RunDiff {
   std::array<std::uint64_t, 5> counts{};  // by outcome
   std::uint64_t passed = 0;
+  std::uint64_t idle = 0;       // of those, the ones that wrote nothing
+  std::uint64_t unchecked = 0;  // discounted as noise by their hashes alone
   std::uint64_t causes = 0;
   std::uint64_t added = 0;
   std::uint64_t removed = 0;

@@ -4,6 +4,7 @@
 
 #include "base/thread.hpp"
 #include "diff/difference.hpp"
+#include "numeric/arithmetic.hpp"
 
 namespace reprise::diff {
 namespace {
@@ -36,9 +37,16 @@ using Sightings = std::array<Sighting, 2>;
 Sightings look_for_nonfinite(const numeric::TypeGuess& guess, std::uint64_t offset, ByteView values,
                              const std::function<Bytes()>& read_earlier) {
   const ElementType part = part_of(guess.type);
+  const std::size_t first = with_constant(part, [&](auto constant) {
+    constexpr ElementType kPart = part_of(constant);
+    std::size_t at = 0;
+    while (at + size_of(kPart) <= values.size() && std::isfinite(value_of(kPart, bits_at(kPart, &values[at]))))
+      at += size_of(kPart);
+    return at;
+  });
   Sightings found;
   Bytes earlier;
-  for (std::size_t at = 0; at + size_of(part) <= values.size(); at += size_of(part)) {
+  for (std::size_t at = first; at + size_of(part) <= values.size(); at += size_of(part)) {
     const std::uint64_t bits = bits_at(part, &values[at]);
     const double value = value_of(part, bits);
     if (std::isfinite(value) || (std::isnan(value) && !guess.is_stated() && !is_usual_nan(part, bits))) continue;

@@ -1,88 +1,15 @@
 #include "numeric/element_type.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <map>
 
 #include "base/error.hpp"
 #include "base/quantity.hpp"
+#include "numeric/arithmetic.hpp"
 
 namespace reprise::numeric {
-namespace {
 
 using enum ElementType;
-
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
-double from_f32(std::uint64_t bits) { return std::bit_cast<float>(static_cast<std::uint32_t>(bits)); }
-
-// A narrow float's bits, put in those of a double, are the same number but for the bias of the exponent.
-double from_f16(std::uint64_t bits) {
-  const std::uint64_t rest = bits & 0x7fff;
-  const double magnitude = rest > 0x7c00    ? kNan
-                           : rest == 0x7c00 ? std::numeric_limits<double>::infinity()
-                                            : std::bit_cast<double>(rest << 42) * 0x1p1008;
-  return bits & 0x8000 ? -magnitude : magnitude;
-}
-
-// It has no infinity, and one NaN of each sign.
-double from_e4m3(std::uint64_t bits) {
-  const std::uint64_t rest = bits & 0x7f;
-  const double magnitude = rest == 0x7f ? kNan : std::bit_cast<double>(rest << 49) * 0x1p1016;
-  return bits & 0x80 ? -magnitude : magnitude;
-}
-
-std::uint64_t sign_bit(ElementType type) { return std::uint64_t{1} << (8 * size_of(type) - 1); }
-
-// Rises by one from each value to the next.
-std::uint64_t rank_of(ElementType type, std::uint64_t bits) {
-  const std::uint64_t sign = sign_bit(type);
-  if (is_floating(type)) return bits & sign ? sign - (bits ^ sign) : sign + bits;
-  return is_signed_integer(type) ? bits ^ sign : bits;
-}
-
-}  // namespace
-
-std::int64_t sign_extended(ElementType type, std::uint64_t bits) {
-  return static_cast<std::int64_t>((bits ^ sign_bit(type)) - sign_bit(type));
-}
-
-double value_of(ElementType type, std::uint64_t bits) {
-  switch (type) {
-    case f64:
-      return std::bit_cast<double>(bits);
-    case f32:
-      return from_f32(bits);
-    case bf16:
-      return from_f32(bits << 16);
-    case f16:
-      return from_f16(bits);
-    case f8e5m2:
-      return from_f16(bits << 8);
-    case f8e4m3:
-      return from_e4m3(bits);
-    default:
-      return is_signed_integer(type) ? static_cast<double>(sign_extended(type, bits)) : static_cast<double>(bits);
-  }
-}
-
-std::uint64_t steps_between(ElementType type, std::uint64_t first, std::uint64_t second) {
-  const std::uint64_t from = rank_of(type, first);
-  const std::uint64_t to = rank_of(type, second);
-  return std::max(from, to) - std::min(from, to);
-}
-
-bool is_plausible_float(ElementType type, double value) {
-  const double least = type == f64 ? 1e-100 : type == f16 || type == f8e5m2 ? 0x1p-14 : type == f8e4m3 ? 0x1p-6 : 1e-30;
-  return value == 0 || (std::abs(value) >= least && std::abs(value) < (type == f64 ? 1e100 : 1e30));
-}
-
-bool is_usual_nan(ElementType type, std::uint64_t bits) {
-  const std::uint64_t sign = sign_bit(type);
-  const std::uint64_t quiet = sign - (std::uint64_t{1} << (mantissa_bits(type) - 1));
-  return std::isnan(value_of(type, bits)) && (bits == sign - 1 || (bits & ~sign) == quiet);
-}
 
 std::string value_text(ElementType type, const std::byte* element) {
   if (is_complex(type)) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "numeric/arithmetic.hpp"
+
 namespace reprise::numeric {
 
 void Statistics::merge(const Statistics& other) {
@@ -20,26 +22,31 @@ void Statistics::merge(const Statistics& other) {
 }
 
 Statistics statistics_of(ElementType type, ByteView values, ByteView earlier) {
-  constexpr double kHeadroom = 0x1p-24;  // so that a sum of the largest doubles stays finite
-  const ElementType part = part_of(type);
-  Statistics all;
-  double sum = 0;
-  for (std::size_t at = 0; at + size_of(part) <= values.size(); at += size_of(part)) {
-    const std::uint64_t bits = bits_at(part, &values[at]);
-    if (!earlier.empty() && bits == bits_at(part, &earlier[at])) continue;
-    const double value = value_of(part, bits);
-    if (std::isfinite(value)) {
-      all.min = all.finite() == 0 ? value : std::min(all.min, value);
-      all.max = all.finite() == 0 ? value : std::max(all.max, value);
-      all.zeros += value == 0;
-      sum += value * kHeadroom;
-    } else {
-      ++(std::isnan(value) ? all.nan : value > 0 ? all.inf : all.negative_inf);
+  return with_constant(part_of(type), [&](auto constant) {
+    constexpr double kHeadroom = 0x1p-24;  // so that a sum of the largest doubles stays finite
+    constexpr ElementType kPart = part_of(constant);
+    Statistics all{.min = INFINITY, .max = -INFINITY};
+    double sum = 0;
+    for (std::size_t at = 0; at + size_of(kPart) <= values.size(); at += size_of(kPart)) {
+      const std::uint64_t bits = bits_at(kPart, &values[at]);
+      if (!earlier.empty() && bits == bits_at(kPart, &earlier[at])) continue;
+      const double value = value_of(kPart, bits);
+      if (std::isfinite(value)) {
+        all.min = std::min(all.min, value);
+        all.max = std::max(all.max, value);
+        all.zeros += value == 0;
+        sum += value * kHeadroom;
+      } else {
+        all.nan += std::isnan(value);
+        all.inf += value > 0;
+        all.negative_inf += value < 0;
+      }
+      ++all.count;
     }
-    ++all.count;
-  }
-  if (all.finite() != 0) all.mean = sum / static_cast<double>(all.finite()) / kHeadroom;
-  return all;
+    if (all.finite() == 0) all.min = all.max = 0;
+    if (all.finite() != 0) all.mean = sum / static_cast<double>(all.finite()) / kHeadroom;
+    return all;
+  });
 }
 
 }  // namespace reprise::numeric

@@ -6,6 +6,8 @@
 #include <map>
 #include <numbers>
 
+#include "numeric/arithmetic.hpp"
+
 namespace reprise::numeric {
 namespace {
 

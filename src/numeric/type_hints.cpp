@@ -126,7 +126,8 @@ TypeHints type_hints(std::string_view kernel_name, std::string_view parameter) {
   std::ranges::stable_partition(hints.mentioned, is_floating);
   // cuDNN's generated kernels say f16 for either of the two.
   if (is_in_name("cudnn_generated") && is_in_name("_f16_")) hints.mentioned = {bf16, f16, f32};
-  const bool is_transform = is_in_name("kernel_arguments_t") || is_in_name("_fft<") || is_in_name("_r2c");
+  const bool is_transform = is_in_name("kernel_arguments_t") || is_in_name("_fft<") || is_in_name("_r2c") ||
+                            (is_in_name("postprocess_kernel") && is_in_name("real_complex_args_t"));
   hints.is_complex = (!hints.mentioned.empty() && is_complex(hints.mentioned[0])) ||
                      (is_transform && !is_in_name("c2r") && !is_in_name("C2R"));
   std::ranges::transform(hints.mentioned, hints.mentioned.begin(), part_of);

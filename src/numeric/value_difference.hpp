@@ -30,13 +30,24 @@ struct ValueDifference {
   std::uint64_t new_nan = 0;
   std::uint64_t new_inf = 0;
   std::vector<std::uint64_t> histogram{};  // by the bit width of the distance in ULP
+  std::uint64_t bytes = 0;                 // that differ in those elements
   REPRISE_FIELDS(dtype, certainty, element, expected, actual, count, beyond_tolerance, undecided, max_abs, max_rel,
                  max_ulp, max_expected, new_nan, new_inf, histogram)
 
-  // For an element whose bytes differ. Integers get a tolerance only if the user gave their type.
-  void add(const TypeGuess& guess, const std::optional<Tolerance>& tolerance, std::uint64_t index,
-           const std::byte* expected_element, const std::byte* actual_element);
   void merge(const ValueDifference& other);
 };
+
+// The same whole elements in two results, and before each.
+struct Versions {
+  ByteView expected_before;
+  ByteView expected;
+  ByteView actual_before;
+  ByteView actual;
+};
+
+// Of the elements that differ, and that either result changed. Integers get a tolerance only if the user gave their
+// type.
+ValueDifference compare_values(const TypeGuess& guess, const std::optional<Tolerance>& tolerance,
+                               const Versions& versions);
 
 }  // namespace reprise::numeric

@@ -101,6 +101,10 @@ Lines notes(const RunDiff& result, const Lines& fetch) {
   for (const std::string& doubt : result.doubts) notes.push_back("Not compared: " + doubt);
   if (result.ignored != 0)
     notes.push_back(fmt::format("Left out: {} that the rules ignore.", counted(result.ignored, "launch")));
+  if (result.unchecked != 0)
+    notes.push_back(
+        fmt::format("Not checked: {} whose hashes may differ. Record with --state full to measure by how much.",
+                    counted(result.unchecked, "launch")));
   if (result.compared_nothing()) notes.emplace_back("Nothing was compared.");
   if (result.lacks_tolerance)
     notes.emplace_back(
@@ -195,6 +199,7 @@ void print_diff_json(const RunDiff& result, const Lines& fetch, const Json& more
     summary[std::string{kOutcomes.at(outcome)}] = result.counts.at(outcome);
   summary.update({{"causes", result.causes},
                   {"undecided", result.undecided},
+                  {"unchecked", result.unchecked},
                   {"added", result.added},
                   {"removed", result.removed},
                   {"renamed", result.renamed}});

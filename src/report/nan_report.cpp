@@ -40,7 +40,8 @@ void print_nan_search(const diff::NanSearch& search) {
                                       *found->tainted_argument)
                         : "the first values of its arguments held none"});
   } else if (search.searched == 0) {
-    print_line("Nothing was searched: that takes launches recorded with --state full.");
+    print_line(search.without_bytes == 0 ? "Nothing was searched: no recorded launch is selected."
+                                         : "Nothing was searched: that takes launches recorded with --state full.");
   } else {
     print_line(fmt::format("No NaN or +Inf was written in {}.", counted(search.searched, "launch")));
   }

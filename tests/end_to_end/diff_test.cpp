@@ -74,6 +74,7 @@ TEST_F(Diff, ARunThatStopsEarlyDiverges) {
 TEST_F(Diff, AnotherKernelDiverges) {
   EXPECT_THAT(diff_steps("first upload axpy copy count", "first upload axpy mask count").at("/first_divergence/reason"),
               HasSubstr("launched mask here"));
+  EXPECT_EQ(type("diff a b --json").at("/first_divergence/changes/code"), "true");
 }
 
 TEST_F(Diff, ALaunchThatOnlyOneRunRecordedIsNotAPass) {
@@ -95,6 +96,15 @@ TEST_F(Diff, TellsCausesFromEffects) {
                                                                 : testing::ElementsAreArray({"null", "null", "null"}));
     EXPECT_THAT(compared.each("/changes/arguments"), ElementsAre("[]", "[]", "[1]"));
   }
+}
+
+TEST_F(Diff, IsUnclearAboutWhatALaunchMayNotHaveRead) {
+  EXPECT_EQ(diff_steps("first upload pad=1 mask", "first upload pad=2 block=256 mask").at("/first_divergence/role"),
+            "unclear");
+  EXPECT_EQ(diff_steps("first upload table follow", "first upload=5 table follow", "--state digest")
+                .at("/first_divergence/role"),
+            "unclear");
+  EXPECT_EQ(diff_steps("first upload pad=1 mask", "first upload pad=2 mask", "--state digest").status, 3);
 }
 
 TEST_F(Diff, SaysThatTheGeometryChanged) {

@@ -20,7 +20,8 @@ TEST_F(ReportsOnStandIn, JunitHasATestForEachLaunch) {
 
 TEST_F(ReportsOnStandIn, ACheckThatComparedNothingIsNotGreen) {
   record_steps("a", "first count");
-  for (const std::string words : {"replay a --kernel none", "replay missing", "diff a a --rtol x"}) {
+  for (const std::string words :
+       {"replay a --kernel none", "replay missing", "diff a a --rtol x", "diff a a --rtoll 1"}) {
     ASSERT_EQ(type("replay a --junit out.xml --html out.html").status, 0);
     const int status = type(words + " --junit out.xml --html out.html").status;
     EXPECT_GE(status, 2);

@@ -51,6 +51,8 @@ TEST_F(Tolerances, NoneCoversANewNan) {
   const Finished compared = type("diff a b --json --rtol 1e9 --atol 1e9");
   EXPECT_EQ(compared.status, 1);
   EXPECT_EQ(compared.at("/first_divergence/differences/0/values/new_nan"), "1");
+  write_rules(R"({"nondeterministic": true})");
+  EXPECT_EQ(type("diff a b --rules rules.json").status, 1);
 }
 
 TEST_F(Tolerances, AGuessedTypeNeverPassesIntegers) {
@@ -59,6 +61,8 @@ TEST_F(Tolerances, AGuessedTypeNeverPassesIntegers) {
     EXPECT_EQ(type("diff a b --rtol 0.1 --atol 5 --ulp 5").status, 1) << step;
     EXPECT_EQ(type("diff a b --atol 1 --dtype i32").status, 0) << step;
   }
+  diff_steps("first count=0", "first count=1");
+  EXPECT_EQ(type("diff a b --atol 1e-6 --dtype f32").status, 1);
   // These words read well as floats, and may be integers all the same.
   diff_steps("first float_words=0", "first float_words=1");
   const Finished doubted = type("diff a b --json --ulp 1 --allow-skipped");
@@ -86,6 +90,12 @@ TEST_F(Tolerances, IgnoringEverythingIsNoPass) {
     EXPECT_EQ(type("diff a b --rules rules.json").status, 3) << rules;
     EXPECT_EQ(type("replay a --rules rules.json").status, 3) << rules;
   }
+}
+
+TEST_F(Tolerances, AnIgnoredKernelHidesNoOtherInItsPlace) {
+  diff_steps("first upload axpy copy", "first upload axpy nan");
+  write_rules(R"({"kernel": "copy", "ignore": true})");
+  EXPECT_EQ(type("diff a b --rules rules.json").status, 3);
 }
 
 TEST_F(Tolerances, ARuleThatMatchesNothingIsReportedWithItsLine) {
@@ -169,6 +179,28 @@ TEST_F(Noise, AThirdRunDiscountsAutotuning) {
   record_steps("b", "first upload axpy copy copy copy count");
   EXPECT_EQ(type("diff a b").status, 3);
   EXPECT_EQ(type("diff a b --noise again").status, 0);
+  record_steps("b", "first upload axpy copy copy copy copy copy count");
+  EXPECT_EQ(type("diff a b --noise again").status, 3);
+  record_steps("unrelated", "first mask");
+  EXPECT_EQ(type("diff a b --noise unrelated").status, 2);
+}
+
+TEST_F(Noise, IntegersMayVaryOnlyAsMuchAsInGoodRuns) {
+  diff_steps("first count=0", "first count=1000000000");
+  record_steps("again", "first count=1");
+  EXPECT_EQ(type("diff a b --noise again").status, 1);
+}
+
+TEST_F(Noise, HashesThatVaryAreNoCheck) {
+  record_steps("again", "first copy count=1 upload axpy", "--state digest");
+  diff_steps("first copy count=0 upload axpy", "first copy count=2 upload axpy", "--state digest");
+  const Finished compared = type("diff a b --noise again");
+  EXPECT_EQ(compared.status, 0);
+  EXPECT_THAT(compared.out, HasSubstr("Not checked: 1 launch"));
+  EXPECT_EQ(type("diff a b --noise again --kernel copy|count").status, 3);
+  record_steps("again", "first copy count=1 upload axpy=3", "--state digest");
+  record_steps("b", "first copy count=0 upload=5 axpy", "--state digest");
+  EXPECT_EQ(type("diff a b --noise again").status, 1);
 }
 
 }  // namespace

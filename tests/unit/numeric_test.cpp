@@ -7,6 +7,7 @@
 #include <random>
 
 #include "base/error.hpp"
+#include "numeric/arithmetic.hpp"
 #include "numeric/statistics.hpp"
 #include "numeric/value_difference.hpp"
 
@@ -86,9 +87,9 @@ TEST(Formats, TypesAreNamedAsPeopleNameThem) {
 
 template <class T>
 ValueDifference compared(const TypeGuess& guess, const std::optional<Tolerance>& tolerance, T expected, T actual) {
-  ValueDifference difference;
-  difference.add(guess, tolerance, 3, object_bytes(expected).data(), object_bytes(actual).data());
-  return difference;
+  const T before{};
+  return compare_values(guess, tolerance,
+                        {object_bytes(before), object_bytes(expected), object_bytes(before), object_bytes(actual)});
 }
 
 bool is_close(const std::optional<Tolerance>& tolerance, float expected, float actual) {

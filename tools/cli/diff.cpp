@@ -80,8 +80,7 @@ int diff_verb(const Words& words) {
   line.flag("--allow-skipped", request.allow_skipped, kAllowSkippedHelp);
   line.flag("--json", request.json, kJsonHelp);
   ReportFiles files{line, "diff", words};
-  if (!line.parse(words)) return 0;
-  return files.around({request.rules.file()}, [&] { return compare(request, files); });
+  return files.run([&] { return Words{request.rules.file()}; }, [&] { return compare(request, files); });
 }
 
 }  // namespace reprise::cli

@@ -133,10 +133,12 @@ int replay_verb(const Words& words) {
   line.flag("--allow-skipped", request.allow_skipped, kAllowSkippedHelp);
   line.flag("--json", request.json, kJsonHelp);
   ReportFiles files{line, "replay", words};
-  if (!line.parse(words)) return 0;
-  Words inputs = request.new_files;
-  inputs.push_back(request.rules.file());
-  return files.around(inputs, [&] { return replay_and_report(request, files); });
+  const auto inputs = [&] {
+    Words all = request.new_files;
+    all.insert(all.end(), {request.rules.file(), request.folder});
+    return all;
+  };
+  return files.run(inputs, [&] { return replay_and_report(request, files); });
 }
 
 }  // namespace reprise::cli

@@ -34,7 +34,7 @@ diff::Rule parse_type(std::string_view text) {
 
 void RuleOptions::add_types(CommandLine& line) {
   line.repeated("--dtype", "[N=]TYPE", types_,
-                "The element type of argument N, or of all, in place of a guess:\nf32, bf16, i64 and so on", ',');
+                "The element type of argument N, or of all that are guessed:\nf32, bf16, i64 and so on", ',');
   line.option("--rules", "FILE", file_, "Types, tolerances and exceptions for single kernels, in JSON");
 }
 
