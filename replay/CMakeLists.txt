@@ -2,8 +2,11 @@ add_library(reprise_replay STATIC
   address_space.cpp
   evidence.cpp
   excuses.cpp
+  extraction.cpp
   gpu.cpp
   gpu_memory.cpp
+  guards.cpp
+  job_runner.cpp
   launcher.cpp
   modules.cpp
   new_code.cpp
@@ -11,10 +14,14 @@ add_library(reprise_replay STATIC
   protocol.cpp
   reach.cpp
   replayer.cpp
+  shrinker.cpp
+  standalone.cpp
   supervisor.cpp
   textures.cpp
+  tool.cpp
   worker.cpp
   worker_process.cpp
 )
+reprise_embed(reprise_replay reprise_standalone_source "${CMAKE_CURRENT_SOURCE_DIR}/standalone.cpp.in")
 target_include_directories(reprise_replay PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(reprise_replay PUBLIC reprise_core)

@@ -105,12 +105,17 @@ void AddressSpace::drop_unused(std::uint64_t address, std::uint64_t size) {
   }
 }
 
+void AddressSpace::each_block(std::uint64_t address, std::uint64_t size,
+                              const std::function<void(std::uint64_t, std::uint64_t)>& visit) const {
+  for (auto block = first_block_after(address); block != blocks_.end() && block->first < address + size; ++block)
+    visit(block->first, block->second.end);
+}
+
 void AddressSpace::each_mapped(std::uint64_t address, std::uint64_t size,
                                const std::function<void(std::uint64_t, std::uint64_t)>& visit) const {
-  for (auto block = first_block_after(address); block != blocks_.end() && block->first < address + size; ++block) {
-    const std::uint64_t start = std::max(address, block->first);
-    visit(start, std::min(address + size, block->second.end) - start);
-  }
+  each_block(address, size, [&](std::uint64_t start, std::uint64_t end) {
+    visit(std::max(address, start), std::min(address + size, end) - std::max(address, start));
+  });
 }
 
 }  // namespace reprise::replay

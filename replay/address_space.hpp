@@ -27,6 +27,9 @@ class AddressSpace {
   // Calls visit(address, size) for each part of the range that has memory, its own or a neighbour's.
   void each_mapped(std::uint64_t address, std::uint64_t size,
                    const std::function<void(std::uint64_t, std::uint64_t)>& visit) const;
+  // Calls visit(start, end) for the whole of each block that the range touches. A block is unmapped as one.
+  void each_block(std::uint64_t address, std::uint64_t size,
+                  const std::function<void(std::uint64_t, std::uint64_t)>& visit) const;
 
  private:
   struct Block {

@@ -41,11 +41,8 @@ void Evidence::compare_with_recording(const std::vector<ChunkKey>& different, co
 }
 
 void Evidence::add_replay(const std::vector<ChunkKey>& different) {
-  Bytes summary;
-  for (const ChunkKey key : different)
-    append(summary, object_bytes(capture::ChunkChange{key.allocation, key.chunk, memory_.hash(key)}));
   spread_.differing += !different.empty();
-  if (!results_.insert(hash_bytes(summary)).second) return;
+  if (!results_.insert(memory_.fingerprint(different)).second) return;
   spread_.results = static_cast<std::uint32_t>(results_.size());
 
   Chunks replayed;

@@ -1,5 +1,7 @@
 #include "replay/excuses.hpp"
 
+#include "capture/surroundings.hpp"
+
 namespace reprise::replay {
 namespace {
 
@@ -46,26 +48,18 @@ std::optional<std::string> reason_not_to_run(const capture::Process& process, co
 
 std::string unreached_memory(const Cursor& cursor) {
   return cursor.process().info().scope == capture::Scope::all
-             ? "pinned or shared memory that no pointer leads to, which is not recorded"
+             ? "pinned or shared memory that no pointer leads to, or another context's, which is not recorded"
              : "memory that no pointer leads to, which was not recorded; record with --scope all";
 }
 
 std::optional<Excuse> stray_pointer(const Cursor& cursor) {
-  const auto is_stray = [&](std::uint64_t value) {
-    constexpr std::uint64_t kSmall = 1 << 14;
-    const std::uint64_t high = value >> 32;
-    const std::uint64_t low = value & UINT32_MAX;
-    const bool is_two_sizes = high < kSmall && low != 0 && low < kSmall;
-    return high != 0 && value < std::uint64_t{1} << 47 && !is_two_sizes && !cursor.memory().holding(value) &&
-           !cursor.memory().holding(value - 1);
-  };
   const auto& parameters = cursor.process().kernel(cursor.launch()).parameters;
   // A word of a struct is more often something else.
   for (const bool in_structs : {false, true}) {
     for (std::uint32_t argument = 0; argument < parameters.size(); ++argument) {
       const ByteView bytes = capture::argument_bytes(cursor.launch(), parameters[argument]);
-      for (std::size_t at = 0; at + 8 <= bytes.size() && (in_structs || bytes.size() == 8); at += 8)
-        if (const auto value = load<std::uint64_t>(bytes, at); is_stray(value))
+      for (const auto& [at, value] : stray_words(cursor.memory(), bytes))
+        if ((in_structs || bytes.size() == 8) && !cursor.memory().holding(value - 1))
           return Excuse{fmt::format("argument {} ({:#x}) points to no allocation that was recorded", argument, value),
                         argument};
     }

@@ -22,6 +22,7 @@ GpuMemory::GpuMemory(const Gpu& gpu, AddressSpace& space, capture::Cursor& curso
       space_{space},
       cursor_{cursor},
       scanner_{gpu.device, gpu.properties, {}, gpu.stream},
+      guards_{gpu, space, scanner_},
       staging_{gpu.device, kBatch * kChunkSize},
       reach_first_{reach_first} {
   cursor.watch_allocations([this](std::uint32_t id) {
@@ -37,6 +38,7 @@ GpuMemory::GpuMemory(const Gpu& gpu, AddressSpace& space, capture::Cursor& curso
 
 void GpuMemory::drop(const capture::Allocation& allocation) {
   scanner_.remove(allocation.address);
+  guards_.give_back({allocation.address, allocation.address + allocation.size});
   space_.unmap(allocation.address, allocation.size);
   suspects_.erase(allocation.id);
   held_.remove(allocation.id);
@@ -48,6 +50,7 @@ void GpuMemory::make_resident(std::uint32_t id) {
   try {
     if (allocation.size > gpu_.properties.memory) fail("the GPU has only {}", format_size(gpu_.properties.memory));
     space_.map(allocation);
+    guards_.make_way({allocation.address, allocation.address + allocation.size});
     scanner_.add(allocation.id, allocation.address, allocation.size, false);
   } catch (const Error& error) {
     throw AllocationError{fmt::format("{} ({}) cannot be placed: {}", diff::allocation_label(allocation),
@@ -132,6 +135,7 @@ void GpuMemory::restore() {
   for (int rounds = 0; rounds < (space_.has_aliases() ? 2 : 1);) {
     AllocationIds pointed_to;
     each_batch(stale_chunks(), [&](std::span<const ChunkKey> batch) { upload(batch, pointed_to); });
+    guards_.lay();
     if (space_.has_aliases()) scanner_.mark_all_written();
     scanner_.before(gpu_.stream, {});
     collect_snapshot();
@@ -148,17 +152,20 @@ void GpuMemory::poison_out_of_scope() {
   constexpr unsigned char kPattern = 0x5a;
   for (const auto& [id, entry] : cursor_.memory().entries()) {
     // What is an alias, or another context's view, may be in scope under another name.
-    if (cursor_.in_scope(entry.allocation) || entry.allocation.context != cursor_.launch().context ||
+    if (cursor_.in_scope(entry.allocation) ||
+        (entry.allocation.context != cursor_.launch().context && held_.holding(entry.allocation.address) != nullptr) ||
         (entry.allocation.physical && space_.has_aliases()))
       continue;
     space_.each_mapped(entry.allocation.address, entry.allocation.size, [&](std::uint64_t address, std::uint64_t size) {
       gpu_.check(gpu_.device.cuMemsetD8Async(address, kPattern, size, gpu_.stream), "fill GPU memory");
       scanner_.mark_written(address, size);
+      poisoned_.push_back({address, address + size});
     });
   }
 }
 
-void GpuMemory::collect_snapshot() {
+std::set<std::uint64_t> GpuMemory::collect_snapshot() {
+  std::set<std::uint64_t> changed_guards;
   constexpr unsigned kPollsBetweenQueries = 1 << 12;
   snapshot::Ring& ring = scanner_.ring();
   for (unsigned polls = 1;; ++polls) {
@@ -171,17 +178,43 @@ void GpuMemory::collect_snapshot() {
     }
     const snapshot::RingEntry entry = *published;
     ring.consume_up_to(++ring_position_);
-    if (entry.kind == snapshot::EntryKind::end) return gpu_.synchronize("hash GPU memory");
+    if (entry.kind == snapshot::EntryKind::end) return gpu_.synchronize("hash GPU memory"), changed_guards;
     if (entry.kind != snapshot::EntryKind::changed) continue;
+    if (entry.allocation == Guards::kId) {
+      changed_guards.insert(entry.address);
+      continue;
+    }
     const auto chunk = static_cast<std::uint32_t>((entry.address - held_.find(entry.allocation)->address) / kChunkSize);
     held_.apply({entry.allocation, chunk, std::bit_cast<Hash>(entry.hash)});
     suspects_[entry.allocation].insert(chunk);
   }
 }
 
+// A guard may lie over an allocation that is out of scope, and a write there is no overrun.
+void GpuMemory::check_guards(const std::set<std::uint64_t>& changed) {
+  overrun_.reset();
+  for (const std::uint64_t address : changed) {
+    const Bytes bytes = guards_.read(address);
+    for (std::size_t at = 0; at < bytes.size(); ++at) {
+      if (bytes[at] == Guards::kPattern || cursor_.memory().holding(address + at) != nullptr) continue;
+      if (!overrun_) overrun_ = {address + at, 0};
+      ++overrun_->bytes;
+    }
+  }
+  for (const std::uint64_t address : changed) guards_.spoil({address, address + 1});
+  for (const capture::AddressRange range : std::exchange(poisoned_, {})) guards_.spoil(range);
+}
+
+Hash GpuMemory::fingerprint(const std::vector<ChunkKey>& different) const {
+  Bytes summary;
+  for (const ChunkKey key : different)
+    append(summary, object_bytes(capture::ChunkChange{key.allocation, key.chunk, hash(key)}));
+  return hash_bytes(summary);
+}
+
 std::vector<ChunkKey> GpuMemory::compare() {
   scanner_.after(gpu_.stream);
-  collect_snapshot();
+  check_guards(collect_snapshot());
   for (const capture::ChunkChange& change : cursor_.after().chunks) {
     if (held_.find(change.allocation) == nullptr)
       fail<capture::Damage>("{} is damaged: launch {} changes memory outside its scope",

@@ -3,8 +3,7 @@
 #include <set>
 
 #include "diff/buffers.hpp"
-#include "replay/address_space.hpp"
-#include "replay/gpu.hpp"
+#include "replay/guards.hpp"
 #include "replay/reach.hpp"
 #include "snapshot/scanner.hpp"
 
@@ -42,6 +41,14 @@ class GpuMemory {
 
   // The chunks in scope that now differ from the recorded "after".
   std::vector<ChunkKey> compare();
+  // What that found written where the recording has no allocation.
+  struct Overrun {
+    std::uint64_t address;
+    std::uint64_t bytes;
+  };
+  const std::optional<Overrun>& overrun() const { return overrun_; }
+  // Equal for two results that differ from the recording in the same way.
+  Hash fingerprint(const std::vector<ChunkKey>& different) const;
   Hash hash(ChunkKey key) const { return held_.hash(key.allocation, key.chunk); }
   void read(const std::vector<ChunkKey>& keys, const std::function<void(ChunkKey, ByteView)>& visit);
 
@@ -57,12 +64,17 @@ class GpuMemory {
   // Calls copy(address, staging, size) for each run of neighbouring chunks.
   void each_run(std::span<const ChunkKey> keys,
                 const std::function<CUresult(CUdeviceptr, std::byte*, std::size_t)>& copy);
-  void collect_snapshot();
+  // Returns the addresses of the guards' chunks that changed.
+  std::set<std::uint64_t> collect_snapshot();
+  void check_guards(const std::set<std::uint64_t>& changed);
 
   const Gpu& gpu_;
   AddressSpace& space_;
   const capture::Cursor& cursor_;
   snapshot::Scanner scanner_;
+  Guards guards_;
+  std::optional<Overrun> overrun_;
+  std::vector<capture::AddressRange> poisoned_;
   PinnedMemory staging_;
   std::uint64_t ring_position_ = 0;
   bool reach_first_;

@@ -31,8 +31,11 @@ Bytes translated_arguments(const capture::Launch& launch, const WordSwap& functi
 
 }  // namespace
 
-Launcher::Launcher(const Gpu& gpu, const snapshot::Scanner& scanner)
-    : gpu_{gpu}, scanner_{scanner}, scratch_{gpu.allocate(kScratchWords * sizeof(std::uint32_t))} {}
+Launcher::Launcher(const Gpu& gpu, const snapshot::Scanner& scanner, bool is_profiled)
+    : gpu_{gpu},
+      scanner_{scanner},
+      is_profiled_{is_profiled},
+      scratch_{gpu.allocate(kScratchWords * sizeof(std::uint32_t))} {}
 
 void Launcher::configure(const capture::Launch& launch, CUfunction function, bool is_as_recorded) {
   for (const auto& [id, value] : launch.limits) {
@@ -103,9 +106,12 @@ void Launcher::launch(const capture::Kernel& kernel, const capture::Launch& laun
   void* buffer[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
                     CU_LAUNCH_PARAM_END};
   const bool packed = launch.packed.value_or(false);
-  gpu_.check(gpu_.device.cuLaunchKernelEx(&config, function.handle, packed ? nullptr : parameters.data(),
-                                          packed ? buffer : nullptr),
-             "launch the kernel");
+  // A profiler that waits for this sees none of reprise's own kernels.
+  if (is_profiled_) gpu_.device.cuProfilerStart();
+  const CUresult result = gpu_.device.cuLaunchKernelEx(&config, function.handle, packed ? nullptr : parameters.data(),
+                                                       packed ? buffer : nullptr);
+  if (is_profiled_) gpu_.device.cuProfilerStop();
+  gpu_.check(result, "launch the kernel");
 }
 
 }  // namespace reprise::replay

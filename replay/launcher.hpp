@@ -8,7 +8,7 @@ namespace reprise::replay {
 // Issues a recorded launch as the program did.
 class Launcher {
  public:
-  Launcher(const Gpu& gpu, const snapshot::Scanner& scanner);
+  Launcher(const Gpu& gpu, const snapshot::Scanner& scanner, bool is_profiled);
 
   // Sets the context's limits and the function's attributes.
   void configure(const capture::Launch& launch, CUfunction function, bool is_as_recorded);
@@ -26,6 +26,7 @@ class Launcher {
 
   const Gpu& gpu_;
   const snapshot::Scanner& scanner_;
+  bool is_profiled_;
   CUdeviceptr scratch_;
   std::map<std::uint32_t, std::int64_t> limits_;
   std::vector<LoadedModule::Table> replaced_tables_;

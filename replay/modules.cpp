@@ -21,6 +21,34 @@ std::vector<std::string> compiler_options(std::string_view ptx, const capture::M
   return options;
 }
 
+struct Variables {
+  image::VariableAddresses globals;
+  std::vector<const capture::Allocation*> constants;
+};
+
+Variables variables_of(const capture::Cursor& cursor, const capture::Module& module) {
+  Variables variables;
+  for (const auto& [id, entry] : cursor.memory().entries()) {
+    const capture::Allocation& allocation = entry.allocation;
+    if (allocation.module != module.id) continue;
+    if (allocation.kind == capture::MemoryKind::constant) {
+      variables.constants.push_back(&allocation);
+    } else {
+      variables.globals[allocation.name] = allocation.address;
+    }
+  }
+  return variables;
+}
+
+Bytes rebound(const image::Code& code, const capture::Module& module, const image::VariableAddresses& globals,
+              std::uint32_t architecture) {
+  const std::string_view ptx = text_of(code.bytes).substr(0, text_of(code.bytes).find('\0'));
+  Bytes cubin =
+      code.kind == image::CodeKind::cubin ? code.bytes : compile_ptx(ptx, compiler_options(ptx, module, architecture));
+  if (!globals.empty()) image::rebind(cubin, globals);
+  return cubin;
+}
+
 CUdeviceptr upload(const Gpu& gpu, const WordSwap& swap) {
   std::vector<snapshot::WordPair> pairs;
   for (const auto& [from, to] : swap) pairs.push_back({from, to});
@@ -38,6 +66,15 @@ WordSwap inverse(const WordSwap& swap) {
 }
 
 }  // namespace
+
+Bytes rebound_cubin(const capture::Cursor& cursor) {
+  const capture::Process& process = cursor.process();
+  const capture::Module& module = *process.module(cursor.launch());
+  const std::uint32_t architecture = process.context(cursor.launch()).architecture;
+  const auto code = image::choose_code(process.chunks().read_image(module), architecture);
+  return rebound(code.at(image::index_of_kernel(code, process.kernel(cursor.launch()).symbol)), module,
+                 variables_of(cursor, module).globals, architecture);
+}
 
 WordSwap close_swap(const WordSwap& pairs) {
   const WordSwap backwards = inverse(pairs);
@@ -93,17 +130,7 @@ void Modules::pair_functions(const capture::Module& module, LoadedModule& loaded
 
 LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module& module, const Bytes& image,
                            const image::Code& code) const {
-  image::VariableAddresses globals;
-  std::vector<const capture::Allocation*> constants;
-  for (const auto& [id, entry] : cursor.memory().entries()) {
-    const capture::Allocation& allocation = entry.allocation;
-    if (allocation.module != module.id) continue;
-    if (allocation.kind == capture::MemoryKind::constant) {
-      constants.push_back(&allocation);
-    } else {
-      globals[allocation.name] = allocation.address;
-    }
-  }
+  const auto [globals, constants] = variables_of(cursor, module);
 
   LoadedModule loaded;
   const std::string_view text = text_of(code.bytes);
@@ -117,12 +144,7 @@ LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module&
     loaded.hazards.unknown_relocation_tables = false;
     loaded.handle = load_bytes(image, module);
   } else {
-    const std::string_view ptx = text.substr(0, text.find('\0'));
-    Bytes cubin = code.kind == image::CodeKind::cubin
-                      ? code.bytes
-                      : compile_ptx(ptx, compiler_options(ptx, module, gpu_.properties.architecture));
-    image::rebind(cubin, globals);
-    loaded.handle = load_bytes(std::move(cubin), module);
+    loaded.handle = load_bytes(rebound(code, module, globals, gpu_.properties.architecture), module);
   }
 
   for (const capture::Allocation* constant : constants)
@@ -147,9 +169,7 @@ Modules::Function Modules::function(const capture::Cursor& cursor) {
   if (image.code.empty())
     fail("it has no code for sm_{}, and no PTX; replay it on an sm_{} GPU", gpu_.properties.architecture,
          process.context(cursor.launch()).architecture);
-  std::size_t index = 0;
-  while (index + 1 < image.code.size() && text_of(image.code[index].bytes).find(symbol) == std::string_view::npos)
-    ++index;
+  const std::size_t index = image::index_of_kernel(image.code, symbol);
   if (!image.loaded.contains(index)) {
     LoadedModule loaded = load(cursor, *module, image.bytes, image.code[index]);
     image.loaded[index] = std::move(loaded);

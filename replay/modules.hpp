@@ -15,6 +15,10 @@ using WordSwap = std::map<std::uint64_t, std::uint64_t>;
 // Extends old -> new pairs until every word that is swapped in is also swapped out.
 WordSwap close_swap(const WordSwap& pairs);
 
+// The code of a launch that has replayed, for the GPU that recorded it and with its variables at their recorded
+// addresses.
+Bytes rebound_cubin(const capture::Cursor& cursor);
+
 struct LoadedModule {
   // The code reads __constant__ variables from the driver's copy, so they are copied there before each launch.
   struct Constant {

@@ -1,7 +1,8 @@
 #pragma once
 
-// What the supervisor and its worker say to each other: a job on its standard input, and lines of JSON back through a
-// pipe.
+// What the supervisor and its worker say to each other, as lines of JSON through a socket.
+
+#include <chrono>
 
 #include "diff/replay_result.hpp"
 
@@ -20,12 +21,21 @@ struct Settings {
   std::optional<capture::Dimensions> grid;
   std::optional<capture::Dimensions> block;
   std::optional<std::uint32_t> shared;
-  REPRISE_FIELDS(rules, repeat, strict, new_files, nvrtc_options, grid, block, shared)
+  bool keeps_results = false;  // of launches that differ
+  bool has_tool = false;
+  REPRISE_FIELDS(rules, repeat, strict, new_files, nvrtc_options, grid, block, shared, keeps_results, has_tool)
 
   bool changes_launches() const { return !new_files.empty() || grid || block || shared; }
 };
 
 std::vector<std::string> texts_of(const std::vector<Bytes>& words);
+
+// A replay of one launch on part of its memory.
+struct Trial {
+  capture::Excerpt excerpt;
+  bool runs_once = false;  // then any difference is a mismatch
+  REPRISE_FIELDS(excerpt, runs_once)
+};
 
 struct Job {
   std::uint32_t process = 0;
@@ -37,7 +47,9 @@ struct Job {
   bool last_attempt = false;  // go on without the addresses that are taken
   bool reach_first = false;   // begin with only the memory that each launch can reach
   Settings settings{};
-  REPRISE_FIELDS(process, context, ranges, first_launch, last_launch, device, last_attempt, reach_first, settings)
+  std::optional<Trial> trial{};
+  REPRISE_FIELDS(process, context, ranges, first_launch, last_launch, device, last_attempt, reach_first, settings,
+                 trial)
 };
 
 struct Message {
@@ -64,6 +76,23 @@ constexpr std::array<std::string_view, 10> enum_names(Message::Kind /*unused*/) 
   return {"ready",    "phase",   "result",          "ignored", "lacks_new_code",
           "finished", "restart", "addresses_taken", "damage",  "error"};
 }
+
+// One end of the socket.
+class Channel {
+ public:
+  explicit Channel(int descriptor) : socket_{descriptor, "the replay worker's socket"} {}
+
+  // What the other end has gone before reading is dropped.
+  void send(std::string_view line) const;
+  // Nothing when the time runs out or the other end is gone; ended() tells which.
+  std::optional<std::string> receive(std::optional<std::chrono::milliseconds> timeout = {});
+  bool ended() const { return ended_; }
+
+ private:
+  File socket_;
+  std::string received_;
+  bool ended_ = false;
+};
 
 std::string to_line(const Job& job);
 std::string to_line(const Message& message);

@@ -1,5 +1,8 @@
 #include "replay/replayer.hpp"
 
+#include "base/quantity.hpp"
+#include "capture/surroundings.hpp"
+
 namespace reprise::replay {
 namespace {
 
@@ -33,7 +36,7 @@ Replayer::Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor,
       listener_{std::move(listener)},
       memory_{gpu, space, cursor, job.reach_first},
       modules_{gpu},
-      launcher_{gpu, memory_.scanner()},
+      launcher_{gpu, memory_.scanner(), job.settings.has_tool},
       textures_{gpu, cursor} {}
 
 void Replayer::begin(Phase phase) {
@@ -57,7 +60,8 @@ std::optional<std::uint32_t> Replayer::argument_into(std::uint32_t allocation) c
   return std::nullopt;
 }
 
-diff::ReplayedLaunch Replayer::replay(const NewCode::Match* new_code) {
+diff::ReplayedLaunch Replayer::replay(const NewCode::Match* new_code, bool runs_once) {
+  runs_once_ = runs_once;
   result_ = skipped(cursor_.process(), cursor_.launch(), {});
   try {
     run_all(new_code);
@@ -88,42 +92,61 @@ void Replayer::conclude_fault(const std::string& error) {
   }
 }
 
+void Replayer::conclude_overrun(const GpuMemory::Overrun& overrun) {
+  result_.verdict = Verdict::fault;
+  result_.reason = fmt::format("it wrote {} outside every allocation, from {:#x} on", counted(overrun.bytes, "byte"),
+                               overrun.address);
+  const auto [below, above] = neighbours_of(cursor_.memory(), overrun.address);
+  const std::uint64_t past = below != nullptr ? overrun.address - below->address - below->size : UINT64_MAX;
+  const std::uint64_t before = above != nullptr ? above->address - overrun.address : UINT64_MAX;
+  const capture::Allocation& nearest = past <= before ? *below : *above;
+  result_.argument = argument_into(nearest.id);
+  result_.reason +=
+      fmt::format("; that is {} {} {}{}", counted(std::min(past, before), "byte"),
+                  past <= before ? "past the end of" : "before", diff::allocation_label(nearest),
+                  result_.argument ? fmt::format(", which argument {} points into", *result_.argument) : "");
+}
+
 void Replayer::run_control() {
-  std::optional<Trial> trial;
+  std::optional<Setup> setup;
   try {
-    trial.emplace(Trial{modules_.function(cursor_), cursor_.launch()});
-    launcher_.configure(trial->launch, trial->function.handle, true);
+    setup.emplace(Setup{modules_.function(cursor_), cursor_.launch()});
+    launcher_.configure(setup->launch, setup->function.handle, true);
   } catch (const capture::Damage&) {
     throw;
   } catch (const Error&) {
     return;  // new code can run where the recorded code cannot
   }
-  hazards_ = trial->function.module.hazards;
-  control_ = run_once(*trial, false).empty() ? Control::exact : Control::differs;
+  hazards_ = setup->function.module.hazards;
+  control_ = run_once(*setup, false).empty() ? Control::exact : Control::differs;
   result_.replays = 0;
 }
 
-Replayer::Trial Replayer::prepare(const NewCode::Match* new_code) {
+Replayer::Setup Replayer::prepare(const NewCode::Match* new_code) {
   begin(Phase::load);
-  Trial trial{new_code ? modules_.function(cursor_, *new_code) : modules_.function(cursor_), cursor_.launch()};
-  trial.launch.grid = settings_.grid.value_or(trial.launch.grid);
-  trial.launch.block = settings_.block.value_or(trial.launch.block);
-  trial.launch.shared = settings_.shared.value_or(trial.launch.shared);
+  Setup setup{new_code ? modules_.function(cursor_, *new_code) : modules_.function(cursor_), cursor_.launch()};
+  setup.launch.grid = settings_.grid.value_or(setup.launch.grid);
+  setup.launch.block = settings_.block.value_or(setup.launch.block);
+  setup.launch.shared = settings_.shared.value_or(setup.launch.shared);
   textures_.create();
   if (settings_.changes_launches() && cursor_.launch().after) run_control();
 
   begin(Phase::load);
-  hazards_ = trial.function.module.hazards;
+  hazards_ = setup.function.module.hazards;
   result_.new_code = new_code != nullptr;
-  result_.from_ptx = trial.function.module.from_ptx &&
+  result_.from_ptx = setup.function.module.from_ptx &&
                      cursor_.process().context(cursor_.launch()).architecture != gpu_.properties.architecture;
-  launcher_.configure(trial.launch, trial.function.handle, !settings_.changes_launches());
-  return trial;
+  launcher_.configure(setup.launch, setup.function.handle, !settings_.changes_launches());
+  return setup;
 }
 
 void Replayer::run_all(const NewCode::Match* new_code) {
   if (auto reason = reason_not_to_run(cursor_.process(), cursor_.launch())) {
     result_.reason = std::move(*reason);
+    return;
+  }
+  if (cursor_.launch().updated && new_code == nullptr) {
+    result_.reason = "its result was accepted from newer code than the one stored; replay it with --with";
     return;
   }
   control_ = Control::not_run;
@@ -132,22 +155,31 @@ void Replayer::run_all(const NewCode::Match* new_code) {
   if (!cursor_.launch().after) memory_.widen();
   begin(Phase::reserve);
   memory_.reserve();
-  const Trial trial = prepare(new_code);
+  const Setup setup = prepare(new_code);
 
-  const std::vector<ChunkKey> different = run_once(trial, false);
-  if (!cursor_.launch().after) {
+  const std::vector<ChunkKey> different = run_once(setup, false);
+  result_.fingerprint = memory_.fingerprint(different);
+  if (memory_.overrun() && (different.empty() || !is_partial())) {
+    conclude_overrun(*memory_.overrun());
+  } else if (!cursor_.launch().after) {
     result_.reason = "it finishes now, but did not when it was recorded, so there is no result to compare with";
   } else if (!different.empty() && is_partial()) {
     memory_.widen();
     result_.replays = 0;
     run_all(new_code);
+  } else if (runs_once_) {
+    result_.verdict = different.empty() ? Verdict::exact : Verdict::mismatch;
   } else {
-    judge(trial, different);
+    if (settings_.keeps_results)
+      memory_.read(different, [&](ChunkKey key, ByteView bytes) {
+        result_.results.push_back({key.allocation, key.chunk, copy_of(bytes)});
+      });
+    judge(setup, different);
   }
 }
 
-std::vector<ChunkKey> Replayer::run_once(const Trial& trial, bool beside_other_work) {
-  const Modules::Function& function = trial.function;
+std::vector<ChunkKey> Replayer::run_once(const Setup& setup, bool beside_other_work) {
+  const Modules::Function& function = setup.function;
   begin(Phase::restore);
   memory_.restore();
   textures_.enter();
@@ -157,7 +189,7 @@ std::vector<ChunkKey> Replayer::run_once(const Trial& trial, bool beside_other_w
   begin(Phase::launch);
   try {
     if (beside_other_work) launcher_.compete(result_.replays);
-    launcher_.launch(cursor_.process().kernel(cursor_.launch()), trial.launch, function);
+    launcher_.launch(cursor_.process().kernel(cursor_.launch()), setup.launch, function);
   } catch (const Error&) {
     if (gpu_.has_failed()) throw Fault{error_name(gpu_.device, gpu_.device.cuCtxSynchronize())};
     launcher_.leave(function.module);
@@ -188,9 +220,9 @@ std::optional<Excuse> Replayer::excuse_from_outside(const std::vector<ChunkKey>&
   return std::nullopt;
 }
 
-bool Replayer::reads_outside_scope(const Trial& trial, const Evidence& evidence) {
+bool Replayer::reads_outside_scope(const Setup& setup, const Evidence& evidence) {
   memory_.poison_out_of_scope();
-  const std::vector<ChunkKey> different = run_once(trial, false);
+  const std::vector<ChunkKey> different = run_once(setup, false);
   --result_.replays;  // it ran on other memory
   return !evidence.unlike_reference(different).empty();
 }
@@ -211,12 +243,12 @@ bool Replayer::needs_more_replays(const Evidence& evidence) const {
                                                          : kMostReplaysThatAgree);
 }
 
-void Replayer::judge(const Trial& trial, const std::vector<ChunkKey>& different) {
+void Replayer::judge(const Setup& setup, const std::vector<ChunkKey>& different) {
   const std::optional<Excuse> from_outside = different.empty() ? std::nullopt : excuse_from_outside(different);
   const diff::LaunchBuffers buffers{cursor_, rules_};
   Evidence evidence{buffers, memory_};
   evidence.add_replay(different);
-  while (needs_more_replays(evidence)) evidence.add_replay(run_once(trial, result_.replays % 2 == 1));
+  while (needs_more_replays(evidence)) evidence.add_replay(run_once(setup, result_.replays % 2 == 1));
   result_.differences = evidence.differences();
   result_.spread = evidence.spread();
 
@@ -242,11 +274,11 @@ void Replayer::judge(const Trial& trial, const std::vector<ChunkKey>& different)
     result_.reason = diff::kTypeInDoubt;
     result_.rules = rules_to_state_types(result_.symbol, result_.differences);
   } else {
-    explain(trial, evidence, from_outside);
+    explain(setup, evidence, from_outside);
   }
 }
 
-void Replayer::explain(const Trial& trial, const Evidence& evidence, const std::optional<Excuse>& from_outside) {
+void Replayer::explain(const Setup& setup, const Evidence& evidence, const std::optional<Excuse>& from_outside) {
   std::vector<diff::Difference> unexplained = result_.differences;
   std::erase_if(unexplained,
                 [](const diff::Difference& difference) { return difference.standing <= diff::Standing::close; });
@@ -256,7 +288,7 @@ void Replayer::explain(const Trial& trial, const Evidence& evidence, const std::
   if (why) {
     excuse(result_, "it differs from the recording", *why);
     result_.is_undecided = result_.new_code;
-  } else if (!evidence.replays_vary() && reads_outside_scope(trial, evidence)) {
+  } else if (!evidence.replays_vary() && reads_outside_scope(setup, evidence)) {
     result_.reason = "it reads " + unreached_memory(cursor_);
   } else {
     result_.verdict = Verdict::mismatch;

@@ -19,7 +19,7 @@ class Replayer {
 
   // Runs the recorded code, unless it is given new. Throws only Damage. After a result that has a phase, the GPU may
   // have failed.
-  diff::ReplayedLaunch replay(const NewCode::Match* new_code);
+  diff::ReplayedLaunch replay(const NewCode::Match* new_code, bool runs_once = false);
   // Some memory was left out, so a fault or a hang means nothing yet.
   bool is_partial() const { return memory_.is_partial(); }
 
@@ -29,7 +29,7 @@ class Replayer {
     using Error::Error;
   };
 
-  struct Trial {
+  struct Setup {
     Modules::Function function;
     capture::Launch launch;
   };
@@ -39,14 +39,15 @@ class Replayer {
   void begin(diff::Phase phase);
   void run_all(const NewCode::Match* new_code);
   void run_control();
-  Trial prepare(const NewCode::Match* new_code);
+  Setup prepare(const NewCode::Match* new_code);
   // Returns the chunks that differ from the recording.
-  std::vector<ChunkKey> run_once(const Trial& trial, bool beside_other_work);
-  void judge(const Trial& trial, const std::vector<ChunkKey>& different);
+  std::vector<ChunkKey> run_once(const Setup& setup, bool beside_other_work);
+  void judge(const Setup& setup, const std::vector<ChunkKey>& different);
   bool needs_more_replays(const Evidence& evidence) const;
-  void explain(const Trial& trial, const Evidence& evidence, const std::optional<Excuse>& from_outside);
+  void explain(const Setup& setup, const Evidence& evidence, const std::optional<Excuse>& from_outside);
   std::optional<Excuse> excuse_from_outside(const std::vector<ChunkKey>& different) const;
-  bool reads_outside_scope(const Trial& trial, const Evidence& evidence);
+  bool reads_outside_scope(const Setup& setup, const Evidence& evidence);
+  void conclude_overrun(const GpuMemory::Overrun& overrun);
   void conclude_fault(const std::string& error);
   std::optional<std::uint32_t> argument_into(std::uint32_t allocation) const;
 
@@ -63,6 +64,7 @@ class Replayer {
   diff::ReplayedLaunch result_;
   diff::Phase phase_ = diff::Phase::read;
   image::Hazards hazards_;
+  bool runs_once_ = false;
   Control control_ = Control::not_run;
 };
 

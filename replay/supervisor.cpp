@@ -2,22 +2,25 @@
 
 #include "base/quantity.hpp"
 #include "capture/selection.hpp"
+#include "replay/job_runner.hpp"
 #include "replay/replayer.hpp"
-#include "replay/worker_process.hpp"
 
 namespace reprise::replay {
 namespace {
 
 using Kind = Message::Kind;
 
-constexpr int kAttemptsAtAddresses = 4;
 // More launches than this tend to reach most of the memory between them.
 constexpr std::uint64_t kMostToReachFirst = 64;
 
 class Supervisor {
  public:
   Supervisor(const capture::Capture& capture, const ReplayOptions& options, const Progress& progress)
-      : capture_{capture}, options_{options}, progress_{progress}, selection_{options.ranges, options.kernel_pattern} {}
+      : capture_{capture},
+        options_{options},
+        progress_{progress},
+        selection_{options.ranges, options.kernel_pattern},
+        runner_{{options.worker_executable, capture.folder(), options.kernel_pattern, options.tool}, options.timeout} {}
 
   diff::ReplayResult run() {
     result_.damage = capture_.damage();
@@ -80,70 +83,24 @@ class Supervisor {
     }
     Job job{process.number(), stretch.context, options_.ranges, stretch.first, stretch.last, options_.device};
     job.settings = options_.settings;
-    job.reach_first =
-        stretch.launches <= kMostToReachFirst && plan_.launches < capture_.total(&capture::Index::recorded);
-    for (int attempt = 1; job.first_launch <= job.last_launch;) {
-      job.last_attempt = attempt >= kAttemptsAtAddresses;
-      const Kind end = supervise(job);
-      if (end == Kind::finished) return;
-      attempt = end == Kind::addresses_taken ? attempt + 1 : 1;
-    }
-  }
-
-  // Runs one worker, and moves the job on past every launch that got a result.
-  Kind supervise(Job& job) {
-    WorkerProcess worker{options_.worker_executable, capture_.folder(), options_.kernel_pattern, job};
-    std::optional<diff::ReplayedLaunch> in_progress;
-    bool is_partial = false;
-    // False if it has to run again, with all its memory.
-    const auto conclude = [&](diff::ReplayedLaunch launch) {
-      if (is_partial && launch.phase == diff::Phase::launch) return job.reach_first = false;
-      job.first_launch = launch.number + 1;
-      add(std::move(launch));
-      return true;
-    };
-    for (;;) {
-      const bool is_running = in_progress && in_progress->phase == diff::Phase::launch;
-      auto message = worker.receive(is_running ? std::optional{options_.timeout} : std::nullopt);
-      if (!message) {
-        if (!in_progress) fail("the replay worker died between launches ({})", worker.stop());
-        conclude(stuck_result(std::move(*in_progress), worker));
-        return Kind::restart;
-      }
-      in_progress = message->kind == Kind::phase ? message->launch : std::nullopt;
-      is_partial = message->is_partial;
-      if (message->kind == Kind::ready) {
-        result_.gpu = message->text;
-      } else if (message->kind == Kind::result) {
-        if (!conclude(message->launch.value())) return Kind::restart;
-      } else if (message->kind == Kind::ignored || message->kind == Kind::lacks_new_code) {
-        job.first_launch = message->launch.value().number + 1;
-        leave_out(message->kind, message->launch->symbol);
-      } else if (message->kind == Kind::damage) {
-        throw capture::Damage{message->text};
-      } else if (message->kind == Kind::error) {
-        throw Error{message->text};
-      } else if (message->kind != Kind::phase) {
-        return message->kind;
-      }
-    }
-  }
-
-  diff::ReplayedLaunch stuck_result(diff::ReplayedLaunch launch, WorkerProcess& worker) const {
-    if (worker.ended()) {
-      launch.verdict = Verdict::skipped;
-      launch.reason = fmt::format("{}: the replay worker died ({})", name_of(launch.phase.value()), worker.stop());
-    } else if (launch.verdict == Verdict::hang) {
-      launch.reason = fmt::format("launch: still running after {}; raise --timeout if it needs longer",
-                                  format_duration(options_.timeout));
-    }
-    return launch;
+    job.settings.has_tool = !options_.tool.empty();
+    // A tool would report the faults of a try on too little memory.
+    job.reach_first = stretch.launches <= kMostToReachFirst &&
+                      plan_.launches < capture_.total(&capture::Index::recorded) && options_.tool.empty();
+    runner_.run(job, [&](Message message) {
+      if (message.kind == Kind::ready) result_.gpu = message.text;
+      if (message.kind == Kind::result) add(std::move(message.launch.value()));
+      if (message.kind == Kind::ignored || message.kind == Kind::lacks_new_code)
+        leave_out(message.kind, message.launch.value().symbol);
+    });
+    result_.tool_failure = runner_.tool_failure();
   }
 
   const capture::Capture& capture_;
   const ReplayOptions& options_;
   const Progress& progress_;
   capture::Selection selection_;
+  JobRunner runner_;
   Plan plan_;
   std::uint64_t done_ = 0;
   diff::ReplayResult result_;

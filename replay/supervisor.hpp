@@ -15,13 +15,14 @@ struct ReplayOptions {
   Settings settings;
   Shard shard;
   std::uint32_t device = 0;
-  std::chrono::milliseconds timeout{};
-  fs::path worker_executable;  // calls run_worker() when its first argument is kWorkerVerb
+  std::optional<std::chrono::milliseconds> timeout;
+  fs::path worker_executable;
+  std::vector<std::string> tool{};  // to run the workers under
 };
 
 using Progress = std::function<void(std::uint64_t done, std::uint64_t total)>;
 
-// Replays in worker processes, since a fault kills its context and only the end of a process stops a hung kernel.
+// Replays in worker processes.
 // Throws an Error when nothing can be replayed, as without a GPU.
 diff::ReplayResult replay_capture(const capture::Capture& capture, const ReplayOptions& options,
                                   const Progress& progress);

@@ -14,9 +14,24 @@ namespace reprise::replay {
 namespace {
 
 using Kind = Message::Kind;
-using Send = std::function<void(const Message&)>;
 
-Kind work(const capture::Process& process, const capture::Selection& selection, const Job& job, const Send& send) {
+// Each job after the first is another trial, of the same launch or a later one.
+Kind run_trials(capture::Cursor& cursor, Replayer& replayer, const Gpu& gpu, Job job, Channel& channel) {
+  for (bool has_launch = cursor.next();;) {
+    while (has_launch && cursor.launch().number < job.first_launch) has_launch = cursor.next();
+    cursor.narrow(job.trial.value().excerpt);
+    const diff::ReplayedLaunch result = replayer.replay(nullptr, job.trial->runs_once);
+    channel.send(to_line(Message{Kind::result, {}, result}));
+    if (result.phase && gpu.has_failed()) return Kind::restart;
+    channel.send(to_line(Message{Kind::finished}));
+    const auto line = channel.receive();
+    if (!line) return Kind::finished;
+    job = parse_job(*line);
+  }
+}
+
+Kind work(const capture::Process& process, const capture::Selection& selection, const Job& job, Channel& channel) {
+  const auto send = [&](const Message& message) { channel.send(to_line(message)); };
   const auto device = CudaDevice::open();
   CUdevice ordinal = 0;
   int count = 0;
@@ -39,6 +54,7 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
       rules,  [&](const diff::ReplayedLaunch& stuck, bool is_partial) {
                       send({Kind::phase, {}, stuck, is_partial}); }};
   send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
+  if (job.trial) return run_trials(cursor, replayer, gpu, job, channel);
 
   while (cursor.next() && cursor.launch().number <= job.last_launch) {
     if (cursor.launch().context != job.context) continue;
@@ -62,17 +78,19 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
 
 void run_worker(const std::string& capture, const std::string& kernel_pattern) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // a hung kernel must not outlive the command
-  const File pipe{kMessageDescriptor, "the supervisor's pipe"};
-  const Send send = [&](const Message& message) { pipe.append(bytes_of(to_line(message))); };
+  Channel channel{kMessageDescriptor};
+  Message last;
   try {
-    const File input{STDIN_FILENO, "the supervisor's job"};
-    const Job job = parse_job(text_of(input.read(0, input.size())));
-    send({work(capture::Process{capture, job.process}, {job.ranges, kernel_pattern}, job, send)});
+    const auto line = channel.receive();
+    if (!line) return;
+    const Job job = parse_job(*line);
+    last = {work(capture::Process{capture, job.process}, {job.ranges, kernel_pattern}, job, channel)};
   } catch (const capture::Damage& damage) {
-    send({Kind::damage, fmt::format("read: {}", damage.what())});
+    last = {Kind::damage, fmt::format("read: {}", damage.what())};
   } catch (const std::exception& error) {
-    send({Kind::error, error.what()});
+    last = {Kind::error, error.what()};
   }
+  channel.send(to_line(last));
 }
 
 }  // namespace reprise::replay

@@ -9,25 +9,34 @@
 
 namespace reprise::replay {
 
+struct WorkerCommand {
+  fs::path executable;  // calls run_worker() when its first argument is kWorkerVerb
+  fs::path capture;
+  std::string kernel_pattern{};
+  std::vector<std::string> tool{};  // to run it under
+};
+
 // A running worker, as its supervisor sees it. It is killed when this goes.
 class WorkerProcess {
  public:
-  WorkerProcess(const fs::path& executable, const fs::path& capture, const std::string& kernel_pattern, const Job& job);
+  explicit WorkerProcess(const WorkerCommand& command);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess() { stop(); }
 
+  void send(const Job& job) const { channel_->send(to_line(job)); }
   // Nothing when the time runs out or the worker ends; ended() tells which.
   std::optional<Message> receive(std::optional<std::chrono::milliseconds> timeout);
-  bool ended() const { return ended_; }
+  bool ended() const { return !channel_ || channel_->ended(); }
   // Returns how it ended, in words.
   std::string stop();
+  // Lets it end by itself. Returns nothing if that was without an error.
+  std::string finish();
 
  private:
-  std::optional<File> pipe_;
+  std::optional<Channel> channel_;
   pid_t pid_ = 0;
-  std::string received_;
-  bool ended_ = false;
+  bool has_failed_ = false;
 };
 
 }  // namespace reprise::replay

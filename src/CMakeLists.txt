@@ -1,4 +1,5 @@
 add_library(reprise_core STATIC
+  base/archive.cpp
   base/bytes.cpp
   base/file.cpp
   base/fmt_library.cpp
@@ -13,6 +14,7 @@ add_library(reprise_core STATIC
   capture/chunk_table.cpp
   capture/chunk_writer.cpp
   capture/cursor.cpp
+  capture/excerpt_writer.cpp
   capture/indexer.cpp
   capture/job.cpp
   capture/journal_reader.cpp
@@ -27,12 +29,14 @@ add_library(reprise_core STATIC
   capture/roster.cpp
   capture/selection.cpp
   capture/state_change.cpp
+  capture/surroundings.cpp
   diff/alignment.cpp
   diff/authors.cpp
   diff/blame.cpp
   diff/buffers.cpp
   diff/difference.cpp
   diff/edit_script.cpp
+  diff/history.cpp
   diff/launch_diff.cpp
   diff/launch_pair.cpp
   diff/noise_gauge.cpp
@@ -64,11 +68,15 @@ add_library(reprise_core STATIC
   report/common.cpp
   report/diff_report.cpp
   report/differences.cpp
+  report/extract_report.cpp
   report/fetch_commands.cpp
+  report/history_report.cpp
   report/html.cpp
   report/junit.cpp
   report/launch_details.cpp
+  report/launch_export.cpp
   report/nan_report.cpp
+  report/pointer_notes.cpp
   report/record_summary.cpp
   report/replay_report.cpp
   report/show_report.cpp

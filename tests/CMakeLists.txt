@@ -151,6 +151,8 @@ add_executable(end_to_end_tests
   end_to_end/audit_test.cpp
   end_to_end/concurrency_test.cpp
   end_to_end/diff_test.cpp
+  end_to_end/extract_test.cpp
+  end_to_end/faults_test.cpp
   end_to_end/graphs_test.cpp
   end_to_end/guest_test.cpp
   end_to_end/jobs_test.cpp
@@ -164,6 +166,7 @@ add_executable(end_to_end_tests
   end_to_end/tolerances_test.cpp
   end_to_end/values_test.cpp
   end_to_end/verdicts_test.cpp)
+set_source_files_properties(end_to_end/extract_test.cpp PROPERTIES COMPILE_DEFINITIONS CUDA_INCLUDE="${REPRISE_CUDA_ROOT}/include")
 target_link_libraries(end_to_end_tests PRIVATE test_support)
 add_dependencies(end_to_end_tests demo runtime_programs lookups decoy other_preload ${programs})
 file(COPY captures DESTINATION "${test_folder}")

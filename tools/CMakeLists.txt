@@ -2,8 +2,11 @@ add_executable(reprise
   cli/capture_folder.cpp
   cli/command_line.cpp
   cli/diff.cpp
+  cli/export.cpp
+  cli/extract.cpp
   cli/find_damage.cpp
   cli/main.cpp
+  cli/new_folder.cpp
   cli/program.cpp
   cli/progress_bar.cpp
   cli/record.cpp

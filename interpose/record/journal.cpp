@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/thread.hpp"
+#include "capture/libraries.hpp"
 
 namespace reprise::interpose {
 namespace {
@@ -36,7 +37,7 @@ void Journal::close() {
   }
   thread_.join();
   // A pack that could not be written has a torn end, so such a capture stays without its seal.
-  if (!fs::exists(files().failure_mark())) attempt([&] { writer_->seal(); });
+  if (!fs::exists(files().failure_mark())) attempt([&] { writer_->seal(capture::loaded_gpu_libraries()); });
 }
 
 // Waiting for the writer is safe only while the writer is not waiting for the GPU, which may be waiting for us.

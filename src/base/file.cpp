@@ -8,6 +8,7 @@
 #include <random>
 #include <system_error>
 
+#include "base/archive.hpp"
 #include "base/error.hpp"
 #include "base/quantity.hpp"
 
@@ -37,9 +38,42 @@ File::File(int descriptor, fs::path path)
 
 std::string system_error() { return std::generic_category().message(errno); }
 
+std::optional<File> File::open_member(const fs::path& path) {
+  fs::path outer = path.parent_path();
+  while (outer.has_relative_path() && !fs::is_regular_file(outer)) outer = outer.parent_path();
+  File file = open(outer);
+  if (!is_archive(file)) return std::nullopt;
+  const auto members = list_archive(file);
+  const auto member = members.find(path.lexically_relative(outer));
+  if (member == members.end()) return std::nullopt;
+  std::tie(file.path_, file.start_, file.size_) = std::tie(path, member->second.start, member->second.size);
+  return file;
+}
+
+std::optional<std::uint64_t> size_if_present(const fs::path& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) == 0) return status.st_size;
+  const auto member = errno == ENOTDIR ? File::open_member(path) : std::nullopt;
+  return member ? member->size_ : std::nullopt;
+}
+
+std::vector<std::string> names_in(const fs::path& folder) {
+  std::vector<std::string> names;
+  if (fs::is_directory(folder)) {
+    for (const fs::directory_entry& entry : fs::directory_iterator{folder}) names.push_back(entry.path().filename());
+  } else {
+    for (const auto& [name, member] : list_archive(File::open(folder))) names.push_back(name.substr(0, name.find('/')));
+  }
+  return names;
+}
+
 File File::open(const fs::path& path) {
   // O_NONBLOCK, so that a pipe in the file's place is an error and not a wait.
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0 && errno == ENOTDIR) {
+    if (auto member = open_member(path)) return std::move(*member);
+    errno = ENOENT;
+  }
   if (descriptor < 0) fail("cannot read {}: {}", path.string(), system_error());
   return {descriptor, path};
 }
@@ -65,12 +99,16 @@ File File::open_to_append(const fs::path& path) {
 File::File(File&& other) noexcept
     : descriptor_{std::exchange(other.descriptor_, -1)},
       identity_{std::move(other.identity_)},
-      path_{std::move(other.path_)} {}
+      path_{std::move(other.path_)},
+      start_{other.start_},
+      size_{other.size_} {}
 
 File& File::operator=(File&& other) noexcept {
   std::swap(descriptor_, other.descriptor_);
   std::swap(identity_, other.identity_);
   std::swap(path_, other.path_);
+  std::swap(start_, other.start_);
+  std::swap(size_, other.size_);
   return *this;
 }
 
@@ -79,6 +117,7 @@ File::~File() {
 }
 
 std::uint64_t File::size() const {
+  if (size_) return *size_;
   struct stat status {};
   if (fstat(descriptor_, &status) != 0) fail("cannot read {}: {}", path_.string(), system_error());
   return status.st_size;
@@ -103,10 +142,11 @@ void File::append(std::vector<ByteView> pieces) const {
 }
 
 std::size_t File::read_some(std::uint64_t offset, std::span<std::byte> into) const {
+  if (size_) into = into.first(std::min<std::uint64_t>(into.size(), *size_ - std::min(offset, *size_)));
   std::size_t done = 0;
   while (done < into.size()) {
     const ssize_t count = TEMP_FAILURE_RETRY(
-        ::pread(descriptor_, into.data() + done, into.size() - done, static_cast<off_t>(offset + done)));
+        ::pread(descriptor_, into.data() + done, into.size() - done, static_cast<off_t>(start_ + offset + done)));
     if (count < 0) fail("cannot read {}: {}", path_.string(), system_error());
     if (count == 0) break;
     done += count;

@@ -14,6 +14,7 @@ namespace fs = std::filesystem;
 // An open file. Every failure is an Error that names it.
 class File {
  public:
+  // The path may lead through an archive, to one of its members.
   static File open(const fs::path& path);
   // Nothing, if the file exists already.
   static std::optional<File> try_create(const fs::path& path);
@@ -39,11 +40,22 @@ class File {
  private:
   using Identity = std::pair<std::uint64_t, std::uint64_t>;  // device, inode
 
+  static std::optional<File> open_member(const fs::path& path);
+  friend std::optional<std::uint64_t> size_if_present(const fs::path& path);
+
   int descriptor_;
   // The recorded program may close a descriptor that it does not own, and get the number for a file of its own.
   Identity identity_;
   fs::path path_;
+  // Of a member, in its archive.
+  std::uint64_t start_ = 0;
+  std::optional<std::uint64_t> size_;
 };
+
+// These see into archives too.
+std::optional<std::uint64_t> size_if_present(const fs::path& path);
+inline bool is_present(const fs::path& path) { return size_if_present(path).has_value(); }
+std::vector<std::string> names_in(const fs::path& folder);
 
 // Refuses a file above `limit` without reading it.
 Bytes read_file(const fs::path& path, std::uint64_t limit);

@@ -67,6 +67,10 @@ std::uint64_t parse_count(std::string_view text) {
   return count;
 }
 
+std::uint32_t parse_index(std::string_view text) {
+  return static_cast<std::uint32_t>(std::min<std::uint64_t>(parse_count(text), INT32_MAX));
+}
+
 std::array<std::uint32_t, 3> parse_dimensions(std::string_view text) {
   std::array<std::uint32_t, 3> dimensions{1, 1, 1};
   std::string_view rest = text;

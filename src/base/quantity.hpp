@@ -15,6 +15,8 @@ std::uint64_t parse_size(std::string_view text);
 // "30s", "500ms", "2m", "1h". A bare number is seconds.
 std::chrono::milliseconds parse_duration(std::string_view text);
 std::uint64_t parse_count(std::string_view text);
+// Of a GPU or an argument. A count that is too large for one stays too large.
+std::uint32_t parse_index(std::string_view text);
 // "256", "16,16" or "8x8x4". Those left out are 1.
 std::array<std::uint32_t, 3> parse_dimensions(std::string_view text);
 

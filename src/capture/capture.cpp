@@ -13,18 +13,17 @@ namespace reprise::capture {
 namespace {
 
 void check_size(const fs::path& file, std::uint64_t expected) {
-  std::error_code error;
-  const std::uint64_t size = fs::file_size(file, error);
-  if (error) fail<Damage>("{} is missing; copy or record the capture again", file.string());
+  const auto size = size_if_present(file);
+  if (!size) fail<Damage>("{} is missing; copy or record the capture again", file.string());
   if (size != expected)
-    fail<Damage>("{} holds {} bytes, and should hold {}; copy or record the capture again", file.string(), size,
+    fail<Damage>("{} holds {} bytes, and should hold {}; copy or record the capture again", file.string(), *size,
                  expected);
 }
 
 }  // namespace
 
 bool is_being_written(const ProcessFiles& files) {
-  if (!fs::exists(files.journal())) return false;
+  if (std::error_code error; !fs::exists(files.journal(), error)) return false;
   struct flock lock {};
   lock.l_type = F_RDLCK;
   return fcntl(File::open(files.journal()).descriptor(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
@@ -33,7 +32,7 @@ bool is_being_written(const ProcessFiles& files) {
 Process::Process(const fs::path& capture, std::uint32_t number)
     : files_{capture, number}, info_{read_process_info(files_.info())} {
   try {
-    if (fs::exists(files_.seal())) read_sealed();
+    if (is_present(files_.seal())) read_sealed();
   } catch (const Damage& error) {
     damage_ = error.what();
   }
@@ -115,14 +114,14 @@ const ChunkReader& Process::chunks() const {
 
 Capture::Capture(const fs::path& folder) : folder_{folder} {
   if (!fs::exists(folder)) fail("{} does not exist; give the folder that 'reprise record' wrote", folder.string());
-  if (!fs::is_directory(folder) || !fs::exists(manifest_path(folder)))
+  if (!is_present(manifest_path(folder)))
     fail("{} is missing, so {} is not a capture; give the folder that 'reprise record' wrote",
          manifest_path(folder).string(), folder.string());
   manifest_ = read_manifest(manifest_path(folder));
 
   std::set<std::uint32_t> numbers;
-  for (const fs::directory_entry& entry : fs::directory_iterator{folder})
-    if (const auto number = process_number(entry.path().filename().string())) numbers.insert(*number);
+  for (const std::string& name : names_in(folder))
+    if (const auto number = process_number(name)) numbers.insert(*number);
   std::set<std::uint32_t> listed;
   const std::vector<RosterEntry> roster = read_roster(folder);
   for (const RosterEntry& entry : roster) {

@@ -25,7 +25,7 @@ class Process {
   // Empty unless it is complete.
   std::map<std::string, std::string> libraries() const { return seal_.value_or(Seal{}).libraries; }
   bool running() const;
-  bool write_failed() const { return fs::exists(files_.failure_mark()); }
+  bool write_failed() const { return is_present(files_.failure_mark()); }
   // What was found wrong on opening. The part before it can still be read.
   const std::optional<std::string>& damage() const { return damage_; }
 

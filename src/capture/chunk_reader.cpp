@@ -8,7 +8,7 @@ namespace reprise::capture {
 
 ChunkReader::ChunkReader(ProcessFiles files, const std::optional<Seal>& seal)
     : files_{std::move(files)}, sealed_{seal.has_value()} {
-  while (seal ? packs_.size() < seal->pack_sizes.size() : fs::exists(files_.pack(packs_.size())))
+  while (seal ? packs_.size() < seal->pack_sizes.size() : is_present(files_.pack(packs_.size())))
     packs_.push_back(File::open(files_.pack(packs_.size())));
   if (!seal) {
     for (std::uint32_t pack = 0; pack < packs_.size(); ++pack) list_pack(pack, places_);
@@ -39,14 +39,29 @@ const ChunkPlace* ChunkReader::find(Hash hash) const {
   return place != places_.end() && place->hash == hash ? &*place : nullptr;
 }
 
-Bytes ChunkReader::read(Hash hash, std::uint64_t size) const {
-  if (hash.is_zero()) return Bytes(size);
+const ChunkPlace& ChunkReader::place_of(Hash hash) const {
   const ChunkPlace* place = find(hash);
   if (place == nullptr)
     fail<Damage>("{} lacks chunk {}: a pack file is missing or cut short; copy or record the capture again",
                  files_.folder().string(), to_hex(object_bytes(hash)));
+  return *place;
+}
+
+Bytes ChunkReader::read_at(const ChunkPlace& place) const {
+  return read_chunk(packs_[place.pack], place.offset, place.hash,
+                    [this](Hash base) { return read_chunk(packs_[place_of(base).pack], place_of(base).offset, base); });
+}
+
+std::uint64_t ChunkReader::stored_size(Hash hash) const {
+  if (hash.is_zero()) return 0;
+  return sizeof(PackHeader) +
+         read_pack_header(packs_[place_of(hash).pack], place_of(hash).offset).value_or(PackHeader{}).stored_size;
+}
+
+Bytes ChunkReader::read(Hash hash, std::uint64_t size) const {
+  if (hash.is_zero()) return Bytes(size);
   // Chunks that differ only in their trailing zeros share a hash, and one stored copy.
-  Bytes bytes = read_chunk(packs_[place->pack], place->offset, hash);
+  Bytes bytes = read_at(place_of(hash));
   bytes.resize(size);
   return bytes;
 }
@@ -64,7 +79,7 @@ void ChunkReader::verify(const std::function<void(std::uint64_t)>& progress) con
     const std::uint64_t end = list_pack(pack, places);
     if (sealed_ && end != packs_[pack].size())
       fail<Damage>("{} is damaged at byte {}; copy or record the capture again", packs_[pack].path().string(), end);
-    parallel_for(places.size(), [&](std::size_t i) { read_chunk(packs_[pack], places[i].offset, places[i].hash); });
+    parallel_for(places.size(), [&](std::size_t i) { read_at(places[i]); });
     progress(end);
   }
 }

@@ -17,6 +17,8 @@ class ChunkReader {
   bool has(Hash hash) const { return hash.is_zero() || find(hash) != nullptr; }
   // Exactly `size` bytes. Throws Damage.
   Bytes read(Hash hash, std::uint64_t size) const;
+  // What its record takes.
+  std::uint64_t stored_size(Hash hash) const;
   Bytes read_image(const Module& module) const;
 
   // Reads every record of every pack. `progress` gets the bytes done since its last call.
@@ -24,6 +26,8 @@ class ChunkReader {
 
  private:
   const ChunkPlace* find(Hash hash) const;
+  const ChunkPlace& place_of(Hash hash) const;
+  Bytes read_at(const ChunkPlace& place) const;
   // Returns where the last whole record ends.
   std::uint64_t list_pack(std::uint32_t pack, std::vector<ChunkPlace>& places) const;
 

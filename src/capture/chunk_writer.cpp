@@ -28,24 +28,37 @@ void ChunkWriter::store(std::vector<Chunk> chunks, Effort effort, const Admit& a
   if (chunks.empty()) return;
 
   thread_local std::array<Bytes, kLargestBatch> buffers;
-  std::array<PackHeader, kLargestBatch> headers{};
-  std::vector<ByteView> pieces;
+  std::array<EncodedChunk, kLargestBatch> encoded{};
   std::uint64_t size = 0;
   for (std::size_t i = 0; i < chunks.size(); ++i) {
-    const EncodedChunk encoded = encode_chunk(chunks[i], effort, buffers.at(i));
-    pieces.insert(pieces.end(), {object_bytes(headers[i] = encoded.header), encoded.payload});
-    size += sizeof(PackHeader) + encoded.payload.size();
+    encoded.at(i) = encode_chunk(chunks[i], effort, buffers.at(i));
+    size += sizeof(PackHeader) + encoded[i].payload.size();
   }
   admit(size);
+  write(std::span{encoded}.first(chunks.size()));
+}
 
-  // A chunk counts as stored only once it is written, so two threads may rarely both write it. That is harmless,
-  // whereas a state that named a chunk still on its way would be lost in a crash.
-  lock.lock();
+void ChunkWriter::store_difference(const Chunk& chunk, const Chunk& base) {
+  if (chunk.hash.is_zero() || stored_.contains(chunk.hash)) return;
+  // Reading a chunk never takes more than two records.
+  if (base.hash.is_zero() || differences_.contains(base.hash)) return store(chunk.hash, chunk.bytes);
+  Bytes buffer;
+  const EncodedChunk encoded = encode_difference(chunk, base, buffer);
+  if (encoded.header.codec == Codec::difference) differences_.insert(chunk.hash);
+  write({&encoded, 1});
+}
+
+// A chunk counts as stored only once it is written, so two threads may rarely both write it. That is harmless, whereas
+// a state that named a chunk still on its way would be lost in a crash.
+void ChunkWriter::write(std::span<const EncodedChunk> chunks) {
+  std::vector<ByteView> pieces;
+  for (const auto& [header, payload] : chunks) pieces.insert(pieces.end(), {object_bytes(header), payload});
+  std::unique_lock lock{mutex_};
   Pack& pack = take_pack();
   lock.unlock();
   pack.file->append(std::move(pieces));
   lock.lock();
-  for (const PackHeader& header : std::span{headers}.first(chunks.size())) {
+  for (const auto& [header, payload] : chunks) {
     stored_.add({header.hash, pack.number, pack.size});
     pack.size += sizeof header + header.stored_size;
   }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <set>
 
 #include "capture/chunk_table.hpp"
 #include "capture/layout.hpp"
@@ -26,6 +27,8 @@ class ChunkWriter {
     store({{hash, bytes}}, Effort::normal, [](std::uint64_t) {});
   }
 
+  // The same, as its difference from a chunk that is stored, where that is smaller. For one thread at a time.
+  void store_difference(const Chunk& chunk, const Chunk& base);
   // Writes the chunk index, and fills in the seal's part about chunks.
   void finish(Seal& seal);
 
@@ -37,12 +40,14 @@ class ChunkWriter {
   };
 
   void store(std::vector<Chunk> chunks, Effort effort, const Admit& admit);
+  void write(std::span<const EncodedChunk> chunks);
   Pack& take_pack();
 
   ProcessFiles files_;
   Admit admit_;
   std::mutex mutex_;
   ChunkTable stored_;
+  std::set<Hash> differences_;
   std::deque<Pack> packs_;
   std::vector<Pack*> idle_packs_;
 };

@@ -51,7 +51,23 @@ void Cursor::remove(std::uint32_t id) {
   if (allocation_watcher_) allocation_watcher_(id);
 }
 
+void Cursor::become(const MemoryState& wanted) {
+  std::vector<std::uint32_t> gone;
+  for (const auto& [id, entry] : memory_.entries())
+    if (wanted.find(id) == nullptr) gone.push_back(id);
+  for (const std::uint32_t id : gone) remove(id);
+  for (const auto& [id, entry] : wanted.entries())
+    if (memory_.find(id) == nullptr) add(entry.allocation);
+  apply({memory_.changes_within(wanted), {}});
+}
+
+void Cursor::narrow(const Excerpt& excerpt) {
+  if (!whole_) whole_ = memory_;
+  become(whole_->only(excerpt));
+}
+
 bool Cursor::next() {
+  if (whole_) become(*std::exchange(whole_, std::nullopt));
   apply(std::exchange(after_, {}));
   before_ = {};
   copies_.clear();

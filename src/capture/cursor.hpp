@@ -19,6 +19,8 @@ class Cursor {
   void watch_allocations(std::function<void(std::uint32_t id)> watcher) { allocation_watcher_ = std::move(watcher); }
 
   bool next();
+  // Until the next launch, memory() has only this part of what it had. The part has all that the launch changed.
+  void narrow(const Excerpt& excerpt);
 
   const Process& process() const { return process_; }
   const Launch& launch() const { return launch_; }
@@ -42,6 +44,7 @@ class Cursor {
   void apply(const StateChange& change);
   void add(const Allocation& allocation);
   void remove(std::uint32_t id);
+  void become(const MemoryState& wanted);
 
   const Process& process_;
   JournalReader journal_;
@@ -49,6 +52,7 @@ class Cursor {
   std::function<void(const ChunkChange&)> watcher_;
   std::function<void(std::uint32_t)> allocation_watcher_;
   MemoryState memory_;
+  std::optional<MemoryState> whole_;  // while it is narrowed
   Launch launch_;
   StateChange before_;
   StateChange after_;

@@ -20,7 +20,7 @@ bool is_capture_entry(const fs::path& file_name) {
 }
 
 bool has_manifest(const fs::path& folder) {
-  if (!fs::is_regular_file(manifest_path(folder))) return false;
+  if (!is_present(manifest_path(folder)) || fs::is_directory(manifest_path(folder))) return false;
   Bytes start(256);
   File::open(manifest_path(folder)).read_some(0, start);
   return text_of(start).find(R"("written_by":"reprise )") != std::string_view::npos;
@@ -29,6 +29,7 @@ bool has_manifest(const fs::path& folder) {
 std::uint64_t stored_size(const fs::path& capture) {
   std::uint64_t total = 0;
   std::error_code error;
+  if (fs::is_regular_file(capture, error)) return fs::file_size(capture);
   for (fs::recursive_directory_iterator entry{capture, error}, end; entry != end; entry.increment(error)) {
     const std::uintmax_t size = entry->file_size(error);
     if (!error) total += size;

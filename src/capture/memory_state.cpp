@@ -65,6 +65,26 @@ std::vector<ChunkChange> MemoryState::changes_to(std::uint32_t context, const st
   return changes;
 }
 
+std::vector<ChunkChange> MemoryState::changes_within(const MemoryState& wanted) const {
+  std::vector<ChunkChange> changes;
+  for (const auto& [id, entry] : wanted.entries_) {
+    for (const auto& [chunk, now] : entry.chunks)
+      if (now != hash(id, chunk)) changes.push_back({id, chunk, now});
+    for (const auto& [chunk, held] : entries_.at(id).chunks)
+      if (!entry.chunks.contains(chunk)) changes.push_back({id, chunk, {}});
+  }
+  return changes;
+}
+
+MemoryState MemoryState::only(const Excerpt& excerpt) const {
+  MemoryState part;
+  for (const auto& [id, chunks] : excerpt) {
+    part.add(entries_.at(id).allocation);
+    for (const std::uint32_t chunk : chunks) part.apply({id, chunk, hash(id, chunk)});
+  }
+  return part;
+}
+
 const Allocation* MemoryState::find(std::uint32_t id) const {
   const auto entry = entries_.find(id);
   return entry == entries_.end() ? nullptr : &entry->second.allocation;

@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "capture/excerpt.hpp"
 #include "capture/records.hpp"
 #include "capture/state_change.hpp"
 
@@ -24,6 +25,9 @@ class MemoryState {
   void apply(const ChunkChange& change);
   // The changes after which a context's memory holds these chunks, and zeros everywhere else.
   std::vector<ChunkChange> changes_to(std::uint32_t context, const std::vector<ChunkChange>& wanted) const;
+  // The changes after which the allocations of `wanted`, all of which are here, hold what they do there.
+  std::vector<ChunkChange> changes_within(const MemoryState& wanted) const;
+  MemoryState only(const Excerpt& excerpt) const;
   void check(const ChunkChange& change) const;
 
   const std::map<std::uint32_t, Entry>& entries() const { return entries_; }

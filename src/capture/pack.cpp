@@ -96,6 +96,10 @@ ByteView compress(ByteView bytes, std::size_t planes, int level, Bytes& buffer) 
   return ByteView{buffer}.first(used);
 }
 
+void flip_by(Bytes& bytes, ByteView mask) {
+  for (std::size_t i = 0; i < std::min(bytes.size(), mask.size()); ++i) bytes[i] ^= mask[i];
+}
+
 }  // namespace
 
 EncodedChunk encode_chunk(const Chunk& chunk, Effort effort, Bytes& buffer) {
@@ -113,28 +117,48 @@ EncodedChunk encode_chunk(const Chunk& chunk, Effort effort, Bytes& buffer) {
   return encoded;
 }
 
+EncodedChunk encode_difference(const Chunk& chunk, const Chunk& base, Bytes& buffer) {
+  Bytes flipped = copy_of(chunk.bytes);
+  flip_by(flipped, base.bytes);
+  Bytes payload = copy_of(object_bytes(base.hash));
+  append(payload, compress(flipped, 1, kNormalLevel, buffer));
+  EncodedChunk encoded = encode_chunk(chunk, Effort::normal, buffer);
+  if (encoded.payload.size() <= payload.size()) return encoded;
+  buffer = std::move(payload);
+  encoded = {{0, kMagic, Codec::difference, chunk.hash, encoded.header.size, static_cast<std::uint32_t>(buffer.size()),
+              checksum(buffer)},
+             buffer};
+  encoded.header.check = header_check(encoded.header);
+  return encoded;
+}
+
 std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offset) {
   PackHeader header{};
   if (pack.read_some(offset, std::as_writable_bytes(std::span{&header, 1})) != sizeof header) return std::nullopt;
   if (header.magic != kMagic || header.check != header_check(header))
     damaged(pack, offset, "its header's checksum is wrong");
-  if (header.size > kChunkSize || header.stored_size > header.size || header.codec > Codec::zstd_planes_of_4 ||
+  if (header.size > kChunkSize || header.stored_size > header.size || header.codec > Codec::difference ||
       header.size % plane_count(header.codec) != 0)
     damaged(pack, offset, "its size or codec is impossible");
   if (offset + sizeof header + header.stored_size > pack.size()) return std::nullopt;
   return header;
 }
 
-Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected) {
+Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected, const std::function<Bytes(Hash)>& read_base) {
   const auto header = read_pack_header(pack, offset);
   if (!header) damaged(pack, offset, "it is cut short");
   Bytes bytes = pack.read(offset + sizeof(PackHeader), header->stored_size);
   if (header->codec != Codec::raw) {
     if (checksum(bytes) != header->stored_check) damaged(pack, offset, "its checksum is wrong");
     thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> expander{ZSTD_createDCtx(), &ZSTD_freeDCtx};
-    const Bytes frame = std::exchange(bytes, Bytes(header->size));
+    const Bytes payload = std::exchange(bytes, Bytes(header->size));
+    const bool is_difference = header->codec == Codec::difference;
+    if (is_difference && (!read_base || payload.size() < sizeof(Hash)))
+      damaged(pack, offset, "it is a difference from no whole chunk");
+    const ByteView frame = ByteView{payload}.subspan(is_difference ? sizeof(Hash) : 0);
     if (ZSTD_decompressDCtx(expander.get(), bytes.data(), bytes.size(), frame.data(), frame.size()) != bytes.size())
       damaged(pack, offset, "it does not decompress");
+    if (is_difference) flip_by(bytes, read_base(load<Hash>(payload)));
     if (const std::size_t planes = plane_count(header->codec); planes > 1) {
       const Bytes split = std::exchange(bytes, Bytes(header->size));
       transpose(split, planes, split.size() / planes, bytes.data());

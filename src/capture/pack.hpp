@@ -2,6 +2,7 @@
 
 // The records of pack files, and the entries of the index over them.
 
+#include <functional>
 #include <optional>
 
 #include "base/file.hpp"
@@ -9,7 +10,7 @@
 
 namespace reprise::capture {
 
-enum class Codec : std::uint32_t { raw, zstd, zstd_planes_of_2, zstd_planes_of_4 };
+enum class Codec : std::uint32_t { raw, zstd, zstd_planes_of_2, zstd_planes_of_4, difference };
 
 struct PackHeader {
   std::uint64_t check;  // of the rest of the header
@@ -44,9 +45,13 @@ struct EncodedChunk {
 };
 
 EncodedChunk encode_chunk(const Chunk& chunk, Effort effort, Bytes& buffer);
+// As its difference from a chunk of the same size, if that takes less room.
+EncodedChunk encode_difference(const Chunk& chunk, const Chunk& base, Bytes& buffer);
 
 // Nothing when the file ends before the record does. Both throw Damage.
 std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offset);
-Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected);
+// Without `read_base`, a difference is damage.
+Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected,
+                 const std::function<Bytes(Hash)>& read_base = {});
 
 }  // namespace reprise::capture

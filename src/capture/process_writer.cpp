@@ -1,7 +1,5 @@
 #include "capture/process_writer.hpp"
 
-#include "capture/libraries.hpp"
-
 #include <fcntl.h>
 
 #include <ctime>
@@ -133,12 +131,12 @@ void ProcessWriter::flush() {
   rows_buffer_.clear();
 }
 
-void ProcessWriter::seal() {
+void ProcessWriter::seal(std::map<std::string, std::string> libraries) {
   flush();
   Seal seal;
   seal.states_size = states_size_;
   seal.launch_table = true;
-  seal.libraries = loaded_gpu_libraries();
+  seal.libraries = std::move(libraries);
   seal.index = indexer_.index();
   chunks_.finish(seal);
   publish_file(files_.seal(), bytes_of(encode_line(seal)));

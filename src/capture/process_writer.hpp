@@ -33,7 +33,7 @@ class ProcessWriter {
 
   void flush();
   // Marks the process as complete. Nothing may be written afterwards.
-  void seal();
+  void seal(std::map<std::string, std::string> libraries = {});
 
  private:
   std::uint64_t buffer_state(const StateChange& change);

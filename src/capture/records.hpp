@@ -76,7 +76,8 @@ struct ProcessInfo {
   std::vector<std::string> selection;
   std::optional<std::uint32_t> rank;
   std::optional<std::uint32_t> ranks;  // how many should write here, where no launcher can tell
-  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection, rank, ranks)
+  std::optional<bool> extracted;       // it has only the memory that each launch needs
+  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection, rank, ranks, extracted)
 };
 
 // One of `process`, `unrecorded`, `launcher` and `ended` is set.
@@ -235,9 +236,13 @@ struct Launch {
   std::optional<bool> overlapped;   // other work ran beside it, and may have made some of its changes
   std::optional<bool> peers;        // GPUs of this process could reach one another's memory
   std::vector<std::string> ranges;  // the NVTX ranges around it, outermost first
+  std::optional<bool> updated;      // its result is that of newer code than the one stored
   REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
-                 function_attributes, limits, before, after, gap, graph, opaque, overlapped, peers, ranges)
+                 function_attributes, limits, before, after, gap, graph, opaque, overlapped, peers, ranges, updated)
 };
+
+// It faulted, or never finished.
+inline bool has_failed(const Launch& launch) { return launch.before && !launch.after && launch.gap.empty(); }
 
 struct Call {
   static constexpr std::string_view kType = "call";

@@ -42,7 +42,7 @@ void Roster::clear() const {
 }
 
 std::vector<RosterEntry> read_roster(const fs::path& capture) {
-  if (!fs::exists(roster_path(capture))) return {};
+  if (!is_present(roster_path(capture))) return {};
   const File file = File::open(roster_path(capture));
   lock(file, F_RDLCK);
   return entries_of(file);

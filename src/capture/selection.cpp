@@ -18,11 +18,29 @@ LaunchRange parse_launch_range(std::string_view text) {
     range.first = parse_count(numbers.substr(0, dash));
     range.last = dash == std::string_view::npos ? range.first : parse_count(numbers.substr(dash + 1));
   } catch (const Error&) {
-    fail("'{}' is not a launch; type a number such as 17, a range such as 17-40, or 2:17 for process 2", text);
+    fail("'{}' is not a launch; type a number such as 17, a range such as 17-40, 2:17 for process 2, or failed", text);
   }
   if (range.last < range.first) fail("the range '{}' runs backwards; put the lower number first", text);
   range.process = static_cast<std::uint32_t>(std::min<std::uint64_t>(process, UINT32_MAX));
   return range;
+}
+
+std::optional<Launch> failed_launch(const Process& process) {
+  if (process.info().state == StateLevel::none || process.index().comparable == process.index().recorded)
+    return std::nullopt;
+  for (LaunchList list{process}; list.next();)
+    if (has_failed(list.launch())) return list.launch();
+  return std::nullopt;
+}
+
+void resolve_failed(const Capture& capture, std::vector<std::string>& ranges) {
+  for (std::string& range : ranges) {
+    for (const Process& process : capture.processes())
+      if (const auto launch = range == "failed" ? failed_launch(process) : std::nullopt)
+        range = fmt::format("{}:{}", process.number(), launch->number);
+    if (range == "failed")
+      fail("no launch that {} has the memory of failed; 'reprise show' lists its launches", capture.folder().string());
+  }
 }
 
 Selection::Selection(const std::vector<std::string>& ranges, const std::string& kernel_pattern)
@@ -74,6 +92,16 @@ void Selection::each_cursor(const Process& process, const std::function<bool(con
   if (!range) return;
   for (Cursor cursor{process, range->first}; cursor.next() && cursor.launch().number <= range->last;)
     if ((selects(process, cursor.launch()) && !visit(cursor)) || cursor.launch().number == range->last) return;
+}
+
+void Selection::with_one_launch(const Capture& capture, const std::function<void(const Cursor&)>& visit) const {
+  if (!names_one_launch()) fail("this takes one launch; name it by its number");
+  check_against(capture);
+  bool is_found = false;
+  each_cursor(*capture.find(ranges_[0].process), [&](const Cursor& cursor) { return visit(cursor), is_found = true; });
+  if (!is_found)
+    fail("launch {}:{} was not recorded, or is not selected; 'reprise show' lists those that are", ranges_[0].process,
+         ranges_[0].first);
 }
 
 }  // namespace reprise::capture

@@ -21,6 +21,11 @@ struct LaunchRange {
 // "17", "17-40", "2:17" or "2:17-40".
 LaunchRange parse_launch_range(std::string_view text);
 
+// The first launch of that process that faulted or never finished.
+std::optional<Launch> failed_launch(const Process& process);
+// Puts such a launch in place of the word "failed". Throws an Error if there is none.
+void resolve_failed(const Capture& capture, std::vector<std::string>& ranges);
+
 // The launches that a command line names: those in any of the ranges, or all, whose kernel matches the pattern.
 class Selection {
  public:
@@ -39,6 +44,9 @@ class Selection {
   void each_launch(const Process& process, const std::function<void(const Launch&)>& visit) const;
   // Gives them with their memory, for as long as `visit` returns true.
   void each_cursor(const Process& process, const std::function<bool(const Cursor&)>& visit) const;
+  bool names_one_launch() const { return ranges_.size() == 1 && ranges_[0].first == ranges_[0].last; }
+  // Throws an Error unless it names one launch, and that is recorded.
+  void with_one_launch(const Capture& capture, const std::function<void(const Cursor&)>& visit) const;
 
  private:
   std::vector<LaunchRange> ranges_;

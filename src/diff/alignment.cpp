@@ -74,7 +74,10 @@ Entry Alignment::Run::take(std::size_t lane) {
 }
 
 Alignment::Alignment(const capture::Process& first, const capture::Process& second)
-    : first_{first}, second_{second}, is_by_number_{first.info().selection != second.info().selection} {
+    : first_{first},
+      second_{second},
+      is_by_number_{first.info().selection != second.info().selection ||
+                    first.info().extracted != second.info().extracted} {
   first_.keeps_turns = true;
   name_kernels();
   pair_streams();

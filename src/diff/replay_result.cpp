@@ -11,13 +11,14 @@ std::uint64_t ReplayResult::ran_new_code() const {
 }
 
 bool ReplayResult::fails(const ReplayedLaunch& launch) const {
-  return launch.verdict == Verdict::mismatch || launch.verdict == Verdict::fault || launch.verdict == Verdict::hang ||
-         (is_strict && launch.verdict == Verdict::nondeterministic);
+  return (launch.verdict == Verdict::mismatch && !accepted) || launch.verdict == Verdict::fault ||
+         launch.verdict == Verdict::hang || (is_strict && launch.verdict == Verdict::nondeterministic);
 }
 
 ExitStatus ReplayResult::exit_status(bool allow_skipped) const {
   if (damage) return ExitStatus::error;
-  if (std::ranges::any_of(launches, [&](const ReplayedLaunch& launch) { return fails(launch); }))
+  if (!tool_failure.empty() ||
+      std::ranges::any_of(launches, [&](const ReplayedLaunch& launch) { return fails(launch); }))
     return ExitStatus::finding;
   const bool left_out = count(Verdict::skipped) != 0 || !doubts.empty();
   const bool is_undecided = std::ranges::any_of(launches, &ReplayedLaunch::is_undecided);

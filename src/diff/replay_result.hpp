@@ -37,9 +37,11 @@ struct ReplayedLaunch {
   std::vector<std::string> rules{};  // that would decide it
   bool from_ptx = false;             // it was recorded on another architecture, and its PTX was compiled for this one
   bool new_code = false;
-  bool changed_nothing = false;  // when it was recorded
+  bool changed_nothing = false;                 // when it was recorded
+  Hash fingerprint{};                           // of what its first replay left that differs from the recording
+  std::vector<capture::ChunkResult> results{};  // those chunks themselves, if they were asked for
   REPRISE_FIELDS(process, number, symbol, verdict, reason, ranges, phase, argument, replays, beyond_rounding,
-                 is_undecided, spread, differences, rules, from_ptx, new_code, changed_nothing)
+                 is_undecided, spread, differences, rules, from_ptx, new_code, changed_nothing, fingerprint, results)
 
   // New code that does nothing where the old did nothing has not been tested.
   bool tests_new_code() const {
@@ -58,6 +60,8 @@ struct ReplayResult {
   // What keeps the capture from being called a match, apart from its launches.
   std::vector<std::string> doubts;
   std::optional<std::string> damage;
+  std::string tool_failure;               // how the tool of --under ended, if with an error
+  std::optional<std::uint64_t> accepted;  // mismatches whose results are now the recorded ones
 
   std::uint64_t count(Verdict verdict) const;
   std::uint64_t ran_new_code() const;

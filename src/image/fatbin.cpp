@@ -122,22 +122,35 @@ Bytes trim(ByteView image, std::span<const std::uint32_t> architectures) {
   return trimmed;
 }
 
-std::vector<Code> choose_code(ByteView image, std::uint32_t architecture) {
-  if (!is_fatbin(image)) return {{is_cubin(image) ? CodeKind::cubin : CodeKind::ptx, copy_of(image)}};
+std::vector<Code> code_of_kind(ByteView image, std::uint32_t architecture, CodeKind kind) {
+  if (!is_fatbin(image))
+    return is_cubin(image) == (kind == CodeKind::cubin) ? std::vector<Code>{{kind, copy_of(image)}}
+                                                        : std::vector<Code>{};
   std::vector<Entry> usable = entries_of(image);
   std::erase_if(usable, [&](const Entry& entry) {
-    return (entry.header.kind != kCubin && entry.header.kind != kPtx) || !runs_on(entry.header, architecture);
+    return entry.header.kind != (kind == CodeKind::cubin ? kCubin : kPtx) || !runs_on(entry.header, architecture);
   });
   const auto rank = [](const Entry& entry) {
-    return std::tuple{entry.header.kind == kCubin, entry.header.architecture,
-                      (entry.header.flags & kOneArchitecture) != 0, (entry.header.flags & kOneFamily) != 0};
+    return std::tuple{entry.header.architecture, (entry.header.flags & kOneArchitecture) != 0,
+                      (entry.header.flags & kOneFamily) != 0};
   };
   const auto best = std::ranges::max_element(usable, {}, rank);
   std::vector<Code> code;
   for (const Entry& entry : usable)
-    if (rank(entry) == rank(*best))
-      code.push_back({entry.header.kind == kCubin ? CodeKind::cubin : CodeKind::ptx, expand(entry)});
+    if (rank(entry) == rank(*best)) code.push_back({kind, expand(entry)});
   return code;
+}
+
+std::vector<Code> choose_code(ByteView image, std::uint32_t architecture) {
+  std::vector<Code> code = code_of_kind(image, architecture, CodeKind::cubin);
+  if (code.empty()) code = code_of_kind(image, architecture, CodeKind::ptx);
+  return code;
+}
+
+std::size_t index_of_kernel(const std::vector<Code>& code, std::string_view symbol) {
+  std::size_t index = 0;
+  while (index + 1 < code.size() && text_of(code[index].bytes).find(symbol) == std::string_view::npos) ++index;
+  return index;
 }
 
 }  // namespace reprise::image

@@ -47,18 +47,19 @@ void write_case(std::ostream& out, const TestCase& test) {
 void write_junit(std::ostream& out, const Gate& gate) {
   const auto count = [&](Level level) { return std::ranges::count(gate.launches, level, &GateLaunch::level); };
   // Skipped tests leave a CI job green, so a result that is inconclusive needs a test of its own.
-  const bool is_error = gate.status == ExitStatus::error || gate.status == ExitStatus::inconclusive;
+  const bool is_error =
+      gate.status != ExitStatus::holds && (gate.status != ExitStatus::finding || count(Level::fail) == 0);
+  const bool has_own_test = is_error || gate.status == ExitStatus::holds;
   const std::string suite = "reprise." + gate.verb;
-  const std::string totals =
-      fmt::format(R"(name="{}" tests="{}" failures="{}" errors="{:d}")", suite,
-                  gate.launches.size() + (gate.status != ExitStatus::finding), count(Level::fail), is_error);
+  const std::string totals = fmt::format(R"(name="{}" tests="{}" failures="{}" errors="{:d}")", suite,
+                                         gate.launches.size() + has_own_test, count(Level::fail), is_error);
   out << fmt::format(R"(<?xml version="1.0" encoding="UTF-8"?>
 <testsuites {0}>
   <testsuite {0} skipped="{1}">
     <properties><property name="command" value="{2}"/></properties>
 )",
                      totals, count(Level::open), xml_text(gate.command));
-  if (gate.status != ExitStatus::finding)
+  if (has_own_test)
     write_case(out, {suite, "the check is conclusive", is_error ? "error" : "", gate.headline, gate.notes});
   KernelNames names;
   for (const GateLaunch& launch : gate.launches) {

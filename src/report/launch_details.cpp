@@ -4,7 +4,7 @@
 #include "diff/values.hpp"
 #include "driver/attributes.hpp"
 #include "image/kernel_name.hpp"
-#include "report/common.hpp"
+#include "report/pointer_notes.hpp"
 
 namespace reprise::report {
 namespace {
@@ -99,6 +99,7 @@ std::string pointer_text(const ArgumentPointer& pointer) {
 void print_arguments(const LaunchBuffers& buffers) {
   const Cursor& cursor = buffers.cursor();
   const auto& parameters = cursor.process().kernel(cursor.launch()).parameters;
+  const PointerNotes notes{cursor};
   for (std::uint32_t index = 0; index < parameters.size(); ++index) {
     const ByteView bytes = capture::argument_bytes(cursor.launch(), parameters[index]);
     std::vector<ArgumentPointer> own = buffers.pointers();
@@ -109,6 +110,7 @@ void print_arguments(const LaunchBuffers& buffers) {
       if (!is_pointer) print_line(fmt::format("            at byte {}: {}", pointer.offset, pointer_text(pointer)));
       print_contents(contents_of(buffers, pointer));
     }
+    for (const std::string& line : notes.lines(index)) print_line("              " + line);
   }
 }
 
@@ -127,7 +129,7 @@ std::string graph_text(const capture::Launch& launch) {
 }
 
 std::string launch_problem(const capture::Launch& launch) {
-  return launch.gap.empty() && launch.before && !launch.after ? "it faulted, or never finished" : launch.gap;
+  return has_failed(launch) ? "it faulted, or never finished" : launch.gap;
 }
 
 void print_launch(const LaunchBuffers& buffers) {
@@ -151,16 +153,31 @@ void print_launch(const LaunchBuffers& buffers) {
   print_indented(change_lines(changes_of(buffers)));
 }
 
+Json launch_json(KernelNames& names, const capture::Process& process, const capture::Launch& launch) {
+  Json object = names.identify({process.number(), launch.number}, process.kernel(launch).symbol);
+  object["grid"] = launch.grid;
+  object["block"] = launch.block;
+  object["shared"] = launch.shared;
+  object["stream"] = launch.stream;
+  object["graph"] = encode(launch.graph);
+  object["opaque"] = text_or_null(launch.opaque);
+  object["overlapped"] = launch.overlapped.value_or(false);
+  object["reason"] = text_or_null(launch_problem(launch));
+  return object;
+}
+
 Json launch_details_json(const LaunchBuffers& buffers) {
   const Cursor& cursor = buffers.cursor();
   const capture::Launch& launch = cursor.launch();
   const capture::Kernel& kernel = cursor.process().kernel(launch);
+  const PointerNotes notes{cursor};
   Json arguments = Json::array();
   for (const capture::Parameter& parameter : kernel.parameters)
     arguments.push_back({{"offset", parameter.offset},
                          {"size", parameter.size},
                          {"bytes", to_hex(capture::argument_bytes(launch, parameter))},
-                         {"pointers", Json::array()}});
+                         {"pointers", Json::array()},
+                         {"suspect_pointers", notes.json(static_cast<std::uint32_t>(arguments.size()))}});
   for (const ArgumentPointer& pointer : buffers.pointers()) {
     const auto [is_written, type, statistics] = contents_of(buffers, pointer);
     arguments[pointer.argument]["pointers"].push_back(

@@ -2,13 +2,14 @@
 
 // One launch in full.
 
-#include "base/json.hpp"
 #include "diff/buffers.hpp"
+#include "report/common.hpp"
 
 namespace reprise::report {
 
 void print_launch(const diff::LaunchBuffers& buffers);
-// The members that a launch has beyond those of the table.
+// The members that a launch has in a table, and those that it has beyond them.
+Json launch_json(KernelNames& names, const capture::Process& process, const capture::Launch& launch);
 Json launch_details_json(const diff::LaunchBuffers& buffers);
 
 // "256" or "16x16"

@@ -4,7 +4,7 @@
 
 #include "base/quantity.hpp"
 #include "base/shell.hpp"
-#include "image/kernel_name.hpp"
+#include "capture/selection.hpp"
 
 namespace reprise::report {
 namespace {
@@ -98,10 +98,17 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
   lines.insert(lines.end(), warnings.begin(), warnings.end());
   if (total.recorded == 0) return lines;
 
-  const std::string word = shell_word(folder.string());
+  const std::string word = shell_word((folder.string().starts_with('-') ? "./" : "") + folder.string());
+  for (const Process& process : processes) {
+    const auto failed = process.damage() ? std::nullopt : capture::failed_launch(process);
+    if (!failed) continue;
+    lines.push_back(fmt::format("launch {}:{}, of {}, faulted or never finished", process.number(), failed->number,
+                                printable(short_name(process.kernel(*failed).symbol))));
+    lines.push_back(fmt::format("next: reprise show {} failed", word));
+    return lines;
+  }
   const bool replayable = state == capture::StateLevel::full && total.comparable > total.opaque;
-  lines.push_back(
-      fmt::format("next: reprise {} {}", replayable ? "replay" : "show", word.starts_with('-') ? "./" + word : word));
+  lines.push_back(fmt::format("next: reprise {} {}", replayable ? "replay" : "show", word));
   return lines;
 }
 

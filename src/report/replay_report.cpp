@@ -75,6 +75,9 @@ Lines notes(const ReplayResult& result) {
   if (result.ignored != 0)
     notes.push_back(fmt::format("Left out: {} that the rules ignore.", counted(result.ignored, "launch")));
   if (result.count(Verdict::skipped) == result.launches.size()) notes.emplace_back("Nothing was compared.");
+  if (!result.tool_failure.empty()) notes.push_back(fmt::format("The tool reported errors ({}).", result.tool_failure));
+  if (result.accepted)
+    notes.push_back(fmt::format("Accepted the new results of {}.", counted(*result.accepted, "launch")));
   if (result.is_strict && result.count(Verdict::nondeterministic) != 0)
     notes.emplace_back("Under --strict, nondeterminism is a finding.");
   if (const auto count = std::ranges::count(result.launches, true, &ReplayedLaunch::from_ptx))
@@ -128,6 +131,8 @@ void print_replay_json(const ReplayResult& result, const Json& more) {
             {"code", result.new_files.empty() ? "recorded" : "new"},
             {"new_code", new_code},
             {"ignored", result.ignored},
+            {"accepted", encode(result.accepted)},
+            {"tool_failure", text_or_null(result.tool_failure)},
             {"gpu", text_or_null(result.gpu)},
             {"not_compared", result.doubts},
             {"error", encode(result.damage)}};

@@ -14,10 +14,7 @@ using capture::Launch;
 using capture::Process;
 using capture::Selection;
 
-bool wants_details(const ShowOptions& options) {
-  const auto& ranges = options.selection.ranges();
-  return options.details || (ranges.size() == 1 && ranges[0].first == ranges[0].last);
-}
+bool wants_details(const ShowOptions& options) { return options.details || options.selection.names_one_launch(); }
 
 std::uint64_t each_in_full(const Capture& capture, const ShowOptions& options,
                            const std::function<void(const diff::LaunchBuffers&)>& visit) {
@@ -73,7 +70,8 @@ void print_summary(const Capture& capture) {
     for (const auto& [id, context] : process.contexts())
       print_line(fmt::format("            {} (sm_{}), driver for CUDA {}", context.name, context.architecture,
                              driver_text(info)));
-    if (info.scope == capture::Scope::reachable)
+    if (info.extracted) print_line("            extracted: each launch has only the memory that it needs");
+    if (info.scope == capture::Scope::reachable && !info.extracted)
       print_line(fmt::format("            {} audited by full scans", counted(process.index().audited, "launch")));
     for (const capture::Note& note : process.notes()) print_line("            note: " + note.text);
   }
@@ -103,6 +101,7 @@ Json process_json(const Process& process) {
           {"command", info.command},
           {"environment", info.environment},
           {"driver", driver_text(info)},
+          {"extracted", info.extracted.value_or(false)},
           {"libraries", process.libraries()},
           {"state", name_of(info.state)},
           {"scope", name_of(info.scope)},
@@ -114,19 +113,6 @@ Json process_json(const Process& process) {
           {"audited", process.index().audited},
           {"strays", strays},
           {"unsupported", unsupported}};
-}
-
-Json launch_json(KernelNames& names, const Process& process, const Launch& launch) {
-  Json object = names.identify({process.number(), launch.number}, process.kernel(launch).symbol);
-  object["grid"] = launch.grid;
-  object["block"] = launch.block;
-  object["shared"] = launch.shared;
-  object["stream"] = launch.stream;
-  object["graph"] = encode(launch.graph);
-  object["opaque"] = text_or_null(launch.opaque);
-  object["overlapped"] = launch.overlapped.value_or(false);
-  object["reason"] = text_or_null(launch_problem(launch));
-  return object;
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ class CommandLine {
 
 // Gives what `parse` does, and names the option in its errors.
 template <class Parse>
-auto in_option(std::string_view option, const Parse& parse, std::string_view text) {
+auto in_option(std::string_view option, const Parse& parse, const std::string& text) {
   try {
     return parse(text);
   } catch (const Error& error) {

@@ -80,7 +80,11 @@ int diff_verb(const Words& words) {
   line.flag("--allow-skipped", request.allow_skipped, kAllowSkippedHelp);
   line.flag("--json", request.json, kJsonHelp);
   ReportFiles files{line, "diff", words};
-  return files.run([&] { return Words{request.rules.file()}; }, [&] { return compare(request, files); });
+  return files.run(
+      [&] {
+        return Words{request.rules.file(), request.first, request.second};
+      },
+      [&] { return compare(request, files); });
 }
 
 }  // namespace reprise::cli

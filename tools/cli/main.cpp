@@ -20,6 +20,8 @@ constexpr Verb kVerbs[] = {
     {"show", &show_verb, "List a capture's launches, or show one in full"},
     {"replay", &replay_verb, "Run launches again and compare with the recording"},
     {"diff", &diff_verb, "Compare two recordings and name the first launch that diverges"},
+    {"extract", &extract_verb, "Shrink launches to one small file, or to a program"},
+    {"export", &export_verb, "Write a launch's buffers as .npy, and its code"},
 };
 
 void print_help(std::FILE* to) {

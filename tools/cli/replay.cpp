@@ -5,7 +5,8 @@
 #include "cli/report_files.hpp"
 #include "cli/rule_options.hpp"
 #include "cli/verbs.hpp"
-#include "replay/supervisor.hpp"
+#include "replay/extraction.hpp"
+#include "replay/tool.hpp"
 #include "report/record_summary.hpp"
 #include "report/replay_report.hpp"
 
@@ -16,7 +17,8 @@ struct Request {
   std::string folder;
   Words ranges;
   std::string kernel;
-  std::string timeout = "10s";
+  std::string timeout;
+  std::string tool;
   std::string shard = "1/1";
   std::string device = "0";
   std::string repeat = "1";
@@ -26,6 +28,7 @@ struct Request {
   std::string block;
   std::string shared;
   RuleOptions rules;
+  bool update = false;
   bool strict = false;
   bool allow_skipped = false;
   bool json = false;
@@ -59,19 +62,29 @@ replay::Settings settings_of(const Request& request) {
   if (!request.grid.empty()) settings.grid = in_option("--grid", parse_dimensions, request.grid);
   if (!request.block.empty()) settings.block = in_option("--block", parse_dimensions, request.block);
   if (!request.shared.empty()) settings.shared = in_option("--shared", parse_shared, request.shared);
+  settings.keeps_results = request.update;
+  if (request.update && (request.new_files.empty() || settings.grid || settings.block || settings.shared))
+    fail(
+        "--update accepts the results of new code in the recorded geometry; give it --with, and no --grid, --block or "
+        "--shared");
   return settings;
 }
 
 int replay_and_report(const Request& request, const ReportFiles& files) {
-  const replay::ReplayOptions options{
-      request.ranges,
-      request.kernel,
-      settings_of(request),
-      replay::parse_shard(request.shard),
-      static_cast<std::uint32_t>(std::min<std::uint64_t>(parse_count(request.device), INT32_MAX)),
-      parse_duration(request.timeout),
-      own_executable()};
+  replay::ReplayOptions options{request.ranges,
+                                request.kernel,
+                                settings_of(request),
+                                replay::parse_shard(request.shard),
+                                in_option("--device", parse_index, request.device),
+                                std::chrono::seconds{10},
+                                own_executable()};
+  if (!request.tool.empty()) options.tool = in_option("--under", replay::tool_command, request.tool);
+  if (!request.tool.empty()) options.timeout.reset();  // a tool is slow, and a debugger stops
+  if (!request.timeout.empty()) options.timeout = in_option("--timeout", parse_duration, request.timeout);
   const capture::Capture capture{request.folder};
+  capture::resolve_failed(capture, options.ranges);
+  if (request.update && !fs::is_regular_file(request.folder))
+    fail("--update changes only a file that 'reprise extract' wrote; make one with 'reprise extract --each-kernel'");
   const Json unused = request.rules.report_unused(diff::Rules{options.settings.rules}, {&capture});
   // Results are compared by hash, so their stored bytes are not read. A damaged capture must not pass as a whole.
   // One shard reads them for all.
@@ -83,6 +96,8 @@ int replay_and_report(const Request& request, const ReportFiles& files) {
                                   [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
   }();
   if (search && result.exit_status(request.allow_skipped) == ExitStatus::holds) result.damage = search->result();
+  search.reset();
+  if (request.update && !result.damage) result.accepted = replay::accept_results(capture, result, options);
 
   request.json ? report::print_replay_json(result, unused) : report::print_replay(result);
   std::fflush(stdout);
@@ -111,8 +126,9 @@ int replay_verb(const Words& words) {
   reprise replay capture.reprise 17 100-120 --repeat 100
   reprise replay capture.reprise --with build/libkernels.so --rtol 1e-5 --junit kernels.xml
   reprise replay capture.reprise --kernel attention --with attention.cu --block 256
+  reprise replay capture.reprise failed --under compute-sanitizer
   reprise replay capture.reprise --shard 2/8 --device 1)"};
-  line.required("CAPTURE", request.folder, "The folder that 'reprise record' wrote");
+  line.required("CAPTURE", request.folder, kCaptureHelp);
   line.remaining("LAUNCH", request.ranges, kLaunchHelp);
   line.option("--kernel", "REGEX", request.kernel, kKernelHelp);
   line.repeated("--with", "FILE", request.new_files,
@@ -120,6 +136,8 @@ int replay_verb(const Words& words) {
                 "same name. May be repeated");
   line.repeated("--nvrtc", "OPTION", request.nvrtc_options,
                 "For building a .cu file, as in --nvrtc=-DTILE=32. May be repeated");
+  line.flag("--update", request.update, "Accept the new code's results into a file from 'reprise extract'");
+  line.option("--under", "COMMAND", request.tool, "Run under compute-sanitizer, ncu, cuda-gdb or another tool");
   line.option("--grid", "X[,Y[,Z]]", request.grid, "In place of the recorded grid");
   line.option("--block", "X[,Y[,Z]]", request.block, "In place of the recorded block");
   line.option("--shared", "SIZE", request.shared, "In place of the recorded dynamic shared memory");
@@ -127,9 +145,9 @@ int replay_verb(const Words& words) {
   request.rules.add_types(line);
   line.option("--repeat", "N", request.repeat, "Run each launch at least N times, and give the spread (1)");
   line.flag("--strict", request.strict, "Fail on any nondeterminism");
-  line.option("--timeout", "TIME", request.timeout, "How long a launch may run before it counts as hung (10s)");
+  line.option("--timeout", "TIME", request.timeout, kTimeoutHelp);
   line.option("--shard", "I/N", request.shard, "Only the I-th of N equal parts of the launches; 0/N is N/N");
-  line.option("--device", "N", request.device, "The GPU to run on, as CUDA numbers them (0)");
+  line.option("--device", "N", request.device, kDeviceHelp);
   line.flag("--allow-skipped", request.allow_skipped, kAllowSkippedHelp);
   line.flag("--json", request.json, kJsonHelp);
   ReportFiles files{line, "replay", words};

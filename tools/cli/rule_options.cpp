@@ -23,9 +23,7 @@ std::optional<double> parse_amount(std::string_view option, std::string_view tex
 diff::Rule parse_type(std::string_view text) {
   diff::Rule rule;
   const std::size_t equals = text.find('=');
-  if (equals != std::string_view::npos)
-    rule.argument =
-        static_cast<std::uint32_t>(std::min<std::uint64_t>(parse_count(text.substr(0, equals)), UINT32_MAX));
+  if (equals != std::string_view::npos) rule.argument = parse_index(text.substr(0, equals));
   rule.dtype = numeric::parse_element_type(trimmed(text.substr(equals + 1)));
   return rule;
 }

@@ -1,8 +1,10 @@
 #include "base/log.hpp"
+#include "base/quantity.hpp"
 #include "cli/find_damage.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/rule_options.hpp"
 #include "cli/verbs.hpp"
+#include "report/history_report.hpp"
 #include "report/nan_report.hpp"
 #include "report/record_summary.hpp"
 #include "report/show_report.hpp"
@@ -33,6 +35,23 @@ ExitStatus show_first_nan(const capture::Capture& capture, const report::ShowOpt
                                                                                  : ExitStatus::holds;
 }
 
+ExitStatus show_history(const capture::Capture& capture, const capture::Selection& selection,
+                        const std::string& request, bool json) {
+  constexpr std::uint64_t kSmallestTensor = 512;  // in PyTorch's allocator
+  const std::size_t colon = request.find(':');
+  const std::uint32_t argument = in_option("--history", parse_index, request.substr(0, colon));
+  const std::uint64_t size =
+      colon == std::string::npos ? kSmallestTensor : in_option("--history", parse_size, request.substr(colon + 1));
+  std::size_t pointers = 0;
+  selection.with_one_launch(capture, [&](const capture::Cursor& cursor) {
+    if (cursor.process().info().state == capture::StateLevel::none)
+      fail("--history needs to know what launches changed; record with --state full or digest");
+    pointers = report::print_history(cursor, argument, size, json);
+  });
+  if (pointers == 0) tell_user(fmt::format("argument {} holds no pointer to GPU memory", argument));
+  return pointers == 0 ? ExitStatus::inconclusive : ExitStatus::holds;
+}
+
 }  // namespace
 
 int show_verb(const Words& words) {
@@ -40,6 +59,7 @@ int show_verb(const Words& words) {
   Words ranges;
   std::string kernel;
   RuleOptions rule_options;
+  std::string history;
   bool details = false;
   bool first_nan = false;
   bool verify = false;
@@ -48,26 +68,32 @@ int show_verb(const Words& words) {
   reprise show capture.reprise
   reprise show capture.reprise 17
   reprise show capture.reprise --kernel 'gemm|softmax' --json
+  reprise show capture.reprise failed --history 1
   reprise show capture.reprise --first-nan
   reprise show capture.reprise --verify)"};
-  line.required("CAPTURE", folder, "The folder that 'reprise record' wrote");
+  line.required("CAPTURE", folder, kCaptureHelp);
   line.remaining("LAUNCH", ranges, kLaunchHelp);
   line.option("--kernel", "REGEX", kernel, kKernelHelp);
   line.flag("--details", details, "Show every selected launch in full");
   line.flag("--first-nan", first_nan, "Find the first launch that wrote a NaN or an Inf; exit 1 if one did");
+  line.option("--history", "ARG[:SIZE]", history,
+              "Name the launches and copies that last changed the first SIZE\nbytes (512) that this argument of one "
+              "launch points to");
   rule_options.add_types(line);
   line.flag("--verify", verify, "Check every stored byte");
   line.flag("--json", json, kJsonHelp);
   if (!line.parse(words)) return 0;
 
+  const capture::Capture capture{folder};
+  capture::resolve_failed(capture, ranges);
   const capture::Selection selection{ranges, kernel};
   const diff::Rules rules{rule_options.read()};
   const report::ShowOptions options{selection, rules, details};
-  const capture::Capture capture{folder};
   if (!capture.damage()) selection.check_against(capture);
   const std::optional<std::string> damage = verify ? find_damage(capture) : capture.damage();
   const Json unused = rule_options.report_unused(rules, {&capture});
-  if (first_nan && damage) throw capture::Damage{*damage};
+  if ((first_nan || !history.empty()) && damage) throw capture::Damage{*damage};
+  if (!history.empty()) return status_code(show_history(capture, selection, history, json));
   if (first_nan) return status_code(show_first_nan(capture, options, json ? std::optional{unused} : std::nullopt));
   const std::uint64_t shown =
       json ? report::print_capture_json(capture, options, damage, unused) : report::print_capture(capture, options);

@@ -1,0 +1,85 @@
+#include "replay/job_runner.hpp"
+
+#include "base/quantity.hpp"
+#include "capture/layout.hpp"
+
+namespace reprise::replay {
+
+using Kind = Message::Kind;
+
+void JobRunner::run(Job job, const Listener& listener) {
+  constexpr int kAttemptsAtAddresses = 4;
+  const auto [process, context, launch] = std::exchange(place_, {job.process, job.context, job.first_launch});
+  if (!job.trial || process != job.process || context != job.context || launch > job.first_launch) end_worker();
+  for (int attempt = 1; job.first_launch <= job.last_launch;) {
+    job.last_attempt = attempt >= kAttemptsAtAddresses;
+    const Kind end = supervise(job, listener);
+    if (end != Kind::finished || !job.trial) end_worker();
+    if (end == Kind::finished) return;
+    attempt = end == Kind::addresses_taken ? attempt + 1 : 1;
+  }
+}
+
+// A tool writes its report as the worker ends.
+void JobRunner::end_worker() {
+  if (worker_ && !command_.tool.empty())
+    if (std::string failure = worker_->finish(); !failure.empty()) tool_failure_ = std::move(failure);
+  worker_.reset();
+}
+
+// Moves the job on past every launch that got a result.
+Kind JobRunner::supervise(Job& job, const Listener& listener) {
+  if (!worker_) worker_.emplace(command_);
+  worker_->send(job);
+  std::optional<diff::ReplayedLaunch> in_progress;
+  bool is_partial = false;
+  // False if it has to run again, with all its memory.
+  const auto conclude = [&](Message message) {
+    if (is_partial && message.launch.value().phase == diff::Phase::launch) return job.reach_first = false;
+    job.first_launch = message.launch.value().number + 1;
+    listener(std::move(message));
+    return true;
+  };
+  for (;;) {
+    const bool is_running = in_progress && in_progress->phase == diff::Phase::launch;
+    auto message = worker_->receive(is_running ? timeout_ : std::nullopt);
+    if (!message && !in_progress)
+      fail("{} ({})",
+           command_.tool.empty() ? "the replay worker died between launches"
+                                 : command_.tool[0] + " ended before the replay did",
+           worker_->stop());
+    if (!message) {
+      conclude({Kind::result, {}, stuck_result(std::move(*in_progress))});
+      return Kind::restart;
+    }
+    in_progress = message->kind == Kind::phase ? message->launch : std::nullopt;
+    is_partial = message->is_partial;
+    if (message->kind == Kind::ready) {
+      listener(std::move(*message));
+    } else if (message->kind == Kind::result || message->kind == Kind::ignored ||
+               message->kind == Kind::lacks_new_code) {
+      if (!conclude(std::move(*message))) return Kind::restart;
+    } else if (message->kind == Kind::damage) {
+      throw capture::Damage{message->text};
+    } else if (message->kind == Kind::error) {
+      throw Error{message->text};
+    } else if (message->kind != Kind::phase) {
+      return message->kind;
+    }
+  }
+}
+
+diff::ReplayedLaunch JobRunner::stuck_result(diff::ReplayedLaunch launch) {
+  const bool has_died = worker_->ended();
+  const std::string how = worker_->stop();
+  if (has_died) {
+    launch.verdict = Verdict::skipped;
+    launch.reason = fmt::format("{}: the replay worker died ({})", name_of(launch.phase.value()), how);
+  } else if (launch.verdict == Verdict::hang) {
+    launch.reason = fmt::format("launch: still running after {}; raise --timeout if it needs longer",
+                                format_duration(timeout_.value()));
+  }
+  return launch;
+}
+
+}  // namespace reprise::replay

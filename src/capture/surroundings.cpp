@@ -1,0 +1,64 @@
+#include "capture/surroundings.hpp"
+
+#include <set>
+
+namespace reprise::capture {
+
+Neighbours neighbours_of(const MemoryState& memory, std::uint64_t address) {
+  Neighbours nearest;
+  for (const auto& [id, entry] : memory.entries()) {
+    const Allocation& allocation = entry.allocation;
+    const bool is_below = allocation.address <= address;
+    const Allocation*& side = is_below ? nearest.below : nearest.above;
+    if (side == nullptr || (allocation.address > side->address) == is_below) side = &allocation;
+  }
+  return nearest;
+}
+
+std::map<std::uint64_t, FreedAllocation> last_freed_at(const Cursor& cursor,
+                                                       const std::vector<std::uint64_t>& addresses) {
+  std::map<std::uint64_t, FreedAllocation> freed;
+  std::map<std::uint32_t, Allocation> holders;
+  std::set<std::uint64_t> since_last_launch;
+  for (JournalReader journal = cursor.process().journal(); !addresses.empty() && journal.offset() <= cursor.line();) {
+    const auto record = journal.next();
+    if (!record) break;
+    if (const auto* allocation = std::get_if<Allocation>(&*record))
+      if (std::ranges::any_of(addresses, [&](std::uint64_t address) { return allocation->holds(address); }))
+        holders[allocation->id] = *allocation;
+    if (const auto* free = std::get_if<Free>(&*record); free != nullptr && holders.contains(free->id)) {
+      for (const std::uint64_t address : addresses) {
+        if (!holders[free->id].holds(address)) continue;
+        freed[address] = {holders[free->id]};
+        since_last_launch.insert(address);
+      }
+      holders.erase(free->id);
+    }
+    // A call is logged once it has returned, so after what it freed.
+    const auto* call = std::get_if<Call>(&*record);
+    const auto* launch = std::get_if<Launch>(&*record);
+    for (const std::uint64_t address : since_last_launch) {
+      FreedAllocation& last = freed[address];
+      if (call != nullptr && last.call.empty() && call->address == last.allocation.address) last.call = call->name;
+      if (launch != nullptr) last.next_launch = launch->number;
+    }
+    if (launch != nullptr) since_last_launch.clear();
+  }
+  return freed;
+}
+
+std::vector<std::pair<std::uint32_t, std::uint64_t>> stray_words(const MemoryState& memory, ByteView argument) {
+  constexpr std::uint64_t kSmall = 1 << 14;
+  std::vector<std::pair<std::uint32_t, std::uint64_t>> words;
+  for (std::uint32_t at = 0; at + 8 <= argument.size(); at += 8) {
+    const auto value = load<std::uint64_t>(argument, at);
+    const std::uint64_t high = value >> 32;
+    const std::uint64_t low = value & UINT32_MAX;
+    const bool is_two_sizes = high < kSmall && low != 0 && low < kSmall;
+    if (high != 0 && value < std::uint64_t{1} << 47 && !is_two_sizes && !memory.holding(value))
+      words.emplace_back(at, value);
+  }
+  return words;
+}
+
+}  // namespace reprise::capture

@@ -1,0 +1,30 @@
+#pragma once
+
+// What lies at and around an address, now and earlier.
+
+#include "capture/cursor.hpp"
+
+namespace reprise::capture {
+
+struct Neighbours {
+  const Allocation* below = nullptr;
+  const Allocation* above = nullptr;
+};
+
+// Of an address that is in no allocation.
+Neighbours neighbours_of(const MemoryState& memory, std::uint64_t address);
+
+struct FreedAllocation {
+  Allocation allocation;
+  std::string call{};             // empty if none was logged, as when a module or a context went
+  std::uint64_t next_launch = 0;  // the first that was recorded after it
+};
+
+// For each of the addresses that has one: the last allocation that held it, and was freed before the cursor's launch.
+std::map<std::uint64_t, FreedAllocation> last_freed_at(const Cursor& cursor,
+                                                       const std::vector<std::uint64_t>& addresses);
+
+// The words of an argument that look like pointers, and lead to no allocation. Each comes with its offset.
+std::vector<std::pair<std::uint32_t, std::uint64_t>> stray_words(const MemoryState& memory, ByteView argument);
+
+}  // namespace reprise::capture

@@ -1,0 +1,76 @@
+#include "report/history_report.hpp"
+
+#include "base/quantity.hpp"
+#include "capture/surroundings.hpp"
+#include "diff/history.hpp"
+#include "report/common.hpp"
+
+namespace reprise::report {
+namespace {
+
+using Kind = diff::Writer::Kind;
+
+std::string writer_text(std::uint32_t process, const diff::Writer& writer, bool has_bytes) {
+  const std::string id = to_string({process, writer.launch});
+  const std::string span = fmt::format("bytes {} to {}", writer.start, writer.end - 1);
+  switch (writer.kind) {
+    case Kind::launch:
+      return fmt::format("{} {} changed {}{}", id, short_name(writer.name), has_bytes ? "" : "the chunk that holds ",
+                         span);
+    case Kind::copy:
+      return fmt::format("before {}, {} wrote {}", id, writer.name, span);
+    case Kind::allocation:
+      return fmt::format("before {}, the allocation was made or first seen", id);
+    default:
+      return fmt::format("before {}, the host or work that was not recorded changed {}{}", id,
+                         has_bytes ? "" : "the chunk that holds ", span);
+  }
+}
+
+Json writer_json(std::uint32_t process, const diff::Writer& writer) {
+  const LaunchId id{process, writer.launch};
+  Json object = writer.kind == Kind::launch ? KernelNames{}.identify(id, writer.name) : Json{{"before", to_string(id)}};
+  object.update(
+      {{"kind", name_of(writer.kind)}, {"start", writer.start}, {"end", writer.end}, {"ranges", writer.ranges}});
+  if (writer.kind == Kind::copy) object["call"] = writer.name;
+  return object;
+}
+
+}  // namespace
+
+std::size_t print_history(const capture::Cursor& cursor, std::uint32_t argument, std::uint64_t size, bool as_json) {
+  const capture::Process& process = cursor.process();
+  const capture::Launch& launch = cursor.launch();
+  const capture::Kernel& kernel = process.kernel(launch);
+  if (argument >= kernel.parameters.size())
+    fail("--history: {} has {}, numbered from 0", short_name(kernel.symbol),
+         counted(kernel.parameters.size(), "argument"));
+  auto pointers = stray_words(cursor.memory(), capture::argument_bytes(launch, kernel.parameters[argument]));
+  for (const capture::ArgumentPointer& pointer : capture::argument_pointers(kernel, launch, cursor.memory()))
+    if (pointer.argument == argument) pointers.emplace_back(pointer.offset, pointer.value);
+  std::ranges::sort(pointers);
+
+  Json histories = Json::array();
+  for (const auto& [at, address] : pointers) {
+    const auto writers = diff::history_of(process, launch.number, {address, address + size});
+    if (writers.empty() && kernel.parameters[argument].size > sizeof address) continue;
+    histories.push_back({{"at", at}, {"address", fmt::format("{:#x}", address)}, {"writers", Json::array()}});
+    for (const diff::Writer& writer : writers)
+      histories.back()["writers"].push_back(writer_json(process.number(), writer));
+    if (as_json) continue;
+    print_line(fmt::format("the {} at {:#x}, from byte {} of argument {}; {}", format_size(size), address, at, argument,
+                           writers.empty() ? "no allocation was ever seen there" : "the latest change first:"));
+    for (const diff::Writer& writer : writers) {
+      print_indented({writer_text(process.number(), writer, process.info().state == capture::StateLevel::full)});
+      for (const std::string& line : range_lines(writer.ranges)) print_indented({"    " + line});
+    }
+  }
+  if (as_json)
+    fmt::print("{}\n", json_text({{"id", to_string({process.number(), launch.number})},
+                                  {"argument", argument},
+                                  {"size", size},
+                                  {"history", histories}}));
+  return histories.size();
+}
+
+}  // namespace reprise::report

@@ -1,0 +1,77 @@
+#include "report/pointer_notes.hpp"
+
+#include "base/quantity.hpp"
+
+namespace reprise::report {
+namespace {
+
+std::string allocation_text(const capture::Allocation& allocation) {
+  return fmt::format("{} ({})", diff::allocation_label(allocation), format_size(allocation.size));
+}
+
+}  // namespace
+
+PointerNotes::PointerNotes(const capture::Cursor& cursor) : cursor_{cursor} {
+  const capture::Launch& launch = cursor.launch();
+  if (!has_failed(launch)) return;
+  const capture::Kernel& kernel = cursor.process().kernel(launch);
+  for (const capture::ArgumentPointer& pointer : capture::argument_pointers(kernel, launch, cursor.memory()))
+    pointers_.push_back({pointer.argument, pointer.offset, pointer.value, false});
+  for (std::uint32_t argument = 0; argument < kernel.parameters.size(); ++argument)
+    for (const auto& [at, address] :
+         stray_words(cursor.memory(), capture::argument_bytes(launch, kernel.parameters[argument])))
+      pointers_.push_back({argument, at, address, true});
+  std::vector<std::uint64_t> addresses;
+  addresses.reserve(pointers_.size());
+  for (const Pointer& pointer : pointers_) addresses.push_back(pointer.address);
+  freed_ = last_freed_at(cursor, addresses);
+}
+
+Lines PointerNotes::lines(std::uint32_t argument) const {
+  Lines lines;
+  for (const auto& [own_argument, at, address, is_stray] : pointers_) {
+    if (own_argument != argument) continue;
+    const auto freed = freed_.find(address);
+    if (is_stray) {
+      lines.push_back(
+          fmt::format("{:#x}{} is in no allocation", address, at != 0 ? fmt::format(", at byte {},", at) : ""));
+      const auto [below, above] = neighbours_of(cursor_.memory(), address);
+      if (below != nullptr)
+        lines.push_back(fmt::format("  {} past the end of {}", format_size(address - below->address - below->size),
+                                    allocation_text(*below)));
+      if (above != nullptr)
+        lines.push_back(fmt::format("  {} before {}", format_size(above->address - address), allocation_text(*above)));
+    }
+    if (freed == freed_.end()) continue;
+    const auto& [allocation, call, next_launch] = freed->second;
+    const std::uint64_t age = cursor_.launch().number - next_launch;
+    lines.push_back(fmt::format("{} {}, which was freed{} {}",
+                                is_stray ? "  STALE: it lay in" : fmt::format("{:#x} earlier lay in", address),
+                                allocation_text(allocation), call.empty() ? "" : " by " + call,
+                                age == 0 ? "just before this launch" : counted(age, "launch") + " ago"));
+  }
+  return lines;
+}
+
+Json PointerNotes::json(std::uint32_t argument) const {
+  Json list = Json::array();
+  for (const auto& [own_argument, at, address, is_stray] : pointers_) {
+    const auto freed = freed_.find(address);
+    if (own_argument != argument || (!is_stray && freed == freed_.end())) continue;
+    Json object{{"at", at},          {"address", fmt::format("{:#x}", address)},
+                {"live", !is_stray}, {"below", nullptr},
+                {"above", nullptr},  {"freed", nullptr}};
+    const auto [below, above] = is_stray ? neighbours_of(cursor_.memory(), address) : capture::Neighbours{};
+    if (below != nullptr)
+      object["below"] = {{"allocation", below->id}, {"distance", address - below->address - below->size}};
+    if (above != nullptr) object["above"] = {{"allocation", above->id}, {"distance", above->address - address}};
+    if (freed != freed_.end())
+      object["freed"] = {{"allocation", freed->second.allocation.id},
+                         {"call", freed->second.call},
+                         {"launches_ago", cursor_.launch().number - freed->second.next_launch}};
+    list.push_back(std::move(object));
+  }
+  return list;
+}
+
+}  // namespace reprise::report

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "capture/surroundings.hpp"
+#include "report/differences.hpp"
+
+namespace reprise::report {
+
+// What explains a fault: pointers that lead to no allocation, and memory that was freed where they point.
+class PointerNotes {
+ public:
+  // It has nothing to say of a launch that finished.
+  explicit PointerNotes(const capture::Cursor& cursor);
+
+  Lines lines(std::uint32_t argument) const;
+  Json json(std::uint32_t argument) const;
+
+ private:
+  struct Pointer {
+    std::uint32_t argument;
+    std::uint32_t at;
+    std::uint64_t address;
+    bool is_stray;
+  };
+
+  const capture::Cursor& cursor_;
+  std::vector<Pointer> pointers_;
+  std::map<std::uint64_t, capture::FreedAllocation> freed_;
+};
+
+}  // namespace reprise::report
