@@ -14,6 +14,7 @@ add_executable(reprise
   cli/report_files.cpp
   cli/rule_options.cpp
   cli/show.cpp
+  cli/trigger.cpp
 )
 target_include_directories(reprise PRIVATE .)
 target_link_libraries(reprise PRIVATE reprise_replay reprise_self_contained)

@@ -19,7 +19,9 @@ const Snapshot* or_null(const std::optional<Snapshot>& snapshot) { return snapsh
 
 }  // namespace
 
-void Journal::open(const fs::path& capture, const capture::ProcessInfo& info, std::optional<std::uint64_t> max_size) {
+void Journal::open(const fs::path& capture, const capture::ProcessInfo& info, std::optional<std::uint64_t> max_size,
+                   std::function<bool()> tick) {
+  tick_ = std::move(tick);
   budget_ = std::make_unique<SizeBudget>(capture, max_size);
   writer_ = std::make_unique<capture::ProcessWriter>(
       capture, info, [this](std::uint64_t bytes) { budget_->admit(bytes); }, capture::own_rank());
@@ -314,6 +316,9 @@ void Journal::run() {
     }
     last = last && queue_.empty();
     lock.unlock();
+    attempt([&] {
+      if (tick_ && tick_()) tick_ = nullptr;
+    });
     write_count(last);
     flush();
     lock.lock();

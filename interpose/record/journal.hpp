@@ -28,8 +28,9 @@ struct PendingSnapshots {
 // Takes records from the program's threads, and writes them in order on a thread of its own.
 class Journal {
  public:
-  // Starts writing. Until then, records wait in memory.
-  void open(const fs::path& capture, const capture::ProcessInfo& info, std::optional<std::uint64_t> max_size);
+  // Starts writing. Until then, records wait in memory. Its thread calls `tick` every 20 ms or so, until that is true.
+  void open(const fs::path& capture, const capture::ProcessInfo& info, std::optional<std::uint64_t> max_size,
+            std::function<bool()> tick);
   // Writes what is queued and seals the process's part. Collectors must have been closed.
   void close();
   const capture::ProcessFiles& files() const { return writer_->files(); }
@@ -96,6 +97,7 @@ class Journal {
   std::atomic<bool> has_noted_ordering_ = false;
 
   // The writing thread alone uses these.
+  std::function<bool()> tick_;
   std::uint64_t written_ = 0;
   StrayFinder strays_;
   capture::Count count_written_;

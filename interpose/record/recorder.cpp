@@ -42,7 +42,9 @@ void Recorder::start() {
       return;
     }
     folder_ = open_capture(options_);
-    journal_.open(folder_, describe_process(device_, options_), options_.max_size);
+    journal_.open(folder_, describe_process(device_, options_), options_.max_size,
+                  [this] { return look_for_trigger(); });
+    look_for_trigger();  // a process that starts after it misses no launch
     phase_ = Phase::recording;
     on_start_();
     if (!options_.nvtx.empty() && !OpenRanges::is_the_tool())
@@ -53,6 +55,12 @@ void Recorder::start() {
                         ? fmt::format("{}; name a folder that can be written in REPRISE_OUTPUT", error.what())
                         : bad_option_);
   }
+}
+
+bool Recorder::look_for_trigger() {
+  if (options_.paused && !is_present(capture::trigger_path(folder_))) return false;
+  if (selector_.resume()) File::try_create(journal_.files().trigger_mark());
+  return true;
 }
 
 void Recorder::drain() {

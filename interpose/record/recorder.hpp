@@ -47,6 +47,8 @@ class Recorder final : public Observer {
   using ContextRecorders = std::map<std::uint32_t, std::shared_ptr<ContextRecorder>>;
 
   void start();
+  // True once there is no need to look again.
+  bool look_for_trigger();
   using Choice = Selector::Choice;
   using RunInContext = std::function<void(ContextRecorder&, DriverCall&)>;
   std::string why_unordered(const Stream& stream, std::span<const Kernel* const> kernels);

@@ -19,16 +19,19 @@ class Selector {
         needs_nvtx_{!options.nvtx.empty()},
         skip_{options.skip},
         count_{options.count},
-        needs_range_{options.profiler_range} {}
+        needs_range_{options.profiler_range},
+        is_paused_{options.paused} {}
 
   bool matches(const capture::Kernel& kernel) const { return pattern_.matches(kernel.symbol); }
 
   void set_inside_range(bool inside) { inside_range_ = inside; }
+  // Returns whether it was paused.
+  bool resume() { return is_paused_.exchange(false); }
 
   enum class Choice { no_match, passed_over, selected };
   // A graph that is one step matches if any kernel that it contains does.
   Choice choose(const Kernel& kernel, std::span<const Kernel* const> contains = {}) {
-    if (needs_range_ && !inside_range_) return Choice::no_match;
+    if (is_paused_ || (needs_range_ && !inside_range_)) return Choice::no_match;
     if (!kernel.is_wanted && std::ranges::none_of(contains, &Kernel::is_wanted)) return Choice::no_match;
     if (needs_nvtx_ && !OpenRanges::any_matches(range_pattern_)) return Choice::no_match;
     const std::uint64_t place = matched_++;
@@ -45,6 +48,7 @@ class Selector {
   std::uint64_t skip_;
   std::optional<std::uint64_t> count_;
   bool needs_range_;
+  std::atomic<bool> is_paused_;
   std::atomic<bool> inside_range_ = false;
   std::atomic<std::uint64_t> matched_ = 0;
 };

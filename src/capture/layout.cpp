@@ -16,7 +16,8 @@ std::optional<std::uint32_t> process_number(std::string_view file_name) {
 
 bool is_capture_entry(const fs::path& file_name) {
   const fs::path name = file_name.extension() == ".draft" ? file_name.stem().stem() : file_name;
-  return name == manifest_path({}) || name == roster_path({}) || process_number(name.string());
+  return name == manifest_path({}) || name == roster_path({}) || name == trigger_path({}) ||
+         process_number(name.string());
 }
 
 bool has_manifest(const fs::path& folder) {

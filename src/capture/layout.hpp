@@ -17,6 +17,8 @@ class Damage : public Error {
 
 inline fs::path manifest_path(const fs::path& capture) { return capture / "manifest.json"; }
 inline fs::path roster_path(const fs::path& capture) { return capture / "roster.jsonl"; }
+// Empty. Once it is there, processes under --paused record.
+inline fs::path trigger_path(const fs::path& capture) { return capture / "trigger"; }
 
 class ProcessFiles {
  public:
@@ -35,6 +37,8 @@ class ProcessFiles {
   fs::path seal() const { return folder_ / "seal.json"; }
   // Empty, so that a full disk still has room for it.
   fs::path failure_mark() const { return folder_ / "write-failed"; }
+  // Empty. The process has seen the trigger.
+  fs::path trigger_mark() const { return folder_ / "triggered"; }
 
  private:
   std::uint32_t number_;

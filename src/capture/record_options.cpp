@@ -68,6 +68,7 @@ RecordOptions RecordOptions::from_environment() {
   read_option("skip", options.skip, parse_count);
   read_option("count", options.count, parse_count);
   read_option("profiler-range", options.profiler_range, parse_switch);
+  read_option("paused", options.paused, parse_switch);
   read_option("state", options.state, parse_choice<StateLevel>);
   read_option("scope", options.scope, parse_choice<Scope>);
   read_option("max-size", options.max_size, parse_size);
@@ -88,6 +89,7 @@ std::vector<std::string> RecordOptions::selection() const {
   if (count) words.insert(words.end(), {"--count", std::to_string(*count)});
   if (!rank.text().empty()) words.insert(words.end(), {"--rank", rank.text()});
   if (profiler_range) words.emplace_back("--profiler-range");
+  if (paused) words.emplace_back("--paused");
   return words;
 }
 

@@ -24,6 +24,7 @@ struct RecordOptions {
   std::uint64_t skip = 0;
   std::optional<std::uint64_t> count;
   bool profiler_range = false;
+  bool paused = false;
   StateLevel state = StateLevel::full;
   Scope scope = Scope::all;
   std::optional<std::uint64_t> max_size;

@@ -31,7 +31,7 @@ LaunchBuffers::LaunchBuffers(const capture::Cursor& cursor, const Rules& rules)
           capture::argument_pointers(cursor.process().kernel(cursor.launch()), cursor.launch(), cursor.memory())} {
   // The first of equal pointers owns the buffer, and for a kernel that works in place that should be its output.
   const Signature& signature = signature_of(cursor.process().kernel(cursor.launch()));
-  std::ranges::stable_partition(pointers_, [&](const ArgumentPointer& pointer) {
+  std::stable_partition(pointers_.begin(), pointers_.end(), [&](const ArgumentPointer& pointer) {
     return !numeric::points_to_const(signature.parameters[pointer.argument]);
   });
 }

@@ -122,7 +122,7 @@ Standing standing_of(const Difference& difference, const Policy& policy) {
   return difference.values->undecided != 0 ? Standing::undecided : Standing::close;
 }
 
-std::vector<Difference> judged(std::map<Buffer::Key, Difference> all, const Plans& plans) {
+std::vector<Difference> judged(std::map<Buffer::Key, Difference>&& all, const Plans& plans) {
   std::vector<Difference> differences;
   for (auto& [key, difference] : all) {
     difference.standing = standing_of(difference, plans.at(key).policy);

@@ -206,7 +206,8 @@ class ProcessDiff {
                                   : "its hashes differ, and they cannot tell whether that is within the tolerance");
     } else if (has_other_architectures_ && !has_tolerance) {
       leave_undecided(launch, "it differs, but on another architecture, whose code may round otherwise");
-    } else if (!pair.has_bytes() && !has_diverged_ && launch.blame->is_by_old_contents && !launch.changes->any()) {
+    } else if (!pair.has_bytes() && !has_diverged_ && launch.blame->is_by_old_contents && !launch.changes->any() &&
+               launch.changes->code.has_value()) {
       leave_undecided(launch,
                       "its hashes differ, but did before it ran, so that may be only padding that it never wrote");
     } else if (may_be_pointers) {

@@ -11,7 +11,7 @@ struct LaunchChanges {
   bool geometry = false;
   std::vector<std::uint32_t> arguments;
 
-  bool any() const { return code.value_or(true) || geometry || !arguments.empty(); }
+  bool any() const { return code == true || geometry || !arguments.empty(); }
 };
 
 class ChangeFinder {

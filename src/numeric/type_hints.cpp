@@ -89,7 +89,7 @@ std::vector<ElementType> types_in(std::string_view text) {
     }
     text.remove_prefix(std::max<std::size_t>(taken, 1));
   }
-  std::ranges::stable_partition(found, is_floating);
+  std::stable_partition(found.begin(), found.end(), is_floating);
   return found;
 }
 
@@ -123,7 +123,7 @@ TypeHints type_hints(std::string_view kernel_name, std::string_view parameter) {
   hints.is_telling = (!hints.mentioned.empty() && is_floating(hints.mentioned[0])) ||
                      std::ranges::any_of(kTellingLibraries, is_in_name);
   std::ranges::copy(types_in(kernel_name), std::back_inserter(hints.mentioned));
-  std::ranges::stable_partition(hints.mentioned, is_floating);
+  std::stable_partition(hints.mentioned.begin(), hints.mentioned.end(), is_floating);
   // cuDNN's generated kernels say f16 for either of the two.
   if (is_in_name("cudnn_generated") && is_in_name("_f16_")) hints.mentioned = {bf16, f16, f32};
   const bool is_transform = is_in_name("kernel_arguments_t") || is_in_name("_fft<") || is_in_name("_r2c") ||

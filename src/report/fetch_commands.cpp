@@ -16,7 +16,7 @@ std::string record_command(const capture::Capture& capture, std::uint32_t proces
   if (info.scope != capture::Scope::all) words.insert(words.end(), {"--scope", std::string{name_of(info.scope)}});
   for (std::size_t at = 0; at < info.selection.size();) {
     const std::string& option = info.selection[at++];
-    const bool has_value = option != "--profiler-range" && at < info.selection.size();
+    const bool has_value = option != "--profiler-range" && option != "--paused" && at < info.selection.size();
     if (option == "--skip" && has_value) skip += parse_count(info.selection[at]);
     if (option != "--skip" && option != "--count" && option != "--rank")
       words.insert(words.end(), info.selection.begin() + at - 1, info.selection.begin() + at + has_value);

@@ -43,6 +43,7 @@ TEST_F(Diff, FindsTheDemosPlantedBug) {
   EXPECT_EQ(compared.at("/first_divergence/kernel"), "smooth");
   EXPECT_EQ(compared.at("/first_divergence/differences/0/argument"), "1");
   EXPECT_EQ(std::stoi(compared.at("/first_divergence/differences/0/offset")) / 4, 255);
+  EXPECT_THAT(compared.each("/role"), ElementsAre("cause", "effect", "effect"));
 }
 
 TEST_F(Diff, TheSameBytesInTheWrongBufferDiverge) {

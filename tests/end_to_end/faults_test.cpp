@@ -58,6 +58,20 @@ TEST_F(Faults, HistoryNamesWhoLastChangedAnArgument) {
   EXPECT_EQ(show({"0", "--history", "3"}).status, 2);
 }
 
+TEST_F(Faults, APausedRecordingStartsWhenItIsTriggered) {
+  environment["REPRISE"] = command();
+  const Words steps{"pipeline", "first", "upload", "axpy", R"(shell="$REPRISE" trigger capture.reprise)",
+                    "copy",     "count"};
+  for (int run = 0; run < 2; ++run) {
+    EXPECT_EQ(record(steps, {"--force", "--paused", "--count", "1"}).out,
+              "Recording has started in 1 of 1 process.\n0\n");
+    EXPECT_THAT(replay().each("/id"), ElementsAre("0:1"));
+  }
+  EXPECT_EQ(type("trigger capture.reprise").status, 2);
+  EXPECT_THAT(record(steps, {"--force"}).err, HasSubstr("no process is waiting"));
+  EXPECT_EQ(record({"basic"}, {"--force", "--paused"}).status, 3);
+}
+
 TEST_F(FaultsOnStandIn, AToolRunsTheWorkerAndItsErrorsCount) {
   record({"basic"});
   write_text(scratch / "my tool", "echo started >&2; \"$@\"; echo ended >&2; exit $STATUS");

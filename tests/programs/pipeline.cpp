@@ -37,6 +37,7 @@ int main(int argc, char** argv) {
          shape = {kCount / word(), word(), shape.stream};
        }},
       {"push", [&] { nvtxRangePushA(value.c_str()); }},
+      {"shell", [&] { std::printf("%d\n", std::system(value.c_str())); }},
       {"pop", [] { nvtxRangePop(); }},
       {"axpy", [&] { run("_Z4axpyfPKfPf", number(2), x, y); }},
       {"copy", [&] { run("_Z4copyPKfPf", y, z); }},

@@ -34,6 +34,7 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
       {"skip", "N", "Pass over the first N launches that match"},
       {"count", "N", "Record at most N launches"},
       {"profiler-range", "", "Only between cudaProfilerStart and cudaProfilerStop"},
+      {"paused", "", "Record nothing until 'reprise trigger'"},
       {"state", "LEVEL",
        "full: store bytes, to replay (default); digest: hashes, to diff;\nnone: only the log of calls"},
       {"scope", "SCOPE",

@@ -46,7 +46,7 @@ std::vector<diff::Rule> RuleOptions::read() const {
   std::vector<diff::Rule> rules;
   for (const std::string& type : types_) rules.push_back(in_option("--dtype", parse_type, type));
   // A type for all arguments must not undo one for a single argument.
-  std::ranges::stable_partition(rules, [](const diff::Rule& rule) { return !rule.argument; });
+  std::stable_partition(rules.begin(), rules.end(), [](const diff::Rule& rule) { return !rule.argument; });
   diff::Rule tolerance{.rtol = parse_amount("--rtol", rtol_), .atol = parse_amount("--atol", atol_)};
   if (!ulp_.empty()) tolerance.ulp = in_option("--ulp", parse_count, ulp_);
   if (tolerance.has_tolerance()) rules.push_back(tolerance);

@@ -9,6 +9,7 @@ namespace reprise::cli {
 
 // Each takes the words after its name, and returns the exit status.
 int record_verb(const Words& words);
+int trigger_verb(const Words& words);
 int show_verb(const Words& words);
 int replay_verb(const Words& words);
 int diff_verb(const Words& words);
