@@ -41,6 +41,7 @@ std::string system_error() { return std::generic_category().message(errno); }
 std::optional<File> File::open_member(const fs::path& path) {
   fs::path outer = path.parent_path();
   while (outer.has_relative_path() && !fs::is_regular_file(outer)) outer = outer.parent_path();
+  if (!fs::is_regular_file(outer)) return std::nullopt;
   File file = open(outer);
   if (!is_archive(file)) return std::nullopt;
   const auto members = list_archive(file);

@@ -141,6 +141,7 @@ TEST_F(ExtractOnStandIn, AFileThatWasDamagedOnItsWaySaysSo) {
   ASSERT_EQ(type("extract a 0 -o one").status, 0);
   const std::string whole = read_text(scratch / "one");
   write_text(scratch / "cut", whole.substr(0, whole.size() / 2));
+  EXPECT_THAT(type("replay /dev/null").err, HasSubstr("is not a capture"));
   EXPECT_THAT(type("replay cut").err, HasSubstr("cut is cut short"));
   for (const std::size_t at : {std::size_t{3}, whole.find("RPCK") + 100, whole.find("RPST") + 5}) {
     write_text(scratch / "changed", whole.substr(0, at) + static_cast<char>(~whole[at]) + whole.substr(at + 1));
