@@ -26,19 +26,25 @@ add_library(reprise-preload SHARED
   hooks/hook_table.cpp
   hooks/nvtx_hook.cpp
   record/auditor.cpp
+  record/call_stacks.cpp
   record/collector.cpp
   record/context_recorder.cpp
   record/destination.cpp
+  record/flight_recorder.cpp
   record/gate.cpp
   record/journal.cpp
+  record/lookout.cpp
   record/open_ranges.cpp
   record/program_order.cpp
   record/recorder.cpp
   record/recorder_launches.cpp
   record/size_budget.cpp
+  record/spool.cpp
   record/stray_finder.cpp
+  record/stream_marks.cpp
   record/stream_order.cpp
   record/watchdog.cpp
+  record/window.cpp
 )
 target_include_directories(reprise-preload PRIVATE .)
 target_link_libraries(reprise-preload PRIVATE reprise_core reprise_self_contained)

@@ -85,12 +85,18 @@ class Extraction {
       candidates_[{candidate.report.id.process, candidate.report.id.number}] = candidate;
     };
     for (const capture::Process& process : capture_.processes()) {
+      const auto candidate_of = [&](const capture::Launch& launch) {
+        return Candidate{{{process.number(), launch.number},
+                          process.kernel(launch).symbol,
+                          reason_not_to_run(process, launch).value_or("")}};
+      };
+      if (!options_.each_kernel) {
+        selection.each_launch(process, [&](const capture::Launch& launch) { add(candidate_of(launch)); });
+        continue;
+      }
       selection.each_cursor(process, [&](const Cursor& cursor) {
         const capture::Launch& launch = cursor.launch();
-        Candidate candidate{{{process.number(), launch.number},
-                             process.kernel(launch).symbol,
-                             reason_not_to_run(process, launch).value_or("")}};
-        if (!options_.each_kernel) return add(candidate), true;
+        Candidate candidate = candidate_of(launch);
         const Cost cost{!candidate.is_kept(), cursor.after().chunks.empty(), cursor.after().chunks.size(),
                         std::uint64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2]};
         if (candidate.is_kept() && cursor.after().chunks.empty())

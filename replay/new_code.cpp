@@ -1,7 +1,5 @@
 #include "replay/new_code.hpp"
 
-#include <sys/mman.h>
-
 #include "driver/nvrtc.hpp"
 #include "image/kernel_finder.hpp"
 #include "image/kernel_name.hpp"
@@ -10,15 +8,6 @@ namespace reprise::replay {
 namespace {
 
 constexpr std::uint64_t kLargestSource = 16 << 20;
-
-// A library can have gigabytes.
-std::shared_ptr<const std::byte> map_whole(const File& file) {
-  const std::size_t size = file.size();
-  if (size == 0) fail("it is empty");
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
-  if (start == MAP_FAILED) fail("it cannot be read as a file ({})", system_error());
-  return {static_cast<const std::byte*>(start), [start, size](const std::byte*) { munmap(start, size); }};
-}
 
 // The recorded instances of templates that the source seems to define.
 std::vector<std::string> instances_in(const std::string& source, const std::multimap<std::string, std::string>& names) {
@@ -74,11 +63,10 @@ NewCode::NewCode(const std::vector<std::string>& files, const std::vector<std::s
     const File file = File::open(path);
     try {
       bool has_code = false;
-      const std::size_t images =
-          image::each_code_in({map_whole(file).get(), file.size()}, architecture, [&](image::Code code) {
-            has_code = true;
-            add(std::move(code), rank);
-          });
+      const std::size_t images = image::each_code_in(MappedFile{file}.bytes(), architecture, [&](image::Code code) {
+        has_code = true;
+        add(std::move(code), rank);
+      });
       if (images == 0)
         fail("it holds no GPU code; pass a cubin, PTX, a fatbin, a library or executable, or a .cu file");
       if (!has_code) fail("it has no code for this GPU; build it with -arch=sm_{}", architecture);

@@ -96,9 +96,7 @@ void Replayer::conclude_overrun(const GpuMemory::Overrun& overrun) {
   result_.verdict = Verdict::fault;
   result_.reason = fmt::format("it wrote {} outside every allocation, from {:#x} on", counted(overrun.bytes, "byte"),
                                overrun.address);
-  const auto [below, above] = neighbours_of(cursor_.memory(), overrun.address);
-  const std::uint64_t past = below != nullptr ? overrun.address - below->address - below->size : UINT64_MAX;
-  const std::uint64_t before = above != nullptr ? above->address - overrun.address : UINT64_MAX;
+  const auto [below, above, past, before] = neighbours_of(cursor_.memory(), overrun.address);
   const capture::Allocation& nearest = past <= before ? *below : *above;
   result_.argument = argument_into(nearest.id);
   result_.reason +=

@@ -75,10 +75,11 @@ class Shrinker {
     if (result_.experiments != 0 && ids == allocations_) return false;
     allocations_ = ids;
     chunks_.clear();
-    for (const std::uint32_t id : ids)
-      for (const auto& [chunk, hash] : cursor_.memory().entries().at(id).chunks) chunks_.insert({id, chunk});
+    const capture::Excerpt whole = whole_allocations(cursor_.memory(), ids);
+    for (const auto& [id, chunks] : whole)
+      for (const std::uint32_t chunk : chunks) chunks_.insert({id, chunk});
     ++result_.experiments;
-    return behaves_the_same_(excerpt_without({}, {}));
+    return behaves_the_same_(whole);
   }
 
   Chunks chunks_of(std::uint32_t id) const {

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "capture/capture.hpp"
+#include "capture/record_options.hpp"
 #include "replay/plan.hpp"
 #include "replay/protocol.hpp"
 
@@ -15,7 +16,7 @@ struct ReplayOptions {
   Settings settings;
   Shard shard;
   std::uint32_t device = 0;
-  std::optional<std::chrono::milliseconds> timeout;
+  std::optional<std::chrono::milliseconds> timeout = capture::kDefaultTimeout;
   fs::path worker_executable;
   std::vector<std::string> tool{};  // to run the workers under
 };

@@ -1,6 +1,7 @@
 add_library(reprise_core STATIC
   base/archive.cpp
   base/bytes.cpp
+  base/draft_folder.cpp
   base/file.cpp
   base/fmt_library.cpp
   base/hash.cpp
@@ -18,6 +19,7 @@ add_library(reprise_core STATIC
   capture/indexer.cpp
   capture/job.cpp
   capture/journal_reader.cpp
+  capture/launch_memory.cpp
   capture/launch_table.cpp
   capture/layout.cpp
   capture/libraries.cpp
@@ -41,6 +43,7 @@ add_library(reprise_core STATIC
   diff/launch_pair.cpp
   diff/noise_gauge.cpp
   diff/noise_profile.cpp
+  diff/nonfinite.cpp
   diff/process_diff.cpp
   diff/replay_result.cpp
   diff/rules.cpp
@@ -61,6 +64,7 @@ add_library(reprise_core STATIC
   image/rebind.cpp
   image/variables.cpp
   numeric/element_type.cpp
+  numeric/nonfinite.cpp
   numeric/statistics.cpp
   numeric/type_guess.cpp
   numeric/type_hints.cpp
@@ -70,6 +74,7 @@ add_library(reprise_core STATIC
   report/differences.cpp
   report/extract_report.cpp
   report/fetch_commands.cpp
+  report/flight_summary.cpp
   report/history_report.cpp
   report/html.cpp
   report/junit.cpp
@@ -80,6 +85,7 @@ add_library(reprise_core STATIC
   report/record_summary.cpp
   report/replay_report.cpp
   report/show_report.cpp
+  report/stacks.cpp
   snapshot/kernels.cpp
   snapshot/ring.cpp
   snapshot/scanner.cpp
@@ -89,7 +95,7 @@ add_library(reprise_core STATIC
 target_include_directories(reprise_core PUBLIC . ../include)
 target_compile_definitions(reprise_core PUBLIC REPRISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(reprise_core PUBLIC reprise_dependencies)
-set_source_files_properties(base/hash.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(base/hash.cpp numeric/nonfinite.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(base/log.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY COMPILE_OPTIONS -O0)
 
 foreach(file IN ITEMS page.html page.css common.js details.js page.js plot.js table.js)

@@ -124,6 +124,17 @@ CUresult PassThroughDevice::run_node(const GraphNode& node, const Stream& stream
                       : inner_.cuEventRecord(event->event, stream.handle);
 }
 
+LaunchDetails PassThroughDevice::as_one_step(Executable& graph, const Stream& stream, std::string why) {
+  LaunchDetails details;
+  details.record.call = kCall;
+  details.record.kernel = graph.one_step(code_).record.id;
+  details.record.context = stream.context->record.id;
+  details.record.stream = stream.id;
+  details.record.graph = {graph.id, graph.launches};
+  details.record.opaque = std::move(why);
+  return details;
+}
+
 void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, DriverCall& call) {
   const std::vector<GraphNode>& nodes = graph.model.nodes();
   std::vector<std::size_t> numbers;
@@ -134,9 +145,9 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
       kernels.push_back(node->kernel.get());
     }
   }
-  const auto describe = [&](std::size_t index, const Stream& running_on) {
+  const auto describe = [&](std::size_t index, const Stream& running_on, Detail detail) {
     const NodeRequest request{*nodes[numbers[index]].running_kernel(), running_on.handle};
-    LaunchDetails details = details_of(request.get(), running_on, *kernels[index]);
+    LaunchDetails details = details_of(request.get(), running_on, *kernels[index], detail);
     details.record.stream = stream.id;
     details.record.graph = {graph.id, graph.launches, static_cast<std::uint32_t>(numbers[index])};
     return details;
@@ -156,13 +167,17 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
       const auto launch = [&] { return NodeRequest{*node, running_on.handle}.launch(inner_); };
       DriverCall node_call{launch};
       guarded([&] {
-        listener(index, {kCall, running_on, *node->kernel, [&] { return describe(index, running_on); }}, node_call);
+        listener(index,
+                 {kCall, running_on, *node->kernel, [&](Detail detail) { return describe(index, running_on, detail); }},
+                 node_call);
       });
       return node_call.run();
     });
   };
   observer_.graph_launch(
-      {stream, kernels, [&](std::size_t index) { return describe(index, stream); }, std::cref(take_apart)}, call);
+      {stream, kernels, [&](std::size_t index) { return describe(index, stream, Detail::brief); },
+       [&] { return as_one_step(graph, stream, "none of its kernels had snapshots taken"); }, std::cref(take_apart)},
+      call);
 }
 
 void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, const std::string& why,
@@ -186,16 +201,10 @@ void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, co
   std::vector<const Kernel*> kernels;
   for (const GraphNode& node : model.nodes())
     if (const KernelNode* running = node.running_kernel()) kernels.push_back(running->kernel.get());
-  if (!graph.as_one_step) graph.as_one_step = code_.new_opaque_graph();
-  const Kernel& whole = *graph.as_one_step;
-  const auto describe = [&] {
-    LaunchDetails details;
-    details.record.call = kCall;
-    details.record.kernel = whole.record.id;
-    details.record.context = context;
-    details.record.stream = stream.id;
-    details.record.graph = {graph.id, graph.launches};
-    details.record.opaque = why;
+  const auto describe = [&](Detail detail) {
+    LaunchDetails details = as_one_step(graph, stream, why);
+    if (!is_local) details.record.gap = "it is a graph that runs in several contexts";
+    if (detail == Detail::brief) return details;
     // Nothing tells what the nodes inside a conditional one reach.
     details.roots = allocations_.private_memory(context);
     for (const GraphNode& node : model.nodes()) {
@@ -203,7 +212,6 @@ void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, co
       if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.action))
         details.roots.push_back(destination(copy).value_or(AddressSpan{}).address);
     }
-    if (!is_local) details.record.gap = "it is a graph that runs in several contexts";
     add_surroundings(details, stream);
     // Its copies may write any array.
     details.finish = [&, copy_arrays = details.stage] {
@@ -214,7 +222,7 @@ void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, co
     };
     return details;
   };
-  observer_.launch({kCall, stream, whole, std::cref(describe), kernels, !to_add.empty()}, call);
+  observer_.launch({kCall, stream, graph.one_step(code_), std::cref(describe), kernels, !to_add.empty()}, call);
   if (call.run() != CUDA_SUCCESS) return allocations_.restore(released);
   for (const capture::Allocation& allocation : to_add) allocations_.add(allocation.address, allocation);
 }

@@ -35,10 +35,11 @@ void PassThroughDevice::add_surroundings(LaunchDetails& details, const Stream& s
   details.roots.erase(std::unique(details.roots.begin(), details.roots.end()), details.roots.end());
 }
 
-LaunchDetails PassThroughDevice::details_of(const LaunchRequest& request, const Stream& stream, const Kernel& kernel) {
+LaunchDetails PassThroughDevice::details_of(const LaunchRequest& request, const Stream& stream, const Kernel& kernel,
+                                            Detail detail) {
   LaunchDetails details{describe_launch(request, stream, kernel)};
   // The rest serves replay, and would cost a log more than all else.
-  if (!observer_.takes_snapshots()) return details;
+  if (detail == Detail::brief) return details;
   details.record.function_attributes = function_attributes(inner_, kernel);
   if (kernel.module) details.roots = kernel.module->variables;
   add_roots(details, stream, details.record.arguments);
@@ -57,7 +58,7 @@ CUresult PassThroughDevice::launch(DefaultStream mode, const LaunchRequest& requ
         observer_.unsupported("a launch of a kernel that the driver will not name");
       return;
     }
-    const auto describe = [&] { return details_of(request, *stream, *kernel); };
+    const auto describe = [&](Detail detail) { return details_of(request, *stream, *kernel, detail); };
     observer_.launch({request.call, *stream, *kernel, std::cref(describe)}, call);
   });
   if (call.run() != CUDA_SUCCESS) guarded([&] { observer_.called({request.call, call.run()}); });

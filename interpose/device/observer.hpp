@@ -69,12 +69,15 @@ struct LaunchDetails {
   std::function<std::vector<capture::Allocation>()> finish{};
 };
 
+// A brief description has nothing that only replay needs.
+enum class Detail { brief, full };
+
 struct Launch {
   const char* call;
   const Stream& stream;
   const Kernel& kernel;
-  std::function<LaunchDetails()> describe;    // costs time, so it is left to the observer to ask
-  std::span<const Kernel* const> contains{};  // of a graph that is one opaque step
+  std::function<LaunchDetails(Detail)> describe;  // costs time, so it is left to the observer to ask
+  std::span<const Kernel* const> contains{};      // of a graph that is one opaque step
   bool allocates = false;
 };
 
@@ -121,7 +124,8 @@ struct GraphLaunch {
 
   const Stream& stream;
   std::span<const Kernel* const> kernels;  // of the nodes that are switched on, in an order that they can run in
-  std::function<LaunchDetails(std::size_t index)> describe;
+  std::function<LaunchDetails(std::size_t index)> describe;  // in brief
+  std::function<LaunchDetails()> describe_as_one_step;
   // Does the graph's work node by node, and leaves each kernel's call to the listener. It does not throw.
   std::function<CUresult(const NodeListener&)> take_apart;
 };

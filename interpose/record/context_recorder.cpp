@@ -94,13 +94,14 @@ void ContextRecorder::add(const capture::Allocation& allocation) {
   attempt([&] { add_to_scanner(allocation); });
 }
 
-void ContextRecorder::remove(const capture::Allocation& allocation, Release release) {
+void ContextRecorder::remove(const capture::Allocation& allocation, Release release,
+                             std::optional<std::uint32_t> stack) {
   std::uint32_t last_reader = 0;
   {
     const Gate::Pass pass{gate_, Gate::Mode::shared, watchdog_.timeout()};
     insist_on(pass);
     if (!release.is_gone && !is_shared(allocation.kind)) pay_audit(&allocation);
-    journal_.add(capture::Free{allocation.id});
+    journal_.add(capture::Free{allocation.id, stack});
     attempt([&] { scanner_->remove(allocation.address); });
     if (release.only_renamed) return;
     // Freeing pool memory waits for nothing by itself, and the program may count on the host not waiting either.
@@ -144,26 +145,28 @@ void ContextRecorder::take_after(const Stream& stream, const LaunchDetails& deta
   order_.after_snapshots(stream, pending.after);
 }
 
-void ContextRecorder::record_launch(const Stream& stream, LaunchDetails details, DriverCall& call) {
+void ContextRecorder::record_launch(const Stream& stream, LaunchEntry& entry, DriverCall& call) {
   Gate::Pass pass{gate_, Gate::Mode::alone, watchdog_.timeout()};
   insist_on(pass);
   if (abandoned()) try_to_resume(pass);
 
-  PendingSnapshots pending;
+  LaunchDetails& details = entry.details;
+  PendingSnapshots& pending = entry.pending;
   if (!pass || abandoned() || !attempt([&] { take_before(stream, details, pending); })) {
-    run_in_order(stream, std::nullopt, call);
+    pending = {};
     details.record.gap = failed_    ? "an earlier launch had failed"
                          : active() ? std::string{kReleased}
                                     : journal_.stop_reason();
     if (active()) details.record.overlapped = true;
-    if (call.run() == CUDA_SUCCESS) journal_.add_launch(std::move(details.record), {});
+    run_in_order(stream, std::nullopt, call);
+    if (entry.was_made(call)) entry.log();
     return;
   }
   // Now, since the launch may block: with CUDA_LAUNCH_BLOCKING, or when the driver's queue is full.
   pending.collector->wake();
   if (call.run() != CUDA_SUCCESS && !check_failed()) return journal_.add_snapshots(std::move(pending));
   if (attempt([&] { take_after(stream, details, pending); })) pending.collector->wake();
-  journal_.add_launch(std::move(details.record), std::move(pending));
+  entry.log();
   if (order_.last_held_snapshot() != 0) journal_.note_ordering();
 }
 

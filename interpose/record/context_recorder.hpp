@@ -2,7 +2,7 @@
 
 #include "device/observer.hpp"
 #include "record/gate.hpp"
-#include "record/journal.hpp"
+#include "record/launch_entry.hpp"
 #include "record/stream_order.hpp"
 #include "record/watchdog.hpp"
 
@@ -20,8 +20,8 @@ class ContextRecorder {
   // These add the record to the journal themselves, to keep it in the same order as the snapshots.
   void add(const capture::Allocation& allocation);
   // Returns once no scan can read the memory any more, or its stream waits for the last that can.
-  void remove(const capture::Allocation& allocation, Release release);
-  void record_launch(const Stream& stream, LaunchDetails details, DriverCall& call);
+  void remove(const capture::Allocation& allocation, Release release, std::optional<std::uint32_t> stack);
+  void record_launch(const Stream& stream, LaunchEntry& entry, DriverCall& call);
 
   // Runs work that gets no snapshots, on a stream of any context. Without `written`, it may write anywhere.
   void run_unrecorded(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call);
@@ -42,6 +42,8 @@ class ContextRecorder {
   // Waits for the snapshots that are queued, and gives them up if the GPU shows no progress for the timeout.
   void drain();
   void close() { collector()->close(); }
+  // Snapshots that are queued do nothing, and hold nothing up.
+  void abandon(std::string_view gap);
 
  private:
   bool active() const { return !failed_ && !journal_.snapshots_stopped(); }
@@ -63,7 +65,6 @@ class ContextRecorder {
 
   void watch(std::chrono::milliseconds stalled);
   void give_up_ordering(std::chrono::milliseconds waited);
-  void abandon(std::string_view gap);
   void try_to_resume(Gate::Pass& pass);
 
   Device& device_;

@@ -107,6 +107,7 @@ capture::ProcessInfo describe_process(Device& device, const capture::RecordOptio
     }
   }
   info.selection = options.selection();
+  info.on = options.on;
   return info;
 }
 

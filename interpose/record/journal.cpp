@@ -19,13 +19,22 @@ const Snapshot* or_null(const std::optional<Snapshot>& snapshot) { return snapsh
 
 }  // namespace
 
-void Journal::open(const fs::path& capture, const capture::ProcessInfo& info, std::optional<std::uint64_t> max_size,
-                   std::function<bool()> tick) {
-  tick_ = std::move(tick);
-  budget_ = std::make_unique<SizeBudget>(capture, max_size);
+void Journal::open(const fs::path& capture, capture::ProcessInfo info, const capture::RecordOptions& options,
+                   Callbacks callbacks) {
+  info_ = std::move(info);
+  callbacks_ = std::move(callbacks);
+  budget_ = std::make_unique<SizeBudget>(capture, options.max_size);
   writer_ = std::make_unique<capture::ProcessWriter>(
-      capture, info, [this](std::uint64_t bytes) { budget_->admit(bytes); }, capture::own_rank());
-  stores_bytes_ = info.state == capture::StateLevel::full;
+      capture, info_, [this](std::uint64_t bytes) { budget_->admit(bytes); }, capture::own_rank());
+  if (options.on.empty()) {
+    keeper_ = std::make_unique<KeepAll>(*writer_);
+  } else {
+    auto flight = std::make_unique<FlightRecorder>(*writer_, info_, options,
+                                                   [this](std::uint64_t bytes) { budget_->admit_unlisted(bytes); });
+    flight_ = flight.get();
+    keeper_ = std::move(flight);
+  }
+  stores_bytes_ = info_.state == capture::StateLevel::full;
   thread_ = start_quiet_thread("reprise-journal", [this] { run(); });
   const std::lock_guard lock{mutex_};
   running_ = true;
@@ -38,6 +47,12 @@ void Journal::close() {
     work_.notify_one();
   }
   thread_.join();
+  seal();
+}
+
+void Journal::seal() {
+  if (std::exchange(is_sealed_, true)) return;
+  if (flight_ != nullptr) attempt([&] { flight_->finish(seen_); });
   // A pack that could not be written has a torn end, so such a capture stays without its seal.
   if (!fs::exists(files().failure_mark())) attempt([&] { writer_->seal(capture::loaded_gpu_libraries()); });
 }
@@ -57,6 +72,7 @@ void Journal::push(Item item) {
 void Journal::add(capture::Record record) {
   std::unique_lock lock{mutex_};
   make_room(lock);
+  if (auto* free = std::get_if<capture::Free>(&record)) free->next_launch = seen_;
   push({std::move(record)});
 }
 
@@ -93,13 +109,13 @@ void Journal::add_module(std::uint32_t id, const std::function<std::pair<capture
   push({std::move(module), {}, std::move(image)});
 }
 
-void Journal::add_launch(capture::Launch launch, PendingSnapshots snapshots) {
+void Journal::add_launch(capture::Launch launch, PendingSnapshots snapshots, const LaunchMark& mark) {
   std::unique_lock lock{mutex_};
   make_room(lock);
   if (closing_) return;
-  launch.number = seen_++;
+  launch.number = seen_.fetch_add(mark.launches);
   unflushed_launches_.push_back({pushed_, snapshots.collector, last_snapshot(snapshots)});
-  push({std::move(launch), std::move(snapshots)});
+  push({std::move(launch), std::move(snapshots), {}, mark});
 }
 
 void Journal::add_snapshots(PendingSnapshots snapshots) {
@@ -120,6 +136,14 @@ void Journal::persist_finished() {
   wanted_flushed_ = std::max(wanted_flushed_, wanted);
   work_.notify_one();
   progress_.wait(lock, [&] { return flushed_ >= wanted || !running_; });
+}
+
+void Journal::raise(Alarm alarm) {
+  std::unique_lock lock{mutex_};
+  if (!closing_) alarm_ = std::move(alarm);
+  closing_ = true;
+  work_.notify_one();
+  progress_.wait(lock, [&] { return !running_; });
 }
 
 void Journal::stop_snapshots(const std::string& reason) {
@@ -149,7 +173,7 @@ void Journal::report_write_failure(const std::exception& error) {
 }
 
 bool Journal::store_chunks(std::vector<capture::Chunk> chunks, capture::Effort effort) {
-  return try_storing([&] { writer_->chunks().store(std::move(chunks), effort); });
+  return try_storing([&] { keeper_->store(std::move(chunks), effort); });
 }
 
 bool Journal::try_storing(const std::function<void()>& store) {
@@ -192,21 +216,21 @@ std::optional<Snapshot> Journal::take_snapshot(const PendingSnapshots& pending, 
 capture::StateChange Journal::change_of(const Snapshot& snapshot) const {
   capture::StateChange change{{}, snapshot.reached};
   for (const Snapshot::Chunk& chunk : snapshot.chunks)
-    if (const capture::Allocation* allocation = writer_->memory().find(chunk.allocation))
+    if (const capture::Allocation* allocation = keeper_->memory().find(chunk.allocation))
       change.chunks.push_back({chunk.allocation,
                                static_cast<std::uint32_t>((chunk.address - allocation->address) / kChunkSize),
                                chunk.hash});
   return change;
 }
 
-std::optional<std::uint64_t> Journal::write_state(const capture::StateChange& change) {
+std::optional<std::uint64_t> Journal::write_state(capture::StateChange change) {
   try {
     budget_->admit(change.chunks.size() * sizeof(capture::ChunkChange));
   } catch (const std::exception& limit) {
     stop_snapshots(limit.what());
   }
   std::optional<std::uint64_t> offset;
-  attempt([&] { offset = writer_->append_state(change); });
+  attempt([&] { offset = keeper_->add_state(std::move(change)); });
   return offset;
 }
 
@@ -218,7 +242,7 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
   const auto number = launch != nullptr ? std::optional{launch->number} : std::nullopt;
   if (pending.trail) {
     const auto audit = take_snapshot(pending, pending.trail->snapshot);
-    write_notes(strays_.follow(*pending.trail, or_null(audit), number, writer_->memory()));
+    write_notes(strays_.follow(*pending.trail, or_null(audit), number, keeper_->memory()));
   }
   if (pending.before == 0) return;
 
@@ -229,16 +253,18 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
     capture::StateChange change = change_of(*first);
     change.follows_unrecorded_work = pending.follows_unrecorded_work;
     if (pending.restarts_context)
-      change.chunks = writer_->memory().changes_to(*pending.restarts_context, change.chunks);
-    before = write_state(change);
+      change.chunks = keeper_->memory().changes_to(*pending.restarts_context, change.chunks);
+    before = write_state(std::move(change));
+    keeper_->done_with(*first);
   }
   const auto last = take_snapshot(pending, pending.after);
   const auto after = last ? write_state(change_of(*last)) : std::nullopt;
+  if (last) keeper_->done_with(*last);
   if (pending.trail)
-    write_notes(strays_.check_launch(*pending.trail, or_null(first), or_null(last), number, writer_->memory()));
+    write_notes(strays_.check_launch(*pending.trail, or_null(first), or_null(last), number, keeper_->memory()));
 
   if (launch == nullptr) {
-    if (before) attempt([&] { writer_->append(capture::State{*before}); });
+    if (before) attempt([&] { keeper_->add(capture::State{*before}, {}); });
     return;
   }
   launch->before = before;
@@ -256,17 +282,17 @@ void Journal::write(Item& item) {
   if (!item.record) return;
   if (const auto* allocation = std::get_if<capture::Allocation>(&*item.record)) strays_.note_allocation(*allocation);
   if (const auto* free = std::get_if<capture::Free>(&*item.record))
-    if (const capture::Allocation* freed = writer_->memory().find(free->id)) strays_.note_free(*freed);
+    if (const capture::Allocation* freed = keeper_->memory().find(free->id)) strays_.note_free(*freed);
   if (auto* module = std::get_if<capture::Module>(&*item.record)) {
     module->size = item.image.size();
     for (ByteView rest = item.image; !rest.empty();) {
       const ByteView chunk = rest.first(std::min<std::size_t>(kChunkSize, rest.size()));
       module->chunks.push_back(hash_bytes(chunk));
-      if (stores_bytes_ && !try_storing([&] { writer_->chunks().store(module->chunks.back(), chunk); })) return;
+      if (stores_bytes_ && !try_storing([&] { keeper_->store_code(module->chunks.back(), chunk); })) return;
       rest = rest.subspan(chunk.size());
     }
   }
-  attempt([&] { writer_->append(*item.record); });
+  attempt([&] { keeper_->add(std::move(*item.record), item.mark); });
 }
 
 void Journal::write_count(bool is_last) {
@@ -277,7 +303,7 @@ void Journal::write_count(bool is_last) {
   if (!is_last && now - count_written_at_ < 1s) return;
   count_written_ = count;
   count_written_at_ = now;
-  attempt([&] { writer_->append(count); });
+  attempt([&] { keeper_->add(count, {}); });
 }
 
 void Journal::flush() {
@@ -299,7 +325,7 @@ void Journal::run() {
                    [&] { return closing_ || wanted_flushed_ > flushed_ || queue_.size() >= kLongestQueue / 2; });
     was_busy = !queue_.empty();
     last = closing_;
-    while (!queue_.empty()) {
+    while (!queue_.empty() && !is_flight_over()) {
       // Several at a time, so that the program seldom finds the lock taken.
       for (; batch.size() < kBatch && !queue_.empty(); queue_.pop_front()) {
         batch.push_back(std::move(queue_.front()));
@@ -307,22 +333,35 @@ void Journal::run() {
       }
       lock.unlock();
       for (Item& item : batch) {
-        write(item);
+        if (!is_flight_over()) write(item);
         ++written_;
       }
       batch.clear();
       lock.lock();
       if (wanted_flushed_ > flushed_ && written_ >= wanted_flushed_) break;
     }
-    last = last && queue_.empty();
+    last = (last && queue_.empty()) || is_flight_over();
     lock.unlock();
     attempt([&] {
-      if (tick_ && tick_()) tick_ = nullptr;
+      if (callbacks_.is_triggered && callbacks_.is_triggered()) callbacks_.is_triggered = nullptr;
+      if (flight_ != nullptr && snapshots_stopped_) flight_->note_snapshots_stopped();
     });
     write_count(last);
-    flush();
+    // Those who wait for a launch that was caught go on only once the capture is sealed.
+    if (!is_flight_over()) flush();
     lock.lock();
   }
+  closing_ = true;
+  queue_.clear();
+  const std::optional<Alarm> alarm = alarm_;
+  lock.unlock();
+  if (alarm && !is_flight_over()) attempt([&] { flight_->raise(*alarm); });
+  if (alarm || is_flight_over()) {
+    snapshots_stopped_ = true;
+    seal();
+    callbacks_.ended_early();
+  }
+  lock.lock();
   running_ = false;
   progress_.notify_all();
 }

@@ -6,9 +6,7 @@
 #include <set>
 #include <thread>
 
-#include "capture/process_writer.hpp"
-#include "capture/record_options.hpp"
-#include "record/collector.hpp"
+#include "record/flight_recorder.hpp"
 #include "record/size_budget.hpp"
 #include "record/stray_finder.hpp"
 
@@ -28,9 +26,16 @@ struct PendingSnapshots {
 // Takes records from the program's threads, and writes them in order on a thread of its own.
 class Journal {
  public:
-  // Starts writing. Until then, records wait in memory. Its thread calls `tick` every 20 ms or so, until that is true.
-  void open(const fs::path& capture, const capture::ProcessInfo& info, std::optional<std::uint64_t> max_size,
-            std::function<bool()> tick);
+  // Both are called on the journal's thread.
+  struct Callbacks {
+    // Every 20 ms or so, until it is true.
+    std::function<bool()> is_triggered;
+    // Under --on, once an event has ended the recording and the capture is sealed.
+    std::function<void()> ended_early;
+  };
+  // Starts writing. Until then, records wait in memory.
+  void open(const fs::path& capture, capture::ProcessInfo info, const capture::RecordOptions& options,
+            Callbacks callbacks);
   // Writes what is queued and seals the process's part. Collectors must have been closed.
   void close();
   const capture::ProcessFiles& files() const { return writer_->files(); }
@@ -44,13 +49,16 @@ class Journal {
   // Stores the module unless that has been done.
   void add_module(std::uint32_t id, const std::function<std::pair<capture::Module, Bytes>()>& describe);
   // Gives the launch its number.
-  void add_launch(capture::Launch launch, PendingSnapshots snapshots);
+  void add_launch(capture::Launch launch, PendingSnapshots snapshots, const LaunchMark& mark = {});
   // For an audit, or a launch that the driver refused.
   void add_snapshots(PendingSnapshots snapshots);
   void count_launch() { ++seen_; }
 
   // Returns once every launch that the GPU has finished is in the files, where it outlives even kill -9.
   void persist_finished();
+
+  // Returns once the flight recorder has dealt with it. Collectors must have been closed.
+  void raise(Alarm alarm);
 
   // For the collectors. False when the chunks were not stored.
   bool store_chunks(std::vector<capture::Chunk> chunks, capture::Effort effort);
@@ -66,6 +74,7 @@ class Journal {
     std::optional<capture::Record> record;
     PendingSnapshots snapshots{};
     Bytes image{};
+    LaunchMark mark{};
   };
   struct QueuedLaunch {
     std::uint64_t item;
@@ -83,13 +92,18 @@ class Journal {
   void write_count(bool is_last);
   std::optional<Snapshot> take_snapshot(const PendingSnapshots& pending, std::uint32_t number);
   capture::StateChange change_of(const Snapshot& snapshot) const;
-  std::optional<std::uint64_t> write_state(const capture::StateChange& change);
+  std::optional<std::uint64_t> write_state(capture::StateChange change);
   void flush();
+  void seal();
+  bool is_flight_over() const { return flight_ != nullptr && flight_->is_over(); }
   void attempt(const std::function<void()>& write);
   void report_write_failure(const std::exception& error);
 
   std::unique_ptr<SizeBudget> budget_;
   std::unique_ptr<capture::ProcessWriter> writer_;
+  capture::ProcessInfo info_;
+  std::unique_ptr<Keeper> keeper_;
+  FlightRecorder* flight_ = nullptr;  // the keeper, under --on
   bool stores_bytes_ = false;
   std::thread thread_;
   std::atomic<std::uint64_t> seen_ = 0;
@@ -97,12 +111,13 @@ class Journal {
   std::atomic<bool> has_noted_ordering_ = false;
 
   // The writing thread alone uses these.
-  std::function<bool()> tick_;
+  Callbacks callbacks_;
   std::uint64_t written_ = 0;
   StrayFinder strays_;
   capture::Count count_written_;
   std::chrono::steady_clock::time_point count_written_at_;
   bool broken_ = false;
+  bool is_sealed_ = false;
 
   std::mutex modules_mutex_;
   std::set<std::uint32_t> modules_;
@@ -114,6 +129,7 @@ class Journal {
   std::deque<QueuedLaunch> unflushed_launches_;
   std::set<std::string> told_;
   std::string stop_reason_;
+  std::optional<Alarm> alarm_;
   std::uint64_t pushed_ = 0;
   std::uint64_t flushed_ = 0;
   std::uint64_t wanted_flushed_ = 0;

@@ -1,8 +1,10 @@
 #include "record/recorder.hpp"
 
 #include "base/log.hpp"
+#include "base/shell.hpp"
 #include "capture/roster.hpp"
 #include "record/destination.hpp"
+#include "report/flight_summary.hpp"
 #include "report/record_summary.hpp"
 
 namespace reprise::interpose {
@@ -10,7 +12,9 @@ namespace {
 
 capture::RecordOptions read_options(std::string& problem) {
   try {
-    return capture::RecordOptions::from_environment();
+    auto options = capture::RecordOptions::from_environment();
+    if (!options.rules.empty()) diff::read_rules(options.rules);  // refused before anything is created
+    return options;
   } catch (const Error& error) {
     problem = error.what();
     return {};
@@ -42,8 +46,10 @@ void Recorder::start() {
       return;
     }
     folder_ = open_capture(options_);
-    journal_.open(folder_, describe_process(device_, options_), options_.max_size,
-                  [this] { return look_for_trigger(); });
+    journal_.open(folder_, describe_process(device_, options_), options_,
+                  {[this] { return look_for_trigger(); }, [this] { end_early(); }});
+    if (options_.waits_for(capture::Event::fault) || options_.waits_for(capture::Event::hang))
+      lookout_ = &own_lookout_.emplace(device_, options_, [this](const Alarm& alarm) { raise(alarm); });
     look_for_trigger();  // a process that starts after it misses no launch
     phase_ = Phase::recording;
     on_start_();
@@ -63,7 +69,38 @@ bool Recorder::look_for_trigger() {
   return true;
 }
 
+void Recorder::raise(const Alarm& alarm) {
+  for (const auto all = contexts(); const auto& [id, context] : *all) context->close();
+  journal_.raise(alarm);
+}
+
+void Recorder::end_early() {
+  if (Lookout* lookout = lookout_) lookout->stop();
+  for (const auto all = contexts(); const auto& [id, context] : *all) context->abandon({});
+  summarise();
+  // Last, since a program that exits waits for this thread only while the phase is `recording`.
+  phase_ = Phase::off;
+}
+
+// The launcher gives the whole summary, but only once the program has ended, which a hung one may never do.
+void Recorder::summarise() {
+  if (is_summarised_.exchange(true) || (under_launcher() && options_.on.empty())) return;
+  try {
+    const fs::path folder = fs::proximate(folder_);
+    const capture::Process process{folder_, journal_.files().number()};
+    if (!under_launcher()) {
+      for (const std::string& line : report::record_summary(folder, {&process, 1})) tell_user(line);
+    } else if (const std::string headline = report::catch_headline(process); !headline.empty()) {
+      tell_user(
+          fmt::format("{}; {} is written, and the program goes on unwatched", headline, printable(folder.string())));
+    }
+  } catch (const std::exception& error) {
+    tell_user(error.what());
+  }
+}
+
 void Recorder::drain() {
+  if (Lookout* lookout = lookout_) lookout->drain();
   for (const auto all = contexts(); const auto& [id, context] : *all) context->drain();
   journal_.persist_finished();
 }
@@ -73,10 +110,9 @@ void Recorder::finish() {
   try {
     drain();
     for (const auto all = contexts(); const auto& [id, context] : *all) context->close();
+    if (Lookout* lookout = lookout_) lookout->stop();
     journal_.close();
-    if (under_launcher()) return;
-    const capture::Process process{folder_, journal_.files().number()};
-    for (const std::string& line : report::record_summary(fs::proximate(folder_), {&process, 1})) tell_user(line);
+    summarise();
   } catch (const std::exception& error) {
     tell_user(error.what());
   }
@@ -119,6 +155,7 @@ void Recorder::context_opened(const Context& context) {
   if (phase_ == Phase::waiting) start();
   if (phase_ != Phase::recording) return;
   journal_.add(context.record);
+  if (Lookout* lookout = lookout_) lookout->add(context);
   if (options_.state == capture::StateLevel::none || journal_.snapshots_stopped()) return;
   try {
     auto recorder = std::make_shared<ContextRecorder>(device_, context, journal_, program_order_, options_);
@@ -129,23 +166,27 @@ void Recorder::context_opened(const Context& context) {
 }
 
 void Recorder::context_may_end(const Context& context) {
+  if (Lookout* lookout = lookout_) lookout->drain(&context);
   if (const auto recorder = find(context.record.id)) recorder->drain();
   journal_.persist_finished();
 }
 
 void Recorder::context_ended(const Context& context) {
+  if (Lookout* lookout = lookout_) lookout->remove(context);
   change_contexts([&](ContextRecorders& all) { all.erase(context.record.id); });
 }
 
 void Recorder::allocated(const capture::Allocation& allocation) {
-  if (const auto recorder = find(allocation.context); recorder && allocation.tracked) return recorder->add(allocation);
-  journal_.add(allocation);
+  capture::Allocation record = allocation;
+  record.stack = call_stack();
+  if (const auto recorder = find(record.context); recorder && record.tracked) return recorder->add(record);
+  journal_.add(std::move(record));
 }
 
 void Recorder::releasing(const capture::Allocation& allocation, Release release) {
   if (const auto recorder = find(allocation.context); recorder && allocation.tracked)
-    return recorder->remove(allocation, release);
-  journal_.add(capture::Free{allocation.id});
+    return recorder->remove(allocation, release, call_stack());
+  journal_.add(capture::Free{allocation.id, call_stack()});
 }
 
 bool Recorder::kernel_found(const Kernel& kernel) {
@@ -154,11 +195,13 @@ bool Recorder::kernel_found(const Kernel& kernel) {
 }
 
 void Recorder::event_awaiting(const Stream& stream, CUevent event) {
+  note_other_work();
   program_order_.await(stream, event);
   if (const auto recorder = find(stream.context->record.id)) recorder->settle(stream);
 }
 
 void Recorder::stream_blocking(const Stream& stream) {
+  note_other_work();
   const auto recorder = find(stream.context->record.id);
   if (!recorder) return;
   recorder->settle(stream);
@@ -173,11 +216,20 @@ void Recorder::stream_closing(const std::optional<Stream>& stream) {
 void Recorder::waited(CUresult result) {
   if (result != CUDA_SUCCESS)
     for (const auto all = contexts(); const auto& [id, context] : *all) context->check_failed();
-  journal_.persist_finished();
+  // A flight recorder writes nothing here, but the program must not see a NaN before it has been caught.
+  if (options_.on.empty() || options_.searches_values()) journal_.persist_finished();
+}
+
+void Recorder::note_other_work() {
+  if (Lookout* lookout = lookout_) lookout->note_other_work();
 }
 
 void Recorder::called(capture::Call call) {
-  if (phase_ != Phase::off) journal_.add(std::move(call));
+  if (phase_ == Phase::off) return;
+  const bool has_failed = call.result != CUDA_SUCCESS;
+  journal_.add(std::move(call));
+  note_other_work();
+  if (Lookout* lookout = lookout_; lookout != nullptr && has_failed) lookout->look_for_fault();
 }
 
 void Recorder::profiler_range(bool inside) { selector_.set_inside_range(inside); }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "device/last_hit.hpp"
+#include "record/call_stacks.hpp"
 #include "record/context_recorder.hpp"
 #include "record/selector.hpp"
 
@@ -49,13 +50,20 @@ class Recorder final : public Observer {
   void start();
   // True once there is no need to look again.
   bool look_for_trigger();
+  void raise(const Alarm& alarm);
+  void end_early();
+  void summarise();
   using Choice = Selector::Choice;
   using RunInContext = std::function<void(ContextRecorder&, DriverCall&)>;
   std::string why_unordered(const Stream& stream, std::span<const Kernel* const> kernels);
   bool can_snapshot(const Stream& stream) { return !journal_.snapshots_stopped() && find(stream.context->record.id); }
   void launch_as_chosen(const Launch& launch, Choice choice, DriverCall& call);
-  void record(const Launch& launch, LaunchDetails details, DriverCall& call);
-  void log(LaunchDetails details);
+  void record(const Launch& launch, LaunchEntry& entry, DriverCall& call);
+  LaunchDetails completed(LaunchDetails details, Choice choice);
+  void run_and_log(const Stream& stream, bool unordered, LaunchEntry& entry, DriverCall& call);
+  StreamMarks* marks_for(const Stream& stream);
+  void note_other_work();
+  std::optional<std::uint32_t> call_stack() { return options_.stacks ? stacks_.current() : std::nullopt; }
   void run_without_snapshots(const Stream& stream, bool unordered, DriverCall& call);
   void run_in_contexts(const Stream& stream, const Work& work, const RunInContext& in_own, DriverCall& call);
   std::shared_ptr<const ContextRecorders> contexts();
@@ -72,6 +80,10 @@ class Recorder final : public Observer {
   Selector selector_{options_};
   Journal journal_;
   ProgramOrder program_order_{device_};
+  CallStacks stacks_{[this](capture::Stack stack) { journal_.add(std::move(stack)); }};
+  std::atomic<Lookout*> lookout_ = nullptr;  // under --on fault or hang
+  std::optional<Lookout> own_lookout_;
+  std::atomic<bool> is_summarised_ = false;
   fs::path folder_;
   std::atomic<Phase> phase_ = Phase::waiting;
 

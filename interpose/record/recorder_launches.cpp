@@ -26,14 +26,16 @@ void Recorder::run_in_contexts(const Stream& stream, const Work& work, const Run
 }
 
 void Recorder::stream_work(const Stream& stream, const Work& work, DriverCall& call) {
+  note_other_work();
   const auto run = [&](ContextRecorder& own, DriverCall& inner) { own.run_unrecorded(stream, work.written, inner); };
   run_in_contexts(stream, work, std::cref(run), call);
 }
 
 void Recorder::run_without_snapshots(const Stream& stream, bool unordered, DriverCall& call) {
-  if (!unordered) return stream_work(stream, {}, call);
-  run_in_contexts(
-      stream, {}, [&](ContextRecorder& own, DriverCall& inner) { own.run_unordered(stream, inner); }, call);
+  const auto run = [&](ContextRecorder& own, DriverCall& inner) {
+    unordered ? own.run_unordered(stream, inner) : own.run_unrecorded(stream, std::nullopt, inner);
+  };
+  run_in_contexts(stream, {}, std::cref(run), call);
 }
 
 std::string Recorder::why_unordered(const Stream& stream, std::span<const Kernel* const> kernels) {
@@ -48,25 +50,37 @@ std::string Recorder::why_unordered(const Stream& stream, std::span<const Kernel
   return {};
 }
 
-void Recorder::log(LaunchDetails details) {
-  details.record.ranges = OpenRanges::names();
-  if (journal_.snapshots_stopped()) details.record.gap = journal_.stop_reason();
-  journal_.add_launch(std::move(details.record), {});
+StreamMarks* Recorder::marks_for(const Stream& stream) {
+  Lookout* lookout = lookout_;
+  return lookout != nullptr && !selector_.is_paused() ? lookout->marks_of(*stream.context) : nullptr;
 }
 
-void Recorder::record(const Launch& launch, LaunchDetails details, DriverCall& call) {
+LaunchDetails Recorder::completed(LaunchDetails details, Choice choice) {
+  details.record.ranges = OpenRanges::names();
+  details.record.stack = call_stack();
+  if (journal_.snapshots_stopped()) details.record.gap = journal_.stop_reason();
+  if (choice != Choice::selected && options_.state != capture::StateLevel::none) details.record.gap = kNotSelected;
+  return details;
+}
+
+void Recorder::run_and_log(const Stream& stream, bool unordered, LaunchEntry& entry, DriverCall& call) {
+  const auto run_marked = [&] { return entry.run(call); };
+  DriverCall marked{run_marked};
+  run_without_snapshots(stream, unordered, marked);
+  if (entry.was_made(marked)) entry.log();
+}
+
+void Recorder::record(const Launch& launch, LaunchEntry& entry, DriverCall& call) {
   if (const auto& module = launch.kernel.module) {
     journal_.add_module(module->id, [&] {
       return std::pair{capture::Module{module->id, 0, {}, module->image->jit_options, module->function_pointers},
                        image::trim(module->image->bytes, CodeTracker::cubin_architectures(*launch.stream.context))};
     });
   }
-  details.record.ranges = OpenRanges::names();
-  const Work work{std::nullopt, details.other_contexts};
-  const auto run = [&](ContextRecorder& own, DriverCall& inner) {
-    own.record_launch(launch.stream, std::move(details), inner);
-  };
-  run_in_contexts(launch.stream, work, std::cref(run), call);
+  const auto run_marked = [&] { return entry.run(call); };
+  DriverCall marked{run_marked};
+  const auto run = [&](ContextRecorder& own, DriverCall& inner) { own.record_launch(launch.stream, entry, inner); };
+  run_in_contexts(launch.stream, {std::nullopt, entry.details.other_contexts}, std::cref(run), marked);
 }
 
 void Recorder::launch_as_chosen(const Launch& launch, Choice choice, DriverCall& call) {
@@ -76,24 +90,28 @@ void Recorder::launch_as_chosen(const Launch& launch, Choice choice, DriverCall&
     unordered = why_unordered(launch.stream, {&kernel, 1});
     if (unordered.empty() && !launch.contains.empty()) unordered = why_unordered(launch.stream, launch.contains);
   }
-  if (choice != Choice::selected) {
+  StreamMarks* marks = marks_for(launch.stream);
+  if (choice != Choice::selected && marks == nullptr) {
     run_without_snapshots(launch.stream, !unordered.empty(), call);
     if (call.run() == CUDA_SUCCESS) journal_.count_launch();
     return;
   }
-  LaunchDetails details = launch.describe();
-  if (!unordered.empty()) std::tie(details.record.gap, details.record.overlapped) = std::pair{unordered, true};
-  if (details.record.gap.empty() && can_snapshot(launch.stream)) return record(launch, std::move(details), call);
-  run_without_snapshots(launch.stream, !unordered.empty(), call);
-  if (call.run() == CUDA_SUCCESS) log(std::move(details));
+  const bool wants_snapshots = choice == Choice::selected && takes_snapshots();
+  LaunchEntry entry{journal_, marks, launch.stream,
+                    completed(launch.describe(wants_snapshots ? Detail::full : Detail::brief), choice)};
+  capture::Launch& described = entry.details.record;
+  if (wants_snapshots && !unordered.empty()) std::tie(described.gap, described.overlapped) = std::pair{unordered, true};
+  if (wants_snapshots && described.gap.empty() && can_snapshot(launch.stream)) return record(launch, entry, call);
+  run_and_log(launch.stream, !unordered.empty(), entry, call);
 }
 
 void Recorder::launch(const Launch& launch, DriverCall& call) {
   if (phase_ != Phase::recording) return;
   const Choice choice = selector_.choose(launch.kernel, launch.contains);
   // Most launches of a long run take this way, which does what the other would, with less looking around.
-  ContextRecorder* sole =
-      choice != Choice::selected && launch.contains.empty() ? sole_recorder(launch.stream) : nullptr;
+  ContextRecorder* sole = choice != Choice::selected && launch.contains.empty() && marks_for(launch.stream) == nullptr
+                              ? sole_recorder(launch.stream)
+                              : nullptr;
   if (sole != nullptr && !launch.kernel.is_collective && !sole->watchdog().waits_for_others(launch.kernel.record.id)) {
     sole->run_unrecorded(launch.stream, std::nullopt, call);
     if (call.run() == CUDA_SUCCESS) journal_.count_launch();
@@ -115,12 +133,23 @@ void Recorder::graph_launch(const GraphLaunch& graph, DriverCall& call) {
     };
     return call.run_as([&] { return graph.take_apart(listener); });
   }
-  run_without_snapshots(graph.stream, !why_unordered(graph.stream, graph.kernels).empty(), call);
+  const bool unordered = !why_unordered(graph.stream, graph.kernels).empty();
+  if (StreamMarks* marks = marks_for(graph.stream); marks != nullptr && !choices.empty()) {
+    LaunchEntry entry{
+        journal_, marks, graph.stream,
+        completed(choices.size() == 1 ? graph.describe(0) : graph.describe_as_one_step(), std::ranges::max(choices)),
+        choices.size()};
+    run_and_log(graph.stream, unordered, entry, call);
+    if (call.run() != CUDA_SUCCESS)
+      for (const Choice choice : choices) selector_.take_back(choice);
+    return;
+  }
+  run_without_snapshots(graph.stream, unordered, call);
   for (std::size_t index = 0; index < choices.size(); ++index) {
     if (call.run() != CUDA_SUCCESS) {
       selector_.take_back(choices[index]);
     } else if (choices[index] == Choice::selected) {
-      log(graph.describe(index));
+      journal_.add_launch(completed(graph.describe(index), Choice::selected).record, {});
     } else {
       journal_.count_launch();
     }

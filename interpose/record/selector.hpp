@@ -25,6 +25,7 @@ class Selector {
   bool matches(const capture::Kernel& kernel) const { return pattern_.matches(kernel.symbol); }
 
   void set_inside_range(bool inside) { inside_range_ = inside; }
+  bool is_paused() const { return is_paused_; }
   // Returns whether it was paused.
   bool resume() { return is_paused_.exchange(false); }
 

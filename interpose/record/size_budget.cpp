@@ -8,7 +8,7 @@
 namespace reprise::interpose {
 
 std::uint64_t SizeBudget::room_left() const {
-  if (limit_) return *limit_ - std::min(*limit_, capture::stored_size(capture_));
+  if (limit_) return *limit_ - std::min(*limit_, capture::stored_size(capture_) + unlisted_);
   constexpr std::uint64_t kMostReserved = std::uint64_t{2} << 30;
   const fs::space_info disk = fs::space(capture_);
   return disk.available - std::min({disk.available, disk.capacity / 20, kMostReserved});

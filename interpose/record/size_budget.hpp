@@ -21,6 +21,11 @@ class SizeBudget {
 
   // Throws SizeLimitReached.
   void admit(std::uint64_t bytes);
+  // The same for files that have no name in the capture.
+  void admit_unlisted(std::uint64_t bytes) {
+    admit(bytes);
+    unlisted_ += bytes;
+  }
   // As last seen, less what was admitted since.
   std::uint64_t room() const { return room_; }
 
@@ -31,6 +36,7 @@ class SizeBudget {
   std::optional<std::uint64_t> limit_;
   std::mutex mutex_;
   std::atomic<std::uint64_t> room_ = 0;
+  std::atomic<std::uint64_t> unlisted_ = 0;
   std::uint64_t allowance_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "base/file.hpp"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -91,6 +92,12 @@ File File::create(const fs::path& path) {
   fail("cannot create {}: it exists already", path.string());
 }
 
+File File::create_nameless(const fs::path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (descriptor < 0 || ::unlink(path.c_str()) != 0) fail("cannot create {}: {}", path.string(), system_error());
+  return out_of_the_way(descriptor, path);
+}
+
 File File::open_to_append(const fs::path& path) {
   const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (descriptor < 0) fail("cannot write {}: {}", path.string(), system_error());
@@ -124,14 +131,32 @@ std::uint64_t File::size() const {
   return status.st_size;
 }
 
+void File::check_still_ours() const {
+  if (identity_of(descriptor_) != identity_) fail("cannot write {}: the program closed its descriptor", path_.string());
+}
+
+void File::write_at(std::uint64_t offset, ByteView bytes) const {
+  check_still_ours();
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(::pwrite(descriptor_, &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done)));
+    if (count < 0) fail("cannot write {}: {}", path_.string(), system_error());
+    done += count;
+  }
+}
+
+void File::clear() const {
+  check_still_ours();
+  if (::ftruncate(descriptor_, 0) != 0) fail("cannot write {}: {}", path_.string(), system_error());
+}
+
 void File::append(std::vector<ByteView> pieces) const {
   for (;;) {
     std::vector<iovec> rest;
     for (const ByteView piece : pieces)
       if (!piece.empty()) rest.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
     if (rest.empty()) return;
-    if (identity_of(descriptor_) != identity_)
-      fail("cannot write {}: the program closed its descriptor", path_.string());
+    check_still_ours();
     ssize_t written = TEMP_FAILURE_RETRY(::writev(descriptor_, rest.data(), static_cast<int>(rest.size())));
     if (written < 0) fail("cannot write {}: {}", path_.string(), system_error());
     for (ByteView& piece : pieces) {
@@ -168,6 +193,13 @@ Bytes read_file(const fs::path& path, std::uint64_t limit) {
   const File file = File::open(path);
   if (file.size() > limit) fail("{} is larger than the limit of {}", path.string(), format_size(limit));
   return file.read(0, file.size());
+}
+
+MappedFile::MappedFile(const File& file) : size_{file.size()} {
+  if (size_ == 0) fail("it is empty");
+  void* start = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  if (start == MAP_FAILED) fail("it cannot be read as a file ({})", system_error());
+  start_ = {static_cast<const std::byte*>(start), [start, size = size_](const std::byte*) { munmap(start, size); }};
 }
 
 bool publish_file(const fs::path& path, ByteView contents) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,8 @@ class File {
   // Nothing, if the file exists already.
   static std::optional<File> try_create(const fs::path& path);
   static File create(const fs::path& path);
+  // To write and read. It loses its name at once, so it goes with the process however that ends.
+  static File create_nameless(const fs::path& path);
   static File open_to_append(const fs::path& path);
 
   File(int descriptor, fs::path path);
@@ -33,6 +36,8 @@ class File {
   void append(ByteView bytes) const { append(std::vector{bytes}); }
   // In one call, of at most 1024 pieces.
   void append(std::vector<ByteView> pieces) const;
+  void write_at(std::uint64_t offset, ByteView bytes) const;
+  void clear() const;
   // Fewer bytes than asked for only at the end of the file.
   std::size_t read_some(std::uint64_t offset, std::span<std::byte> into) const;
   Bytes read(std::uint64_t offset, std::uint64_t size) const;
@@ -40,6 +45,7 @@ class File {
  private:
   using Identity = std::pair<std::uint64_t, std::uint64_t>;  // device, inode
 
+  void check_still_ours() const;
   static std::optional<File> open_member(const fs::path& path);
   friend std::optional<std::uint64_t> size_if_present(const fs::path& path);
 
@@ -59,6 +65,17 @@ std::vector<std::string> names_in(const fs::path& folder);
 
 // Refuses a file above `limit` without reading it.
 Bytes read_file(const fs::path& path, std::uint64_t limit);
+
+// For a file that may have gigabytes, of which little is read. Copies share the mapping.
+class MappedFile {
+ public:
+  explicit MappedFile(const File& file);
+  ByteView bytes() const { return {start_.get(), size_}; }
+
+ private:
+  std::size_t size_;
+  std::shared_ptr<const std::byte> start_;
+};
 
 // Makes a file appear whole or not at all. False, if it exists already.
 bool publish_file(const fs::path& path, ByteView contents);

@@ -79,6 +79,7 @@ void Process::define(Record record) {
   if (auto* context = std::get_if<Context>(&record)) contexts_.try_emplace(context->id, std::move(*context));
   if (auto* kernel = std::get_if<Kernel>(&record)) kernels_.try_emplace(kernel->id, std::move(*kernel));
   if (auto* module = std::get_if<Module>(&record)) modules_.try_emplace(module->id, std::move(*module));
+  if (auto* stack = std::get_if<Stack>(&record)) stacks_.try_emplace(stack->id, std::move(*stack));
   if (auto* note = std::get_if<Note>(&record)) notes_.push_back(std::move(*note));
 }
 
@@ -100,6 +101,11 @@ const Module* Process::module(const Launch& launch) const {
   return found == modules_.end() ? nullptr : &found->second;
 }
 
+const Stack* Process::stack(std::optional<std::uint32_t> id) const {
+  const auto found = id ? stacks_.find(*id) : stacks_.end();
+  return found == stacks_.end() ? nullptr : &found->second;
+}
+
 JournalReader Process::journal(std::uint64_t first_launch) const {
   std::uint64_t start = 0;
   for (const KeyframePlace& keyframe : index_.keyframes)
@@ -108,6 +114,7 @@ JournalReader Process::journal(std::uint64_t first_launch) const {
 }
 
 const ChunkReader& Process::chunks() const {
+  const std::lock_guard lock{*opening_chunks_};
   if (!chunks_) chunks_ = std::make_unique<ChunkReader>(files_, seal_);
   return *chunks_;
 }

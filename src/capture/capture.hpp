@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "capture/chunk_reader.hpp"
 #include "capture/journal_reader.hpp"
@@ -23,7 +24,9 @@ class Process {
   bool complete() const { return seal_.has_value(); }
   bool has_launch_table() const { return seal_ && seal_->launch_table; }
   // Empty unless it is complete.
-  std::map<std::string, std::string> libraries() const { return seal_.value_or(Seal{}).libraries; }
+  std::map<std::string, std::string> libraries() const {
+    return seal_ ? seal_->libraries : decltype(Seal::libraries){};
+  }
   bool running() const;
   bool write_failed() const { return is_present(files_.failure_mark()); }
   // What was found wrong on opening. The part before it can still be read.
@@ -39,10 +42,12 @@ class Process {
   const Context& context(const Launch& launch) const;
   // Null when the launch's code was not stored.
   const Module* module(const Launch& launch) const;
+  // Null when there is none.
+  const Stack* stack(std::optional<std::uint32_t> id) const;
 
   // From the last keyframe at or before this launch.
   JournalReader journal(std::uint64_t first_launch = 0) const;
-  // Its index is read on first use.
+  // Its index is read on first use, by any thread.
   const ChunkReader& chunks() const;
 
  private:
@@ -59,7 +64,9 @@ class Process {
   std::map<std::uint32_t, Context> contexts_;
   std::map<std::uint32_t, Kernel> kernels_;
   std::map<std::uint32_t, Module> modules_;
+  std::map<std::uint32_t, Stack> stacks_;
   std::vector<Note> notes_;
+  std::unique_ptr<std::mutex> opening_chunks_ = std::make_unique<std::mutex>();
   mutable std::unique_ptr<ChunkReader> chunks_;
 };
 

@@ -5,10 +5,6 @@
 namespace reprise::capture {
 namespace {
 
-std::pair<std::uint32_t, std::uint32_t> place_of(const ChunkChange& change) {
-  return {change.allocation, change.chunk};
-}
-
 constexpr std::size_t kMostCopies = 1 << 16;
 
 bool is_copy(const Call& call) {
@@ -19,7 +15,10 @@ bool is_copy(const Call& call) {
 }  // namespace
 
 Cursor::Cursor(const Process& process, std::uint64_t first_launch)
-    : process_{process}, journal_{process.journal(first_launch)}, states_{File::open(process.files().states())} {}
+    : LaunchMemory{process.info()},
+      process_{process},
+      journal_{process.journal(first_launch)},
+      states_{File::open(process.files().states())} {}
 
 StateChange Cursor::read(std::uint64_t offset) const {
   StateChange change = read_state(states_, offset).change;
@@ -29,9 +28,7 @@ StateChange Cursor::read(std::uint64_t offset) const {
     fail<Damage>("{} is damaged in the record at byte {} ({}); record the capture again", states_.path().string(),
                  offset, error.what());
   }
-  std::ranges::sort(change.chunks, {}, place_of);
-  std::ranges::sort(change.reached);
-  return change;
+  return sorted(std::move(change));
 }
 
 void Cursor::apply(const StateChange& change) {
@@ -52,10 +49,7 @@ void Cursor::remove(std::uint32_t id) {
 }
 
 void Cursor::become(const MemoryState& wanted) {
-  std::vector<std::uint32_t> gone;
-  for (const auto& [id, entry] : memory_.entries())
-    if (wanted.find(id) == nullptr) gone.push_back(id);
-  for (const std::uint32_t id : gone) remove(id);
+  for (const std::uint32_t id : memory_.absent_from(wanted)) remove(id);
   for (const auto& [id, entry] : wanted.entries())
     if (memory_.find(id) == nullptr) add(entry.allocation);
   apply({memory_.changes_within(wanted), {}});
@@ -94,22 +88,6 @@ bool Cursor::next() {
     }
   }
   return false;
-}
-
-bool Cursor::is_always_in_scope(const Allocation& allocation) const {
-  return allocation.tracked && allocation.context == launch_.context && process_.info().scope == Scope::all &&
-         !is_shared(allocation.kind);
-}
-
-bool Cursor::in_scope(const Allocation& allocation) const {
-  return is_always_in_scope(allocation) || (allocation.tracked && allocation.context == launch_.context &&
-                                            std::ranges::binary_search(before_.reached, allocation.id));
-}
-
-Hash Cursor::hash_after(std::uint32_t allocation, std::uint32_t chunk) const {
-  const std::pair place{allocation, chunk};
-  const auto change = std::ranges::lower_bound(after_.chunks, place, {}, place_of);
-  return change != after_.chunks.end() && place_of(*change) == place ? change->hash : memory_.hash(allocation, chunk);
 }
 
 void verify(const Process& process, const std::function<void(std::uint64_t bytes)>& progress) {

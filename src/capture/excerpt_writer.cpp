@@ -8,16 +8,7 @@
 namespace reprise::capture {
 
 ExcerptWriter::ExcerptWriter(const Capture& source, fs::path destination) : destination_{std::move(destination)} {
-  std::string name = destination_.string() + ".draft-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) fail("cannot write beside {}: {}", destination_.string(), system_error());
-  scratch_ = name;
-  draft_ = scratch_ / "file";
-  create_or_join(scratch_ / "folder", source.manifest());
-}
-
-ExcerptWriter::~ExcerptWriter() {
-  std::error_code ignored;
-  fs::remove_all(scratch_, ignored);
+  create_or_join(folder_, source.manifest());
 }
 
 void ExcerptWriter::begin_process(const Process& process) {
@@ -28,9 +19,10 @@ void ExcerptWriter::begin_process(const Process& process) {
   info.scope = Scope::reachable;
   info.ranks.reset();
   info.selection.clear();
+  info.on.clear();
   info.extracted = true;
   writer_.emplace(
-      scratch_ / "folder", info, [](std::uint64_t) {}, Rank{process.number(), {}, {}});
+      folder_, info, [](std::uint64_t) {}, Rank{process.number(), {}, {}});
 }
 
 void ExcerptWriter::end_process() {
@@ -40,23 +32,24 @@ void ExcerptWriter::end_process() {
   writer_.reset();
 }
 
-void ExcerptWriter::define(const Cursor& cursor) {
+void ExcerptWriter::define(const Cursor& cursor, const Excerpt& excerpt) {
   const auto append_once = [&](const auto& record) {
     const bool is_new = defined_.emplace(record.kType, record.id).second;
     if (is_new) writer_->append(record);
     return is_new;
   };
   append_once(process_->context(cursor.launch()));
-  append_once(process_->kernel(cursor.launch()));
+  append_once(cursor.kernel());
+  if (const Stack* stack = process_->stack(cursor.launch().stack)) append_once(*stack);
+  for (const KeptAllocation& kept : excerpt)
+    if (const Stack* stack = process_->stack(cursor.memory().find(kept.id)->stack)) append_once(*stack);
   if (const Module* module = process_->module(cursor.launch()); module != nullptr && append_once(*module))
     for (const Hash hash : module->chunks) writer_->chunks().store(hash, process_->chunks().read(hash, kChunkSize));
 }
 
 void ExcerptWriter::follow_allocations(const Cursor& cursor, const Excerpt& excerpt) {
   const MemoryState& written = writer_->memory();
-  std::vector<std::uint32_t> freed;
-  for (const auto& [id, entry] : written.entries())
-    if (cursor.memory().find(id) == nullptr) freed.push_back(id);
+  std::vector<std::uint32_t> freed = written.absent_from(cursor.memory());
   for (const auto& [id, texture] : written.textures())
     if (!cursor.memory().textures().contains(id)) freed.push_back(id);
   for (const std::uint32_t id : freed) writer_->append(Free{id});
@@ -100,7 +93,7 @@ std::uint64_t ExcerptWriter::add_after(const Cursor& cursor, const std::vector<C
 
 void ExcerptWriter::add(const Cursor& cursor, const Excerpt& excerpt, const std::vector<ChunkResult>& new_results) {
   if (process_ != &cursor.process()) begin_process(cursor.process());
-  define(cursor);
+  define(cursor, excerpt);
   follow_allocations(cursor, excerpt);
   Launch launch = cursor.launch();
   launch.before = add_before(cursor, excerpt);
@@ -112,7 +105,7 @@ void ExcerptWriter::add(const Cursor& cursor, const Excerpt& excerpt, const std:
 const fs::path& ExcerptWriter::finish() {
   end_process();
   const File draft = File::create(draft_);
-  write_archive(scratch_ / "folder", draft);
+  write_archive(folder_, draft);
   if (fsync(draft.descriptor()) != 0) fail("cannot write {}: {}", draft_.string(), system_error());
   return draft_;
 }

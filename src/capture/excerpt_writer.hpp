@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/draft_folder.hpp"
 #include "capture/cursor.hpp"
 #include "capture/process_writer.hpp"
 
@@ -12,9 +13,6 @@ namespace reprise::capture {
 class ExcerptWriter {
  public:
   ExcerptWriter(const Capture& source, fs::path destination);
-  ExcerptWriter(const ExcerptWriter&) = delete;
-  ExcerptWriter& operator=(const ExcerptWriter&) = delete;
-  ~ExcerptWriter();
 
   // In the order of their processes and numbers. `new_results` stand in for the recorded ones of those chunks.
   void add(const Cursor& cursor, const Excerpt& excerpt, const std::vector<ChunkResult>& new_results = {});
@@ -26,14 +24,15 @@ class ExcerptWriter {
  private:
   void begin_process(const Process& process);
   void end_process();
-  void define(const Cursor& cursor);
+  void define(const Cursor& cursor, const Excerpt& excerpt);
   void follow_allocations(const Cursor& cursor, const Excerpt& excerpt);
   std::uint64_t add_before(const Cursor& cursor, const Excerpt& excerpt);
   std::uint64_t add_after(const Cursor& cursor, const std::vector<ChunkResult>& new_results);
 
   fs::path destination_;
-  fs::path scratch_;
-  fs::path draft_;
+  DraftFolder scratch_{destination_};
+  fs::path folder_ = scratch_.path() / "folder";
+  fs::path draft_ = scratch_.path() / "file";
   const Process* process_ = nullptr;
   std::optional<ProcessWriter> writer_;
   std::set<std::pair<std::string_view, std::uint32_t>> defined_;

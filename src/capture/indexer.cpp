@@ -15,12 +15,12 @@ void Indexer::add(const Record& record, std::uint64_t offset, std::uint64_t next
   } else if (const auto* count = std::get_if<Count>(&record)) {
     index_.seen = std::max(index_.seen, count->seen);
     index_.audited = count->audited.value_or(0);
+    index_.watch = count->watch;
   } else if (const auto* allocation = std::get_if<Allocation>(&record)) {
     cover(*allocation);
   } else if (const auto* keyframe = std::get_if<Keyframe>(&record)) {
     index_.keyframes.push_back({keyframe->next_launch, offset});
-  } else if (std::holds_alternative<Context>(record) || std::holds_alternative<Module>(record) ||
-             std::holds_alternative<Kernel>(record) || std::holds_alternative<Note>(record)) {
+  } else if (is_definition(record)) {
     index_.definitions.push_back(offset);
   }
 }

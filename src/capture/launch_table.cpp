@@ -34,7 +34,7 @@ LaunchRow row_of(const Launch& launch, std::uint64_t line) {
   if (launch.before) row.flags |= LaunchRow::kHasBefore;
   if (launch.after) row.flags |= LaunchRow::kHasAfter;
   if (place.node) row.flags |= LaunchRow::kIsNode;
-  if (!launch.gap.empty() || !launch.opaque.empty() || launch.overlapped || !launch.ranges.empty())
+  if (!launch.gap.empty() || !launch.opaque.empty() || launch.overlapped || !launch.ranges.empty() || launch.caught)
     row.flags |= LaunchRow::kHasMore;
   row.check = check_of(row);
   return row;

@@ -76,6 +76,20 @@ std::vector<ChunkChange> MemoryState::changes_within(const MemoryState& wanted) 
   return changes;
 }
 
+std::vector<std::uint32_t> MemoryState::absent_from(const MemoryState& other) const {
+  std::vector<std::uint32_t> ids;
+  for (const auto& [id, entry] : entries_)
+    if (other.find(id) == nullptr) ids.push_back(id);
+  return ids;
+}
+
+StateChange MemoryState::nonzero() const {
+  StateChange everything;
+  for (const auto& [id, entry] : entries_)
+    for (const auto& [chunk, hash] : entry.chunks) everything.chunks.push_back({id, chunk, hash});
+  return everything;
+}
+
 MemoryState MemoryState::only(const Excerpt& excerpt) const {
   MemoryState part;
   for (const auto& [id, chunks] : excerpt) {

@@ -27,6 +27,10 @@ class MemoryState {
   std::vector<ChunkChange> changes_to(std::uint32_t context, const std::vector<ChunkChange>& wanted) const;
   // The changes after which the allocations of `wanted`, all of which are here, hold what they do there.
   std::vector<ChunkChange> changes_within(const MemoryState& wanted) const;
+  // The ids of the allocations that are here, and not there.
+  std::vector<std::uint32_t> absent_from(const MemoryState& other) const;
+  // Every chunk that is not zero.
+  StateChange nonzero() const;
   MemoryState only(const Excerpt& excerpt) const;
   void check(const ChunkChange& change) const;
 

@@ -111,13 +111,9 @@ void ProcessWriter::keyframe_if_due(std::uint64_t next_launch) {
   if (journal_size_ + states_size_ - size_at_keyframe_ < kSmallestGap + 3 * cost) return;
 
   Keyframe keyframe{next_launch, {}, 0};
-  StateChange everything;
-  for (const auto& [id, entry] : memory_.entries()) {
-    keyframe.allocations.push_back(entry.allocation);
-    for (const auto& [chunk, hash] : entry.chunks) everything.chunks.push_back({id, chunk, hash});
-  }
+  for (const auto& [id, entry] : memory_.entries()) keyframe.allocations.push_back(entry.allocation);
   for (const auto& [id, texture] : memory_.textures()) keyframe.textures.push_back(texture);
-  keyframe.state = buffer_state(everything);
+  keyframe.state = buffer_state(memory_.nonzero());
   buffer_line(keyframe);
   size_at_keyframe_ = journal_size_ + states_size_;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/quantity.hpp"
@@ -50,6 +51,15 @@ std::string parse_output(const std::string& text) {
   return text;
 }
 
+std::vector<Event> parse_events(std::string_view text) {
+  std::set<Event> events;
+  for (std::size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+    end = std::min(text.find(',', start), text.size());
+    events.insert(parse_choice<Event>(text.substr(start, end - start)));
+  }
+  return {events.begin(), events.end()};
+}
+
 }  // namespace
 
 std::string option_variable(std::string_view option) {
@@ -78,6 +88,24 @@ RecordOptions RecordOptions::from_environment() {
   read_option("job", options.job, [](const std::string& text) { return text; });
   read_option("force", options.force, parse_switch);
   read_option("aslr", options.aslr, parse_switch);
+  read_option("stacks", options.stacks, parse_switch);
+  read_option("on", options.on, [&](std::string_view text) {
+    auto events = parse_events(text);
+    if (options.state != StateLevel::full && std::ranges::any_of(events, is_in_values))
+      fail("nan and inf need the values, which --state {} does not keep; use --state full", name_of(options.state));
+    return events;
+  });
+  read_option("keep", options.keep, [&](std::string_view text) {
+    constexpr std::uint64_t kMostKept = 100'000;
+    const std::uint64_t keep = parse_count(text);
+    if (options.on.empty()) fail("it says how many launches --on keeps; add --on fault, or use --count");
+    if (keep == 0 || keep > kMostKept) fail("type a number from 1 to {}", kMostKept);
+    return keep;
+  });
+  read_option("rules", options.rules, [&](const std::string& text) {
+    if (!options.searches_values()) fail("rules excuse kernels from --on nan and inf; add one of those, or drop it");
+    return text;
+  });
   return options;
 }
 

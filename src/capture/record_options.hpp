@@ -2,6 +2,7 @@
 
 // The options of a recording. They travel from the launcher to the preload library as REPRISE_* variables.
 
+#include <algorithm>
 #include <chrono>
 #include <ctime>
 #include <optional>
@@ -17,6 +18,8 @@ inline constexpr const char* kDefaultOutput = "capture.reprise";
 // Set by the launcher alone: it has made the capture, and it prints the summary.
 inline constexpr const char* kRunVariable = "REPRISE_RUN";
 
+inline constexpr std::chrono::milliseconds kDefaultTimeout{10'000};
+
 struct RecordOptions {
   std::string output = kDefaultOutput;
   std::string kernel;
@@ -28,12 +31,19 @@ struct RecordOptions {
   StateLevel state = StateLevel::full;
   Scope scope = Scope::all;
   std::optional<std::uint64_t> max_size;
-  std::chrono::milliseconds timeout{10'000};
+  std::chrono::milliseconds timeout = kDefaultTimeout;
   std::chrono::milliseconds hold{500};
   RankList rank;
   std::string job;
   bool force = false;
   bool aslr = false;
+  std::vector<Event> on;
+  std::uint64_t keep = 32;
+  std::string rules;
+  bool stacks = false;
+
+  bool waits_for(Event event) const { return std::ranges::count(on, event) != 0; }
+  bool searches_values() const { return std::ranges::any_of(on, is_in_values); }
 
   // Throws an Error that names the option, its variable and the remedy.
   static RecordOptions from_environment();

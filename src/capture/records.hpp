@@ -32,6 +32,17 @@ constexpr std::array<std::string_view, 3> enum_names(StateLevel /*unused*/) { re
 enum class Scope { all, reachable };
 constexpr std::array<std::string_view, 2> enum_names(Scope /*unused*/) { return {"all", "reachable"}; }
 
+// What --on waits for.
+enum class Event { fault, nan, inf, hang };
+constexpr std::array<std::string_view, 4> enum_names(Event /*unused*/) { return {"fault", "nan", "inf", "hang"}; }
+constexpr bool is_in_values(Event event) { return event == Event::nan || event == Event::inf; }
+
+inline std::string events_text(const std::vector<Event>& events, std::string_view separator) {
+  std::string text;
+  for (const Event event : events) text.append(text.empty() ? "" : separator).append(name_of(event));
+  return text;
+}
+
 // clang-format off
 enum class MemoryKind {
   device, pinned, registered, global, constant, managed_global, managed, pool, mapped, graph, array, graphics,
@@ -77,7 +88,8 @@ struct ProcessInfo {
   std::optional<std::uint32_t> rank;
   std::optional<std::uint32_t> ranks;  // how many should write here, where no launcher can tell
   std::optional<bool> extracted;       // it has only the memory that each launch needs
-  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection, rank, ranks, extracted)
+  std::vector<Event> on;               // with any, it has only the launches that led up to one
+  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection, rank, ranks, extracted, on)
 };
 
 // One of `process`, `unrecorded`, `launcher` and `ended` is set.
@@ -101,6 +113,21 @@ struct Context {
   std::uint32_t multiprocessors = 0;
   std::uint64_t memory = 0;
   REPRISE_FIELDS(id, device, name, architecture, multiprocessors, memory)
+};
+
+struct Frame {
+  std::string object;         // the executable or library
+  std::uint64_t address = 0;  // within the calling instruction, as that file counts
+  std::string symbol{};
+  REPRISE_FIELDS(object, address, symbol)
+};
+
+// Of the host, innermost frame first.
+struct Stack {
+  static constexpr std::string_view kType = "stack";
+  std::uint32_t id = 0;
+  std::vector<Frame> frames;
+  REPRISE_FIELDS(id, frames)
 };
 
 // A CUDA array, in the terms of CUDA_ARRAY3D_DESCRIPTOR.
@@ -128,7 +155,8 @@ struct Allocation {
   std::optional<std::uint32_t> reservation{};  // a buffer may run on into the next mapping of its reservation
   std::optional<std::uint32_t> physical{};     // mappings of the same memory have the same number
   std::optional<ArrayShape> array{};           // the allocation is a linear copy of this
-  REPRISE_FIELDS(id, context, kind, address, size, tracked, module, name, reservation, physical, array)
+  std::optional<std::uint32_t> stack{};
+  REPRISE_FIELDS(id, context, kind, address, size, tracked, module, name, reservation, physical, array, stack)
 
   bool holds(std::uint64_t pointer) const { return pointer - address < size; }
 };
@@ -152,7 +180,9 @@ struct Texture {
 struct Free {
   static constexpr std::string_view kType = "free";
   std::uint32_t id = 0;
-  REPRISE_FIELDS(id)
+  std::optional<std::uint32_t> stack{};
+  std::optional<std::uint64_t> next_launch{};
+  REPRISE_FIELDS(id, stack, next_launch)
 };
 
 // A numbered driver setting: a function attribute, a context limit or a JIT option.
@@ -213,6 +243,14 @@ struct GraphPlace {
   REPRISE_FIELDS(graph, launch, node)
 };
 
+// Why --on stopped at a launch.
+struct Catch {
+  Event event = Event::fault;
+  std::vector<std::string> details{};
+  std::optional<std::uint64_t> timeout_ms{};  // of a hang
+  REPRISE_FIELDS(event, details, timeout_ms)
+};
+
 struct Launch {
   static constexpr std::string_view kType = "launch";
   std::uint64_t number = 0;
@@ -237,8 +275,11 @@ struct Launch {
   std::optional<bool> peers;        // GPUs of this process could reach one another's memory
   std::vector<std::string> ranges;  // the NVTX ranges around it, outermost first
   std::optional<bool> updated;      // its result is that of newer code than the one stored
+  std::optional<Catch> caught;
+  std::optional<std::uint32_t> stack;
   REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
-                 function_attributes, limits, before, after, gap, graph, opaque, overlapped, peers, ranges, updated)
+                 function_attributes, limits, before, after, gap, graph, opaque, overlapped, peers, ranges, updated,
+                 caught, stack)
 };
 
 // It faulted, or never finished.
@@ -293,15 +334,34 @@ struct Note {
   REPRISE_FIELDS(text, unsupported_call, next_launch, ordered, stray)
 };
 
+// Launches under --on.
+struct Watch {
+  std::uint64_t watched = 0;      // for any of the events
+  std::uint64_t with_memory = 0;  // had both snapshots
+  std::uint64_t searched = 0;     // for a NaN or an infinity
+  std::uint64_t unsearched = 0;   // were selected for that, and had no snapshots
+  std::optional<bool> cut_short{};
+  std::optional<Event> caught{};
+  REPRISE_FIELDS(watched, with_memory, searched, unsearched, cut_short, caught)
+};
+
 struct Count {
   static constexpr std::string_view kType = "count";
   std::uint64_t seen = 0;
   std::optional<std::uint64_t> audited{};  // launches that had a full scan on each side
-  REPRISE_FIELDS(seen, audited)
+  std::optional<Watch> watch{};
+  REPRISE_FIELDS(seen, audited, watch)
 };
 
 using Record =
-    std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count, Texture>;
+    std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count, Texture, Stack>;
+
+// What a reader needs wherever in the journal it starts.
+inline bool is_definition(const Record& record) {
+  return std::holds_alternative<Context>(record) || std::holds_alternative<Module>(record) ||
+         std::holds_alternative<Kernel>(record) || std::holds_alternative<Note>(record) ||
+         std::holds_alternative<Stack>(record);
+}
 
 // ---- The seal
 
@@ -326,11 +386,12 @@ struct Index {
   std::uint64_t opaque = 0;
   std::uint64_t overlapped = 0;
   std::uint64_t audited = 0;
-  std::vector<std::uint64_t> definitions;  // journal offsets of contexts, modules, kernels and notes
+  std::vector<std::uint64_t> definitions;  // journal offsets of contexts, modules, kernels, stacks and notes
   std::vector<KeyframePlace> keyframes;
   std::vector<AddressRange> footprint;
+  std::optional<Watch> watch;
   REPRISE_FIELDS(journal_size, seen, recorded, comparable, opaque, overlapped, audited, definitions, keyframes,
-                 footprint)
+                 footprint, watch)
 };
 
 struct Seal {

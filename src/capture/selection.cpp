@@ -25,7 +25,28 @@ LaunchRange parse_launch_range(std::string_view text) {
   return range;
 }
 
+std::optional<Launch> caught_launch(const Process& process) {
+  if (process.info().on.empty() && !process.info().extracted) return std::nullopt;
+  for (LaunchList list{process}; list.next();)
+    if (list.launch().caught) return list.launch();
+  return std::nullopt;
+}
+
+const Process* first_to_catch(std::span<const Process> processes) {
+  const Process* first = nullptr;
+  std::pair<bool, std::uint64_t> earliest;
+  for (const Process& process : processes) {
+    const auto event = process.index().watch.value_or(Watch{}).caught;
+    if (!event) continue;
+    const auto launch = caught_launch(process);
+    const std::pair place{event == Event::hang, launch ? launch->number : UINT64_MAX};
+    if (first == nullptr || place < earliest) std::tie(first, earliest) = std::pair{&process, place};
+  }
+  return first;
+}
+
 std::optional<Launch> failed_launch(const Process& process) {
+  if (auto caught = caught_launch(process)) return caught;
   if (process.info().state == StateLevel::none || process.index().comparable == process.index().recorded)
     return std::nullopt;
   for (LaunchList list{process}; list.next();)
@@ -34,13 +55,16 @@ std::optional<Launch> failed_launch(const Process& process) {
 }
 
 void resolve_failed(const Capture& capture, std::vector<std::string>& ranges) {
-  for (std::string& range : ranges) {
-    for (const Process& process : capture.processes())
-      if (const auto launch = range == "failed" ? failed_launch(process) : std::nullopt)
-        range = fmt::format("{}:{}", process.number(), launch->number);
-    if (range == "failed")
-      fail("no launch that {} has the memory of failed; 'reprise show' lists its launches", capture.folder().string());
+  if (std::ranges::count(ranges, "failed") == 0) return;
+  std::span<const Process> processes = capture.processes();
+  if (const Process* catcher = first_to_catch(processes)) processes = {catcher, 1};
+  for (const Process& process : processes) {
+    if (const auto launch = failed_launch(process)) {
+      std::ranges::replace(ranges, "failed", fmt::format("{}:{}", process.number(), launch->number));
+      return;
+    }
   }
+  fail("{} holds no launch that failed or was caught; 'reprise show' lists its launches", capture.folder().string());
 }
 
 Selection::Selection(const std::vector<std::string>& ranges, const std::string& kernel_pattern)

@@ -21,7 +21,11 @@ struct LaunchRange {
 // "17", "17-40", "2:17" or "2:17-40".
 LaunchRange parse_launch_range(std::string_view text);
 
-// The first launch of that process that faulted or never finished.
+// The one that --on stopped at.
+std::optional<Launch> caught_launch(const Process& process);
+// Of the processes that caught something, the likeliest cause: ranks hang because another has failed. Null if none did.
+const Process* first_to_catch(std::span<const Process> processes);
+// That launch, or else the first of the process that faulted or never finished.
 std::optional<Launch> failed_launch(const Process& process);
 // Puts such a launch in place of the word "failed". Throws an Error if there is none.
 void resolve_failed(const Capture& capture, std::vector<std::string>& ranges);

@@ -12,6 +12,8 @@ Neighbours neighbours_of(const MemoryState& memory, std::uint64_t address) {
     const Allocation*& side = is_below ? nearest.below : nearest.above;
     if (side == nullptr || (allocation.address > side->address) == is_below) side = &allocation;
   }
+  if (nearest.below != nullptr) nearest.past_below = address - nearest.below->address - nearest.below->size;
+  if (nearest.above != nullptr) nearest.before_above = nearest.above->address - address;
   return nearest;
 }
 
@@ -29,20 +31,18 @@ std::map<std::uint64_t, FreedAllocation> last_freed_at(const Cursor& cursor,
     if (const auto* free = std::get_if<Free>(&*record); free != nullptr && holders.contains(free->id)) {
       for (const std::uint64_t address : addresses) {
         if (!holders[free->id].holds(address)) continue;
-        freed[address] = {holders[free->id]};
+        freed[address] = {holders[free->id], {}, free->next_launch.value_or(cursor.launch().number), free->stack};
         since_last_launch.insert(address);
       }
       holders.erase(free->id);
     }
     // A call is logged once it has returned, so after what it freed.
     const auto* call = std::get_if<Call>(&*record);
-    const auto* launch = std::get_if<Launch>(&*record);
     for (const std::uint64_t address : since_last_launch) {
       FreedAllocation& last = freed[address];
       if (call != nullptr && last.call.empty() && call->address == last.allocation.address) last.call = call->name;
-      if (launch != nullptr) last.next_launch = launch->number;
     }
-    if (launch != nullptr) since_last_launch.clear();
+    if (std::holds_alternative<Launch>(*record)) since_last_launch.clear();
   }
   return freed;
 }

@@ -9,6 +9,8 @@ namespace reprise::capture {
 struct Neighbours {
   const Allocation* below = nullptr;
   const Allocation* above = nullptr;
+  std::uint64_t past_below = UINT64_MAX;  // bytes from its end
+  std::uint64_t before_above = UINT64_MAX;
 };
 
 // Of an address that is in no allocation.
@@ -16,8 +18,9 @@ Neighbours neighbours_of(const MemoryState& memory, std::uint64_t address);
 
 struct FreedAllocation {
   Allocation allocation;
-  std::string call{};             // empty if none was logged, as when a module or a context went
-  std::uint64_t next_launch = 0;  // the first that was recorded after it
+  std::string call{};  // empty if none was logged, as when a module or a context went
+  std::uint64_t next_launch = 0;
+  std::optional<std::uint32_t> stack{};  // of the call
 };
 
 // For each of the addresses that has one: the last allocation that held it, and was freed before the cursor's launch.

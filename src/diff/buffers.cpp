@@ -24,26 +24,25 @@ const Signature& signature_of(const capture::Kernel& kernel) {
 
 }  // namespace
 
-LaunchBuffers::LaunchBuffers(const capture::Cursor& cursor, const Rules& rules)
-    : cursor_{cursor},
+Buffers::Buffers(const capture::LaunchMemory& scene, const Rules& rules)
+    : scene_{scene},
       rules_{rules},
-      pointers_{
-          capture::argument_pointers(cursor.process().kernel(cursor.launch()), cursor.launch(), cursor.memory())} {
+      pointers_{capture::argument_pointers(scene.kernel(), scene.launch(), scene.memory())} {
   // The first of equal pointers owns the buffer, and for a kernel that works in place that should be its output.
-  const Signature& signature = signature_of(cursor.process().kernel(cursor.launch()));
+  const Signature& signature = signature_of(scene.kernel());
   std::stable_partition(pointers_.begin(), pointers_.end(), [&](const ArgumentPointer& pointer) {
     return !numeric::points_to_const(signature.parameters[pointer.argument]);
   });
 }
 
-Buffer LaunchBuffers::buffer_of(const ArgumentPointer& pointer) const {
+Buffer Buffers::buffer_of(const ArgumentPointer& pointer) const {
   return {pointer.allocation, &*std::ranges::find(pointers_, pointer.value, &ArgumentPointer::value)};
 }
 
-std::uint64_t LaunchBuffers::room_of(const Buffer& buffer) const {
+std::uint64_t Buffers::room_of(const Buffer& buffer) const {
   std::uint64_t end = buffer.allocation->address + buffer.allocation->size;
   for (const Allocation* next = nullptr; buffer.pointer && buffer.allocation->reservation &&
-                                         (next = cursor_.memory().holding(end)) != nullptr &&
+                                         (next = scene_.memory().holding(end)) != nullptr &&
                                          next->reservation == buffer.allocation->reservation;)
     end = next->address + next->size;
   for (const ArgumentPointer& pointer : pointers_)
@@ -51,8 +50,8 @@ std::uint64_t LaunchBuffers::room_of(const Buffer& buffer) const {
   return end - buffer.start();
 }
 
-std::vector<Piece> LaunchBuffers::pieces_of(ChunkKey chunk) const {
-  const Allocation& allocation = *cursor_.memory().find(chunk.allocation);
+std::vector<Piece> Buffers::pieces_of(ChunkKey chunk) const {
+  const Allocation& allocation = *scene_.memory().find(chunk.allocation);
   const std::uint64_t base = capture::chunk_offset(chunk.chunk);
   const std::uint64_t size = capture::chunk_size(allocation, chunk.chunk);
   std::vector<Piece> pieces;
@@ -67,21 +66,21 @@ std::vector<Piece> LaunchBuffers::pieces_of(ChunkKey chunk) const {
   return pieces;
 }
 
-Bytes LaunchBuffers::before(ChunkKey chunk) const {
-  return cursor_.process().chunks().read(cursor_.memory().hash(chunk.allocation, chunk.chunk),
-                                         capture::chunk_size(*cursor_.memory().find(chunk.allocation), chunk.chunk));
+Bytes Buffers::before(ChunkKey chunk) const {
+  return scene_.read_chunk(scene_.memory().hash(chunk.allocation, chunk.chunk),
+                           capture::chunk_size(*scene_.memory().find(chunk.allocation), chunk.chunk));
 }
 
-Bytes LaunchBuffers::after(ChunkKey chunk) const {
-  return cursor_.process().chunks().read(cursor_.hash_after(chunk.allocation, chunk.chunk),
-                                         capture::chunk_size(*cursor_.memory().find(chunk.allocation), chunk.chunk));
+Bytes Buffers::after(ChunkKey chunk) const {
+  return scene_.read_chunk(scene_.hash_after(chunk.allocation, chunk.chunk),
+                           capture::chunk_size(*scene_.memory().find(chunk.allocation), chunk.chunk));
 }
 
-Bytes LaunchBuffers::read(std::uint64_t address, std::uint64_t size, bool after_launch) const {
+Bytes Buffers::read(std::uint64_t address, std::uint64_t size, bool after_launch) const {
   Bytes bytes;
   while (bytes.size() < size) {
-    const Allocation* allocation = cursor_.memory().holding(address + bytes.size());
-    if (allocation == nullptr || !cursor_.in_scope(*allocation)) break;
+    const Allocation* allocation = scene_.memory().holding(address + bytes.size());
+    if (allocation == nullptr || !scene_.in_scope(*allocation)) break;
     const std::uint64_t offset = address + bytes.size() - allocation->address;
     const ChunkKey key{allocation->id, static_cast<std::uint32_t>(offset / kChunkSize)};
     const Bytes chunk = after_launch ? after(key) : before(key);
@@ -91,17 +90,17 @@ Bytes LaunchBuffers::read(std::uint64_t address, std::uint64_t size, bool after_
   return bytes;
 }
 
-const std::map<Buffer::Key, std::vector<Piece>>& LaunchBuffers::touched() const {
+const std::map<Buffer::Key, std::vector<Piece>>& Buffers::touched() const {
   if (touched_) return *touched_;
   touched_.emplace();
-  for (const capture::ChunkChange& change : cursor_.after().chunks)
+  for (const capture::ChunkChange& change : scene_.after().chunks)
     for (const Piece& piece : pieces_of({change.allocation, change.chunk}))
       (*touched_)[piece.buffer.key()].push_back(piece);
   for (auto& [key, pieces] : *touched_) std::ranges::sort(pieces, {}, &Piece::offset);
   return *touched_;
 }
 
-std::optional<bool> LaunchBuffers::is_written(const Buffer& buffer) const {
+std::optional<bool> Buffers::is_written(const Buffer& buffer) const {
   const auto found = touched().find(buffer.key());
   if (found == touched().end()) return false;
   const auto has_changed = [&](const Piece& piece) {
@@ -114,7 +113,7 @@ std::optional<bool> LaunchBuffers::is_written(const Buffer& buffer) const {
   return has_bytes() || buffer.pointer == nullptr ? std::optional{false} : std::nullopt;
 }
 
-bool LaunchBuffers::wrote_only_ignored() const {
+bool Buffers::wrote_only_ignored() const {
   const auto is_ignored = [&](const auto& entry) { return policy_of(entry.second[0].buffer).ignore; };
   const auto counts = [&](const auto& entry) {
     return !is_ignored(entry) && is_written(entry.second[0].buffer).value_or(true);
@@ -136,7 +135,7 @@ void add_changes(numeric::Sample& sample, const Piece& piece, ByteView earlier, 
   }
 }
 
-numeric::Sample LaunchBuffers::sample_of(const Buffer& buffer, const std::function<numeric::Sample()>& fallback) const {
+numeric::Sample Buffers::sample_of(const Buffer& buffer, const std::function<numeric::Sample()>& fallback) const {
   constexpr std::size_t kPiecesSampled = 4;
   constexpr std::uint64_t kFirstBytes = 256;  // frameworks leave at least this much between two tensors
   numeric::Sample sample;
@@ -157,15 +156,15 @@ numeric::Sample LaunchBuffers::sample_of(const Buffer& buffer, const std::functi
   return sample;
 }
 
-numeric::TypeHints LaunchBuffers::hints_of(const Buffer& buffer) const {
-  const Signature& signature = signature_of(cursor_.process().kernel(cursor_.launch()));
+numeric::TypeHints Buffers::hints_of(const Buffer& buffer) const {
+  const Signature& signature = signature_of(scene_.kernel());
   // What lies below every pointer was reached in some way that the name does not describe.
   if (buffer.pointer == nullptr) return {std::nullopt, numeric::type_hints(signature.name, {}).mentioned};
   return numeric::type_hints(signature.name, signature.parameters[buffer.pointer->argument]);
 }
 
-const numeric::TypeGuess& LaunchBuffers::type_of(const Buffer& buffer,
-                                                 const std::function<numeric::Sample()>& fallback) const {
+const numeric::TypeGuess& Buffers::type_of(const Buffer& buffer,
+                                           const std::function<numeric::Sample()>& fallback) const {
   if (const auto known = types_.find(buffer.key()); known != types_.end()) return known->second;
   const numeric::TypeHints hints = hints_of(buffer);
   const Policy policy = policy_of(buffer);

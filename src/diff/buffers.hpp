@@ -41,18 +41,16 @@ struct Piece {
   ByteView in(ByteView whole_chunk) const { return whole_chunk.subspan(start, size); }
 };
 
-class LaunchBuffers {
+class Buffers {
  public:
-  LaunchBuffers(const capture::Cursor& cursor, const Rules& rules);
-  LaunchBuffers(const LaunchBuffers&) = delete;
-  LaunchBuffers& operator=(const LaunchBuffers&) = delete;
+  Buffers(const capture::LaunchMemory& scene, const Rules& rules);
+  Buffers(const Buffers&) = delete;
+  Buffers& operator=(const Buffers&) = delete;
 
-  const capture::Cursor& cursor() const { return cursor_; }
-  const std::string& symbol() const { return cursor_.process().kernel(cursor_.launch()).symbol; }
+  const capture::LaunchMemory& scene() const { return scene_; }
+  const std::string& symbol() const { return scene_.kernel().symbol; }
   const std::vector<capture::ArgumentPointer>& pointers() const { return pointers_; }
-  bool has_bytes() const {
-    return cursor_.process().info().state == capture::StateLevel::full && cursor_.launch().before;
-  }
+  bool has_bytes() const { return scene_.info().state == capture::StateLevel::full && scene_.launch().before; }
   // Of several arguments that hold the same pointer, one stands for the buffer.
   Buffer buffer_of(const capture::ArgumentPointer& pointer) const;
   // Up to the next pointer, or the end of its allocation.
@@ -81,12 +79,23 @@ class LaunchBuffers {
  private:
   numeric::Sample sample_of(const Buffer& buffer, const std::function<numeric::Sample()>& fallback) const;
 
-  const capture::Cursor& cursor_;
+  const capture::LaunchMemory& scene_;
   const Rules& rules_;
   std::vector<capture::ArgumentPointer> pointers_;
   // These are made on first use, since most launches never need them.
   mutable std::optional<std::map<Buffer::Key, std::vector<Piece>>> touched_;
   mutable std::map<Buffer::Key, numeric::TypeGuess> types_;
+};
+
+// Those of a launch in a capture.
+class LaunchBuffers : public Buffers {
+ public:
+  LaunchBuffers(const capture::Cursor& cursor, const Rules& rules) : Buffers{cursor, rules}, cursor_{cursor} {}
+
+  const capture::Cursor& cursor() const { return cursor_; }
+
+ private:
+  const capture::Cursor& cursor_;
 };
 
 // Adds the groups of a piece in which `now` differs from `earlier`.

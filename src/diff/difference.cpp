@@ -138,7 +138,6 @@ std::vector<Difference> judged(std::map<Buffer::Key, Difference>&& all, const Pl
 std::vector<Difference> compare_bytes(const LaunchBuffers& buffers, const std::vector<ChunkKey>& chunks,
                                       const std::function<ChunkVersions(ChunkKey)>& load) {
   constexpr std::size_t kBatch = 2048;
-  buffers.cursor().process().chunks();  // opened here, and not by several threads at once
   const Plans plans = plan_buffers(buffers, chunks, load);
   std::map<Buffer::Key, Difference> all;
   for (std::size_t first = 0; first < chunks.size(); first += kBatch) {

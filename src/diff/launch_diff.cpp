@@ -59,7 +59,6 @@ OutputComparison compare_in_place(const LaunchPair& pair) {
     result.differences = compare_hashes(pair.first, chunks);
     return result;
   }
-  pair.second.cursor().process().chunks();  // opened here, and not by several threads at once
   result.differences = compare_bytes(pair.first, chunks, [&](ChunkKey ours) {
     const ChunkKey theirs = unequal.at(ours);
     ChunkVersions versions{pair.first.before(ours), pair.first.after(ours), pair.second.before(theirs),

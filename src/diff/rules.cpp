@@ -57,14 +57,7 @@ std::vector<Rule> Rules::unused(const std::vector<const capture::Capture*>& capt
 }
 
 Rule rule_for(const std::string& symbol, std::optional<std::uint32_t> argument) {
-  constexpr std::size_t kMostLetters = 400;
-  const std::string name = demangle(symbol);
-  std::string pattern = "^";
-  for (const char letter : name.substr(0, kMostLetters)) {
-    if (std::string_view{R"(\^$.|?*+()[]{})"}.find(letter) != std::string_view::npos) pattern += '\\';
-    pattern += letter;
-  }
-  return {0, name.size() <= kMostLetters ? pattern + '$' : pattern, argument};
+  return {0, pattern_for(symbol), argument};
 }
 
 }  // namespace reprise::diff

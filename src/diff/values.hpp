@@ -2,40 +2,31 @@
 
 // The values that one launch was given and wrote.
 
-#include "capture/selection.hpp"
+#include "base/thread.hpp"
 #include "diff/buffers.hpp"
 #include "numeric/statistics.hpp"
-#include "reprise/launch_id.hpp"
 
 namespace reprise::diff {
 
+// Nothing says where a buffer that was only passed ends, so this much of it is looked at. It may include neighbours.
+inline constexpr std::uint64_t kFirstBytes = 1 << 20;
+
+// Calls visit(index, offset from the buffer's start, after, a function that reads before), on several threads.
+template <class Visit>
+void each_piece(const Buffers& buffers, const std::vector<Piece>& pieces, numeric::ElementType type,
+                const Visit& visit) {
+  parallel_for(pieces.size(), [&](std::size_t i) {
+    const Piece& piece = pieces[i];
+    const std::size_t skipped = std::min(piece.size, round_up(piece.offset, size_of(type)) - piece.offset);
+    const Bytes after = buffers.after(piece.chunk);
+    visit(i, piece.offset + skipped, piece.in(after).subspan(skipped),
+          [&] { return copy_of(piece.in(buffers.before(piece.chunk)).subspan(skipped)); });
+  });
+}
+
 // Of the elements that the launch changed. The capture must have bytes.
-numeric::Statistics written_statistics(const LaunchBuffers& buffers, const Buffer& buffer);
-// Of its first elements before the launch. Nothing says where a buffer ends, so these may include its neighbours.
-numeric::Statistics passed_statistics(const LaunchBuffers& buffers, const Buffer& buffer);
-
-// The first element that a launch changed to NaN or an infinity.
-struct NonFinite {
-  LaunchId id;
-  std::string symbol;
-  std::vector<std::string> ranges;
-  std::optional<std::uint32_t> argument;
-  std::string allocation;
-  numeric::TypeGuess type;
-  std::uint64_t element = 0;
-  std::string value;
-  std::uint64_t count = 0;
-  std::optional<std::uint32_t> tainted_argument{};  // one that led to a NaN or +Inf already
-};
-
-struct NanSearch {
-  std::optional<NonFinite> first;       // NaN or +Inf, in the process where it comes after the fewest launches
-  std::optional<NonFinite> first_mask;  // -Inf alone, which masks and maxima begin with
-  std::uint64_t searched = 0;
-  std::uint64_t without_bytes = 0;
-};
-
-NanSearch find_first_nan(const capture::Capture& capture, const capture::Selection& selection, const Rules& rules,
-                         const std::function<void()>& progress);
+numeric::Statistics written_statistics(const Buffers& buffers, const Buffer& buffer);
+// Of its first bytes before the launch.
+numeric::Statistics passed_statistics(const Buffers& buffers, const Buffer& buffer);
 
 }  // namespace reprise::diff

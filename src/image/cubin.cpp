@@ -43,7 +43,9 @@ Cubin::Cubin(ByteView bytes) : bytes_{bytes}, sections_{read_sections(bytes)} {
   if (names == SHN_XINDEX && !sections_.empty()) names = sections_[0].header.sh_link;
   for (Section& section : sections_) section.name = string_at(names, section.header.sh_name);
 
-  const auto table = std::ranges::find(sections_, SHT_SYMTAB, [](const Section& one) { return one.header.sh_type; });
+  const auto type_of = [](const Section& one) { return one.header.sh_type; };
+  auto table = std::ranges::find(sections_, SHT_SYMTAB, type_of);
+  if (table == sections_.end()) table = std::ranges::find(sections_, SHT_DYNSYM, type_of);  // of a stripped library
   if (table == sections_.end()) return;
   const ByteView entries = contents(*table);
   for (std::uint64_t offset = 0; offset + sizeof(Elf64_Sym) <= entries.size(); offset += sizeof(Elf64_Sym)) {

@@ -90,6 +90,17 @@ std::vector<std::string> parameter_types(const std::string& symbol) {
   return types;
 }
 
+std::string pattern_for(const std::string& symbol) {
+  constexpr std::size_t kMostLetters = 400;
+  const std::string name = demangle(symbol);
+  std::string pattern = "^";
+  for (const char letter : name.substr(0, kMostLetters)) {
+    if (std::string_view{R"(\^$.|?*+()[]{})"}.find(letter) != std::string_view::npos) pattern += '\\';
+    pattern += letter;
+  }
+  return name.size() <= kMostLetters ? pattern + '$' : pattern;
+}
+
 struct KernelPattern::Compiled {
   std::regex regex;
 };

@@ -17,6 +17,9 @@ std::string qualified_name(const std::string& symbol);
 // As the demangler spells them. None, if the name does not give them.
 std::vector<std::string> parameter_types(const std::string& symbol);
 
+// One that matches this kernel alone, or with a very long name, those that start like it.
+std::string pattern_for(const std::string& symbol);
+
 // An ECMAScript regular expression, searched for in demangled names. The empty one matches every kernel.
 class KernelPattern {
  public:

@@ -1,10 +1,13 @@
 #include "report/launch_details.hpp"
 
+#include <set>
+
 #include "base/quantity.hpp"
 #include "diff/values.hpp"
 #include "driver/attributes.hpp"
 #include "image/kernel_name.hpp"
 #include "report/pointer_notes.hpp"
+#include "report/stacks.hpp"
 
 namespace reprise::report {
 namespace {
@@ -54,11 +57,11 @@ std::string statistics_text(const numeric::Statistics& values, bool is_written) 
   return text;
 }
 
-void print_contents(const Contents& contents) {
+void add_contents(Lines& lines, const Contents& contents) {
   const std::string_view direction = !contents.is_written ? "" : *contents.is_written ? "written; " : "only passed; ";
-  print_line(fmt::format("              {}{}", direction, type_text(contents.type.type, contents.type.certainty)));
+  lines.push_back(fmt::format("              {}{}", direction, type_text(contents.type.type, contents.type.certainty)));
   if (contents.statistics)
-    print_line("              " + statistics_text(*contents.statistics, contents.is_written == true));
+    lines.push_back("              " + statistics_text(*contents.statistics, contents.is_written == true));
 }
 
 std::string attribute_value(const capture::LaunchAttribute& attribute) {
@@ -96,7 +99,7 @@ std::string pointer_text(const ArgumentPointer& pointer) {
                      format_size(pointer.allocation->size), pointer.value - pointer.allocation->address);
 }
 
-void print_arguments(const LaunchBuffers& buffers) {
+void add_arguments(Lines& lines, const LaunchBuffers& buffers) {
   const Cursor& cursor = buffers.cursor();
   const auto& parameters = cursor.process().kernel(cursor.launch()).parameters;
   const PointerNotes notes{cursor};
@@ -105,13 +108,26 @@ void print_arguments(const LaunchBuffers& buffers) {
     std::vector<ArgumentPointer> own = buffers.pointers();
     std::erase_if(own, [&](const ArgumentPointer& pointer) { return pointer.argument != index; });
     const bool is_pointer = bytes.size() == sizeof(std::uint64_t) && !own.empty();
-    print_line(fmt::format("argument {:<2} {}", index, is_pointer ? pointer_text(own.front()) : value_text(bytes)));
+    lines.push_back(
+        fmt::format("argument {:<2} {}", index, is_pointer ? pointer_text(own.front()) : value_text(bytes)));
     for (const ArgumentPointer& pointer : own) {
-      if (!is_pointer) print_line(fmt::format("            at byte {}: {}", pointer.offset, pointer_text(pointer)));
-      print_contents(contents_of(buffers, pointer));
+      if (!is_pointer)
+        lines.push_back(fmt::format("            at byte {}: {}", pointer.offset, pointer_text(pointer)));
+      add_contents(lines, contents_of(buffers, pointer));
     }
-    for (const std::string& line : notes.lines(index)) print_line("              " + line);
+    for (const std::string& line : notes.lines(index)) lines.push_back("              " + line);
   }
+}
+
+void add_stacks(Lines& lines, const LaunchBuffers& buffers) {
+  const auto add = [&](std::optional<std::uint32_t> stack, const std::string& heading) {
+    std::ranges::move(stack_lines(buffers.cursor().process(), stack, heading), std::back_inserter(lines));
+  };
+  add(buffers.cursor().launch().stack, "launched from");
+  std::set<std::uint32_t> listed;
+  for (const ArgumentPointer& pointer : buffers.pointers())
+    if (listed.insert(pointer.allocation->id).second)
+      add(pointer.allocation->stack, diff::allocation_label(*pointer.allocation) + " was made from");
 }
 
 }  // namespace
@@ -132,25 +148,32 @@ std::string launch_problem(const capture::Launch& launch) {
   return has_failed(launch) ? "it faulted, or never finished" : launch.gap;
 }
 
-void print_launch(const LaunchBuffers& buffers) {
+Lines launch_lines(const LaunchBuffers& buffers) {
+  Lines lines;
   const Cursor& cursor = buffers.cursor();
   const capture::Launch& launch = cursor.launch();
   const capture::Process& process = cursor.process();
-  print_line(fmt::format("launch      {}, by {} on stream {} of {}", to_string({process.number(), launch.number}),
-                         launch.call, launch.stream, process.context(launch).name));
-  print_line("kernel      " + demangle(process.kernel(launch).symbol));
-  for (const std::string& range : launch.ranges) print_line("inside      " + range);
-  if (launch.graph) print_line("part of     " + graph_text(launch));
+  lines.push_back(fmt::format("launch      {}, by {} on stream {} of {}", to_string({process.number(), launch.number}),
+                              launch.call, launch.stream, process.context(launch).name));
+  lines.push_back("kernel      " + demangle(process.kernel(launch).symbol));
+  for (const std::string& range : launch.ranges) lines.push_back("inside      " + range);
+  for (const std::string& line : launch.caught.value_or(capture::Catch{}).details)
+    lines.push_back("caught      " + line);
+  if (launch.graph) lines.push_back("part of     " + graph_text(launch));
   if (launch.opaque.empty())
-    print_line(fmt::format("geometry    grid {}, block {}, {} of dynamic shared memory", dimensions_text(launch.grid),
-                           dimensions_text(launch.block), format_size(launch.shared)));
-  for (const auto& [name, value] : settings_of(launch)) print_line(fmt::format("setting     {} {}", name, value));
-  print_arguments(buffers);
-  if (const std::string problem = launch_problem(launch); !problem.empty()) print_line("no result   " + problem);
-  if (launch.overlapped && launch.after) print_line(fmt::format("note        {}", capture::kOverlapped));
-  if (!launch.after) return;
-  print_line(cursor.after().chunks.empty() ? "changed     nothing" : "changed");
-  print_indented(change_lines(changes_of(buffers)));
+    lines.push_back(fmt::format("geometry    grid {}, block {}, {} of dynamic shared memory",
+                                dimensions_text(launch.grid), dimensions_text(launch.block),
+                                format_size(launch.shared)));
+  for (const auto& [name, value] : settings_of(launch)) lines.push_back(fmt::format("setting     {} {}", name, value));
+  add_arguments(lines, buffers);
+  if (const std::string problem = launch_problem(launch); !problem.empty()) lines.push_back("no result   " + problem);
+  if (launch.overlapped && launch.after) lines.push_back(fmt::format("note        {}", capture::kOverlapped));
+  if (launch.after) {
+    lines.emplace_back(cursor.after().chunks.empty() ? "changed     nothing" : "changed");
+    for (const std::string& line : change_lines(changes_of(buffers))) lines.push_back("    " + line);
+  }
+  add_stacks(lines, buffers);
+  return lines;
 }
 
 Json launch_json(KernelNames& names, const capture::Process& process, const capture::Launch& launch) {
@@ -162,6 +185,8 @@ Json launch_json(KernelNames& names, const capture::Process& process, const capt
   object["graph"] = encode(launch.graph);
   object["opaque"] = text_or_null(launch.opaque);
   object["overlapped"] = launch.overlapped.value_or(false);
+  object["caught"] =
+      launch.caught ? Json{{"event", name_of(launch.caught->event)}, {"details", launch.caught->details}} : Json{};
   object["reason"] = text_or_null(launch_problem(launch));
   return object;
 }
@@ -190,14 +215,20 @@ Json launch_details_json(const LaunchBuffers& buffers) {
          {"direction", is_written ? Json(*is_written ? "written" : "passed") : Json{}},
          {"dtype", name_of(type.type)},
          {"certainty", name_of(type.certainty)},
-         {"statistics", encode(statistics)}});
+         {"statistics", encode(statistics)},
+         {"stack", stack_json(cursor.process(), pointer.allocation->stack)}});
   }
   Json changes = launch.after ? differences_json(changes_of(buffers)) : Json{};
   for (Json& change : changes) change.erase("standing");
   Json settings = Json::object();
   for (const auto& [name, value] : settings_of(launch)) settings[name] = value;
-  return {{"symbol", kernel.symbol}, {"call", launch.call},    {"ranges", launch.ranges},
-          {"settings", settings},    {"arguments", arguments}, {"changes", changes}};
+  return {{"symbol", kernel.symbol},
+          {"call", launch.call},
+          {"ranges", launch.ranges},
+          {"settings", settings},
+          {"arguments", arguments},
+          {"changes", changes},
+          {"stack", stack_json(cursor.process(), launch.stack)}};
 }
 
 }  // namespace reprise::report

@@ -7,7 +7,7 @@
 
 namespace reprise::report {
 
-void print_launch(const diff::LaunchBuffers& buffers);
+Lines launch_lines(const diff::LaunchBuffers& buffers);
 // The members that a launch has in a table, and those that it has beyond them.
 Json launch_json(KernelNames& names, const capture::Process& process, const capture::Launch& launch);
 Json launch_details_json(const diff::LaunchBuffers& buffers);

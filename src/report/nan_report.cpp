@@ -29,16 +29,19 @@ Json found_json(const std::optional<diff::NonFinite>& found) {
 
 }  // namespace
 
+Lines nonfinite_lines(const diff::NonFinite& found) {
+  return {fmt::format("{}: it wrote {}{}", place_text(found), found.value,
+                      found.count > 1 ? fmt::format(", and {} more", found.count - 1) : ""),
+          found.tainted_argument ? fmt::format("its inputs held a NaN or an infinity already, where argument {} points",
+                                               *found.tainted_argument)
+                                 : "its inputs held none, as far as they were read"};
+}
+
 void print_nan_search(const diff::NanSearch& search) {
   if (const auto& found = search.first) {
     print_line(fmt::format("first NaN or Inf  {} {}", to_string(found->id), short_name(found->symbol)));
     print_indented(range_lines(found->ranges));
-    print_indented({fmt::format("{}: it wrote {}{}", place_text(*found), found->value,
-                                found->count > 1 ? fmt::format(", and {} more", found->count - 1) : ""),
-                    found->tainted_argument
-                        ? fmt::format("argument {} led to one already, which no launch that was searched had written",
-                                      *found->tainted_argument)
-                        : "the first values of its arguments held none"});
+    print_indented(nonfinite_lines(*found));
   } else if (search.searched == 0) {
     print_line(search.without_bytes == 0 ? "Nothing was searched: no recorded launch is selected."
                                          : "Nothing was searched: that takes launches recorded with --state full.");

@@ -1,6 +1,7 @@
 #include "report/pointer_notes.hpp"
 
 #include "base/quantity.hpp"
+#include "report/stacks.hpp"
 
 namespace reprise::report {
 namespace {
@@ -13,7 +14,7 @@ std::string allocation_text(const capture::Allocation& allocation) {
 
 PointerNotes::PointerNotes(const capture::Cursor& cursor) : cursor_{cursor} {
   const capture::Launch& launch = cursor.launch();
-  if (!has_failed(launch)) return;
+  if (!has_failed(launch) && !launch.caught) return;
   const capture::Kernel& kernel = cursor.process().kernel(launch);
   for (const capture::ArgumentPointer& pointer : capture::argument_pointers(kernel, launch, cursor.memory()))
     pointers_.push_back({pointer.argument, pointer.offset, pointer.value, false});
@@ -35,20 +36,20 @@ Lines PointerNotes::lines(std::uint32_t argument) const {
     if (is_stray) {
       lines.push_back(
           fmt::format("{:#x}{} is in no allocation", address, at != 0 ? fmt::format(", at byte {},", at) : ""));
-      const auto [below, above] = neighbours_of(cursor_.memory(), address);
+      const auto [below, above, past, before] = neighbours_of(cursor_.memory(), address);
       if (below != nullptr)
-        lines.push_back(fmt::format("  {} past the end of {}", format_size(address - below->address - below->size),
-                                    allocation_text(*below)));
+        lines.push_back(fmt::format("  {} past the end of {}", format_size(past), allocation_text(*below)));
       if (above != nullptr)
-        lines.push_back(fmt::format("  {} before {}", format_size(above->address - address), allocation_text(*above)));
+        lines.push_back(fmt::format("  {} before {}", format_size(before), allocation_text(*above)));
     }
     if (freed == freed_.end()) continue;
-    const auto& [allocation, call, next_launch] = freed->second;
+    const auto& [allocation, call, next_launch, stack] = freed->second;
     const std::uint64_t age = cursor_.launch().number - next_launch;
     lines.push_back(fmt::format("{} {}, which was freed{} {}",
                                 is_stray ? "  STALE: it lay in" : fmt::format("{:#x} earlier lay in", address),
                                 allocation_text(allocation), call.empty() ? "" : " by " + call,
                                 age == 0 ? "just before this launch" : counted(age, "launch") + " ago"));
+    for (const std::string& line : stack_lines(cursor_.process(), stack, "freed from")) lines.push_back("  " + line);
   }
   return lines;
 }
@@ -61,14 +62,15 @@ Json PointerNotes::json(std::uint32_t argument) const {
     Json object{{"at", at},          {"address", fmt::format("{:#x}", address)},
                 {"live", !is_stray}, {"below", nullptr},
                 {"above", nullptr},  {"freed", nullptr}};
-    const auto [below, above] = is_stray ? neighbours_of(cursor_.memory(), address) : capture::Neighbours{};
-    if (below != nullptr)
-      object["below"] = {{"allocation", below->id}, {"distance", address - below->address - below->size}};
-    if (above != nullptr) object["above"] = {{"allocation", above->id}, {"distance", above->address - address}};
+    const auto [below, above, past, before] =
+        is_stray ? neighbours_of(cursor_.memory(), address) : capture::Neighbours{};
+    if (below != nullptr) object["below"] = {{"allocation", below->id}, {"distance", past}};
+    if (above != nullptr) object["above"] = {{"allocation", above->id}, {"distance", before}};
     if (freed != freed_.end())
       object["freed"] = {{"allocation", freed->second.allocation.id},
                          {"call", freed->second.call},
-                         {"launches_ago", cursor_.launch().number - freed->second.next_launch}};
+                         {"launches_ago", cursor_.launch().number - freed->second.next_launch},
+                         {"stack", stack_json(cursor_.process(), freed->second.stack)}};
     list.push_back(std::move(object));
   }
   return list;

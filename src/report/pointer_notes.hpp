@@ -8,7 +8,7 @@ namespace reprise::report {
 // What explains a fault: pointers that lead to no allocation, and memory that was freed where they point.
 class PointerNotes {
  public:
-  // It has nothing to say of a launch that finished.
+  // It has nothing to say of a launch that finished, unless --on caught it.
   explicit PointerNotes(const capture::Cursor& cursor);
 
   Lines lines(std::uint32_t argument) const;

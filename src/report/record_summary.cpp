@@ -5,6 +5,7 @@
 #include "base/quantity.hpp"
 #include "base/shell.hpp"
 #include "capture/selection.hpp"
+#include "report/flight_summary.hpp"
 
 namespace reprise::report {
 namespace {
@@ -39,6 +40,7 @@ std::string kernels_seen(std::span<const Process> processes) {
 }
 
 std::vector<std::string> record_summary(const fs::path& folder, std::span<const Process> processes) {
+  if (!processes.empty() && !processes[0].info().on.empty()) return flight_summary(folder, processes);
   capture::Index total;
   std::set<std::string> unsupported;
   std::string ordered;
@@ -98,7 +100,7 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
   lines.insert(lines.end(), warnings.begin(), warnings.end());
   if (total.recorded == 0) return lines;
 
-  const std::string word = shell_word((folder.string().starts_with('-') ? "./" : "") + folder.string());
+  const std::string word = shell_word(path_argument(folder));
   for (const Process& process : processes) {
     const auto failed = process.damage() ? std::nullopt : capture::failed_launch(process);
     if (!failed) continue;

@@ -3,6 +3,7 @@
 #include "base/quantity.hpp"
 #include "base/shell.hpp"
 #include "report/common.hpp"
+#include "report/flight_summary.hpp"
 #include "report/launch_details.hpp"
 
 namespace reprise::report {
@@ -70,11 +71,20 @@ void print_summary(const Capture& capture) {
     for (const auto& [id, context] : process.contexts())
       print_line(fmt::format("            {} (sm_{}), driver for CUDA {}", context.name, context.architecture,
                              driver_text(info)));
+    if (const auto& watch = process.index().watch)
+      print_line(fmt::format("            --on {}: watched {}, and {}", capture::events_text(info.on, ","),
+                             watch->watched, watch->caught ? catch_headline(process) : "caught nothing"));
     if (info.extracted) print_line("            extracted: each launch has only the memory that it needs");
     if (info.scope == capture::Scope::reachable && !info.extracted)
       print_line(fmt::format("            {} audited by full scans", counted(process.index().audited, "launch")));
     for (const capture::Note& note : process.notes()) print_line("            note: " + note.text);
   }
+}
+
+Json watch_json(const std::optional<capture::Watch>& watch) {
+  Json object = encode(watch);
+  if (watch) object.update({{"cut_short", watch->cut_short.has_value()}, {"caught", encode(watch->caught)}});
+  return object;
 }
 
 Json process_json(const Process& process) {
@@ -106,6 +116,8 @@ Json process_json(const Process& process) {
           {"state", name_of(info.state)},
           {"scope", name_of(info.scope)},
           {"selection", info.selection},
+          {"on", encode(info.on)},
+          {"watch", watch_json(process.index().watch)},
           {"contexts", contexts},
           {"notes", notes},
           {"ordered",
@@ -121,7 +133,7 @@ std::uint64_t print_capture(const Capture& capture, const ShowOptions& options) 
   if (bool is_first = true; wants_details(options))
     return each_in_full(capture, options, [&](const diff::LaunchBuffers& buffers) {
       if (!std::exchange(is_first, false)) print_line("");
-      print_launch(buffers);
+      for (const std::string& line : launch_lines(buffers)) print_line(line);
     });
 
   print_summary(capture);
@@ -134,7 +146,9 @@ std::uint64_t print_capture(const Capture& capture, const ShowOptions& options) 
       print_line(fmt::format(kRow, "LAUNCH", "GRID", "BLOCK", "STREAM", "KERNEL", ""));
     }
     std::string remarks;
-    for (const std::string& remark : {graph_text(launch), launch_problem(launch)})
+    for (const std::string& remark :
+         {graph_text(launch),
+          launch.caught ? "caught: " + std::string{name_of(launch.caught->event)} : launch_problem(launch)})
       if (!remark.empty()) remarks += "  [" + remark + "]";
     print_line(fmt::format(kRow, to_string({process.number(), launch.number}), dimensions_text(launch.grid),
                            dimensions_text(launch.block), launch.stream, names.of(process.kernel(launch).symbol).brief,

@@ -2,6 +2,7 @@
 // numerics.cu.
 
 #include <nvtx3/nvToolsExt.h>
+#include <unistd.h>
 
 #include <array>
 #include <functional>
@@ -38,6 +39,11 @@ int main(int argc, char** argv) {
        }},
       {"push", [&] { nvtxRangePushA(value.c_str()); }},
       {"shell", [&] { std::printf("%d\n", std::system(value.c_str())); }},
+      {"pause",
+       [&] {
+         const auto sleep = [](void* time) { usleep(1000 * reinterpret_cast<std::uintptr_t>(time)); };
+         CHECK(cuLaunchHostFunc(shape.stream, sleep, reinterpret_cast<void*>(std::uintptr_t{word()})));
+       }},
       {"pop", [] { nvtxRangePop(); }},
       {"axpy", [&] { run("_Z4axpyfPKfPf", number(2), x, y); }},
       {"copy", [&] { run("_Z4copyPKfPf", y, z); }},

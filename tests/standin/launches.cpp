@@ -74,13 +74,13 @@ using namespace standin;
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** parameters, void** extra) {
   if (config == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  return with_stream(config->hStream, [&](Stream& stream, Lock&) {
+  return with_stream(config->hStream, [&](Stream& stream, Lock& lock) {
     if (handle == nullptr) return CUDA_ERROR_INVALID_HANDLE;
     auto operation = prepare_launch(*config, handle, parameters, extra, *stream.context);
     if (!operation) return CUDA_ERROR_INVALID_VALUE;
     stream.capture ? capture_launch(*stream.capture, *config, handle, parameters, *stream.context)
                    : submit(stream, std::move(*operation));
-    return CUDA_SUCCESS;
+    return setting("CUDA_LAUNCH_BLOCKING", 0) != 0 && !stream.capture ? await(stream, lock) : CUDA_SUCCESS;
   });
 }
 

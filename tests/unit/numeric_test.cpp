@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "numeric/arithmetic.hpp"
+#include "numeric/nonfinite.hpp"
 #include "numeric/statistics.hpp"
 #include "numeric/value_difference.hpp"
 
@@ -187,6 +188,25 @@ TEST(Statistics, CountOnlyWhatChanged) {
   const Statistics values = statistics_of(f32, object_bytes(after), object_bytes(before));
   EXPECT_EQ(std::tuple(values.count, values.zeros, values.nan, values.negative_inf), std::tuple(4, 1, 0, 1));
   EXPECT_EQ(std::tuple(values.min, values.max, values.mean), std::tuple(-1, 4, 1));
+}
+
+TEST(NonFinite, TheQuickTestAgreesWithTheValueAtEveryPlace) {
+  std::mt19937_64 random{9};
+  for (std::size_t index = 0; index < TypeSet{}.size(); ++index) {
+    const auto type = static_cast<ElementType>(index);
+    const std::uint64_t infinity = sign_bit(type) - (std::uint64_t{1} << mantissa_bits(type));
+    for (int round = 0; round < 600; ++round) {
+      const std::array<std::uint64_t, 6> edges{infinity - 1, infinity, infinity + 1, sign_bit(type) - 1, 0, random()};
+      const std::uint64_t bits = edges.at(round % edges.size()) ^ (random() & sign_bit(type));
+      Bytes bytes(2056);
+      std::byte* element = &bytes[random() % (bytes.size() / size_of(type)) * size_of(type)];
+      std::memcpy(element, &bits, size_of(type));
+      const double value = value_of(type, bits_at(type, element));
+      ASSERT_EQ(may_hold(type, {.nan = true}, bytes), std::isnan(value)) << name_of(type) << " " << bits;
+      ASSERT_EQ(may_hold(type, {.inf = true}, bytes), std::isinf(value)) << name_of(type) << " " << bits;
+      ASSERT_EQ(types_that_may_hold({true, true, true}, bytes)[index], !std::isfinite(value));
+    }
+  }
 }
 
 }  // namespace

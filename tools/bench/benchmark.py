@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chart import bar_chart
-from measure import Command, Failure, Figures, plain_writers, run
+from measure import Command, Failure, Figures, plain_writers, run, watch_room
 
 NOTHING = ("--kernel", "no kernel has this name")
 SLOW_LAUNCHES = 5
@@ -34,6 +34,7 @@ class Bench:
     step_program: Path
     scratch: Path
     log_launches: int
+    step_kernel: str
 
     @property
     def capture(self) -> Path:
@@ -49,9 +50,11 @@ class Bench:
     def step(self, steps: int = 3) -> Command:
         return [sys.executable, self.step_program, "--steps", str(steps)]
 
+    def recording(self, program: Command, *options: str) -> Command:
+        return [self.reprise, "record", "-o", self.capture, *options, "--", *program]
+
     def record(self, program: Command, *options: str) -> Figures:
-        statuses = (3,) if options == NOTHING else (0,)
-        return run([self.reprise, "record", "-o", self.capture, *options, "--", *program], statuses)
+        return run(self.recording(program, *options), (3,) if options == NOTHING else (0,))
 
     def in_range(self, program: Command, *options: str) -> Figures:
         return self.record(program, "--profiler-range", *options)
@@ -88,6 +91,7 @@ class Bench:
     def rows(self) -> dict[str, Row]:
         loop, own_loop, step, in_range = self.loop, self.own_loop, self.step, self.in_range
         reachable = ("--scope", "reachable")
+        watch = ("--on", "fault,hang")
         ncu = ["ncu", "--set", "basic", "--profile-from-start", "off"]
         return {
             "idle": Row(
@@ -108,6 +112,25 @@ class Bench:
                     "--state none": lambda: self.record(step(40), "--state", "none"),
                 },
                 ("drain_ms",),
+            ),
+            "flight": Row(
+                "Training steps under --on",
+                "median_step_ms",
+                {
+                    "bare": lambda: run(step(40)),
+                    "--state none": lambda: self.record(step(40), *watch, "--state", "none"),
+                    "one kernel": lambda: self.record(step(40), *watch, "--kernel", self.step_kernel, *reachable),
+                },
+                (),
+            ),
+            "flight-full": Row(
+                "The same with all memory, and the search for NaNs",
+                "median_step_ms",
+                {
+                    "bare": lambda: watch_room(step(20)),
+                    "--on fault,nan,hang": lambda: watch_room(self.recording(step(20), "--on", "fault,nan,hang")),
+                },
+                ("gpu_mib", "host_mib", "disk_mib", "late_growth_mib"),
             ),
             "full": Row(
                 "8 GiB live, 1 MiB changed by each launch",
@@ -227,6 +250,7 @@ def main() -> int:
     parser.add_argument("--samples", type=int, default=5)
     parser.add_argument("--loop", type=Path, help="a program to use for launch_cost")
     parser.add_argument("--step", type=Path, default=here / "training_step.py", help="one for training_step.py")
+    parser.add_argument("--step-kernel", default="nll_loss_forward", help="a kernel that runs once in each step")
     parser.add_argument("--log-launches", type=int, default=1_000_000)
     parser.add_argument("--chart", type=Path, help=f"an SVG file to draw the row {CHARTED_ROW} in")
     options = parser.parse_args()
@@ -234,7 +258,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         own_loop = options.build / "bench/launch_cost"
         loop = (options.loop or own_loop).resolve()
-        bench = Bench(options.build / "bin/reprise", own_loop, loop, options.step, Path(scratch), options.log_launches)
+        reprise = options.build / "bin/reprise"
+        bench = Bench(reprise, own_loop, loop, options.step, Path(scratch), options.log_launches, options.step_kernel)
         rows = bench.rows()
         if options.samples < 1 or not set(options.rows) <= rows.keys():
             parser.error(f"take at least one sample, and name rows among: {' '.join(rows)}")

@@ -1,8 +1,10 @@
 """Runs the programs of the benchmark, and gathers the figures that they print."""
 
+import contextlib
 import os
 import re
 import shutil
+import stat
 import subprocess
 import threading
 import time
@@ -39,9 +41,55 @@ def run(command: Command, statuses: Sequence[int] = (0,)) -> Figures:
         process.returncode = os.waitstatus_to_exitcode(status)
     end = time.perf_counter()
     # A recording that lost its snapshots would be quick for the wrong reason.
-    if process.returncode not in statuses or re.search("without their memory|now overlap", "".join(log)):
+    if process.returncode not in statuses or re.search(
+        "without their memory|now overlap|selects none of them", "".join(log)
+    ):
         raise Failure(f"{command[0]} exited {process.returncode}: {''.join(log[-3:]).strip()}")
     return figures | {"wall_s": end - start, "drain_ms": (end - last_figure) * 1000, "peak_mib": usage.ru_maxrss / 1024}
+
+
+def room_in_use(parent: int) -> tuple[float, float]:
+    """The resident memory of that process's descendants, and what the regular files that they write take, in MiB."""
+    host = disk = 0.0
+    with contextlib.suppress(OSError):  # a process may end at any moment
+        for children in Path(f"/proc/{parent}/task").glob("*/children"):
+            for child in map(int, children.read_text().split()):
+                host += int(Path(f"/proc/{child}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
+                for link in Path(f"/proc/{child}/fd").iterdir():
+                    with contextlib.suppress(OSError):
+                        if link.lstat().st_mode & stat.S_IWUSR and link.is_file():
+                            disk += link.stat().st_size / 2**20
+                more_host, more_disk = room_in_use(child)
+                host, disk = host + more_host, disk + more_disk
+    return host, disk
+
+
+def watch_room(command: Command) -> Figures:
+    """Adds the peaks of memory and disk, and how much the two together grew over the second half of the run."""
+    samples: list[tuple[float, float]] = []
+    gpu: list[float] = []
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    ended = threading.Event()
+
+    def sample() -> None:
+        while not ended.wait(0.5):
+            samples.append(room_in_use(os.getpid()))
+            gpu.append(float(subprocess.check_output(query).split()[0]))
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        figures = run(command)
+    finally:
+        ended.set()
+        sampler.join()
+    totals = [host + disk for host, disk in samples]
+    return figures | {
+        "gpu_mib": max(gpu),
+        "host_mib": max(host for host, _ in samples),
+        "disk_mib": max(disk for _, disk in samples),
+        "late_growth_mib": max(totals) - max(totals[: len(totals) // 2 + 1]),
+    }
 
 
 def plain_writers(folder: Path, size: int, writers: int = 8) -> Figures:

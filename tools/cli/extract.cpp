@@ -41,7 +41,7 @@ int extract_verb(const Words& words) {
   replay::ExtractOptions options;
   std::string max_size;
   std::string budget = "30s";
-  std::string timeout = "10s";
+  std::string timeout;
   std::string device = "0";
   bool standalone = false;
   bool force = false;
@@ -70,7 +70,7 @@ int extract_verb(const Words& words) {
     fail("name a launch, or give --kernel or --each-kernel; 'reprise show' lists the launches");
   if (!max_size.empty()) options.max_size = in_option("--max-size", parse_size, max_size);
   options.budget = in_option("--budget", parse_duration, budget);
-  options.replay.timeout = in_option("--timeout", parse_duration, timeout);
+  if (!timeout.empty()) options.replay.timeout = in_option("--timeout", parse_duration, timeout);
   options.replay.device = in_option("--device", parse_index, device);
   options.replay.worker_executable = own_executable();
   const capture::Capture capture{source};
@@ -87,7 +87,7 @@ int extract_verb(const Words& words) {
     return replay::extract(capture, options, [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
   }();
   if (folder && result.size != 0) result.size = write_program(options.destination, *folder);
-  const std::string path = shell_word(output.starts_with('-') ? "./" + output : output);
+  const std::string path = shell_word(path_argument(output));
   const std::string next =
       standalone ? fmt::format("cd {} && {}", path, replay::kStandaloneBuild) : "reprise replay " + path;
   json ? report::print_extraction_json(result, output) : report::print_extraction(result, output, next, standalone);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/file.hpp"
+#include "base/draft_folder.hpp"
 
 namespace reprise::cli {
 
@@ -9,16 +9,13 @@ class NewFolder {
  public:
   // Throws an Error unless the place is free or an empty folder.
   explicit NewFolder(const fs::path& path);
-  NewFolder(const NewFolder&) = delete;
-  NewFolder& operator=(const NewFolder&) = delete;
-  ~NewFolder();
 
-  const fs::path& draft() const { return draft_; }
+  const fs::path& draft() const { return draft_.path(); }
   void publish() const;
 
  private:
   fs::path path_;
-  fs::path draft_;
+  DraftFolder draft_{path_};
 };
 
 }  // namespace reprise::cli

@@ -5,9 +5,12 @@
 
 #include "base/log.hpp"
 #include "base/quantity.hpp"
+#include "capture/selection.hpp"
 #include "cli/capture_folder.hpp"
 #include "cli/program.hpp"
+#include "cli/rule_options.hpp"
 #include "cli/verbs.hpp"
+#include "report/flight_summary.hpp"
 #include "report/record_summary.hpp"
 
 namespace reprise::cli {
@@ -35,6 +38,11 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
       {"count", "N", "Record at most N launches"},
       {"profiler-range", "", "Only between cudaProfilerStart and cudaProfilerStop"},
       {"paused", "", "Record nothing until 'reprise trigger'"},
+      {"on", "EVENTS",
+       "Keep only the last launches, and write them at the first fault, nan,\ninf or hang; name several with commas"},
+      {"keep", "N", "How many launches --on keeps (32)"},
+      {"rules", "FILE", "Kernels that --on nan and inf excuse, and types, in JSON"},
+      {"stacks", "", "Add the host's call stack of each launch, allocation and free"},
       {"state", "LEVEL",
        "full: store bytes, to replay (default); digest: hashes, to diff;\nnone: only the log of calls"},
       {"scope", "SCOPE",
@@ -52,11 +60,13 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
   reprise record -- ./my_program
   reprise record -o step.reprise --profiler-range -- python train.py
   reprise record --kernel attention --skip 10 --count 2 -- python serve.py
+  reprise record --on fault,nan -- python train.py
+  reprise record --on fault,hang --state none -- python serve.py
   srun reprise record -o /shared/run.reprise --rank 0-3 -- python train.py
 
 Each option has a variable, such as REPRISE_MAX_SIZE for --max-size.
 The exit status is the program's; if that is 0, then 3 when nothing was recorded and 2 when the
-capture could not be written.)"};
+capture could not be written. Under --on, it is 1 whenever something was caught.)"};
   for (Option& option : options) {
     const std::string names = (option.name == "output" ? "-o,--" : "--") + option.name;
     if (option.placeholder.empty()) line.flag(names, option.is_set, option.help);
@@ -70,7 +80,10 @@ capture could not be written.)"};
   for (const Option& option : options)
     if (option.is_set || !option.value.empty())
       setenv(capture::option_variable(option.name).c_str(), option.is_set ? "1" : option.value.c_str(), 1);
-  return RecordOptions::from_environment();
+  RecordOptions parsed = RecordOptions::from_environment();
+  // The program may change its folder.
+  if (!parsed.rules.empty()) setenv(capture::option_variable("rules").c_str(), fs::absolute(parsed.rules).c_str(), 1);
+  return parsed;
 }
 
 void append_to_variable(const char* variable, const std::string& entry) {
@@ -102,7 +115,7 @@ void turn_off_address_randomisation() {
 
 // Of a job's launchers, the last speaks for all. A status from any other would make mpirun stop the ranks still
 // running.
-ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options) {
+ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options, const diff::Rules& rules) {
   const fs::path& folder = own.path();
   const capture::StateLevel state = options.state;
   try {
@@ -118,12 +131,16 @@ ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options) {
       if (own.is_one_ranks() && !options.rank.holds(capture::own_rank())) return ExitStatus::holds;
       tell_user(fmt::format("no process that used CUDA has a rank in --rank {}", options.rank.text()));
     }
+    if (!capture.processes().empty()) RuleOptions{options.rules}.report_unused(rules, {&capture});
     for (const std::string& line : report::record_summary(folder, capture.processes())) tell_user(line);
     if (!capture.unrecorded().empty() && !capture.processes().empty())
       tell_user(
           fmt::format("{} ran unrecorded; 'reprise show' says why", counted(capture.unrecorded().size(), "process")));
     if (const auto damage = capture.damage()) throw capture::Damage{*damage};
     if (std::ranges::any_of(capture.processes(), &capture::Process::write_failed)) return ExitStatus::error;
+    if (capture::first_to_catch(capture.processes()) != nullptr) return ExitStatus::finding;
+    if (!options.on.empty())
+      return report::watch_was_conclusive(capture.processes()) ? ExitStatus::holds : ExitStatus::inconclusive;
     const auto wanted = state == capture::StateLevel::none ? &capture::Index::recorded : &capture::Index::comparable;
     return capture.total(wanted) + capture.total(&capture::Index::overlapped) == 0 ? ExitStatus::inconclusive
                                                                                    : ExitStatus::holds;
@@ -142,13 +159,15 @@ int record_verb(const Words& words) {
   // Everything that can be refused is checked before an old capture is deleted.
   const fs::path executable = find_program(program[0]);
   const fs::path library = find_preload_library();
+  const diff::Rules rules{RuleOptions{options->rules}.read()};
   CaptureFolder folder{*options};
 
   const bool is_recorded = folder.open(program);
   if (is_recorded) preload(library);
   if (is_recorded && !options->aslr) turn_off_address_randomisation();
   const int wait_status = run_program(executable, program);
-  const ExitStatus own_status = is_recorded ? summarise(folder, *options) : ExitStatus::error;
+  const ExitStatus own_status = is_recorded ? summarise(folder, *options, rules) : ExitStatus::error;
+  if (own_status == ExitStatus::finding) return status_code(own_status);
   const int program_status = pass_on_status(wait_status);
   return program_status != 0 ? program_status : status_code(own_status);
 }

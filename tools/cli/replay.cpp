@@ -76,7 +76,7 @@ int replay_and_report(const Request& request, const ReportFiles& files) {
                                 settings_of(request),
                                 replay::parse_shard(request.shard),
                                 in_option("--device", parse_index, request.device),
-                                std::chrono::seconds{10},
+                                capture::kDefaultTimeout,
                                 own_executable()};
   if (!request.tool.empty()) options.tool = in_option("--under", replay::tool_command, request.tool);
   if (!request.tool.empty()) options.timeout.reset();  // a tool is slow, and a debugger stops

@@ -9,13 +9,13 @@
 namespace reprise::cli {
 namespace {
 
-std::optional<double> parse_amount(std::string_view option, std::string_view text) {
+std::optional<double> parse_amount(std::string_view text) {
   if (text.empty()) return std::nullopt;
   const std::string_view digits = trimmed(text);
   double amount = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), amount);
   if (error != std::errc{} || end != digits.end() || !std::isfinite(amount) || amount < 0)
-    fail("{}: '{}' is not a tolerance; type a number of 0 or more, such as 0.001 or 1e-3", option, text);
+    fail("'{}' is not a tolerance; type a number of 0 or more, such as 0.001 or 1e-3", text);
   return amount;
 }
 
@@ -47,7 +47,8 @@ std::vector<diff::Rule> RuleOptions::read() const {
   for (const std::string& type : types_) rules.push_back(in_option("--dtype", parse_type, type));
   // A type for all arguments must not undo one for a single argument.
   std::stable_partition(rules.begin(), rules.end(), [](const diff::Rule& rule) { return !rule.argument; });
-  diff::Rule tolerance{.rtol = parse_amount("--rtol", rtol_), .atol = parse_amount("--atol", atol_)};
+  diff::Rule tolerance{.rtol = in_option("--rtol", parse_amount, rtol_),
+                       .atol = in_option("--atol", parse_amount, atol_)};
   if (!ulp_.empty()) tolerance.ulp = in_option("--ulp", parse_count, ulp_);
   if (tolerance.has_tolerance()) rules.push_back(tolerance);
   if (!file_.empty()) std::ranges::move(diff::read_rules(file_), std::back_inserter(rules));

@@ -9,6 +9,8 @@ namespace reprise::cli {
 // The options that say what buffers hold, and how they may differ.
 class RuleOptions {
  public:
+  explicit RuleOptions(std::string file = {}) : file_{std::move(file)} {}
+
   void add_types(CommandLine& line);
   void add_tolerances(CommandLine& line);
 

@@ -1,0 +1,200 @@
+#include "record/flight_recorder.hpp"
+
+#include "base/quantity.hpp"
+#include "report/nan_report.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+using capture::Event;
+
+constexpr std::int64_t kMostUnclaimedChunks = 4096;
+
+}  // namespace
+
+FlightRecorder::FlightRecorder(capture::ProcessWriter& writer, const capture::ProcessInfo& info,
+                               const capture::RecordOptions& options, capture::ChunkWriter::Admit admit)
+    : LaunchMemory{info},
+      writer_{writer},
+      options_{options},
+      kinds_{options.waits_for(Event::nan), options.waits_for(Event::inf), options.waits_for(Event::inf)},
+      rules_{options.rules.empty() ? std::vector<diff::Rule>{} : diff::read_rules(options.rules)},
+      spool_{writer.files().folder(), std::move(admit)},
+      window_{spool_, options.keep} {
+  write_count();
+}
+
+void FlightRecorder::store(std::vector<capture::Chunk> chunks, capture::Effort /*effort*/) {
+  {
+    std::unique_lock lock{pace_mutex_};
+    search_ended_.wait(lock, [&] { return !is_searching_ || unclaimed_chunks_ < kMostUnclaimedChunks; });
+    unclaimed_chunks_ += std::ssize(chunks);
+  }
+  for (const capture::Chunk& chunk : chunks)
+    spool_.store(chunk, [&] {
+      return options_.searches_values() ? types_that_may_hold(kinds_, chunk.bytes) : numeric::TypeSet{};
+    });
+}
+
+void FlightRecorder::done_with(const Snapshot& snapshot) {
+  std::int64_t stored = 0;
+  for (const Snapshot::Chunk& chunk : snapshot.chunks) {
+    spool_.release(chunk.hash);
+    stored += !chunk.hash.is_zero();
+  }
+  const std::lock_guard lock{pace_mutex_};
+  unclaimed_chunks_ -= stored;
+}
+
+void FlightRecorder::hold_writers(bool is_held) {
+  const std::lock_guard lock{pace_mutex_};
+  is_searching_ = is_held;
+  search_ended_.notify_all();
+}
+
+std::uint64_t FlightRecorder::add_state(capture::StateChange change) {
+  for (const capture::ChunkChange& chunk : change.chunks) spool_.hold(chunk.hash);
+  states_.push_back(std::move(change));
+  return states_.size() - 1;
+}
+
+void FlightRecorder::apply(const std::optional<capture::StateChange>& change) {
+  if (!change) return;
+  for (const capture::ChunkChange& chunk : change->chunks) memory_.apply(chunk);
+}
+
+void FlightRecorder::add(capture::Record record, const LaunchMark& mark) {
+  if (const auto* kernel = std::get_if<capture::Kernel>(&record)) kernels_[kernel->id] = *kernel;
+  if (const auto* module = std::get_if<capture::Module>(&record)) {
+    modules_[module->id] = *module;
+    return;
+  }
+  if (is_definition(record)) return writer_.append(record);
+  if (const auto* count = std::get_if<capture::Count>(&record)) {
+    const bool has_doubled = std::bit_width(count->seen) > std::bit_width(count_.seen);
+    count_ = {count->seen, count->audited, count_.watch};
+    if (has_doubled) write_count();
+    return;
+  }
+  if (const auto* allocation = std::get_if<capture::Allocation>(&record)) memory_.add(*allocation);
+  if (const auto* free = std::get_if<capture::Free>(&record)) memory_.remove(free->id);
+
+  Window::Entry entry{std::move(record), mark};
+  if (!states_.empty()) entry.before = std::move(states_[0]);
+  if (states_.size() > 1) entry.after = std::move(states_[1]);
+  states_.clear();
+  apply(entry.before);
+  entry.launch() != nullptr ? add_launch(std::move(entry)) : window_.add(std::move(entry));
+}
+
+void FlightRecorder::add_launch(Window::Entry entry) {
+  capture::Launch& launch = *entry.launch();
+  capture::Watch& watch = count_.watch.value();
+  const bool has_memory = entry.after && launch.gap.empty();
+  const bool is_searched =
+      has_memory && options_.searches_values() && !rules_.ignores(kernels_.at(launch.kernel).symbol);
+  if (is_searched) launch.caught = search(entry);
+  const std::uint64_t watched_before = watch.watched;
+  watch.watched += entry.mark.word != nullptr ? entry.mark.launches : is_searched;
+  watch.with_memory += has_memory;
+  watch.searched += is_searched;
+  watch.unsearched += !has_memory && options_.searches_values() && launch.gap != kNotSelected;
+  // A process that is killed writes no last count. A count for every second would grow without bound.
+  if (std::bit_width(watch.watched) > std::bit_width(watched_before) || (is_searched && watch.searched == 1))
+    write_count();
+
+  apply(entry.after);
+  const auto caught = launch.caught;
+  const std::uint64_t number = launch.number;
+  window_.add(std::move(entry));
+  if (caught) write_capture(caught->event, number, number);
+}
+
+std::optional<capture::Catch> FlightRecorder::search(Window::Entry& entry) {
+  launch_ = *entry.launch();
+  before_ = sorted({{}, entry.before.value().reached});
+  after_ = sorted(entry.after.value());
+  memory_.look_from(launch_.context);
+  hold_writers(true);
+  const std::unique_ptr<FlightRecorder, void (*)(FlightRecorder*)> let_go{
+      this, [](FlightRecorder* self) { self->hold_writers(false); }};
+  const auto found =
+      diff::find_nonfinite({*this, rules_}, kinds_, [&](Hash hash) { return spool_.suspect_types(hash); });
+  if (!found) return std::nullopt;
+  capture::Catch caught{found->is_nan ? Event::nan : Event::inf, report::nonfinite_lines(*found)};
+  diff::Rule excuse = diff::rule_for(found->symbol, found->argument);
+  excuse.ignore = true;
+  caught.details.push_back("if that is meant, excuse it in --rules with " + rule_text(excuse));
+  return caught;
+}
+
+void FlightRecorder::raise(const Alarm& alarm) {
+  if (!options_.waits_for(alarm.event)) {
+    writer_.append(
+        capture::Note{fmt::format("the watch ended at a fault, {}; --on fault would catch it", alarm.error)});
+    count_.watch->cut_short = is_over_ = true;
+    return;
+  }
+  std::vector<Window::Entry*> suspects = window_.running();
+  std::erase_if(suspects, [&](Window::Entry* entry) { return entry->launch()->context != alarm.context; });
+  // A kernel that has been running for long is more likely to be waiting than to fault.
+  Window::Entry* culprit = alarm.event == Event::hang ? window_.find(alarm.mark)
+                           : suspects.empty()         ? nullptr
+                                                      : suspects.back();
+  const std::string what = alarm.event == Event::hang ? "it had run for " + format_duration(options_.timeout)
+                                                      : "the GPU gave " + alarm.error;
+  if (culprit == nullptr) {
+    writer_.append(capture::Note{"--on caught this outside the launches that it watched: " + what});
+    return write_capture(alarm.event, std::nullopt, 0);
+  }
+
+  capture::Launch& launch = *culprit->launch();
+  capture::Catch& caught = launch.caught.emplace(capture::Catch{alarm.event, {what}});
+  if (alarm.event == Event::hang) caught.timeout_ms = options_.timeout.count();
+  // It was given up when other work was let past it, but its inputs are whole.
+  if (culprit->before && !culprit->after) std::tie(launch.gap, launch.overlapped) = std::pair{"", std::nullopt};
+  if (culprit->mark.launches > 1)
+    caught.details.push_back(fmt::format("it was one of the graph's {} kernels", culprit->mark.launches));
+  std::uint64_t last = launch.number;
+  for (Window::Entry* other : suspects) {
+    if (other == culprit) continue;
+    last = std::max(last, other->launch()->number);
+    caught.details.push_back(fmt::format("launch {}, of {}, was running too, and may be the cause",
+                                         other->launch()->number,
+                                         short_name(kernels_.at(other->launch()->kernel).symbol)));
+  }
+  write_capture(alarm.event, launch.number, last);
+}
+
+void FlightRecorder::write_capture(Event event, std::optional<std::uint64_t> culprit, std::uint64_t last_suspect) {
+  is_over_ = true;
+  window_.close_at(culprit, last_suspect);
+  std::map<std::uint32_t, const capture::Module*> used;
+  window_.each_launch([&](capture::Launch& launch) {
+    if (has_failed(launch) && !launch.caught) launch.gap = "it had not ended when the capture was written";
+    const auto module = modules_.find(kernels_.at(launch.kernel).module.value_or(UINT32_MAX));
+    if (launch.before && module != modules_.end()) used[module->first] = &module->second;
+  });
+  std::vector<Hash> wanted = window_.chunks();
+  for (const auto& [id, module] : used) wanted.insert(wanted.end(), module->chunks.begin(), module->chunks.end());
+  if (info_.state == capture::StateLevel::full) spool_.empty_into(writer_.chunks(), std::move(wanted));
+  for (const auto& [id, module] : used) writer_.append(*module);
+  window_.write(writer_);
+  count_.watch->caught = event;
+}
+
+void FlightRecorder::note_snapshots_stopped() {
+  if (!options_.searches_values() || count_.watch->cut_short) return;
+  count_.watch->cut_short = true;
+  write_count();
+}
+
+void FlightRecorder::finish(std::uint64_t seen) {
+  count_.seen = seen;
+  write_count();
+  spool_.empty_into(writer_.chunks(), {});
+}
+
+void FlightRecorder::write_count() { writer_.append(count_); }
+
+}  // namespace reprise::interpose

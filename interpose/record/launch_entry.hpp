@@ -1,0 +1,48 @@
+#pragma once
+
+#include "record/journal.hpp"
+
+namespace reprise::interpose {
+
+// A launch on its way to the driver and to the journal.
+class LaunchEntry {
+ public:
+  // Without `marks`, its progress is not followed.
+  LaunchEntry(Journal& journal, StreamMarks* marks, const Stream& stream, LaunchDetails described,
+              std::uint64_t launches = 1)
+      : details{std::move(described)}, journal_{journal}, marks_{marks}, stream_{stream}, mark_{.launches = launches} {
+    if (marks_ != nullptr) ++marks_->unlogged;
+  }
+  LaunchEntry(const LaunchEntry&) = delete;
+  LaunchEntry& operator=(const LaunchEntry&) = delete;
+  ~LaunchEntry() {
+    if (marks_ != nullptr) --marks_->unlogged;
+  }
+
+  CUresult run(DriverCall& call) {
+    if (marks_ == nullptr) return call.run();
+    const auto if_stuck = [this] {
+      if (!std::exchange(is_logged_, true)) journal_.add_launch(details.record, pending, mark_);
+    };
+    return marks_->run(stream_, pending.collector != nullptr, call, mark_, if_stuck);
+  }
+
+  // Whether the GPU began it, even if its call gave an error.
+  bool was_made(DriverCall& call) const { return call.run() == CUDA_SUCCESS || mark_.is_running(); }
+
+  void log() {
+    if (!std::exchange(is_logged_, true)) journal_.add_launch(std::move(details.record), std::move(pending), mark_);
+  }
+
+  LaunchDetails details;
+  PendingSnapshots pending;
+
+ private:
+  Journal& journal_;
+  StreamMarks* marks_;
+  const Stream& stream_;
+  LaunchMark mark_;
+  bool is_logged_ = false;
+};
+
+}  // namespace reprise::interpose

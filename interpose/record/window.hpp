@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+
+#include "capture/process_writer.hpp"
+#include "capture/surroundings.hpp"
+#include "record/spool.hpp"
+#include "record/stream_marks.hpp"
+
+namespace reprise::interpose {
+
+// The latest records of a journal, and memory as it was before them. It takes over the holds on their chunks.
+class Window {
+ public:
+  struct Entry {
+    capture::Record record;
+    LaunchMark mark{};
+    // What a launch or state record calls `before`, `after` and `offset`.
+    std::optional<capture::StateChange> before{};
+    std::optional<capture::StateChange> after{};
+
+    capture::Launch* launch() { return std::get_if<capture::Launch>(&record); }
+  };
+
+  Window(Spool& spool, std::uint64_t keep) : spool_{spool}, keep_{keep} {}
+
+  void add(Entry entry);
+  // Null if the launch has left.
+  Entry* find(const LaunchMark& mark);
+  // Launches that the GPU has begun and not ended, oldest first.
+  std::vector<Entry*> running();
+
+  // Leaves the last launches up to the culprit, and those that ran beside it. Without a culprit, the last of all.
+  void close_at(std::optional<std::uint64_t> culprit, std::uint64_t last_suspect);
+  void each_launch(const std::function<void(capture::Launch&)>& visit);
+  std::vector<Hash> chunks() const;
+  void write(capture::ProcessWriter& writer);
+
+ private:
+  void drop_oldest();
+  void apply_to_start(const std::optional<capture::StateChange>& change);
+  void free_at_start(const capture::Free& free);
+  void write_frees(capture::ProcessWriter& writer);
+
+  Spool& spool_;
+  std::uint64_t keep_;
+  capture::MemoryState start_;
+  std::deque<Entry> entries_;
+  std::uint64_t launches_ = 0;
+  std::uint64_t with_snapshots_ = 0;
+  std::deque<Entry> overdue_;  // launches that left before they had ended, without their memory
+
+  // So that a stale pointer can be explained: the last free at each address.
+  std::map<std::uint64_t, capture::FreedAllocation> freed_;
+};
+
+}  // namespace reprise::interpose

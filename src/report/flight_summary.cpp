@@ -1,0 +1,122 @@
+#include "report/flight_summary.hpp"
+
+#include "base/quantity.hpp"
+#include "base/shell.hpp"
+#include "capture/line_codec.hpp"
+#include "capture/selection.hpp"
+#include "report/launch_details.hpp"
+#include "report/record_summary.hpp"
+
+namespace reprise::report {
+namespace {
+
+using capture::Event;
+using capture::Process;
+using capture::Watch;
+
+Watch total_watch(std::span<const Process> processes) {
+  Watch total;
+  for (const Process& process : processes) {
+    const Watch own = process.index().watch.value_or(Watch{});
+    total.watched += own.watched;
+    total.with_memory += own.with_memory;
+    total.searched += own.searched;
+    total.unsearched += own.unsearched;
+    if (own.cut_short) total.cut_short = true;
+  }
+  return total;
+}
+
+bool searches_values(const Process& process) { return std::ranges::any_of(process.info().on, capture::is_in_values); }
+
+// The cheapest recording that would hold the launch's inputs.
+std::string command_for_inputs(const fs::path& folder, const Process& process, const capture::Launch& launch) {
+  const capture::Catch& caught = launch.caught.value();
+  fs::path output = (folder / "").parent_path();
+  output.replace_filename(output.stem().string() + "-inputs" + output.extension().string());
+  Lines words{"reprise", "record", "-o", path_argument(output), "--on", std::string{name_of(caught.event)}};
+  if (launch.opaque.empty()) words.insert(words.end(), {"--kernel", pattern_for(process.kernel(launch).symbol)});
+  words.insert(words.end(), {"--scope", "reachable"});
+  if (caught.timeout_ms) words.insert(words.end(), {"--timeout", fmt::format("{}ms", *caught.timeout_ms)});
+  words.emplace_back("--");
+  std::ranges::copy(capture::read_manifest(capture::manifest_path(folder)).command, std::back_inserter(words));
+  return shell_line(words);
+}
+
+Lines catch_report(const fs::path& folder, const Process& process) {
+  Lines lines{catch_headline(process)};
+  const std::string path = shell_word(path_argument(folder));
+  const auto launch = capture::caught_launch(process);
+  if (!launch) return {lines[0], "next: reprise show " + path};
+  const std::string id = to_string({process.number(), launch->number});
+  capture::Selection{{id}, {}}.each_cursor(process, [&](const capture::Cursor& cursor) {
+    const diff::Rules none;
+    for (const std::string& line : launch_lines({cursor, none})) lines.push_back("  " + printable(line));
+    return false;
+  });
+  if (!launch->before || process.info().state != capture::StateLevel::full) {
+    lines.push_back(fmt::format("{} does not hold its inputs", printable(folder.string())));
+    lines.push_back("next: " + command_for_inputs(folder, process, *launch));
+  } else {
+    lines.push_back(fmt::format("{} holds it with its inputs ({})", printable(folder.string()),
+                                format_size(capture::stored_size(folder))));
+    lines.push_back(launch->opaque.empty() ? fmt::format("next: reprise extract {} {} -o bug.reprise", path, id)
+                                           : fmt::format("next: reprise show {} {}", path, id));
+  }
+  return lines;
+}
+
+Lines quiet_report(std::span<const Process> processes) {
+  const Watch total = total_watch(processes);
+  std::uint64_t seen = 0;
+  for (const Process& process : processes) seen += process.index().seen;
+  if (total.watched == 0 && seen == 0) return {"nothing was watched: reprise saw no kernel launch"};
+  const capture::ProcessInfo& info = processes[0].info();
+  Lines lines{total.watched == 0 ? fmt::format("nothing was watched, of the {} seen", counted(seen, "launch"))
+                                 : fmt::format("watched {} of {}, and caught no {}", total.watched,
+                                               counted(seen, "launch"), capture::events_text(info.on, " or "))};
+  if (searches_values(processes[0]) && total.searched != total.watched)
+    lines.push_back(fmt::format("the values of {} were searched", total.searched));
+  if (total.unsearched != 0)
+    lines.push_back(fmt::format("{} selected, but had no snapshots to search",
+                                counted(total.unsearched, "launch") + (total.unsearched == 1 ? " was" : " were")));
+  if (info.state != capture::StateLevel::none && total.with_memory + total.unsearched == 0 && !info.selection.empty()) {
+    lines.push_back(shell_line(info.selection) + " selects none of them");
+    lines.push_back(kernels_seen(processes));
+  }
+  if (total.cut_short) lines.emplace_back("the watch was cut short; 'reprise show' says why");
+  return lines;
+}
+
+}  // namespace
+
+std::string catch_headline(const Process& process) {
+  const auto event = process.index().watch.value_or(Watch{}).caught;
+  if (!event) return {};
+  const std::string_view what = std::array{"a fault", "a NaN", "an infinity", "a hang"}.at(static_cast<int>(*event));
+  const auto launch = capture::caught_launch(process);
+  if (!launch)
+    return fmt::format("caught {} in process {}, in a copy or other work that is no watched launch", what,
+                       process.number());
+  return fmt::format("caught {} in launch {}, of {}", what, to_string({process.number(), launch->number}),
+                     launch->opaque.empty() ? printable(short_name(process.kernel(*launch).symbol))
+                                            : fmt::format("graph {}", launch->graph.value().graph));
+}
+
+Lines flight_summary(const fs::path& folder, std::span<const Process> processes) {
+  Lines lines;
+  const Process* reported = capture::first_to_catch(processes);
+  if (reported == nullptr) return quiet_report(processes);
+  for (const Process& process : processes)
+    if (const std::string headline = catch_headline(process); !headline.empty() && &process != reported)
+      lines.push_back("also " + headline);
+  std::ranges::move(catch_report(folder, *reported), std::back_inserter(lines));
+  return lines;
+}
+
+bool watch_was_conclusive(std::span<const Process> processes) {
+  const Watch total = total_watch(processes);
+  return total.watched != 0 && !total.cut_short && (total.searched != 0 || !searches_values(processes[0]));
+}
+
+}  // namespace reprise::report
