@@ -9,7 +9,7 @@ namespace reprise {
 DraftFolder::DraftFolder(const fs::path& destination)
     : path_{fmt::format("{}.draft-{:08x}", destination.string(), std::random_device{}())} {
   std::error_code error;
-  fs::create_directories(path_, error);
+  fs::create_directory(path_, error);
   if (error) fail("cannot create {}: {}", destination.string(), error.message());
 }
 

@@ -13,10 +13,47 @@ std::string check_member(std::string_view covered) {
 }
 constexpr std::size_t kCheckMemberSize = 28;
 
-std::string checked_line(const Json& object) {
-  std::string text = json_text(object);
-  text.pop_back();
-  return text + check_member(text) + '\n';
+template <class T>
+void write_value(std::string& text, const T& value);
+
+template <class T>
+void write_members(std::string& text, const T& object) {
+  json_detail::each_field(object, [&](const std::string& key, const auto& member) {
+    if (json_detail::is_absent(member)) return;
+    text.append(text.ends_with('{') ? "\"" : ",\"").append(key).append("\":");
+    write_value(text, member);
+  });
+}
+
+// The text of encode(value), without the tree. That takes 14 to 90 us for a launch, which a program's waits would feel.
+template <class T>
+void write_value(std::string& text, const T& value) {
+  using namespace json_detail;
+  if constexpr (Described<T>) {
+    text += '{';
+    write_members(text, value);
+    text += '}';
+  } else if constexpr (Optional<T>) {
+    write_value(text, value.value());
+  } else if constexpr (std::same_as<T, Bytes>) {
+    text.append(1, '"').append(to_hex(value)) += '"';
+  } else if constexpr (std::is_integral_v<T> && !std::same_as<T, bool>) {
+    text += std::to_string(value);
+  } else if constexpr (Emptiable<T> && !Mapping<T> && !std::same_as<T, std::string>) {
+    text += '[';
+    for (const auto& element : value) write_value(text.append(text.ends_with('[') ? "" : ","), element);
+    text += ']';
+  } else {
+    text += json_text(encode(value));
+  }
+}
+
+template <class T>
+std::string checked_line(const T& object, std::string text = "{") {
+  write_members(text, object);
+  text += check_member(text);
+  text += '\n';
+  return text;
 }
 
 void verify_line(std::string_view line) {
@@ -99,19 +136,14 @@ std::optional<std::string> accept_any(const Json& /*json*/) { return std::nullop
 }  // namespace
 
 std::string encode_line(const Record& record) {
-  return std::visit(
-      [](const auto& body) {
-        Json object{{"type", body.kType}};
-        object.update(encode(body));
-        return checked_line(object);
-      },
-      record);
+  return std::visit([](const auto& body) { return checked_line(body, fmt::format(R"({{"type":"{}")", body.kType)); },
+                    record);
 }
 
-std::string encode_line(const Manifest& manifest) { return checked_line(encode(manifest)); }
-std::string encode_line(const ProcessInfo& info) { return checked_line(encode(info)); }
-std::string encode_line(const Seal& seal) { return checked_line(encode(seal)); }
-std::string encode_line(const RosterEntry& entry) { return checked_line(encode(entry)); }
+std::string encode_line(const Manifest& manifest) { return checked_line(manifest); }
+std::string encode_line(const ProcessInfo& info) { return checked_line(info); }
+std::string encode_line(const Seal& seal) { return checked_line(seal); }
+std::string encode_line(const RosterEntry& entry) { return checked_line(entry); }
 
 RosterEntry decode_roster_entry(std::string_view line, const fs::path& file) {
   return decode_document<RosterEntry>(line, file, accept_any);

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "base/json.hpp"
 #include "capture/cursor.hpp"
 #include "capture/line_codec.hpp"
 #include "capture/process_writer.hpp"
@@ -296,6 +297,23 @@ TEST(Format, UnknownRecordsAndKeysArePassedOver) {
   EXPECT_EQ(std::get<Free>(decode_record(checked(R"({"type":"free","id":4,"future":[1])")).value()).id, 4);
   EXPECT_THROW(decode_record(checked(R"({"type":"free","id":-4)")), Error);
   EXPECT_THROW(decode_record(checked(R"({"type":"free","id":)" + std::string(100000, '['))), Error);
+}
+
+TEST(Lines, AreTheJsonOfTheirRecords) {
+  capture::Launch launch;
+  launch.number = UINT64_MAX;
+  launch.call = "a \"quoted\" [call {\n\xff";
+  launch.arguments = Bytes(3, std::byte{0xab});
+  launch.attributes = {{1, {}}, {2, Bytes(1)}};
+  launch.limits = {{3, -4}};
+  launch.packed = false;
+  launch.graph = capture::GraphPlace{5, 6};
+  launch.ranges = {"", "["};
+  launch.caught = capture::Catch{capture::Event::hang, {"x", "y"}, 7};
+  Json expected{{"type", "launch"}};
+  expected.update(encode(launch));
+  const std::string text = json_text(expected);
+  EXPECT_THAT(encode_line(launch), testing::StartsWith(text.substr(0, text.size() - 1) + R"(,"check":")"));
 }
 
 }  // namespace

@@ -8,7 +8,10 @@ namespace {
 fs::path free_place(const fs::path& path) {
   if (fs::exists(path) && !(fs::is_directory(path) && fs::is_empty(path)))
     fail("{} exists already; delete it, or name another folder with -o", path.string());
-  return (fs::weakly_canonical(fs::absolute(path)) / "").parent_path();
+  fs::path place = (fs::weakly_canonical(fs::absolute(path)) / "").parent_path();
+  std::error_code reported_by_the_draft;
+  fs::create_directories(place.parent_path(), reported_by_the_draft);
+  return place;
 }
 
 }  // namespace
