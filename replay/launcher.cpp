@@ -102,6 +102,7 @@ void Launcher::launch(const capture::Kernel& kernel, const capture::Launch& laun
   // The driver reads each parameter at the size that the code gives it, whatever the capture says.
   arguments.resize(2 * capture::kLargestArguments);
   std::vector<void*> parameters;
+  parameters.reserve(kernel.parameters.size());
   for (const capture::Parameter& parameter : kernel.parameters) parameters.push_back(&arguments[parameter.offset]);
   void* buffer[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
                     CU_LAUNCH_PARAM_END};

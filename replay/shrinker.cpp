@@ -113,7 +113,9 @@ class Shrinker {
   void drop_by_halves(std::multimap<std::size_t, std::span<const Item>> groups, const Drop& drop) {
     while (!groups.empty()) {
       const std::span<const Item> group = groups.extract(std::prev(groups.end())).mapped();
-      if (group.empty() || (result_.ran_out_of_time = std::chrono::steady_clock::now() > deadline_)) return;
+      if (group.empty()) return;
+      result_.ran_out_of_time = std::chrono::steady_clock::now() > deadline_;
+      if (result_.ran_out_of_time) return;
       if (drop(group) || group.size() == 1) continue;
       for (const auto half : {group.first(group.size() / 2), group.subspan(group.size() / 2)})
         groups.emplace(half.size(), half);

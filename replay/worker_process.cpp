@@ -32,6 +32,7 @@ WorkerProcess::WorkerProcess(const WorkerCommand& command) {
   // Kernels may call printf, and standard output is for the report.
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   std::vector<const char*> words;
+  words.reserve(command.tool.size());
   for (const std::string& word : command.tool) words.push_back(word.c_str());
   words.insert(words.end(), {command.executable.c_str(), kWorkerVerb, command.capture.c_str(),
                              command.kernel_pattern.c_str(), nullptr});

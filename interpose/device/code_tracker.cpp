@@ -189,6 +189,11 @@ Kernel CodeTracker::new_opaque_graph() {
   return kernel;
 }
 
+const Kernel& CodeTracker::whole_graph() {
+  std::call_once(has_whole_graph_, [&] { whole_graph_ = new_opaque_graph(); });
+  return whole_graph_;
+}
+
 std::shared_ptr<const Kernel> CodeTracker::use_kernel(const Context& context, CUfunction handle) {
   const Key key{handle, &context};
   const auto cached = [&] {

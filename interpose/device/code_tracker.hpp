@@ -34,6 +34,8 @@ class CodeTracker {
 
   // Stands for a graph that is recorded as one step.
   Kernel new_opaque_graph();
+  // One for all the graphs that are only logged, of which a program may make any number.
+  const Kernel& whole_graph();
 
   // Of the cubins in a fatbin, only those for these architectures matter.
   static std::vector<std::uint32_t> cubin_architectures(const Context& context);
@@ -63,6 +65,8 @@ class CodeTracker {
   std::map<Key, std::shared_ptr<const Kernel>> kernels_;  // by launch handle
   std::uint32_t next_module_ = 0;
   std::uint32_t next_kernel_ = 0;
+  std::once_flag has_whole_graph_;
+  Kernel whole_graph_;
 };
 
 }  // namespace reprise::interpose

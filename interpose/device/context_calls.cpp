@@ -12,7 +12,7 @@ CUresult PassThroughDevice::cuInit(unsigned flags) {
   std::optional<CUresult> result;
   std::call_once(initialised_, [&] {
     const char* text = std::getenv(kConnections);
-    if (text == nullptr || std::atoi(text) >= kDefault || !observer_.takes_snapshots()) return;
+    if (text == nullptr || std::strtol(text, nullptr, 10) >= kDefault || !observer_.queues_own_work()) return;
     const std::string chosen = text;
     setenv(kConnections, std::to_string(kDefault).c_str(), 1);
     result = inner_.cuInit(flags);

@@ -71,7 +71,8 @@ const Context* ContextTracker::releasing_primary(CUdevice gpu) {
   {
     const std::lock_guard lock{mutex_};
     int& references = primaries_[gpu].references;
-    if (references > 0 && --references > 0) return nullptr;
+    if (references > 0) --references;
+    if (references > 0) return nullptr;
   }
   return primary(gpu);
 }

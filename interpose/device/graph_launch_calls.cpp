@@ -99,6 +99,17 @@ CUresult queue_memset(Device& device, const CUDA_MEMSET_NODE_PARAMS& set, CUstre
   return device.cuMemsetD2D32Async(address, pitch, value, width, height, stream);
 }
 
+LaunchDetails as_one_step(const Executable& graph, const Kernel& kernel, const Stream& stream, std::string why) {
+  LaunchDetails details;
+  details.record.call = kCall;
+  details.record.kernel = kernel.record.id;
+  details.record.context = stream.context->record.id;
+  details.record.stream = stream.id;
+  details.record.graph = {graph.id, graph.launches};
+  details.record.opaque = std::move(why);
+  return details;
+}
+
 }  // namespace
 
 // Any node but a kernel.
@@ -122,17 +133,6 @@ CUresult PassThroughDevice::run_node(const GraphNode& node, const Stream& stream
   event->waits ? observer_.event_awaiting(stream, event->event) : observer_.event_recording(stream, event->event);
   return event->waits ? inner_.cuStreamWaitEvent(stream.handle, event->event, 0)
                       : inner_.cuEventRecord(event->event, stream.handle);
-}
-
-LaunchDetails PassThroughDevice::as_one_step(Executable& graph, const Stream& stream, std::string why) {
-  LaunchDetails details;
-  details.record.call = kCall;
-  details.record.kernel = graph.one_step(code_).record.id;
-  details.record.context = stream.context->record.id;
-  details.record.stream = stream.id;
-  details.record.graph = {graph.id, graph.launches};
-  details.record.opaque = std::move(why);
-  return details;
 }
 
 void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, DriverCall& call) {
@@ -174,10 +174,13 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
       return node_call.run();
     });
   };
-  observer_.graph_launch(
-      {stream, kernels, [&](std::size_t index) { return describe(index, stream, Detail::brief); },
-       [&] { return as_one_step(graph, stream, "none of its kernels had snapshots taken"); }, std::cref(take_apart)},
-      call);
+  const auto describe_whole = [&] {
+    return nodes.size() == 1 ? describe(0, stream, Detail::brief)
+                             : as_one_step(graph, code_.whole_graph(), stream, std::string{capture::kRanWhole});
+  };
+  observer_.graph_launch({stream, kernels, [&](std::size_t index) { return describe(index, stream, Detail::brief); },
+                          std::cref(describe_whole), std::cref(take_apart)},
+                         call);
 }
 
 void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, const std::string& why,
@@ -201,8 +204,10 @@ void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, co
   std::vector<const Kernel*> kernels;
   for (const GraphNode& node : model.nodes())
     if (const KernelNode* running = node.running_kernel()) kernels.push_back(running->kernel.get());
+  if (!graph.as_one_step) graph.as_one_step = code_.new_opaque_graph();
+  const Kernel& whole = *graph.as_one_step;
   const auto describe = [&](Detail detail) {
-    LaunchDetails details = as_one_step(graph, stream, why);
+    LaunchDetails details = as_one_step(graph, whole, stream, why);
     if (!is_local) details.record.gap = "it is a graph that runs in several contexts";
     if (detail == Detail::brief) return details;
     // Nothing tells what the nodes inside a conditional one reach.
@@ -222,7 +227,7 @@ void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, co
     };
     return details;
   };
-  observer_.launch({kCall, stream, graph.one_step(code_), std::cref(describe), kernels, !to_add.empty()}, call);
+  observer_.launch({kCall, stream, whole, std::cref(describe), kernels, !to_add.empty()}, call);
   if (call.run() != CUDA_SUCCESS) return allocations_.restore(released);
   for (const capture::Allocation& allocation : to_add) allocations_.add(allocation.address, allocation);
 }
@@ -245,7 +250,7 @@ CUresult PassThroughDevice::cuGraphLaunch(DefaultStream mode, CUgraphExec handle
     why.empty() ? launch_nodes(*graph, *resolved, call) : launch_whole(*graph, *resolved, why, call);
     if (call.run() != CUDA_SUCCESS) return;
     ++graph->launches;
-    if (graph->was_taken_apart || (why.empty() && observer_.takes_snapshots())) graphs_.mark_launch(*graph, *resolved);
+    if (graph->was_taken_apart || (why.empty() && observer_.queues_own_work())) graphs_.mark_launch(*graph, *resolved);
   });
   return routine(__func__, Role::LOGGED, mode, {stream, {}}, std::move(call));
 }

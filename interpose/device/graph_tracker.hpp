@@ -7,11 +7,6 @@ namespace reprise::interpose {
 struct Executable {
   Executable(std::uint32_t number, GraphModel read) : id{number}, model{std::move(read)} {}
 
-  // Stands for all its kernels where it runs whole.
-  const Kernel& one_step(CodeTracker& code) {
-    return as_one_step ? *as_one_step : as_one_step.emplace(code.new_opaque_graph());
-  }
-
   std::mutex mutex;
   std::uint32_t id;
   GraphModel model;

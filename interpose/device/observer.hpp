@@ -125,7 +125,7 @@ struct GraphLaunch {
   const Stream& stream;
   std::span<const Kernel* const> kernels;  // of the nodes that are switched on, in an order that they can run in
   std::function<LaunchDetails(std::size_t index)> describe;  // in brief
-  std::function<LaunchDetails()> describe_as_one_step;
+  std::function<LaunchDetails()> describe_whole;             // as its kernel, if it has no other node
   // Does the graph's work node by node, and leaves each kernel's call to the listener. It does not throw.
   std::function<CUresult(const NodeListener&)> take_apart;
 };
@@ -140,6 +140,8 @@ class Observer {
 
   // If not, there is no need to track code, arrays or the order of streams.
   virtual bool takes_snapshots() const = 0;
+  // If not, it puts nothing into the program's streams, and leaves graphs whole.
+  virtual bool queues_own_work() const = 0;
 
   // Before the program's first allocation or work in it.
   virtual void context_opened(const Context& context) = 0;

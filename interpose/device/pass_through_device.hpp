@@ -114,7 +114,6 @@ class PassThroughDevice final : public Device {
   void add_roots(LaunchDetails& details, const Stream& stream, ByteView arguments);
   void add_surroundings(LaunchDetails& details, const Stream& stream);
   LaunchDetails details_of(const LaunchRequest& request, const Stream& stream, const Kernel& kernel, Detail detail);
-  LaunchDetails as_one_step(Executable& graph, const Stream& stream, std::string why);
   CUresult launch(DefaultStream mode, const LaunchRequest& request, DriverCall call);
   CUresult launch_legacy(const char* name, CUfunction function, capture::Dimensions grid, CUstream stream,
                          DriverCall call);

@@ -71,9 +71,7 @@ void FlightRecorder::add(capture::Record record, const LaunchMark& mark) {
   }
   if (is_definition(record)) return writer_.append(record);
   if (const auto* count = std::get_if<capture::Count>(&record)) {
-    const bool has_doubled = std::bit_width(count->seen) > std::bit_width(count_.seen);
-    count_ = {count->seen, count->audited, count_.watch};
-    if (has_doubled) write_count();
+    count_ = {std::max(count_.seen, count->seen), count->audited, count_.watch};
     return;
   }
   if (const auto* allocation = std::get_if<capture::Allocation>(&record)) memory_.add(*allocation);
@@ -91,17 +89,18 @@ void FlightRecorder::add_launch(Window::Entry entry) {
   capture::Launch& launch = *entry.launch();
   capture::Watch& watch = count_.watch.value();
   const bool has_memory = entry.after && launch.gap.empty();
-  const bool is_searched =
-      has_memory && options_.searches_values() && !rules_.ignores(kernels_.at(launch.kernel).symbol);
+  const bool is_to_search =
+      options_.searches_values() && launch.gap != kNotSelected && !rules_.ignores(kernels_.at(launch.kernel).symbol);
+  const bool is_searched = is_to_search && has_memory;
   if (is_searched) launch.caught = search(entry);
   const std::uint64_t watched_before = watch.watched;
   watch.watched += entry.mark.word != nullptr ? entry.mark.launches : is_searched;
   watch.with_memory += has_memory;
   watch.searched += is_searched;
-  watch.unsearched += !has_memory && options_.searches_values() && launch.gap != kNotSelected;
+  watch.unsearched += is_to_search && !has_memory;
+  count_.seen = std::max(count_.seen, launch.number + entry.mark.launches);
   // A process that is killed writes no last count. A count for every second would grow without bound.
-  if (std::bit_width(watch.watched) > std::bit_width(watched_before) || (is_searched && watch.searched == 1))
-    write_count();
+  if (std::bit_width(watch.watched) > std::bit_width(watched_before)) write_count();
 
   apply(entry.after);
   const auto caught = launch.caught;
@@ -150,11 +149,10 @@ void FlightRecorder::raise(const Alarm& alarm) {
 
   capture::Launch& launch = *culprit->launch();
   capture::Catch& caught = launch.caught.emplace(capture::Catch{alarm.event, {what}});
-  if (alarm.event == Event::hang) caught.timeout_ms = options_.timeout.count();
   // It was given up when other work was let past it, but its inputs are whole.
   if (culprit->before && !culprit->after) std::tie(launch.gap, launch.overlapped) = std::pair{"", std::nullopt};
-  if (culprit->mark.launches > 1)
-    caught.details.push_back(fmt::format("it was one of the graph's {} kernels", culprit->mark.launches));
+  if (!launch.opaque.empty())
+    caught.details.emplace_back("the graph ran whole, so this says nothing of any one of its nodes");
   std::uint64_t last = launch.number;
   for (Window::Entry* other : suspects) {
     if (other == culprit) continue;
@@ -191,6 +189,11 @@ void FlightRecorder::note_snapshots_stopped() {
 
 void FlightRecorder::finish(std::uint64_t seen) {
   count_.seen = seen;
+  if (!is_over_ && window_.has_unfinished()) {
+    writer_.append(
+        capture::Note{"the program ended before all its launches had, so they were not watched to their end"});
+    count_.watch->cut_short = true;
+  }
   write_count();
   spool_.empty_into(writer_.chunks(), {});
 }

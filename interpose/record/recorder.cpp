@@ -48,7 +48,7 @@ void Recorder::start() {
     folder_ = open_capture(options_);
     journal_.open(folder_, describe_process(device_, options_), options_,
                   {[this] { return look_for_trigger(); }, [this] { end_early(); }});
-    if (options_.waits_for(capture::Event::fault) || options_.waits_for(capture::Event::hang))
+    if (options_.follows_progress())
       lookout_ = &own_lookout_.emplace(device_, options_, [this](const Alarm& alarm) { raise(alarm); });
     look_for_trigger();  // a process that starts after it misses no launch
     phase_ = Phase::recording;
@@ -89,7 +89,7 @@ void Recorder::summarise() {
     const fs::path folder = fs::proximate(folder_);
     const capture::Process process{folder_, journal_.files().number()};
     if (!under_launcher()) {
-      for (const std::string& line : report::record_summary(folder, {&process, 1})) tell_user(line);
+      for (const std::string& line : report::record_summary(folder, {&process, 1}, options_)) tell_user(line);
     } else if (const std::string headline = report::catch_headline(process); !headline.empty()) {
       tell_user(
           fmt::format("{}; {} is written, and the program goes on unwatched", headline, printable(folder.string())));

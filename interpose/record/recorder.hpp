@@ -22,6 +22,7 @@ class Recorder final : public Observer {
   void finish();
 
   bool takes_snapshots() const override;
+  bool queues_own_work() const override { return takes_snapshots() || options_.follows_progress(); }
   void context_opened(const Context& context) override;
   void context_may_end(const Context& context) override;
   void context_ended(const Context& context) override;

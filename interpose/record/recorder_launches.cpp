@@ -127,18 +127,18 @@ void Recorder::graph_launch(const GraphLaunch& graph, DriverCall& call) {
   choices.reserve(graph.kernels.size());
   for (const Kernel* kernel : graph.kernels) choices.push_back(selector_.choose(*kernel));
 
-  if (std::ranges::count(choices, Choice::selected) != 0 && can_snapshot(graph.stream)) {
+  StreamMarks* marks = choices.empty() ? nullptr : marks_for(graph.stream);
+  if ((std::ranges::count(choices, Choice::selected) != 0 && can_snapshot(graph.stream)) ||
+      (marks != nullptr && options_.split_graphs)) {
     const auto listener = [&](std::size_t index, const Launch& launch, DriverCall& node) {
       launch_as_chosen(launch, choices[index], node);
     };
     return call.run_as([&] { return graph.take_apart(listener); });
   }
   const bool unordered = !why_unordered(graph.stream, graph.kernels).empty();
-  if (StreamMarks* marks = marks_for(graph.stream); marks != nullptr && !choices.empty()) {
-    LaunchEntry entry{
-        journal_, marks, graph.stream,
-        completed(choices.size() == 1 ? graph.describe(0) : graph.describe_as_one_step(), std::ranges::max(choices)),
-        choices.size()};
+  if (marks != nullptr) {
+    LaunchEntry entry{journal_, marks, graph.stream, completed(graph.describe_whole(), std::ranges::max(choices)),
+                      choices.size()};
     run_and_log(graph.stream, unordered, entry, call);
     if (call.run() != CUDA_SUCCESS)
       for (const Choice choice : choices) selector_.take_back(choice);

@@ -51,7 +51,7 @@ class StreamMarks {
 
   // The context's fault, or success. It may block in the driver.
   CUresult ask_driver();
-  // Until the next launch, ask_driver() does not touch the context.
+  // Until the next launch, as before the first, ask_driver() does not touch the context.
   void leave_alone();
   bool is_left_alone() const { return !may_ask_; }
 
@@ -85,7 +85,7 @@ class StreamMarks {
   std::atomic<const Lane*> last_lane_ = nullptr;
 
   std::mutex asking_mutex_;
-  std::atomic<bool> may_ask_ = true;
+  std::atomic<bool> may_ask_ = false;
   std::atomic<CUresult> fault_ = CUDA_SUCCESS;
 
   std::mutex mutex_;  // never held over a call to the driver

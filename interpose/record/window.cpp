@@ -13,6 +13,7 @@ constexpr std::size_t kMostFrees = 1 << 16;
 }  // namespace
 
 void Window::add(Entry entry) {
+  if (stranded_ && stranded_->mark.is_over()) drop_stranded();
   launches_ += entry.launch() != nullptr;
   with_snapshots_ += entry.before.has_value();
   entries_.push_back(std::move(entry));
@@ -39,9 +40,20 @@ void Window::free_at_start(const capture::Free& free) {
   start_.remove(free.id);
   if (freed_.size() <= kMostFrees) return;
   std::vector<std::uint32_t> ids;
+  ids.reserve(freed_.size());
   for (const auto& [address, freed] : freed_) ids.push_back(freed.allocation.id);
   std::ranges::sort(ids);
   std::erase_if(freed_, [&](const auto& entry) { return entry.second.allocation.id < ids[kMostFrees / 2]; });
+}
+
+void Window::strand(const Entry& entry) {
+  stranded_ = {entry.mark, start_, {{}, entry.before.value().reached}};
+  for (const capture::ChunkChange& chunk : start_.nonzero().chunks) spool_.hold(chunk.hash);
+}
+
+void Window::drop_stranded() {
+  for (const capture::ChunkChange& chunk : stranded_.value().memory.nonzero().chunks) spool_.release(chunk.hash);
+  stranded_.reset();
 }
 
 void Window::drop_oldest() {
@@ -61,6 +73,7 @@ void Window::drop_oldest() {
   if (launch == nullptr) return;
   --launches_;
   if (entry.mark.is_over()) return;
+  if (entry.before && !entry.after && !stranded_) strand(entry);
   if (entry.before) launch->gap = "its memory was dropped while it ran; raise --keep";
   launch->before = launch->after = std::nullopt;
   overdue_.push_back({std::move(entry.record), entry.mark});
@@ -82,7 +95,20 @@ std::vector<Window::Entry*> Window::running() {
   return found;
 }
 
+bool Window::has_unfinished() const {
+  const auto is_unfinished = [](const Entry& entry) { return !entry.mark.is_over(); };
+  return std::ranges::any_of(overdue_, is_unfinished) || std::ranges::any_of(entries_, is_unfinished);
+}
+
 void Window::close_at(std::optional<std::uint64_t> culprit, std::uint64_t last_suspect) {
+  if (Entry* entry = stranded_ ? find(stranded_->mark) : nullptr; entry != nullptr && entry->launch()->caught) {
+    start_ = std::move(stranded_->memory);
+    entry->before = std::move(stranded_->before);
+    entry->launch()->gap.clear();
+    entry->launch()->overlapped.reset();
+    entries_.clear();
+    std::erase_if(freed_, [&](const auto& freed) { return freed.second.next_launch > culprit; });
+  }
   const auto is_later = [&](Entry& entry) {
     return entry.launch() == nullptr || entry.launch()->number > last_suspect;
   };

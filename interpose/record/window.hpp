@@ -30,6 +30,8 @@ class Window {
   // Launches that the GPU has begun and not ended, oldest first.
   std::vector<Entry*> running();
 
+  bool has_unfinished() const;
+
   // Leaves the last launches up to the culprit, and those that ran beside it. Without a culprit, the last of all.
   void close_at(std::optional<std::uint64_t> culprit, std::uint64_t last_suspect);
   void each_launch(const std::function<void(capture::Launch&)>& visit);
@@ -40,6 +42,8 @@ class Window {
   void drop_oldest();
   void apply_to_start(const std::optional<capture::StateChange>& change);
   void free_at_start(const capture::Free& free);
+  void strand(const Entry& entry);
+  void drop_stranded();
   void write_frees(capture::ProcessWriter& writer);
 
   Spool& spool_;
@@ -49,6 +53,14 @@ class Window {
   std::uint64_t launches_ = 0;
   std::uint64_t with_snapshots_ = 0;
   std::deque<Entry> overdue_;  // launches that left before they had ended, without their memory
+
+  // Memory before one of those, since the host can queue any amount of work while a kernel hangs.
+  struct Stranded {
+    LaunchMark mark;
+    capture::MemoryState memory;
+    capture::StateChange before;  // its scope, without changes
+  };
+  std::optional<Stranded> stranded_;
 
   // So that a stale pointer can be explained: the last free at each address.
   std::map<std::uint64_t, capture::FreedAllocation> freed_;

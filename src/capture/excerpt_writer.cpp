@@ -112,6 +112,7 @@ const fs::path& ExcerptWriter::finish() {
 
 void ExcerptWriter::publish() const {
   std::error_code error;
+  if (fs::exists(destination_)) fs::permissions(draft_, fs::status(destination_).permissions());
   fs::rename(draft_, destination_, error);
   if (error) fail("cannot create {}: {}", destination_.string(), error.message());
 }

@@ -102,6 +102,11 @@ RecordOptions RecordOptions::from_environment() {
     if (keep == 0 || keep > kMostKept) fail("type a number from 1 to {}", kMostKept);
     return keep;
   });
+  read_option("split-graphs", options.split_graphs, [&](std::string_view text) {
+    const bool splits = parse_switch(text);
+    if (splits && !options.follows_progress()) fail("it serves --on fault and hang; add one of those, or drop it");
+    return splits;
+  });
   read_option("rules", options.rules, [&](const std::string& text) {
     if (!options.searches_values()) fail("rules excuse kernels from --on nan and inf; add one of those, or drop it");
     return text;

@@ -40,9 +40,11 @@ struct RecordOptions {
   std::vector<Event> on;
   std::uint64_t keep = 32;
   std::string rules;
+  bool split_graphs = false;
   bool stacks = false;
 
   bool waits_for(Event event) const { return std::ranges::count(on, event) != 0; }
+  bool follows_progress() const { return waits_for(Event::fault) || waits_for(Event::hang); }
   bool searches_values() const { return std::ranges::any_of(on, is_in_values); }
 
   // Throws an Error that names the option, its variable and the remedy.

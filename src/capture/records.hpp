@@ -236,6 +236,8 @@ using Dimensions = std::array<std::uint32_t, 3>;
 inline constexpr std::string_view kOverlapped =
     "it overlapped with a collective or another kernel that waits, whose writes cannot be told from its own";
 
+inline constexpr std::string_view kRanWhole = "none of its kernels had snapshots taken";
+
 struct GraphPlace {
   std::uint32_t graph = 0;
   std::uint64_t launch = 0;             // of that graph
@@ -247,8 +249,7 @@ struct GraphPlace {
 struct Catch {
   Event event = Event::fault;
   std::vector<std::string> details{};
-  std::optional<std::uint64_t> timeout_ms{};  // of a hang
-  REPRISE_FIELDS(event, details, timeout_ms)
+  REPRISE_FIELDS(event, details)
 };
 
 struct Launch {

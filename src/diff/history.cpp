@@ -70,7 +70,8 @@ std::deque<Writer> history_of(const capture::Process& process, std::uint64_t lau
     if (is_new) add(Writer::Kind::allocation, {}, range);
     bool was_copied = false;
     for (const capture::Call& copy : cursor.copies()) {
-      const AddressRange span{std::max(range.start, *copy.address), std::min(range.end, *copy.address + *copy.size)};
+      const std::uint64_t end = std::min(range.end, before.allocation->address + before.allocation->size);
+      const AddressRange span{std::max(range.start, *copy.address), std::min(end, *copy.address + *copy.size)};
       if (span.start < span.end) add(Writer::Kind::copy, copy.name, span);
       was_copied |= span.start < span.end;
     }

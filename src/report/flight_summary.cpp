@@ -22,28 +22,41 @@ Watch total_watch(std::span<const Process> processes) {
     total.with_memory += own.with_memory;
     total.searched += own.searched;
     total.unsearched += own.unsearched;
-    if (own.cut_short) total.cut_short = true;
+    if (own.cut_short || !process.complete()) total.cut_short = true;
   }
   return total;
 }
 
 bool searches_values(const Process& process) { return std::ranges::any_of(process.info().on, capture::is_in_values); }
 
-// The cheapest recording that would hold the launch's inputs.
-std::string command_for_inputs(const fs::path& folder, const Process& process, const capture::Launch& launch) {
-  const capture::Catch& caught = launch.caught.value();
+Lines timeout_option(const capture::RecordOptions& options) {
+  if (options.timeout == capture::kDefaultTimeout) return {};
+  return {"--timeout", fmt::format("{}ms", options.timeout.count())};
+}
+
+// The cheapest recording that would tell more: the node of a graph, or else the launch's inputs.
+std::string command_for_next_time(const fs::path& folder, const Process& process, const capture::Launch& launch,
+                                  const capture::RecordOptions& options) {
+  const bool lacks_node = launch.opaque == capture::kRanWhole;
   fs::path output = (folder / "").parent_path();
-  output.replace_filename(output.stem().string() + "-inputs" + output.extension().string());
-  Lines words{"reprise", "record", "-o", path_argument(output), "--on", std::string{name_of(caught.event)}};
-  if (launch.opaque.empty()) words.insert(words.end(), {"--kernel", pattern_for(process.kernel(launch).symbol)});
-  words.insert(words.end(), {"--scope", "reachable"});
-  if (caught.timeout_ms) words.insert(words.end(), {"--timeout", fmt::format("{}ms", *caught.timeout_ms)});
-  words.emplace_back("--");
-  std::ranges::copy(capture::read_manifest(capture::manifest_path(folder)).command, std::back_inserter(words));
+  output.replace_filename(output.stem().string() + (lacks_node ? "-node" : "-inputs") + output.extension().string());
+  Lines words{
+      "reprise", "record", "-o", path_argument(output), "--on", std::string{name_of(launch.caught.value().event)}};
+  const auto add = [&](const Lines& more) { words.insert(words.end(), more.begin(), more.end()); };
+  if (launch.opaque.empty()) add({"--kernel", pattern_for(process.kernel(launch).symbol)});
+  add(lacks_node ? Lines{"--state", "none", "--split-graphs"} : Lines{"--scope", "reachable"});
+  add(timeout_option(options));
+  if (options.hold != capture::RecordOptions{}.hold) add({"--hold", fmt::format("{}ms", options.hold.count())});
+  if (!options.rank.text().empty()) add({"--rank", options.rank.text()});
+  for (const auto& [is_set, flag] :
+       {std::pair{options.paused, "--paused"}, {options.aslr, "--aslr"}, {options.stacks, "--stacks"}})
+    if (is_set) add({flag});
+  add({"--"});
+  add(capture::read_manifest(capture::manifest_path(folder)).command);
   return shell_line(words);
 }
 
-Lines catch_report(const fs::path& folder, const Process& process) {
+Lines catch_report(const fs::path& folder, const Process& process, const capture::RecordOptions& options) {
   Lines lines{catch_headline(process)};
   const std::string path = shell_word(path_argument(folder));
   const auto launch = capture::caught_launch(process);
@@ -56,12 +69,13 @@ Lines catch_report(const fs::path& folder, const Process& process) {
   });
   if (!launch->before || process.info().state != capture::StateLevel::full) {
     lines.push_back(fmt::format("{} does not hold its inputs", printable(folder.string())));
-    lines.push_back("next: " + command_for_inputs(folder, process, *launch));
+    lines.push_back("next: " + command_for_next_time(folder, process, *launch, options));
   } else {
     lines.push_back(fmt::format("{} holds it with its inputs ({})", printable(folder.string()),
                                 format_size(capture::stored_size(folder))));
-    lines.push_back(launch->opaque.empty() ? fmt::format("next: reprise extract {} {} -o bug.reprise", path, id)
-                                           : fmt::format("next: reprise show {} {}", path, id));
+    Lines extract{"extract", path_argument(folder), id, "-o", "bug.reprise"};
+    std::ranges::move(timeout_option(options), std::back_inserter(extract));
+    lines.push_back("next: reprise " + (launch->opaque.empty() ? shell_line(extract) : "show " + path + " " + id));
   }
   return lines;
 }
@@ -78,12 +92,18 @@ Lines quiet_report(std::span<const Process> processes) {
   if (searches_values(processes[0]) && total.searched != total.watched)
     lines.push_back(fmt::format("the values of {} were searched", total.searched));
   if (total.unsearched != 0)
-    lines.push_back(fmt::format("{} selected, but had no snapshots to search",
-                                counted(total.unsearched, "launch") + (total.unsearched == 1 ? " was" : " were")));
+    lines.push_back(
+        fmt::format("{} selected, but had no snapshots to search; raise --hold, or excuse collectives in --rules",
+                    counted(total.unsearched, "launch") + (total.unsearched == 1 ? " was" : " were")));
   if (info.state != capture::StateLevel::none && total.with_memory + total.unsearched == 0 && !info.selection.empty()) {
     lines.push_back(shell_line(info.selection) + " selects none of them");
     lines.push_back(kernels_seen(processes));
   }
+  for (const Process& process : processes)
+    if (!process.complete())
+      lines.push_back(
+          fmt::format("process {} {}, so its count is too low and its last launches may have gone unwatched",
+                      process.number(), process.running() ? "is still running" : "ended abruptly"));
   if (total.cut_short) lines.emplace_back("the watch was cut short; 'reprise show' says why");
   return lines;
 }
@@ -103,20 +123,22 @@ std::string catch_headline(const Process& process) {
                                             : fmt::format("graph {}", launch->graph.value().graph));
 }
 
-Lines flight_summary(const fs::path& folder, std::span<const Process> processes) {
+Lines flight_summary(const fs::path& folder, std::span<const Process> processes,
+                     const capture::RecordOptions& options) {
   Lines lines;
   const Process* reported = capture::first_to_catch(processes);
   if (reported == nullptr) return quiet_report(processes);
   for (const Process& process : processes)
     if (const std::string headline = catch_headline(process); !headline.empty() && &process != reported)
       lines.push_back("also " + headline);
-  std::ranges::move(catch_report(folder, *reported), std::back_inserter(lines));
+  std::ranges::move(catch_report(folder, *reported, options), std::back_inserter(lines));
   return lines;
 }
 
 bool watch_was_conclusive(std::span<const Process> processes) {
   const Watch total = total_watch(processes);
-  return total.watched != 0 && !total.cut_short && (total.searched != 0 || !searches_values(processes[0]));
+  return total.watched != 0 && !total.cut_short && total.unsearched == 0 &&
+         (total.searched != 0 || !searches_values(processes[0]));
 }
 
 }  // namespace reprise::report

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "capture/capture.hpp"
+#include "capture/record_options.hpp"
 
 namespace reprise::report {
 
@@ -12,7 +13,8 @@ namespace reprise::report {
 std::string catch_headline(const capture::Process& process);
 
 // What was caught, in full and with the next command; or else how much was watched.
-std::vector<std::string> flight_summary(const fs::path& folder, std::span<const capture::Process> processes);
+std::vector<std::string> flight_summary(const fs::path& folder, std::span<const capture::Process> processes,
+                                        const capture::RecordOptions& options);
 
 // Whether catching nothing means that none of the events happened.
 bool watch_was_conclusive(std::span<const capture::Process> processes);

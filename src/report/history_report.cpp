@@ -65,6 +65,8 @@ std::size_t print_history(const capture::Cursor& cursor, std::uint32_t argument,
       for (const std::string& line : range_lines(writer.ranges)) print_indented({"    " + line});
     }
   }
+  if (!as_json && !process.info().on.empty())
+    print_line("Only the launches that --on kept were searched; raise --keep to look further back.");
   if (as_json)
     fmt::print("{}\n", json_text({{"id", to_string({process.number(), launch.number})},
                                   {"argument", argument},

@@ -39,8 +39,9 @@ std::string kernels_seen(std::span<const Process> processes) {
   return text;
 }
 
-std::vector<std::string> record_summary(const fs::path& folder, std::span<const Process> processes) {
-  if (!processes.empty() && !processes[0].info().on.empty()) return flight_summary(folder, processes);
+std::vector<std::string> record_summary(const fs::path& folder, std::span<const Process> processes,
+                                        const capture::RecordOptions& options) {
+  if (!processes.empty() && !processes[0].info().on.empty()) return flight_summary(folder, processes, options);
   capture::Index total;
   std::set<std::string> unsupported;
   std::string ordered;

@@ -3,11 +3,13 @@
 #include <span>
 
 #include "capture/capture.hpp"
+#include "capture/record_options.hpp"
 
 namespace reprise::report {
 
 // The lines that end a recording: what was seen, what was recorded, what could not be, and the next command.
-std::vector<std::string> record_summary(const fs::path& folder, std::span<const capture::Process> processes);
+std::vector<std::string> record_summary(const fs::path& folder, std::span<const capture::Process> processes,
+                                        const capture::RecordOptions& options);
 
 // For a selection that came up empty: the kernels that it could have named.
 std::string kernels_seen(std::span<const capture::Process> processes);

@@ -102,9 +102,11 @@ TEST_F(Extract, UpdateAcceptsNewResultsIntoAGoldenFile) {
     return type("replay golden --json --with " + image("numerics-" + build + ".fatbin") + more);
   };
   EXPECT_EQ(with("second").status, 1);
+  fs::permissions(scratch / "golden", fs::perms::owner_all);
   const Finished updated = with("second", " --update");
   EXPECT_EQ(updated.status, 0) << updated.err;
   EXPECT_EQ(updated.at("/accepted"), "2");
+  EXPECT_EQ(fs::status(scratch / "golden").permissions(), fs::perms::owner_all);
   EXPECT_EQ(with("second").status, 0);
   EXPECT_THAT(with("first").each("/verdict"), ElementsAre("mismatch", "exact", "mismatch"));
   EXPECT_THAT(type("replay golden --json").each("/verdict"), ElementsAre("skipped", "exact", "skipped"));

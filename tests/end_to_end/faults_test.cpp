@@ -42,6 +42,7 @@ TEST_F(Faults, AWriteJustPastAnAllocationIsFound) {
             "it wrote 8 bytes outside every allocation.* 0 bytes past the end of allocation ., which argument 0")));
   }
   EXPECT_THAT(replay().each("/verdict"), ElementsAre("exact", "fault", "exact"));
+  EXPECT_THAT(type("extract capture.reprise 1 --standalone -o alone").err, HasSubstr("would not show its fault"));
 }
 
 TEST_F(Faults, HistoryNamesWhoLastChangedAnArgument) {
@@ -54,6 +55,7 @@ TEST_F(Faults, HistoryNamesWhoLastChangedAnArgument) {
       (Words{writer(0, "short_name"), writer(0, "end"), writer(0, "ranges"), writer(1, "kind"), writer(3, "kind")}),
       ElementsAre("mask", "400", R"(["reuse"])", "copy", "allocation"));
   EXPECT_THAT(type("show capture.reprise 3 --history 0:64K").out, HasSubstr("0:0 axpy changed bytes "));
+  EXPECT_THAT(type("show capture.reprise 0 --history 1:1G").out, Not(HasSubstr("cuMemsetD32")));
   EXPECT_EQ(show({"0", "--history", "0"}).status, 3);
   EXPECT_EQ(show({"0", "--history", "3"}).status, 2);
 }

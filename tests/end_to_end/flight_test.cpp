@@ -44,15 +44,17 @@ TEST_F(Flight, AFaultInAGraphNamesItsNode) {
   EXPECT_EQ(replay({"failed"}).at("/launches/0/verdict"), "fault");
   const Finished whole = fly("long_run graph", "--on fault --state none");
   expect_caught(whole, "a fault in launch 0:100, of graph 0");
-  EXPECT_THAT(whole.err, ContainsRegex("one of the graph's 62 kernels.*--on fault --scope reachable -- "));
+  EXPECT_THAT(whole.err, ContainsRegex("the graph ran whole.*--on fault --state none --split-graphs -- "));
+  expect_caught(fly("long_run graph", "--on fault --state none --split-graphs"),
+                "a fault in launch 0:101, of write_at_offset");
 }
 
 TEST_F(Flight, WithoutSnapshotsItNamesTheLaunchAndTheCommandThatFetchesIt) {
-  const Finished logged = fly("long_run fault", "--on fault --state none --keep 2");
+  const Finished logged = fly("long_run fault", "--on fault --state none --keep 2 --aslr");
   expect_caught(logged, "a fault in launch 0:100, of write_at_offset");
   EXPECT_THAT(show().each("/id"), ElementsAre("0:99", "0:100"));
   const std::string next = logged.err.substr(logged.err.find("next: reprise") + std::strlen("next: reprise"));
-  EXPECT_THAT(next, HasSubstr("--on fault --kernel '^write_at_offset$' --scope reachable -- "));
+  EXPECT_THAT(next, HasSubstr("--on fault --kernel '^write_at_offset$' --scope reachable --aslr -- "));
   EXPECT_EQ(run({"sh", "-c", "\"$0\"" + next, command()}).status, 1);
   EXPECT_EQ(type("replay capture-inputs.reprise failed --json").at("/launches/0/verdict"), "fault");
 }
@@ -79,6 +81,13 @@ TEST_F(Flight, AHangIsWrittenWhileTheKernelIsStuck) {
   EXPECT_EQ(replay({"failed", "--timeout", "1s"}).at("/launches/0/verdict"), "hang");
 }
 
+TEST_F(Flight, AHungLaunchKeepsItsInputsHoweverBusyTheHostIs) {
+  const Finished recorded = fly("long_run busy", "--on hang --timeout 2s --hold 100ms --keep 2");
+  expect_caught(recorded, "a hang in launch 0:100, of spin");
+  EXPECT_THAT(recorded.err, HasSubstr("-o bug.reprise --timeout 2000ms"));
+  EXPECT_EQ(replay({"failed", "--timeout", "500ms"}).at("/launches/0/verdict"), "hang");
+}
+
 TEST_F(Flight, LaunchesThatBlockAreCaughtToo) {
   environment["CUDA_LAUNCH_BLOCKING"] = "1";
   for (const std::string state : {"none", "full"}) {
@@ -95,6 +104,12 @@ TEST_F(Flight, WaitingForTheHostIsNoHang) {
   const Finished recorded = fly("pipeline first upload axpy pause=700 copy", "--on hang --timeout 200ms --state none");
   EXPECT_EQ(recorded.status, 0);
   EXPECT_THAT(recorded.err, HasSubstr("watched 2 of 2 launches, and caught no hang"));
+}
+
+TEST_F(Flight, KernelsThatWaitForEachOtherAreNotHeldUpByTheWatch) {
+  environment["CUDA_DEVICE_MAX_CONNECTIONS"] = "1";
+  const Finished recorded = fly("rendezvous collectives", "--on hang --state none --timeout 3s");
+  EXPECT_EQ(recorded.status, 0) << recorded.err;
 }
 
 TEST_F(Flight, TheFirstNanIsCaughtAndTheProgramGoesOn) {
@@ -138,6 +153,10 @@ TEST_F(FlightOnStandIn, AWatchThatProvesNothingExits3) {
   EXPECT_EQ(fly("basic", "--on fault --paused").status, 3);
   EXPECT_EQ(fly("basic", "--on fault,nan --kernel typo").status, 3);
   EXPECT_EQ(fly("rounds 20 1", "--on nan --max-size 2M").status, 3);
+  EXPECT_EQ(fly("rendezvous kernels", "--on nan --hold 100ms").status, 3);
+  EXPECT_EQ(fly("failing hang", "--on fault --state none --timeout 200ms").status, 3);
+  EXPECT_EQ(fly("long_run vanish", "--on fault --state none").status, 3);
+  EXPECT_THAT(fly("long_run fault", "--on fault --paused").err, HasSubstr("nothing was watched"));
   const Finished other_event = fly("long_run fault", "--on hang");
   EXPECT_EQ(other_event.status, -SIGABRT);
   EXPECT_THAT(other_event.err, HasSubstr("cut short"));
@@ -145,7 +164,7 @@ TEST_F(FlightOnStandIn, AWatchThatProvesNothingExits3) {
 
 TEST_F(FlightOnStandIn, BadOptionsAreRefusedBeforeTheProgramStarts) {
   for (const char* options : {"--on crash", "--on fault,", "--on nan --state digest", "--keep 3", "--on fault --keep 0",
-                              "--on fault --rules r", "--on nan --rules missing.json"}) {
+                              "--on fault --rules r", "--on nan --split-graphs", "--on nan --rules missing.json"}) {
     EXPECT_EQ(fly("basic", options).status, 2) << options;
     EXPECT_FALSE(fs::exists(scratch / "capture.reprise")) << options;
   }

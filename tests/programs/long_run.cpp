@@ -1,6 +1,6 @@
 // long_run ENDING: 100 launches that allocate and free as they go, and then one goes wrong, with more queued behind it:
-// a "fault", one in a "graph", one "beside" a long kernel, or a "hang". With "quiet", it prints the room that reprise's
-// nameless files take after 100 launches and after 400.
+// a "fault", one in a "graph", one "beside" a long kernel, a "hang", or one while the host is "busy". With "quiet", it
+// prints the room that reprise's nameless files take after 100 launches and after 400. It can also just "vanish".
 
 #include <chrono>
 #include <filesystem>
@@ -65,7 +65,7 @@ void launch_as_graph(Run& run) {
   cuGraphLaunch(executable, run.stream);
 }
 
-void hang(Run& run) {
+void hang(Run& run, bool is_busy) {
   unsigned milliseconds = 3000;
   std::thread watcher{[] {
     const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds{2900};
@@ -77,6 +77,9 @@ void hang(Run& run) {
   run.queue(run.spin, {&milliseconds});
   // Other work must be let past it.
   launch({.stream = new_stream()}, run.fill, run.total, 0U);
+  CUevent event = nullptr;
+  CHECK(cuEventCreate(&event, 0));
+  for (int i = 0; is_busy && i < 35'000; ++i) CHECK(cuEventQuery(event));
   CHECK(cuCtxSynchronize());
   watcher.join();
 }
@@ -92,7 +95,8 @@ int main(int argc, char** argv) {
     for (int i = 0; i < 3; ++i) run.work();
     return print_nameless_size(), 0;
   }
-  if (ending == "hang") return hang(run), 0;
+  if (ending == "hang" || ending == "busy") return hang(run, ending == "busy"), 0;
+  if (ending == "vanish") std::_Exit(0);
   if (ending == "beside") launch({1, 1, new_stream()}, run.spin, 1000U);
   ending == "graph" ? launch_as_graph(run) : run.queue_fault();
   cuStreamSynchronize(run.stream);

@@ -309,7 +309,7 @@ TEST(Lines, AreTheJsonOfTheirRecords) {
   launch.packed = false;
   launch.graph = capture::GraphPlace{5, 6};
   launch.ranges = {"", "["};
-  launch.caught = capture::Catch{capture::Event::hang, {"x", "y"}, 7};
+  launch.caught = capture::Catch{capture::Event::hang, {"x", "y"}};
   Json expected{{"type", "launch"}};
   expected.update(encode(launch));
   const std::string text = json_text(expected);

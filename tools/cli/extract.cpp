@@ -20,11 +20,15 @@ void check_destination(const fs::path& file, const capture::Capture& source, boo
 }
 
 // Returns the bytes that the folder holds.
-std::uint64_t write_program(const fs::path& extracted, const NewFolder& folder) {
+std::uint64_t write_program(const fs::path& extracted, Verdict verdict, const NewFolder& folder) {
   {
     const capture::Capture capture{extracted};
     capture::Cursor cursor{capture.processes().at(0)};
     cursor.next();
+    if (verdict == Verdict::fault && cursor.launch().after)
+      fail(
+          "this launch finished when it was recorded, and a standalone program would not show its fault, such as a "
+          "write between allocations; extract it without --standalone");
     replay::write_standalone(cursor, folder.draft());
   }
   fs::remove(extracted);
@@ -86,7 +90,8 @@ int extract_verb(const Words& words) {
     ProgressBar bar{"shrinking"};
     return replay::extract(capture, options, [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
   }();
-  if (folder && result.size != 0) result.size = write_program(options.destination, *folder);
+  if (folder && result.size != 0)
+    result.size = write_program(options.destination, result.launches.at(0).verdict, *folder);
   const std::string path = shell_word(path_argument(output));
   const std::string next =
       standalone ? fmt::format("cd {} && {}", path, replay::kStandaloneBuild) : "reprise replay " + path;

@@ -42,6 +42,7 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
        "Keep only the last launches, and write them at the first fault, nan,\ninf or hang; name several with commas"},
       {"keep", "N", "How many launches --on keeps (32)"},
       {"rules", "FILE", "Kernels that --on nan and inf excuse, and types, in JSON"},
+      {"split-graphs", "", "Run every graph node by node, so that --on fault and hang name the node"},
       {"stacks", "", "Add the host's call stack of each launch, allocation and free"},
       {"state", "LEVEL",
        "full: store bytes, to replay (default); digest: hashes, to diff;\nnone: only the log of calls"},
@@ -132,7 +133,7 @@ ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options, con
       tell_user(fmt::format("no process that used CUDA has a rank in --rank {}", options.rank.text()));
     }
     if (!capture.processes().empty()) RuleOptions{options.rules}.report_unused(rules, {&capture});
-    for (const std::string& line : report::record_summary(folder, capture.processes())) tell_user(line);
+    for (const std::string& line : report::record_summary(folder, capture.processes(), options)) tell_user(line);
     if (!capture.unrecorded().empty() && !capture.processes().empty())
       tell_user(
           fmt::format("{} ran unrecorded; 'reprise show' says why", counted(capture.unrecorded().size(), "process")));
