@@ -104,6 +104,7 @@ void Window::close_at(std::optional<std::uint64_t> culprit, std::uint64_t last_s
   if (Entry* entry = stranded_ ? find(stranded_->mark) : nullptr; entry != nullptr && entry->launch()->caught) {
     start_ = std::move(stranded_->memory);
     entry->before = std::move(stranded_->before);
+    entry->launch()->before = 0;
     entry->launch()->gap.clear();
     entry->launch()->overlapped.reset();
     entries_.clear();

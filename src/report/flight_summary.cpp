@@ -10,7 +10,6 @@
 namespace reprise::report {
 namespace {
 
-using capture::Event;
 using capture::Process;
 using capture::Watch;
 

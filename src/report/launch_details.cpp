@@ -73,6 +73,7 @@ std::string attribute_value(const capture::LaunchAttribute& attribute) {
 // Launch attributes, function attributes and limits, by name.
 std::vector<std::pair<std::string, std::string>> settings_of(const capture::Launch& launch) {
   std::vector<std::pair<std::string, std::string>> settings;
+  settings.reserve(launch.attributes.size() + launch.function_attributes.size() + launch.limits.size());
   for (const auto& attribute : launch.attributes)
     settings.emplace_back(launch_attribute_name(attribute.id), attribute_value(attribute));
   for (const auto& [id, value] : launch.function_attributes)

@@ -189,7 +189,8 @@ void Scanner::root(TrackedRegions::iterator at) {
   do {
     at->second.rooted_at = last_before_;
     rooted_.push_back(at->second.region);
-  } while (group != 0 && ++at != regions_.end() && at->second.region.group == group);
+    ++at;
+  } while (group != 0 && at != regions_.end() && at->second.region.group == group);
 }
 
 std::vector<std::uint32_t> Scanner::rooted() const {

@@ -150,6 +150,7 @@ TEST_F(Scanning, TheReachableScopeIsTheClosureOfItsRoots) {
   constexpr std::uint32_t kAllocations = 2000;
   std::mt19937_64 random{7};
   std::vector<std::uint64_t> addresses;
+  addresses.reserve(kAllocations);
   for (std::uint32_t id = 0; id < kAllocations; ++id) addresses.push_back(add_zeroed(id, kChunkSize + 64));
   std::vector<std::uint32_t> next;
   for (const std::uint64_t address : addresses) {

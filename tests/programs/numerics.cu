@@ -34,7 +34,7 @@ __global__ void mask(const float* in, float* scores) {
 }
 
 __global__ void divide(float* values, float zero) {
-  if (place() == kMarked) values[place()] = zero / zero;
+  if (place() == kMarked) values[place()] = 0 / zero;
 }
 
 __global__ void count(int* out, int from) { out[place()] = from + static_cast<int>(place()); }

@@ -38,7 +38,7 @@ int main(int argc, char** argv) {
          shape = {kCount / word(), word(), shape.stream};
        }},
       {"push", [&] { nvtxRangePushA(value.c_str()); }},
-      {"shell", [&] { std::printf("%d\n", std::system(value.c_str())); }},
+      {"shell", [&] { std::printf("%d\n", std::system(value.c_str())); }},  // NOLINT(bugprone-command-processor)
       {"pause",
        [&] {
          const auto sleep = [](void* time) { usleep(1000 * reinterpret_cast<std::uintptr_t>(time)); };

@@ -17,7 +17,7 @@ void* find(const char* name, int version, cuuint64_t flags = CU_GET_PROC_ADDRESS
 }  // namespace
 
 int main() {
-  std::setbuf(stdout, nullptr);
+  std::setvbuf(stdout, nullptr, _IONBF, 0);
   // All of this comes before cuInit.
   find("cuNoSuchCall", 12000);
   const auto old_find = reinterpret_cast<PFN_cuGetProcAddress_v11030>(find("cuGetProcAddress", 11030));

@@ -36,6 +36,7 @@ int main() {
   CHECK(cuCtxGetCurrent(&context));
   const std::vector<CUdeviceptr> totals{allocate(), allocate(), allocate(), allocate()};
   std::vector<std::thread> threads;
+  threads.reserve(totals.size());
   for (unsigned i = 0; i < totals.size(); ++i) threads.emplace_back(work, context, module, totals[i], i);
   for (std::thread& thread : threads) thread.join();
   for (const CUdeviceptr total : totals) print_digest(total);

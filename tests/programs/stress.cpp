@@ -86,6 +86,7 @@ int main(int argc, char** argv) {
   for (CUdeviceptr& total : totals) total = allocate(kSize);
   const auto end = Clock::now() + std::chrono::seconds{std::stoi(mode(argc, argv))};
   std::vector<std::thread> threads;
+  threads.reserve(kThreads);
   for (unsigned i = 0; i < kThreads; ++i)
     threads.emplace_back(work, current_context(), kernel(module, "add"), totals[i], i, end);
   for (std::thread& thread : threads) thread.join();

@@ -145,6 +145,7 @@ bool run(const Graph& graph) {
   std::vector<std::shared_future<bool>> ends;
   for (const GraphNode& node : graph.nodes) {
     std::vector<std::shared_future<bool>> earlier;
+    earlier.reserve(node.dependencies.size());
     for (const std::size_t dependency : node.dependencies) earlier.push_back(ends[dependency]);
     ends.emplace_back(std::async(std::launch::async, [&node, earlier] {
       if (!std::ranges::all_of(earlier, [](const auto& end) { return end.get(); })) return false;
