@@ -51,16 +51,14 @@ def run(command: Command, statuses: Sequence[int] = (0,)) -> Figures:
 def room_in_use(parent: int) -> tuple[float, float]:
     """The resident memory of that process's descendants, and what the regular files that they write take, in MiB."""
     host = disk = 0.0
-    with contextlib.suppress(OSError):  # a process may end at any moment
-        for children in Path(f"/proc/{parent}/task").glob("*/children"):
-            for child in map(int, children.read_text().split()):
-                host += int(Path(f"/proc/{child}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
-                for link in Path(f"/proc/{child}/fd").iterdir():
-                    with contextlib.suppress(OSError):
-                        if link.lstat().st_mode & stat.S_IWUSR and link.is_file():
-                            disk += link.stat().st_size / 2**20
-                more_host, more_disk = room_in_use(child)
-                host, disk = host + more_host, disk + more_disk
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):  # a process may end at any moment
+            if f"\nPPid:\t{parent}\n" not in (process / "status").read_text(errors="replace"):
+                continue
+            more_host, more_disk = room_in_use(int(process.name))
+            host += more_host + int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
+            written = [link for link in (process / "fd").iterdir() if link.lstat().st_mode & stat.S_IWUSR]
+            disk += more_disk + sum(link.stat().st_size for link in written if link.is_file()) / 2**20
     return host, disk
 
 
