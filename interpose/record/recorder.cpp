@@ -75,10 +75,11 @@ void Recorder::raise(const Alarm& alarm) {
 }
 
 void Recorder::end_early() {
-  if (Lookout* lookout = lookout_) lookout->stop();
   for (const auto all = contexts(); const auto& [id, context] : *all) context->abandon({});
   summarise();
-  // Last, since a program that exits waits for this thread only while the phase is `recording`.
+  // Only now, since a thread that has been given the fault no longer waits once these are set.
+  if (Lookout* lookout = lookout_) lookout->stop();
+  has_ended_early_ = true;
   phase_ = Phase::off;
 }
 
@@ -106,7 +107,7 @@ void Recorder::drain() {
 }
 
 void Recorder::finish() {
-  if (phase_.exchange(Phase::off) != Phase::recording) return;
+  if (phase_.exchange(Phase::off) != Phase::recording && !has_ended_early_) return;
   try {
     drain();
     for (const auto all = contexts(); const auto& [id, context] : *all) context->close();

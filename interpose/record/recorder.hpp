@@ -84,6 +84,7 @@ class Recorder final : public Observer {
   CallStacks stacks_{[this](capture::Stack stack) { journal_.add(std::move(stack)); }};
   std::atomic<Lookout*> lookout_ = nullptr;  // under --on fault or hang
   std::optional<Lookout> own_lookout_;
+  std::atomic<bool> has_ended_early_ = false;
   std::atomic<bool> is_summarised_ = false;
   fs::path folder_;
   std::atomic<Phase> phase_ = Phase::waiting;
