@@ -27,7 +27,7 @@ FlightRecorder::FlightRecorder(capture::ProcessWriter& writer, const capture::Pr
 void FlightRecorder::store(std::vector<capture::Chunk> chunks, capture::Effort /*effort*/) {
   {
     std::unique_lock lock{pace_mutex_};
-    search_ended_.wait(lock, [&] { return !is_searching_ || unclaimed_chunks_ < kMostUnclaimedChunks; });
+    pace_changed_.wait(lock, [&] { return !is_journal_busy_ || unclaimed_chunks_ < kMostUnclaimedChunks; });
     unclaimed_chunks_ += std::ssize(chunks);
   }
   for (const capture::Chunk& chunk : chunks)
@@ -44,12 +44,13 @@ void FlightRecorder::done_with(const Snapshot& snapshot) {
   }
   const std::lock_guard lock{pace_mutex_};
   unclaimed_chunks_ -= stored;
+  if (unclaimed_chunks_ < kMostUnclaimedChunks) pace_changed_.notify_all();
 }
 
-void FlightRecorder::hold_writers(bool is_held) {
+void FlightRecorder::set_journal_busy(bool is_busy) {
   const std::lock_guard lock{pace_mutex_};
-  is_searching_ = is_held;
-  search_ended_.notify_all();
+  is_journal_busy_ = is_busy;
+  if (!is_busy) pace_changed_.notify_all();
 }
 
 std::uint64_t FlightRecorder::add_state(capture::StateChange change) {
@@ -114,9 +115,6 @@ std::optional<capture::Catch> FlightRecorder::search(Window::Entry& entry) {
   before_ = sorted({{}, entry.before.value().reached});
   after_ = sorted(entry.after.value());
   memory_.look_from(launch_.context);
-  hold_writers(true);
-  const std::unique_ptr<FlightRecorder, void (*)(FlightRecorder*)> let_go{
-      this, [](FlightRecorder* self) { self->hold_writers(false); }};
   const auto found =
       diff::find_nonfinite({*this, rules_}, kinds_, [&](Hash hash) { return spool_.suspect_types(hash); });
   if (!found) return std::nullopt;

@@ -25,6 +25,7 @@ class FlightRecorder final : public Keeper, capture::LaunchMemory {
   std::uint64_t add_state(capture::StateChange change) override;
   void done_with(const Snapshot& snapshot) override;
   void add(capture::Record record, const LaunchMark& mark) override;
+  void set_journal_busy(bool is_busy) override;
 
   // Every launch that was made before it has been added.
   void raise(const Alarm& alarm);
@@ -40,7 +41,6 @@ class FlightRecorder final : public Keeper, capture::LaunchMemory {
 
   void add_launch(Window::Entry entry);
   std::optional<capture::Catch> search(Window::Entry& entry);
-  void hold_writers(bool is_held);
   void apply(const std::optional<capture::StateChange>& change);
   void write_capture(capture::Event event, std::optional<std::uint64_t> culprit, std::uint64_t last_suspect);
   void write_count();
@@ -57,10 +57,10 @@ class FlightRecorder final : public Keeper, capture::LaunchMemory {
   capture::Count count_{.watch = capture::Watch{}};
   bool is_over_ = false;
 
-  // The GPU must not run far ahead of the search, or the spool would grow.
+  // The GPU must not run far ahead of the journal, or the spool would grow.
   std::mutex pace_mutex_;
-  std::condition_variable search_ended_;
-  bool is_searching_ = false;
+  std::condition_variable pace_changed_;
+  bool is_journal_busy_ = false;
   std::int64_t unclaimed_chunks_ = 0;
 };
 

@@ -201,6 +201,7 @@ void Journal::attempt(const std::function<void()>& write) {
 std::optional<Snapshot> Journal::take_snapshot(const PendingSnapshots& pending, std::uint32_t number) {
   if (number == 0) return std::nullopt;
   const auto set_waiting = [&](bool waiting) {
+    keeper_->set_journal_busy(!waiting);
     const std::lock_guard lock{mutex_};
     waiting_for_gpu_ = waiting;
     progress_.notify_all();
@@ -332,10 +333,12 @@ void Journal::run() {
         if (queue_.size() == kLongestQueue / 2) progress_.notify_all();
       }
       lock.unlock();
+      keeper_->set_journal_busy(true);
       for (Item& item : batch) {
         if (!is_flight_over()) write(item);
         ++written_;
       }
+      keeper_->set_journal_busy(false);
       batch.clear();
       lock.lock();
       if (wanted_flushed_ > flushed_ && written_ >= wanted_flushed_) break;

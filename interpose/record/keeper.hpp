@@ -27,6 +27,8 @@ class Keeper {
   // Its chunks have been named in a state, or never will be.
   virtual void done_with(const Snapshot& /*snapshot*/) {}
   virtual void add(capture::Record record, const LaunchMark& mark) = 0;
+  // The journal has work that it can do without the GPU or store(), so store() may wait for it.
+  virtual void set_journal_busy(bool /*is_busy*/) {}
 };
 
 // Writes everything to the capture as it comes.
