@@ -35,6 +35,7 @@ add_library(reprise-preload SHARED
   record/journal.cpp
   record/lookout.cpp
   record/open_ranges.cpp
+  record/plugin.cpp
   record/program_order.cpp
   record/recorder.cpp
   record/recorder_launches.cpp

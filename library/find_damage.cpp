@@ -1,9 +1,8 @@
-#include "cli/find_damage.hpp"
+#include "library/find_damage.hpp"
 
 #include "capture/cursor.hpp"
-#include "cli/progress_bar.hpp"
 
-namespace reprise::cli {
+namespace reprise::library {
 
 DamageSearch::DamageSearch(const capture::Capture& capture)
     : capture_{capture}, found_{std::async(std::launch::async, [this] { return search(); })} {}
@@ -22,11 +21,11 @@ std::optional<std::string> DamageSearch::search() {
   return std::nullopt;
 }
 
-std::optional<std::string> DamageSearch::result() {
-  ProgressBar bar{"verifying"};
+std::optional<std::string> DamageSearch::result(const Progress& progress) {
   const std::uint64_t total = capture::stored_size(capture_.folder());
-  while (found_.wait_for(std::chrono::milliseconds{100}) != std::future_status::ready) bar.update(done_, total);
+  while (found_.wait_for(std::chrono::milliseconds{100}) != std::future_status::ready)
+    progress("verifying", done_, total);
   return found_.get();
 }
 
-}  // namespace reprise::cli
+}  // namespace reprise::library

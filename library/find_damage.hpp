@@ -5,7 +5,9 @@
 
 #include "capture/capture.hpp"
 
-namespace reprise::cli {
+namespace reprise::library {
+
+using Progress = std::function<void(std::string_view stage, std::uint64_t done, std::uint64_t total)>;
 
 // Checks every stored byte, on threads of its own. Meanwhile nothing else in this process may read the chunks.
 class DamageSearch {
@@ -15,8 +17,8 @@ class DamageSearch {
   DamageSearch& operator=(const DamageSearch&) = delete;
   ~DamageSearch() { is_wanted_ = false; }
 
-  // Waits, behind a progress bar, and gives the first thing wrong.
-  std::optional<std::string> result();
+  // Waits, and gives the first thing wrong.
+  std::optional<std::string> result(const Progress& progress);
 
  private:
   std::optional<std::string> search();
@@ -27,8 +29,8 @@ class DamageSearch {
   std::future<std::optional<std::string>> found_;
 };
 
-inline std::optional<std::string> find_damage(const capture::Capture& capture) {
-  return DamageSearch{capture}.result();
+inline std::optional<std::string> find_damage(const capture::Capture& capture, const Progress& progress) {
+  return DamageSearch{capture}.result(progress);
 }
 
-}  // namespace reprise::cli
+}  // namespace reprise::library

@@ -41,6 +41,8 @@ class GpuMemory {
 
   // The chunks in scope that now differ from the recorded "after".
   std::vector<ChunkKey> compare();
+  // And from the recorded "before", in order.
+  std::vector<ChunkKey> stale_chunks();
   // What that found written where the recording has no allocation.
   struct Overrun {
     std::uint64_t address;
@@ -59,7 +61,6 @@ class GpuMemory {
   void drop(const capture::Allocation& allocation);
   void make_resident(std::uint32_t id);
   bool admit(AllocationIds reached);
-  std::vector<ChunkKey> stale_chunks();
   void upload(std::span<const ChunkKey> keys, AllocationIds& pointed_to);
   // Calls copy(address, staging, size) for each run of neighbouring chunks.
   void each_run(std::span<const ChunkKey> keys,

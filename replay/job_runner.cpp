@@ -7,8 +7,9 @@ namespace reprise::replay {
 
 using Kind = Message::Kind;
 
+constexpr int kAttemptsAtAddresses = 4;
+
 void JobRunner::run(Job job, const Listener& listener) {
-  constexpr int kAttemptsAtAddresses = 4;
   const auto [process, context, launch] = std::exchange(place_, {job.process, job.context, job.first_launch});
   if (!job.trial || process != job.process || context != job.context || launch > job.first_launch) end_worker();
   for (int attempt = 1; job.first_launch <= job.last_launch;) {
@@ -18,6 +19,16 @@ void JobRunner::run(Job job, const Listener& listener) {
     if (end == Kind::finished) return;
     attempt = end == Kind::addresses_taken ? attempt + 1 : 1;
   }
+}
+
+bool JobRunner::can_have_addresses(Job job) {
+  job.only_reserves = true;
+  for (int attempt = 0; attempt < kAttemptsAtAddresses; ++attempt) {
+    const Kind end = supervise(job, {});
+    end_worker();
+    if (end == Kind::finished) return true;
+  }
+  return false;
 }
 
 // A tool writes its report as the worker ends.

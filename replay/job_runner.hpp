@@ -19,6 +19,9 @@ class JobRunner {
   // nothing can be replayed.
   void run(Job job, const Listener& listener);
 
+  // Whether a worker gets all the addresses that the process had.
+  bool can_have_addresses(Job job);
+
   // How the tool that the workers run under ended, if it ever did so with an error.
   const std::string& tool_failure() const { return tool_failure_; }
 

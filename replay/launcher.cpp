@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/attributes.hpp"
+#include "driver/launch_limits.hpp"
 
 namespace reprise::replay {
 namespace {
@@ -29,7 +30,46 @@ Bytes translated_arguments(const capture::Launch& launch, const WordSwap& functi
   return arguments;
 }
 
+void check_limits(const Gpu& gpu, CUresult result, std::string_view action, CUfunction function,
+                  const LaunchShape& shape) {
+  if (result == CUDA_SUCCESS) return;
+  const std::string limit = broken_limit(gpu.device, function, shape);
+  fail("cannot {}: {}{}", action, error_name(gpu.device, result), limit.empty() ? "" : ": " + limit);
+}
+
 }  // namespace
+
+PreparedLaunch::PreparedLaunch(const Gpu& gpu, const capture::Kernel& kernel, const capture::Launch& launch,
+                               const Modules::Function& function)
+    : gpu_{gpu},
+      launch_{launch},
+      function_{function.handle},
+      attributes_{launch_attributes(launch)},
+      arguments_{translated_arguments(launch, function.module.functions)},
+      size_{arguments_.size()} {
+  // The driver reads each parameter at the size that the code gives it, whatever the capture says.
+  arguments_.resize(2 * capture::kLargestArguments);
+  parameters_.reserve(kernel.parameters.size());
+  for (const capture::Parameter& parameter : kernel.parameters) parameters_.push_back(&arguments_[parameter.offset]);
+}
+
+CUresult PreparedLaunch::queue() {
+  const capture::Dimensions& grid = launch_.grid;
+  const capture::Dimensions& block = launch_.block;
+  const CUlaunchConfig config{
+      grid[0],  grid[1],        grid[2],     block[0],           block[1],
+      block[2], launch_.shared, gpu_.stream, attributes_.data(), static_cast<unsigned>(attributes_.size())};
+  void* buffer[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments_.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &size_,
+                    CU_LAUNCH_PARAM_END};
+  const bool packed = launch_.packed.value_or(false);
+  return gpu_.device.cuLaunchKernelEx(&config, function_, packed ? nullptr : parameters_.data(),
+                                      packed ? buffer : nullptr);
+}
+
+void PreparedLaunch::check(CUresult queued) const {
+  check_limits(gpu_, queued, "launch the kernel", function_,
+               {launch_.grid, launch_.block, launch_.shared, attributes_});
+}
 
 Launcher::Launcher(const Gpu& gpu, const snapshot::Scanner& scanner, bool is_profiled)
     : gpu_{gpu},
@@ -53,8 +93,9 @@ void Launcher::configure(const capture::Launch& launch, CUfunction function, boo
     if (attribute.id == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && !is_as_recorded)
       wanted = std::max(current, static_cast<int>(launch.shared));
     if (current != wanted)
-      gpu_.check(gpu_.device.cuFuncSetAttribute(function, attribute.id, wanted),
-                 fmt::format("set the kernel's {} to {}", attribute.name, wanted));
+      check_limits(gpu_, gpu_.device.cuFuncSetAttribute(function, attribute.id, wanted),
+                   fmt::format("set the kernel's {} to {}", attribute.name, wanted), function,
+                   {launch.grid, launch.block, launch.shared});
   }
 }
 
@@ -75,6 +116,7 @@ void Launcher::enter(const LoadedModule& module) {
   for (const LoadedModule::Constant& constant : module.constants)
     gpu_.check(gpu_.device.cuMemcpyDtoDAsync_v2(constant.loaded, constant.recorded, constant.size, gpu_.stream),
                "restore a __constant__ variable");
+  for (const BoundReference& texture : module.textures) texture.fill(gpu_);
   gpu_.synchronize("restore the module's variables");
 }
 
@@ -93,26 +135,12 @@ void Launcher::compete(std::uint32_t seed) const {
 
 void Launcher::launch(const capture::Kernel& kernel, const capture::Launch& launch,
                       const Modules::Function& function) const {
-  std::vector<CUlaunchAttribute> attributes = launch_attributes(launch);
-  const CUlaunchConfig config{
-      launch.grid[0],  launch.grid[1], launch.grid[2], launch.block[0],   launch.block[1],
-      launch.block[2], launch.shared,  gpu_.stream,    attributes.data(), static_cast<unsigned>(attributes.size())};
-  Bytes arguments = translated_arguments(launch, function.module.functions);
-  std::size_t size = arguments.size();
-  // The driver reads each parameter at the size that the code gives it, whatever the capture says.
-  arguments.resize(2 * capture::kLargestArguments);
-  std::vector<void*> parameters;
-  parameters.reserve(kernel.parameters.size());
-  for (const capture::Parameter& parameter : kernel.parameters) parameters.push_back(&arguments[parameter.offset]);
-  void* buffer[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
-                    CU_LAUNCH_PARAM_END};
-  const bool packed = launch.packed.value_or(false);
+  PreparedLaunch prepared{gpu_, kernel, launch, function};
   // A profiler that waits for this sees none of reprise's own kernels.
   if (is_profiled_) gpu_.device.cuProfilerStart();
-  const CUresult result = gpu_.device.cuLaunchKernelEx(&config, function.handle, packed ? nullptr : parameters.data(),
-                                                       packed ? buffer : nullptr);
+  const CUresult result = prepared.queue();
   if (is_profiled_) gpu_.device.cuProfilerStop();
-  gpu_.check(result, "launch the kernel");
+  prepared.check(result);
 }
 
 }  // namespace reprise::replay

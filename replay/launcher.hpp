@@ -5,6 +5,28 @@
 
 namespace reprise::replay {
 
+// A launch in the form that the driver takes, so that queueing it costs nothing else.
+class PreparedLaunch {
+ public:
+  PreparedLaunch(const Gpu& gpu, const capture::Kernel& kernel, const capture::Launch& launch,
+                 const Modules::Function& function);
+  PreparedLaunch(const PreparedLaunch&) = delete;
+  PreparedLaunch& operator=(const PreparedLaunch&) = delete;
+
+  CUresult queue();
+  // Throws unless that succeeded, and names the limit that it broke.
+  void check(CUresult queued) const;
+
+ private:
+  const Gpu& gpu_;
+  const capture::Launch& launch_;
+  CUfunction function_;
+  std::vector<CUlaunchAttribute> attributes_;
+  Bytes arguments_;
+  std::size_t size_;
+  std::vector<void*> parameters_;
+};
+
 // Issues a recorded launch as the program did.
 class Launcher {
  public:

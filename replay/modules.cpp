@@ -150,6 +150,8 @@ LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module&
   for (const capture::Allocation* constant : constants)
     if (const CUdeviceptr address = variable(loaded.handle, constant->name))
       loaded.constants.push_back({constant->address, address, constant->size});
+  for (const capture::TextureReference& texture : module.textures)
+    loaded.textures.emplace_back(gpu_, loaded.handle, texture);
   pair_functions(module, loaded);
   return loaded;
 }

@@ -7,6 +7,7 @@
 #include "image/rebind.hpp"
 #include "replay/gpu.hpp"
 #include "replay/new_code.hpp"
+#include "replay/texture_references.hpp"
 
 namespace reprise::replay {
 
@@ -35,6 +36,7 @@ struct LoadedModule {
     Bytes loaded;
   };
   std::vector<Table> virtual_tables;
+  std::vector<BoundReference> textures;
   image::Hazards hazards;
   bool from_ptx = false;
   // Under -rdc and -G, function pointers are code addresses, which move.

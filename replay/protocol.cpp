@@ -15,6 +15,13 @@ std::vector<std::string> texts_of(const std::vector<Bytes>& words) {
   return texts;
 }
 
+std::vector<Bytes> bytes_of_each(const std::vector<std::string>& texts) {
+  std::vector<Bytes> words;
+  words.reserve(texts.size());
+  for (const std::string& text : texts) words.push_back(copy_of(bytes_of(text)));
+  return words;
+}
+
 void Channel::send(std::string_view line) const {
   for (ssize_t sent = 0; !line.empty() && sent >= 0; line.remove_prefix(std::max<ssize_t>(sent, 0)))
     sent = TEMP_FAILURE_RETRY(::send(socket_.descriptor(), line.data(), line.size(), MSG_NOSIGNAL));

@@ -11,6 +11,18 @@ namespace reprise::replay {
 inline constexpr const char* kWorkerVerb = "replay-worker";
 inline constexpr int kMessageDescriptor = 3;
 
+// How each launch is to be timed. Its variants have each new file with each block, grid and size of shared memory.
+struct BenchSettings {
+  std::vector<capture::Dimensions> blocks;
+  std::vector<capture::Dimensions> grids;
+  std::vector<std::uint32_t> shared;
+  std::optional<std::uint32_t> samples;  // without it, until they settle or the budget is spent
+  std::int64_t budget_ms = 0;
+  bool cold = false;
+  std::optional<double> slower_limit;
+  REPRISE_FIELDS(blocks, grids, shared, samples, budget_ms, cold, slower_limit)
+};
+
 // How each launch is to be run and judged.
 struct Settings {
   std::vector<diff::Rule> rules;
@@ -23,12 +35,12 @@ struct Settings {
   std::optional<std::uint32_t> shared;
   bool keeps_results = false;  // of launches that differ
   bool has_tool = false;
-  REPRISE_FIELDS(rules, repeat, strict, new_files, nvrtc_options, grid, block, shared, keeps_results, has_tool)
-
-  bool changes_launches() const { return !new_files.empty() || grid || block || shared; }
+  std::optional<BenchSettings> bench;
+  REPRISE_FIELDS(rules, repeat, strict, new_files, nvrtc_options, grid, block, shared, keeps_results, has_tool, bench)
 };
 
 std::vector<std::string> texts_of(const std::vector<Bytes>& words);
+std::vector<Bytes> bytes_of_each(const std::vector<std::string>& texts);
 
 // A replay of one launch on part of its memory.
 struct Trial {
@@ -48,8 +60,9 @@ struct Job {
   bool reach_first = false;   // begin with only the memory that each launch can reach
   Settings settings{};
   std::optional<Trial> trial{};
+  bool only_reserves = false;  // to learn whether the addresses can be had
   REPRISE_FIELDS(process, context, ranges, first_launch, last_launch, device, last_attempt, reach_first, settings,
-                 trial)
+                 trial, only_reserves)
 };
 
 struct Message {

@@ -27,17 +27,16 @@ diff::ReplayedLaunch skipped(const capture::Process& process, const capture::Lau
           Verdict::skipped, std::move(reason), launch.ranges};
 }
 
-Replayer::Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, const Job& job,
-                   const diff::Rules& rules, PhaseListener listener)
-    : gpu_{gpu},
-      cursor_{cursor},
-      settings_{job.settings},
+Replayer::Replayer(Stage& stage, const Settings& settings, const diff::Rules& rules, PhaseListener listener)
+    : gpu_{stage.gpu},
+      cursor_{stage.cursor},
+      settings_{settings},
       rules_{rules},
       listener_{std::move(listener)},
-      memory_{gpu, space, cursor, job.reach_first},
-      modules_{gpu},
-      launcher_{gpu, memory_.scanner(), job.settings.has_tool},
-      textures_{gpu, cursor} {}
+      memory_{stage.memory},
+      modules_{stage.modules},
+      launcher_{stage.launcher},
+      textures_{stage.textures} {}
 
 void Replayer::begin(Phase phase) {
   phase_ = phase;
@@ -50,7 +49,7 @@ void Replayer::begin(Phase phase) {
     if (const auto why = control_ == Control::not_run ? excuse_for_hang(cursor_, hazards_) : std::nullopt)
       excuse(stuck, "it does not finish", *why);
   }
-  listener_(stuck, is_partial());
+  listener_(std::move(stuck), is_partial());
 }
 
 std::optional<std::uint32_t> Replayer::argument_into(std::uint32_t allocation) const {
@@ -60,11 +59,11 @@ std::optional<std::uint32_t> Replayer::argument_into(std::uint32_t allocation) c
   return std::nullopt;
 }
 
-diff::ReplayedLaunch Replayer::replay(const NewCode::Match* new_code, bool runs_once) {
+diff::ReplayedLaunch Replayer::replay(const Variant& variant, bool runs_once) {
   runs_once_ = runs_once;
   result_ = skipped(cursor_.process(), cursor_.launch(), {});
   try {
-    run_all(new_code);
+    run_all(variant);
   } catch (const capture::Damage&) {
     throw;
   } catch (const Fault& fault) {
@@ -108,7 +107,7 @@ void Replayer::conclude_overrun(const GpuMemory::Overrun& overrun) {
 void Replayer::run_control() {
   std::optional<Setup> setup;
   try {
-    setup.emplace(Setup{modules_.function(cursor_), cursor_.launch()});
+    setup.emplace(Setup{modules_.function(cursor_), cursor_.launch(), true});
     launcher_.configure(setup->launch, setup->function.handle, true);
   } catch (const capture::Damage&) {
     throw;
@@ -120,30 +119,31 @@ void Replayer::run_control() {
   result_.replays = 0;
 }
 
-Replayer::Setup Replayer::prepare(const NewCode::Match* new_code) {
+Setup Replayer::prepare(const Variant& variant) {
   begin(Phase::load);
-  Setup setup{new_code ? modules_.function(cursor_, *new_code) : modules_.function(cursor_), cursor_.launch()};
-  setup.launch.grid = settings_.grid.value_or(setup.launch.grid);
-  setup.launch.block = settings_.block.value_or(setup.launch.block);
-  setup.launch.shared = settings_.shared.value_or(setup.launch.shared);
+  Setup setup{variant.code ? modules_.function(cursor_, *variant.code) : modules_.function(cursor_), cursor_.launch(),
+              variant.is_as_recorded()};
+  setup.launch.grid = variant.grid.value_or(setup.launch.grid);
+  setup.launch.block = variant.block.value_or(setup.launch.block);
+  setup.launch.shared = variant.shared.value_or(setup.launch.shared);
   textures_.create();
-  if (settings_.changes_launches() && cursor_.launch().after) run_control();
+  if (!setup.is_as_recorded && cursor_.launch().after) run_control();
 
   begin(Phase::load);
   hazards_ = setup.function.module.hazards;
-  result_.new_code = new_code != nullptr;
+  result_.new_code = variant.code != nullptr;
   result_.from_ptx = setup.function.module.from_ptx &&
                      cursor_.process().context(cursor_.launch()).architecture != gpu_.properties.architecture;
-  launcher_.configure(setup.launch, setup.function.handle, !settings_.changes_launches());
+  launcher_.configure(setup.launch, setup.function.handle, setup.is_as_recorded);
   return setup;
 }
 
-void Replayer::run_all(const NewCode::Match* new_code) {
+void Replayer::run_all(const Variant& variant) {
   if (auto reason = reason_not_to_run(cursor_.process(), cursor_.launch())) {
     result_.reason = std::move(*reason);
     return;
   }
-  if (cursor_.launch().updated && new_code == nullptr) {
+  if (cursor_.launch().updated && variant.code == nullptr) {
     result_.reason = "its result was accepted from newer code than the one stored; replay it with --with";
     return;
   }
@@ -153,7 +153,7 @@ void Replayer::run_all(const NewCode::Match* new_code) {
   if (!cursor_.launch().after) memory_.widen();
   begin(Phase::reserve);
   memory_.reserve();
-  const Setup setup = prepare(new_code);
+  const Setup& setup = setup_.emplace(prepare(variant));
 
   const std::vector<ChunkKey> different = run_once(setup, false);
   result_.fingerprint = memory_.fingerprint(different);
@@ -164,7 +164,7 @@ void Replayer::run_all(const NewCode::Match* new_code) {
   } else if (!different.empty() && is_partial()) {
     memory_.widen();
     result_.replays = 0;
-    run_all(new_code);
+    run_all(variant);
   } else if (runs_once_) {
     result_.verdict = different.empty() ? Verdict::exact : Verdict::mismatch;
   } else {
@@ -205,8 +205,9 @@ std::vector<ChunkKey> Replayer::run_once(const Setup& setup, bool beside_other_w
 // Memory must hold the result that differs.
 std::optional<Excuse> Replayer::excuse_from_outside(const std::vector<ChunkKey>& different) const {
   const std::uint32_t architecture = cursor_.process().context(cursor_.launch()).architecture;
-  if ((result_.from_ptx || result_.new_code) && architecture != gpu_.properties.architecture &&
-      !rules_.policy(result_.symbol, std::nullopt).tolerance)
+  // An imported launch has no architecture to go back to.
+  if ((result_.from_ptx || result_.new_code) && cursor_.info().imported.empty() &&
+      architecture != gpu_.properties.architecture && !rules_.policy(result_.symbol, std::nullopt).tolerance)
     return Excuse{
         fmt::format("it was recorded on sm_{}, whose code may round otherwise; replay it there, or give a tolerance",
                     architecture)};

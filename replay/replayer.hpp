@@ -2,9 +2,7 @@
 
 #include "replay/evidence.hpp"
 #include "replay/excuses.hpp"
-#include "replay/launcher.hpp"
-#include "replay/protocol.hpp"
-#include "replay/textures.hpp"
+#include "replay/stage.hpp"
 
 namespace reprise::replay {
 
@@ -12,16 +10,14 @@ namespace reprise::replay {
 class Replayer {
  public:
   // Is told, as each phase begins, the result that holds if it never ends, and is_partial().
-  using PhaseListener = std::function<void(const diff::ReplayedLaunch&, bool)>;
+  using PhaseListener = std::function<void(diff::ReplayedLaunch, bool)>;
 
-  Replayer(const Gpu& gpu, AddressSpace& space, capture::Cursor& cursor, const Job& job, const diff::Rules& rules,
-           PhaseListener listener);
+  Replayer(Stage& stage, const Settings& settings, const diff::Rules& rules, PhaseListener listener);
 
-  // Runs the recorded code, unless it is given new. Throws only Damage. After a result that has a phase, the GPU may
-  // have failed.
-  diff::ReplayedLaunch replay(const NewCode::Match* new_code, bool runs_once = false);
-  // Some memory was left out, so a fault or a hang means nothing yet.
-  bool is_partial() const { return memory_.is_partial(); }
+  // Throws only Damage. After a result that has a phase, the GPU may have failed.
+  diff::ReplayedLaunch replay(const Variant& variant, bool runs_once = false);
+  // Of the last replay, if that ran.
+  const Setup& setup() const { return setup_.value(); }
 
  private:
   class Fault : public Error {
@@ -29,17 +25,15 @@ class Replayer {
     using Error::Error;
   };
 
-  struct Setup {
-    Modules::Function function;
-    capture::Launch launch;
-  };
   // How the recorded code fared with the recorded geometry. What it does not lack is no excuse for other code.
   enum class Control { not_run, differs, exact };
 
+  // Some memory was left out, so a fault or a hang means nothing yet.
+  bool is_partial() const { return memory_.is_partial(); }
   void begin(diff::Phase phase);
-  void run_all(const NewCode::Match* new_code);
+  void run_all(const Variant& variant);
   void run_control();
-  Setup prepare(const NewCode::Match* new_code);
+  Setup prepare(const Variant& variant);
   // Returns the chunks that differ from the recording.
   std::vector<ChunkKey> run_once(const Setup& setup, bool beside_other_work);
   void judge(const Setup& setup, const std::vector<ChunkKey>& different);
@@ -56,11 +50,12 @@ class Replayer {
   const Settings& settings_;
   const diff::Rules& rules_;
   PhaseListener listener_;
-  GpuMemory memory_;
-  Modules modules_;
-  Launcher launcher_;
-  Textures textures_;
+  GpuMemory& memory_;
+  Modules& modules_;
+  Launcher& launcher_;
+  Textures& textures_;
 
+  std::optional<Setup> setup_;
   diff::ReplayedLaunch result_;
   diff::Phase phase_ = diff::Phase::read;
   image::Hazards hazards_;

@@ -1,7 +1,9 @@
 #include "replay/supervisor.hpp"
 
+#include "base/draft_folder.hpp"
 #include "base/quantity.hpp"
 #include "capture/selection.hpp"
+#include "import/relocation.hpp"
 #include "replay/job_runner.hpp"
 #include "replay/replayer.hpp"
 
@@ -110,7 +112,23 @@ class Supervisor {
 
 diff::ReplayResult replay_capture(const capture::Capture& capture, const ReplayOptions& options,
                                   const Progress& progress) {
-  return Supervisor{capture, options, progress}.run();
+  const capture::Process* process = imported::imported_process(capture);
+  if (process == nullptr) return Supervisor{capture, options, progress}.run();
+
+  diff::ReplayResult result;
+  JobRunner probe{{options.worker_executable, capture.folder()}, options.timeout};
+  if (probe.can_have_addresses({.process = process->number(), .ranges = {}, .device = options.device})) {
+    result = Supervisor{capture, options, progress}.run();
+  } else {
+    imported::LoneLaunch launch = imported::read_lone_launch(*process);
+    const diff::Relocation relocation = imported::relocate(launch);
+    const DraftFolder moved = DraftFolder::temporary();
+    imported::write_lone_launch(launch, moved.path());
+    result = Supervisor{capture::Capture{moved.path()}, options, progress}.run();
+    result.relocation = relocation;
+  }
+  result.imported_device = process->contexts().begin()->second.name;
+  return result;
 }
 
 }  // namespace reprise::replay

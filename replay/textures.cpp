@@ -48,8 +48,7 @@ const Textures::Array& Textures::array_of(const Texture& texture) {
   if (const auto found = arrays_.find(copy.id); found != arrays_.end()) return found->second;
   if (!copy.array) fail("texture {} is over an allocation that is no array", texture.handle);
   const capture::ArrayShape& recorded = *copy.array;
-  CUDA_ARRAY3D_DESCRIPTOR shape{recorded.width, recorded.height, recorded.depth, {}, recorded.channels, recorded.flags};
-  std::memcpy(&shape.Format, &recorded.format, sizeof shape.Format);  // it may be newer than our cuda.h
+  const CUDA_ARRAY3D_DESCRIPTOR shape = array_descriptor(recorded);
 
   CUarray plain = nullptr;
   CUmipmappedArray mipmapped = nullptr;

@@ -4,8 +4,7 @@
 #include <set>
 
 #include "capture/cursor.hpp"
-#include "driver/arrays.hpp"
-#include "replay/gpu.hpp"
+#include "replay/texture_references.hpp"
 
 namespace reprise::replay {
 

@@ -7,8 +7,7 @@
 
 #include "capture/selection.hpp"
 #include "driver/cuda_device.hpp"
-#include "replay/protocol.hpp"
-#include "replay/replayer.hpp"
+#include "replay/bencher.hpp"
 
 namespace reprise::replay {
 namespace {
@@ -20,7 +19,7 @@ Kind run_trials(capture::Cursor& cursor, Replayer& replayer, const Gpu& gpu, Job
   for (bool has_launch = cursor.next();;) {
     while (has_launch && cursor.launch().number < job.first_launch) has_launch = cursor.next();
     cursor.narrow(job.trial.value().excerpt);
-    const diff::ReplayedLaunch result = replayer.replay(nullptr, job.trial->runs_once);
+    const diff::ReplayedLaunch result = replayer.replay({}, job.trial->runs_once);
     channel.send(to_line(Message{Kind::result, {}, result}));
     if (result.phase && gpu.has_failed()) return Kind::restart;
     channel.send(to_line(Message{Kind::finished}));
@@ -32,27 +31,28 @@ Kind run_trials(capture::Cursor& cursor, Replayer& replayer, const Gpu& gpu, Job
 
 Kind work(const capture::Process& process, const capture::Selection& selection, const Job& job, Channel& channel) {
   const auto send = [&](const Message& message) { channel.send(to_line(message)); };
+  // Timing holds the stream back until the launch is queued, and a launch that blocked would wait for that.
+  if (job.settings.bench) unsetenv("CUDA_LAUNCH_BLOCKING");
   const auto device = CudaDevice::open();
-  CUdevice ordinal = 0;
-  int count = 0;
-  check(*device, device->cuDeviceGetCount(&count), "find a GPU");
-  if (std::cmp_greater_equal(job.device, count))
-    fail("there is no GPU {}: CUDA sees {}, numbered from 0; choose one with --device", job.device, count);
-  check(*device, device->cuDeviceGet(&ordinal, static_cast<int>(job.device)), "find a GPU");
-  if (const auto reason = unsupported_reason(*device, gpu_properties(*device, ordinal))) fail("{}", *reason);
+  const CUdevice ordinal = usable_gpu(*device, job.device);
   AddressSpace space{*device, ordinal, process.index().footprint};
   if (!space.has_everything() && !job.last_attempt) return Kind::addresses_taken;
+  if (job.only_reserves) return Kind::finished;
 
   const Gpu gpu{*device, ordinal};
-  const diff::Rules rules{job.settings.rules};
-  const NewCode new_code{texts_of(job.settings.new_files), texts_of(job.settings.nvrtc_options), process,
-                         gpu.properties.architecture};
+  const Settings& settings = job.settings;
+  const diff::Rules rules{settings.rules};
+  // A bench keeps each file apart.
+  const NewCode new_code{settings.bench ? std::vector<std::string>{} : texts_of(settings.new_files),
+                         texts_of(settings.nvrtc_options), process, gpu.properties.architecture};
   capture::Cursor cursor{process, job.first_launch};
-  Replayer replayer{
-      gpu,    space,
-      cursor, job,
-      rules,  [&](const diff::ReplayedLaunch& stuck, bool is_partial) {
-                      send({Kind::phase, {}, stuck, is_partial}); }};
+  Stage stage{gpu, space, cursor, job};
+  const auto tell_phase = [&](diff::ReplayedLaunch stuck, bool is_partial) {
+    send({Kind::phase, {}, std::move(stuck), is_partial});
+  };
+  Replayer replayer{stage, settings, rules, tell_phase};
+  std::optional<Bencher> bencher;
+  if (settings.bench) bencher.emplace(stage, settings, rules, tell_phase);
   send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
   if (job.trial) return run_trials(cursor, replayer, gpu, job, channel);
 
@@ -61,14 +61,16 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
     if (cursor.launch().number < job.first_launch || !selection.selects(process, cursor.launch())) continue;
     const std::string& symbol = process.kernel(cursor.launch()).symbol;
     const NewCode::Match* match = new_code.find(symbol);
-    if (rules.ignores(symbol) || (match == nullptr && !job.settings.new_files.empty())) {
+    const bool has_new_code = bencher ? bencher->has_new_code(symbol) : match != nullptr;
+    if (rules.ignores(symbol) || (!has_new_code && !settings.new_files.empty())) {
       send({rules.ignores(symbol) ? Kind::ignored : Kind::lacks_new_code, {}, skipped(process, cursor.launch(), {})});
       continue;
     }
-    const diff::ReplayedLaunch result = replayer.replay(match);
+    const diff::ReplayedLaunch result =
+        bencher ? bencher->bench() : replayer.replay({match, settings.grid, settings.block, settings.shared});
     const bool is_ignored = result.verdict <= Verdict::close && rules.ignores_anything() &&
                             diff::LaunchBuffers{cursor, rules}.wrote_only_ignored();
-    send({is_ignored ? Kind::ignored : Kind::result, {}, result, replayer.is_partial()});
+    send({is_ignored ? Kind::ignored : Kind::result, {}, result, stage.memory.is_partial()});
     if (result.phase && gpu.has_failed()) return Kind::restart;
   }
   return Kind::finished;

@@ -23,8 +23,8 @@ WorkerProcess::WorkerProcess(const WorkerCommand& command) {
 
   // With randomisation on, an address that is taken in one worker is free in the next.
   constexpr unsigned long kQuery = 0xffffffff;
-  personality(personality(kQuery) & ~ADDR_NO_RANDOMIZE);
-  std::signal(SIGCHLD, SIG_DFL);
+  const int own_personality = personality(kQuery);
+  personality(own_personality & ~ADDR_NO_RANDOMIZE);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -39,6 +39,7 @@ WorkerProcess::WorkerProcess(const WorkerCommand& command) {
   errno = posix_spawnp(&pid_, words[0], &actions, nullptr, const_cast<char* const*>(words.data()), environ);
   const std::string problem = errno != 0 ? system_error() : "";
   posix_spawn_file_actions_destroy(&actions);
+  personality(own_personality);
   if (!problem.empty()) fail("cannot start {}: {}", words[0], problem);
 }
 

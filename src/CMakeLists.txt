@@ -25,6 +25,7 @@ add_library(reprise_core STATIC
   capture/libraries.cpp
   capture/line_codec.cpp
   capture/memory_state.cpp
+  capture/observer_file.cpp
   capture/pack.cpp
   capture/process_writer.cpp
   capture/record_options.cpp
@@ -34,6 +35,7 @@ add_library(reprise_core STATIC
   capture/surroundings.cpp
   diff/alignment.cpp
   diff/authors.cpp
+  diff/bench_result.cpp
   diff/blame.cpp
   diff/buffers.cpp
   diff/difference.cpp
@@ -54,22 +56,33 @@ add_library(reprise_core STATIC
   driver/arrays.cpp
   driver/attributes.cpp
   driver/cuda_device.cpp
+  driver/inventory.cpp
+  driver/launch_limits.cpp
   driver/nvrtc.cpp
   driver/ptx_compiler.cpp
+  driver/resources.cpp
   driver/support.cpp
   image/cubin.cpp
   image/fatbin.cpp
   image/kernel_finder.cpp
   image/kernel_name.cpp
+  image/ptx_entry.cpp
   image/rebind.cpp
   image/variables.cpp
+  import/lone_launch.cpp
+  import/ocelot.cpp
+  import/ocelot_text.cpp
+  import/relocation.cpp
   numeric/element_type.cpp
   numeric/nonfinite.cpp
   numeric/statistics.cpp
+  numeric/timing.cpp
   numeric/type_guess.cpp
   numeric/type_hints.cpp
   numeric/value_difference.cpp
+  report/bench_report.cpp
   report/common.cpp
+  report/devices_report.cpp
   report/diff_report.cpp
   report/differences.cpp
   report/extract_report.cpp
@@ -78,6 +91,7 @@ add_library(reprise_core STATIC
   report/history_report.cpp
   report/html.cpp
   report/junit.cpp
+  report/launch_checks.cpp
   report/launch_details.cpp
   report/launch_export.cpp
   report/nan_report.cpp
@@ -105,13 +119,7 @@ endforeach()
 
 set(kernels "${CMAKE_CURRENT_BINARY_DIR}/kernels")
 reprise_nvcc("${kernels}.fatbin" snapshot/kernels.cu -fatbin --threads 0 ${REPRISE_ALL_ARCHITECTURES})
-reprise_nvcc("${kernels}-new.ptx" snapshot/kernels.cu -ptx -arch=compute_75)
-add_custom_command(
-  OUTPUT "${kernels}.ptx"
-  COMMAND "${CMAKE_COMMAND}" "-DINPUT=${kernels}-new.ptx" "-DOUTPUT=${kernels}.ptx"
-          "-DPTXAS=${REPRISE_CUDA_ROOT}/bin/ptxas" -P "${PROJECT_SOURCE_DIR}/tools/cmake/lower_ptx_version.cmake"
-  DEPENDS "${kernels}-new.ptx"
-  VERBATIM)
+reprise_portable_ptx("${kernels}.ptx" snapshot/kernels.cu)
 # A target of their own, so that the rest need not wait for nvcc.
 add_library(reprise_kernel_images STATIC)
 reprise_embed(reprise_kernel_images reprise_kernels_fatbin "${kernels}.fatbin")

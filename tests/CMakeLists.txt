@@ -24,7 +24,13 @@ foreach(build first second)
 endforeach()
 configure_file(programs/numerics.cu "${test_folder}/images/numerics.cu" COPYONLY)
 reprise_nvcc("${test_folder}/images/first-lz4.fatbin" programs/kernels.cu -fatbin ${native} --compress-mode=speed -Xfatbin=-compress-all)
-add_custom_target(test_images DEPENDS ${images} "${test_folder}/images/first-lz4.fatbin")
+configure_file(ocelot/kernels.ptx "${test_folder}/images/ocelot.ptx" COPYONLY)
+add_custom_command(
+  OUTPUT "${test_folder}/images/ocelot.cubin"
+  COMMAND "${REPRISE_CUDA_ROOT}/bin/ptxas" -arch=sm_${REPRISE_TEST_ARCHITECTURE} "${test_folder}/images/ocelot.ptx" -o "${test_folder}/images/ocelot.cubin"
+  DEPENDS "${test_folder}/images/ocelot.ptx"
+  VERBATIM)
+add_custom_target(test_images DEPENDS ${images} "${test_folder}/images/ocelot.cubin" "${test_folder}/images/first-lz4.fatbin")
 
 # ---- The stand-in driver
 
@@ -35,6 +41,7 @@ add_library(standin SHARED
   standin/graphs.cpp
   standin/launches.cpp
   standin/memory.cpp
+  standin/ocelot_kernels.cpp
   standin/program_kernels.cpp
   standin/ptx_compiler.cpp
   standin/snapshot_kernels.cpp
@@ -43,7 +50,8 @@ add_library(standin SHARED
 add_dependencies(standin test_images)
 reprise_embed(standin first_build_cubin "${test_folder}/images/first.cubin")
 reprise_embed(standin second_build_cubin "${test_folder}/images/second.cubin")
-target_include_directories(standin PRIVATE . ../tools)
+reprise_embed(standin ocelot_cubin "${test_folder}/images/ocelot.cubin")
+target_include_directories(standin PRIVATE . .. ../tools)
 target_compile_definitions(standin PRIVATE STANDIN_DEFAULT_ARCHITECTURE=${REPRISE_TEST_ARCHITECTURE})
 target_link_libraries(standin PRIVATE reprise_core reprise_self_contained)
 target_link_options(standin PRIVATE
@@ -75,6 +83,21 @@ target_link_libraries(lookups PRIVATE reprise_cuda_headers ${CMAKE_DL_LIBS})
 add_library(decoy MODULE programs/decoy.cpp)
 add_library(other_preload MODULE programs/other_preload.cpp)
 
+# ---- Plug-ins, each built unlike reprise, and the examples
+
+add_library(waiting_observer MODULE programs/waiting_observer.cpp)
+target_link_libraries(waiting_observer PRIVATE reprise::observer reprise_cuda_headers standin)
+target_compile_definitions(waiting_observer PRIVATE _GLIBCXX_USE_CXX11_ABI=0)
+add_custom_command(
+  OUTPUT "${test_folder}/libplain_observer.so"
+  COMMAND "${CMAKE_CXX_COMPILER}" -x c -std=c99 -Wall -Werror -shared -fPIC "-I${PROJECT_SOURCE_DIR}/include"
+          -include reprise/capture_abi.h "${CMAKE_CURRENT_SOURCE_DIR}/programs/plain_observer.c"
+          -o "${test_folder}/libplain_observer.so"
+  DEPENDS programs/plain_observer.c ../include/reprise/observer_abi.h ../include/reprise/capture_abi.h
+  VERBATIM)
+add_custom_target(plain_observer DEPENDS "${test_folder}/libplain_observer.so")
+add_subdirectory(../examples examples)
+
 # The CUDA runtime needs the real driver, so these are for the GPU tests alone.
 set(runtime_programs)
 function(runtime_program name source)
@@ -88,6 +111,7 @@ if(NOT REPRISE_SANITIZERS)
   runtime_program(indirect_calls_ptx indirect_calls -gencode arch=compute_75,code=compute_75)
   runtime_program(indirect_calls_shared indirect_calls ${native} -cudart=none -l:libcudart.so.13
                   "-Xlinker=-rpath,${REPRISE_CUDA_ROOT}/lib")
+  runtime_program(limits limits ${native})
   runtime_program(tensor_map tensor_map ${native})
   runtime_program(device_side device_side ${native} -rdc=true -lcudadevrt)
   runtime_program(interop interop ${native} "-Xlinker=-rpath,${REPRISE_CUDA_ROOT}/lib")
@@ -114,7 +138,7 @@ add_custom_target(demo DEPENDS reprise demo_good demo_bug has_gpu)
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(test_support STATIC support/driver_test.cpp support/scratch.cpp support/tamper.cpp)
+add_library(test_support STATIC support/checkpoint.cpp support/driver_test.cpp support/scratch.cpp support/tamper.cpp)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TEST_ARCHITECTURE=${REPRISE_TEST_ARCHITECTURE})
 target_compile_options(test_support PUBLIC -O0 -Wno-sign-compare)  # quick to build; they time nothing
@@ -123,6 +147,16 @@ if(REPRISE_SANITIZERS MATCHES address)
   execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libasan.so
                   OUTPUT_VARIABLE sanitizer_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
   target_compile_definitions(test_support PUBLIC SANITIZER_RUNTIME="${sanitizer_runtime}")
+endif()
+
+add_library(fuzz_readers STATIC fuzz/readers.cpp)
+target_include_directories(fuzz_readers PUBLIC .)
+target_link_libraries(fuzz_readers PUBLIC reprise_core)
+add_executable(fuzz_seeds fuzz/seeds.cpp)
+target_link_libraries(fuzz_seeds PRIVATE test_support)
+file(COPY fuzz/found DESTINATION "${test_folder}")
+if(REPRISE_SANITIZERS MATCHES fuzzer)
+  add_subdirectory(fuzz)
 endif()
 
 add_custom_command(
@@ -136,30 +170,38 @@ add_executable(unit_tests
   unit/alignment_test.cpp
   unit/coverage_test.cpp
   unit/format_test.cpp
+  unit/fuzz_test.cpp
   unit/hash_test.cpp
   unit/image_test.cpp
   unit/noise_test.cpp
   unit/numeric_test.cpp
   unit/rules_test.cpp
   unit/structures_test.cpp
-  unit/text_test.cpp)
-target_link_libraries(unit_tests PRIVATE test_support)
+  unit/text_test.cpp
+  unit/timing_test.cpp)
+target_link_libraries(unit_tests PRIVATE fuzz_readers test_support)
 add_dependencies(unit_tests test_images)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 
 add_executable(end_to_end_tests
   end_to_end/audit_test.cpp
+  end_to_end/bench_test.cpp
   end_to_end/concurrency_test.cpp
+  end_to_end/devices_test.cpp
   end_to_end/diff_test.cpp
   end_to_end/extract_test.cpp
   end_to_end/faults_test.cpp
   end_to_end/flight_test.cpp
   end_to_end/graphs_test.cpp
   end_to_end/guest_test.cpp
+  end_to_end/import_test.cpp
   end_to_end/jobs_test.cpp
   end_to_end/launches_test.cpp
+  end_to_end/library_test.cpp
+  end_to_end/manual_test.cpp
   end_to_end/memory_test.cpp
   end_to_end/new_code_test.cpp
+  end_to_end/observer_test.cpp
   end_to_end/reading_test.cpp
   end_to_end/record_options_test.cpp
   end_to_end/reports_test.cpp
@@ -168,8 +210,10 @@ add_executable(end_to_end_tests
   end_to_end/values_test.cpp
   end_to_end/verdicts_test.cpp)
 set_source_files_properties(end_to_end/extract_test.cpp PROPERTIES COMPILE_DEFINITIONS CUDA_INCLUDE="${REPRISE_CUDA_ROOT}/include")
-target_link_libraries(end_to_end_tests PRIVATE test_support)
-add_dependencies(end_to_end_tests demo runtime_programs lookups decoy other_preload ${programs})
+target_link_libraries(end_to_end_tests PRIVATE test_support reprise::reprise)
+set_target_properties(end_to_end_tests capture_test PROPERTIES SKIP_BUILD_RPATH OFF BUILD_RPATH_USE_ORIGIN ON)
+add_dependencies(end_to_end_tests demo runtime_programs lookups decoy other_preload ${programs}
+                 capture_test plain_observer stray_pointers waiting_observer)
 file(COPY captures DESTINATION "${test_folder}")
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX standin. TEST_FILTER "-Runtime.*:*OnGpu.*"
                      PROPERTIES LABELS standin TIMEOUT 300)
@@ -179,4 +223,8 @@ gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX gpu. T
 if(NOT REPRISE_SANITIZERS)
   add_test(NAME page COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/page/test_page.py")
   set_tests_properties(page PROPERTIES LABELS page TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT "REPRISE_BUILD=${PROJECT_BINARY_DIR}")
+  foreach(way IN ITEMS tarball deb find_package fetch_content pip)
+    add_test(NAME packages.${way} COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/packages/test_packages.py" -k "_${way}_")
+    set_tests_properties(packages.${way} PROPERTIES LABELS packages TIMEOUT 1800 RUN_SERIAL ON ENVIRONMENT "REPRISE_BUILD=${PROJECT_BINARY_DIR}")
+  endforeach()
 endif()

@@ -20,6 +20,19 @@ constexpr std::array<std::string_view, 7> enum_names(Verdict /*unused*/) {
   return {"exact", "close", "nondeterministic", "mismatch", "fault", "hang", "skipped"};
 }
 
+/// How a launch compares between two recordings.
+enum class Outcome {
+  equal,             ///< It wrote the same.
+  close,             ///< Differences lie within a tolerance that the user asked for.
+  nondeterministic,  ///< Another good run, or a rule, accepts the difference.
+  different,         ///< Any other difference.
+  skipped,           ///< Not compared.
+};
+
+constexpr std::array<std::string_view, 5> enum_names(Outcome /*unused*/) {
+  return {"equal", "close", "nondeterministic", "different", "skipped"};
+}
+
 /// The exit status of every command.
 enum class ExitStatus {
   holds = 0,         ///< Everything selected was compared, and holds.

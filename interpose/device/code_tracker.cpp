@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "driver/launch_limits.hpp"
 #include "image/kernel_name.hpp"
 #include "image/variables.hpp"
 
@@ -167,6 +168,7 @@ std::shared_ptr<Kernel> CodeTracker::resolve_kernel(const Context& context, CUfu
   }
   kernel->record.id = next_kernel_++;
   kernel->record.symbol = name;
+  kernel->record.resources = kernel_resources(device_, kernel->function);
   kernel->is_collective = is_collective(name);
   // The driver has no count of the parameters: the first index that it refuses is the end.
   std::size_t offset = 0;

@@ -23,7 +23,8 @@ const Context* ContextTracker::find_or_open(CUcontext handle) {
                                   properties.name,
                                   properties.architecture,
                                   properties.multiprocessors,
-                                  properties.memory};
+                                  properties.memory,
+                                  properties.multiprocessor};
     all_.push_back({record, handle, properties, unsupported_reason(device_, properties)});
     found = live_.emplace(handle, &all_.back()).first;
     observer_.context_opened(all_.back());

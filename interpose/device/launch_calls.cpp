@@ -1,6 +1,7 @@
 // PassThroughDevice: launches.
 
 #include "device/pass_through_device.hpp"
+#include "driver/launch_limits.hpp"
 
 namespace reprise::interpose {
 
@@ -60,6 +61,11 @@ CUresult PassThroughDevice::launch(DefaultStream mode, const LaunchRequest& requ
     }
     const auto describe = [&](Detail detail) { return details_of(request, *stream, *kernel, detail); };
     observer_.launch({request.call, *stream, *kernel, std::cref(describe)}, call);
+    if (call.run() == CUDA_SUCCESS) return;
+    const ScopedContext scope{inner_, stream->scope};
+    const LaunchShape shape{request.grid, request.block, request.shared, request.attributes};
+    if (const std::string limit = broken_limit(inner_, kernel->function, shape); !limit.empty())
+      observer_.refused(*kernel, limit);
   });
   if (call.run() != CUDA_SUCCESS) guarded([&] { observer_.called({request.call, call.run()}); });
   return call.run();

@@ -173,6 +173,8 @@ class Observer {
   virtual void waited(CUresult result) = 0;
 
   virtual void called(capture::Call call) = 0;
+  // The driver refused a launch, which broke this limit.
+  virtual void refused(const Kernel& kernel, const std::string& limit) = 0;
   virtual void profiler_range(bool inside) = 0;
   virtual void unsupported(std::string_view call) = 0;
   // Tracking has lost its footing.

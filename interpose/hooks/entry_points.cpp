@@ -74,7 +74,7 @@ void at_exit(void (Recorder::*step)()) {
   if (Recording* active = current) (active->recorder.*step)();
 }
 
-void drain_recording() { at_exit(&Recorder::drain); }
+void drain_recording() { at_exit(&Recorder::exiting); }
 [[gnu::destructor]] void finish_recording() { at_exit(&Recorder::finish); }
 
 }  // namespace

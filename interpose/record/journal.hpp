@@ -53,6 +53,7 @@ class Journal {
   // For an audit, or a launch that the driver refused.
   void add_snapshots(PendingSnapshots snapshots);
   void count_launch() { ++seen_; }
+  std::uint64_t next_launch() const { return seen_; }
 
   // Returns once every launch that the GPU has finished is in the files, where it outlives even kill -9.
   void persist_finished();

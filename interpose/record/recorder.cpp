@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/shell.hpp"
+#include "capture/observer_file.hpp"
 #include "capture/roster.hpp"
 #include "record/destination.hpp"
 #include "report/flight_summary.hpp"
@@ -14,6 +15,8 @@ capture::RecordOptions read_options(std::string& problem) {
   try {
     auto options = capture::RecordOptions::from_environment();
     if (!options.rules.empty()) diff::read_rules(options.rules);  // refused before anything is created
+    // Here no lock is held. Later, the loader could wait for a thread that waits for one of ours.
+    if (!options.observer.empty()) capture::load_observer(options.observer);
     return options;
   } catch (const Error& error) {
     problem = error.what();
@@ -50,6 +53,8 @@ void Recorder::start() {
                   {[this] { return look_for_trigger(); }, [this] { end_early(); }});
     if (options_.follows_progress())
       lookout_ = &own_lookout_.emplace(device_, options_, [this](const Alarm& alarm) { raise(alarm); });
+    if (!options_.observer.empty())
+      plugin_ = &own_plugin_.emplace(capture::load_observer(options_.observer), journal_.files().number());
     look_for_trigger();  // a process that starts after it misses no launch
     phase_ = Phase::recording;
     on_start_();
@@ -104,6 +109,11 @@ void Recorder::drain() {
   if (Lookout* lookout = lookout_) lookout->drain();
   for (const auto all = contexts(); const auto& [id, context] : *all) context->drain();
   journal_.persist_finished();
+}
+
+void Recorder::exiting() {
+  drain();
+  if (Plugin* plugin = plugin_.exchange(nullptr)) plugin->finish();
 }
 
 void Recorder::finish() {
@@ -180,11 +190,13 @@ void Recorder::context_ended(const Context& context) {
 void Recorder::allocated(const capture::Allocation& allocation) {
   capture::Allocation record = allocation;
   record.stack = call_stack();
+  if (Plugin* plugin = plugin_) plugin->allocated(allocation);
   if (const auto recorder = find(record.context); recorder && record.tracked) return recorder->add(record);
   journal_.add(std::move(record));
 }
 
 void Recorder::releasing(const capture::Allocation& allocation, Release release) {
+  if (Plugin* plugin = plugin_) plugin->released(allocation);
   if (const auto recorder = find(allocation.context); recorder && allocation.tracked)
     return recorder->remove(allocation, release, call_stack());
   journal_.add(capture::Free{allocation.id, call_stack()});
@@ -231,6 +243,14 @@ void Recorder::called(capture::Call call) {
   journal_.add(std::move(call));
   note_other_work();
   if (Lookout* lookout = lookout_; lookout != nullptr && has_failed) lookout->look_for_fault();
+}
+
+// Once for each kernel: an autotuner may try thousands of shapes, and expects some to be refused.
+void Recorder::refused(const Kernel& kernel, const std::string& limit) {
+  if (phase_ != Phase::recording) return;
+  if (const std::lock_guard lock{mutex_}; !refused_kernels_.insert(kernel.record.id).second) return;
+  journal_.tell_once(
+      fmt::format("the driver refused a launch of {}: {}", printable(short_name(kernel.record.symbol)), limit));
 }
 
 void Recorder::profiler_range(bool inside) { selector_.set_inside_range(inside); }

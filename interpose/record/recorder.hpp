@@ -6,6 +6,7 @@
 #include "device/last_hit.hpp"
 #include "record/call_stacks.hpp"
 #include "record/context_recorder.hpp"
+#include "record/plugin.hpp"
 #include "record/selector.hpp"
 
 namespace reprise::interpose {
@@ -16,13 +17,15 @@ class Recorder final : public Observer {
   // `on_start` is called once, when the capture is opened.
   Recorder(Device& device, std::function<void()> on_start);
 
-  // Waits for the GPU to finish the snapshots that are queued.
-  void drain();
+  // The program is exiting, and its static objects are still there.
+  void exiting();
   // Seals the capture. Later calls are forwarded and not recorded.
   void finish();
 
   bool takes_snapshots() const override;
-  bool queues_own_work() const override { return takes_snapshots() || options_.follows_progress(); }
+  bool queues_own_work() const override {
+    return takes_snapshots() || options_.follows_progress() || !options_.observer.empty();
+  }
   void context_opened(const Context& context) override;
   void context_may_end(const Context& context) override;
   void context_ended(const Context& context) override;
@@ -40,6 +43,7 @@ class Recorder final : public Observer {
   void stream_closing(const std::optional<Stream>& stream) override;
   void waited(CUresult result) override;
   void called(capture::Call call) override;
+  void refused(const Kernel& kernel, const std::string& limit) override;
   void profiler_range(bool inside) override;
   void unsupported(std::string_view call) override;
   void failed(std::string_view why) override;
@@ -49,6 +53,8 @@ class Recorder final : public Observer {
   using ContextRecorders = std::map<std::uint32_t, std::shared_ptr<ContextRecorder>>;
 
   void start();
+  // Waits for the GPU to finish the snapshots that are queued.
+  void drain();
   // True once there is no need to look again.
   bool look_for_trigger();
   void raise(const Alarm& alarm);
@@ -59,6 +65,7 @@ class Recorder final : public Observer {
   std::string why_unordered(const Stream& stream, std::span<const Kernel* const> kernels);
   bool can_snapshot(const Stream& stream) { return !journal_.snapshots_stopped() && find(stream.context->record.id); }
   void launch_as_chosen(const Launch& launch, Choice choice, DriverCall& call);
+  void launch_observed(const Launch& launch, Choice choice, DriverCall& call);
   void record(const Launch& launch, LaunchEntry& entry, DriverCall& call);
   LaunchDetails completed(LaunchDetails details, Choice choice);
   void run_and_log(const Stream& stream, bool unordered, LaunchEntry& entry, DriverCall& call);
@@ -84,6 +91,8 @@ class Recorder final : public Observer {
   CallStacks stacks_{[this](capture::Stack stack) { journal_.add(std::move(stack)); }};
   std::atomic<Lookout*> lookout_ = nullptr;  // under --on fault or hang
   std::optional<Lookout> own_lookout_;
+  std::atomic<Plugin*> plugin_ = nullptr;  // under --observer
+  std::optional<Plugin> own_plugin_;
   std::atomic<bool> has_ended_early_ = false;
   std::atomic<bool> is_summarised_ = false;
   fs::path folder_;
@@ -94,6 +103,7 @@ class Recorder final : public Observer {
   std::shared_ptr<const ContextRecorders> contexts_ = std::make_shared<ContextRecorders>();
   LastHit<ContextRecorder> last_sole_;
   std::set<std::string, std::less<>> reported_;
+  std::set<std::uint32_t> refused_kernels_;
 };
 
 }  // namespace reprise::interpose

@@ -105,6 +105,13 @@ void Recorder::launch_as_chosen(const Launch& launch, Choice choice, DriverCall&
   run_and_log(launch.stream, !unordered.empty(), entry, call);
 }
 
+// The plug-in stays outside the gates, so that it may wait for the GPU.
+void Recorder::launch_observed(const Launch& launch, Choice choice, DriverCall& call) {
+  Plugin* plugin = plugin_;
+  if (plugin == nullptr || choice != Choice::selected) return launch_as_chosen(launch, choice, call);
+  plugin->surround(launch, journal_.next_launch(), [&] { return launch_as_chosen(launch, choice, call), call.run(); });
+}
+
 void Recorder::launch(const Launch& launch, DriverCall& call) {
   if (phase_ != Phase::recording) return;
   const Choice choice = selector_.choose(launch.kernel, launch.contains);
@@ -116,7 +123,7 @@ void Recorder::launch(const Launch& launch, DriverCall& call) {
     sole->run_unrecorded(launch.stream, std::nullopt, call);
     if (call.run() == CUDA_SUCCESS) journal_.count_launch();
   } else {
-    launch_as_chosen(launch, choice, call);
+    launch_observed(launch, choice, call);
   }
   if (call.run() != CUDA_SUCCESS) selector_.take_back(choice);
 }
@@ -128,10 +135,10 @@ void Recorder::graph_launch(const GraphLaunch& graph, DriverCall& call) {
   for (const Kernel* kernel : graph.kernels) choices.push_back(selector_.choose(*kernel));
 
   StreamMarks* marks = choices.empty() ? nullptr : marks_for(graph.stream);
-  if ((std::ranges::count(choices, Choice::selected) != 0 && can_snapshot(graph.stream)) ||
+  if ((std::ranges::count(choices, Choice::selected) != 0 && (plugin_ != nullptr || can_snapshot(graph.stream))) ||
       (marks != nullptr && options_.split_graphs)) {
     const auto listener = [&](std::size_t index, const Launch& launch, DriverCall& node) {
-      launch_as_chosen(launch, choices[index], node);
+      launch_observed(launch, choices[index], node);
     };
     return call.run_as([&] { return graph.take_apart(listener); });
   }

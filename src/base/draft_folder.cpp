@@ -1,16 +1,15 @@
 #include "base/draft_folder.hpp"
 
-#include <random>
+#include <sys/stat.h>
 
 #include "base/error.hpp"
 
 namespace reprise {
 
-DraftFolder::DraftFolder(const fs::path& destination)
-    : path_{fmt::format("{}.draft-{:08x}", destination.string(), std::random_device{}())} {
-  std::error_code error;
-  fs::create_directory(path_, error);
-  if (error) fail("cannot create {}: {}", destination.string(), error.message());
+DraftFolder::DraftFolder(const fs::path& destination, fs::perms permissions)
+    : path_{fmt::format("{}.draft-{}", destination.string(), random_tag())} {
+  if (mkdir(path_.c_str(), static_cast<mode_t>(permissions)) != 0)
+    fail("cannot create {}: {}", destination.string(), system_error());
 }
 
 DraftFolder::~DraftFolder() {

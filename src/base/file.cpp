@@ -6,7 +6,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include <random>
 #include <system_error>
 
 #include "base/archive.hpp"
@@ -202,8 +201,15 @@ MappedFile::MappedFile(const File& file) : size_{file.size()} {
   start_ = {static_cast<const std::byte*>(start), [start, size = size_](const std::byte*) { munmap(start, size); }};
 }
 
+// Not from std::random_device, which would make the binaries need glibc 2.36.
+std::string random_tag() {
+  std::uint32_t bits = 0;
+  if (getentropy(&bits, sizeof bits) != 0) fail("cannot make up a file name: {}", system_error());
+  return fmt::format("{:08x}", bits);
+}
+
 bool publish_file(const fs::path& path, ByteView contents) {
-  const fs::path draft = fmt::format("{}.{:08x}.draft", path.string(), std::random_device{}());
+  const fs::path draft = fmt::format("{}.{}.draft", path.string(), random_tag());
   std::error_code error;
   std::error_code ignored;
   try {

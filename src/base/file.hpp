@@ -77,6 +77,9 @@ class MappedFile {
   std::shared_ptr<const std::byte> start_;
 };
 
+// For the name of a draft.
+std::string random_tag();
+
 // Makes a file appear whole or not at all. False, if it exists already.
 bool publish_file(const fs::path& path, ByteView contents);
 

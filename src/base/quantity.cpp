@@ -85,6 +85,26 @@ std::array<std::uint32_t, 3> parse_dimensions(std::string_view text) {
   fail("'{}' is not a shape; type up to three whole numbers above zero, such as 256, 16,16 or 8x8x4", text);
 }
 
+std::uint64_t product(const std::array<std::uint32_t, 3>& dimensions) {
+  std::uint64_t all = 0;
+  return __builtin_mul_overflow(std::uint64_t{dimensions[0]} * dimensions[1], dimensions[2], &all) ? UINT64_MAX : all;
+}
+
+double parse_percentage(std::string_view text) {
+  // The sign is needed: 0.05 could mean 5% as well as 0.05%.
+  if (const auto millionths = scaled(text, {{"%", 1e4}}, 1e9)) return static_cast<double>(*millionths) / 1e6;
+  fail("'{}' is not a percentage; type one above zero, such as 5% or 2.5%", text);
+}
+
+std::string dimensions_text(const std::array<std::uint32_t, 3>& dimensions) {
+  const auto [x, y, z] = dimensions;
+  return z != 1 ? fmt::format("{}x{}x{}", x, y, z) : y != 1 ? fmt::format("{}x{}", x, y) : std::to_string(x);
+}
+
+std::string cuda_version_text(std::uint32_t version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
 std::string format_size(std::uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB"};

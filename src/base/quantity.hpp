@@ -20,6 +20,15 @@ std::uint32_t parse_index(std::string_view text);
 // "256", "16,16" or "8x8x4". Those left out are 1.
 std::array<std::uint32_t, 3> parse_dimensions(std::string_view text);
 
+// The threads of a block, or the blocks of a grid. It stops at the largest number.
+std::uint64_t product(const std::array<std::uint32_t, 3>& dimensions);
+// "5%", as 0.05.
+double parse_percentage(std::string_view text);
+
+// "256" or "16x16"
+std::string dimensions_text(const std::array<std::uint32_t, 3>& dimensions);
+// 13000 as "13.0"
+std::string cuda_version_text(std::uint32_t version);
 std::string format_size(std::uint64_t bytes);
 std::string format_duration(std::chrono::milliseconds duration);
 // "1 launch", "2 launches"

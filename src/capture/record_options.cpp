@@ -89,6 +89,7 @@ RecordOptions RecordOptions::from_environment() {
   read_option("force", options.force, parse_switch);
   read_option("aslr", options.aslr, parse_switch);
   read_option("stacks", options.stacks, parse_switch);
+  read_option("observer", options.observer, [](const std::string& text) { return text; });
   read_option("on", options.on, [&](std::string_view text) {
     auto events = parse_events(text);
     if (options.state != StateLevel::full && std::ranges::any_of(events, is_in_values))

@@ -42,6 +42,7 @@ struct RecordOptions {
   std::string rules;
   bool split_graphs = false;
   bool stacks = false;
+  std::string observer;
 
   bool waits_for(Event event) const { return std::ranges::count(on, event) != 0; }
   bool follows_progress() const { return waits_for(Event::fault) || waits_for(Event::hang); }

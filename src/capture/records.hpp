@@ -14,6 +14,7 @@
 #include "base/bytes.hpp"
 #include "base/fields.hpp"
 #include "base/hash.hpp"
+#include "driver/resources.hpp"
 
 namespace reprise::capture {
 
@@ -89,7 +90,9 @@ struct ProcessInfo {
   std::optional<std::uint32_t> ranks;  // how many should write here, where no launcher can tell
   std::optional<bool> extracted;       // it has only the memory that each launch needs
   std::vector<Event> on;               // with any, it has only the launches that led up to one
-  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection, rank, ranks, extracted, on)
+  std::string imported;                // from which other tool's file
+  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection, rank, ranks, extracted, on,
+                 imported)
 };
 
 // One of `process`, `unrecorded`, `launcher` and `ended` is set.
@@ -112,7 +115,8 @@ struct Context {
   std::uint32_t architecture = 0;
   std::uint32_t multiprocessors = 0;
   std::uint64_t memory = 0;
-  REPRISE_FIELDS(id, device, name, architecture, multiprocessors, memory)
+  std::optional<MultiprocessorResources> multiprocessor{};
+  REPRISE_FIELDS(id, device, name, architecture, multiprocessors, memory, multiprocessor)
 };
 
 struct Frame {
@@ -200,6 +204,18 @@ struct FunctionPointer {
   REPRISE_FIELDS(variable, offset, value)
 };
 
+// What a module's .texref reads. Only imported code has one.
+struct TextureReference {
+  std::string name;
+  std::uint64_t address = 0;  // of the texels, which have no padding
+  ArrayShape shape;
+  bool linear = false;      // it is read by index, and needs no array
+  std::uint32_t flags = 0;  // these three as the driver numbers them
+  std::uint32_t filter = 0;
+  std::array<std::uint32_t, 3> address_modes{};
+  REPRISE_FIELDS(name, address, shape, linear, flags, filter, address_modes)
+};
+
 struct Module {
   static constexpr std::string_view kType = "module";
   std::uint32_t id = 0;
@@ -207,7 +223,8 @@ struct Module {
   std::vector<Hash> chunks;
   std::vector<Setting> jit_options;
   std::vector<FunctionPointer> function_pointers;
-  REPRISE_FIELDS(id, size, chunks, jit_options, function_pointers)
+  std::vector<TextureReference> textures{};
+  REPRISE_FIELDS(id, size, chunks, jit_options, function_pointers, textures)
 };
 
 struct Parameter {
@@ -222,7 +239,8 @@ struct Kernel {
   std::optional<std::uint32_t> module;
   std::string symbol;
   std::vector<Parameter> parameters;
-  REPRISE_FIELDS(id, module, symbol, parameters)
+  std::optional<KernelResources> resources{};
+  REPRISE_FIELDS(id, module, symbol, parameters, resources)
 };
 
 struct LaunchAttribute {

@@ -20,6 +20,19 @@ struct Spread {
   REPRISE_FIELDS(differing, results, max_abs, max_rel, max_ulp)
 };
 
+// One way to run a launch under `bench`. It has samples only if its result holds.
+struct TimedVariant {
+  std::string label;
+  capture::Dimensions grid{};
+  capture::Dimensions block{};
+  std::uint32_t shared = 0;
+  Verdict verdict = Verdict::skipped;
+  std::string reason{};
+  std::vector<double> gpu_us{};
+  std::vector<double> host_us{};
+  REPRISE_FIELDS(label, grid, block, shared, verdict, reason, gpu_us, host_us)
+};
+
 struct ReplayedLaunch {
   std::uint32_t process = 0;
   std::uint64_t number = 0;
@@ -40,13 +53,23 @@ struct ReplayedLaunch {
   bool changed_nothing = false;                 // when it was recorded
   Hash fingerprint{};                           // of what its first replay left that differs from the recording
   std::vector<capture::ChunkResult> results{};  // those chunks themselves, if they were asked for
+  std::vector<TimedVariant> variants{};         // the recorded one first
+  std::string variant{};                        // the label of the one that all the rest is about
   REPRISE_FIELDS(process, number, symbol, verdict, reason, ranges, phase, argument, replays, beyond_rounding,
-                 is_undecided, spread, differences, rules, from_ptx, new_code, changed_nothing, fingerprint, results)
+                 is_undecided, spread, differences, rules, from_ptx, new_code, changed_nothing, fingerprint, results,
+                 variants, variant)
 
   // New code that does nothing where the old did nothing has not been tested.
   bool tests_new_code() const {
     return new_code && verdict != Verdict::skipped && (!changed_nothing || verdict >= Verdict::mismatch);
   }
+};
+
+// The words that were taken for pointers when an imported launch was moved to other addresses.
+struct Relocation {
+  std::uint64_t in_arguments = 0;
+  std::uint64_t in_memory = 0;
+  REPRISE_FIELDS(in_arguments, in_memory)
 };
 
 struct ReplayResult {
@@ -62,6 +85,8 @@ struct ReplayResult {
   std::optional<std::string> damage;
   std::string tool_failure;               // how the tool of --under ended, if with an error
   std::optional<std::uint64_t> accepted;  // mismatches whose results are now the recorded ones
+  std::string imported_device;            // that computed the expected values, if the capture was imported
+  std::optional<Relocation> relocation;
 
   std::uint64_t count(Verdict verdict) const;
   std::uint64_t ran_new_code() const;

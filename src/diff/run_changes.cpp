@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/quantity.hpp"
 #include "image/cubin.hpp"
 #include "image/fatbin.hpp"
 
@@ -73,7 +74,7 @@ Settings settings_of(const capture::Process& process, bool with_libraries) {
   Settings settings = process.info().environment;
   if (with_libraries) settings.merge(process.libraries());
   const std::uint32_t driver = process.info().driver_version;
-  settings["driver"] = fmt::format("for CUDA {}.{}", driver / 1000, driver % 1000 / 10);
+  settings["driver"] = "for CUDA " + cuda_version_text(driver);
   std::set<std::string> gpus;
   for (const auto& [id, context] : process.contexts())
     gpus.insert(fmt::format("{} (sm_{})", context.name, context.architecture));

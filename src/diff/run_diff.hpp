@@ -8,10 +8,7 @@
 
 namespace reprise::diff {
 
-enum class Outcome { equal, close, nondeterministic, different, skipped };
-constexpr std::array<std::string_view, 5> enum_names(Outcome /*unused*/) {
-  return {"equal", "close", "nondeterministic", "different", "skipped"};
-}
+using reprise::Outcome;
 
 // A launch in one run.
 struct RunLaunch {

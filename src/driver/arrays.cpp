@@ -5,7 +5,19 @@
 namespace reprise {
 namespace {
 
-// 0 for a format that is not known.
+// A copy with only its extent set. Layers count as depth.
+CUDA_MEMCPY3D whole(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
+  CUDA_MEMCPY3D copy{};
+  copy.WidthInBytes = shape.Width * element_size(shape);
+  copy.Height = std::max<std::size_t>(shape.Height, 1);
+  copy.Depth = std::max<std::size_t>(shape.Depth, 1);
+  return copy;
+}
+
+std::uint64_t size_of(const CUDA_MEMCPY3D& copy) { return copy.WidthInBytes * copy.Height * copy.Depth; }
+
+}  // namespace
+
 std::size_t element_size(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
   const CUarray_format format = shape.Format;
   const auto among = [&](CUarray_format first, CUarray_format last) { return first <= format && format <= last; };
@@ -23,19 +35,6 @@ std::size_t element_size(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
     channel = 4;
   return channel * shape.NumChannels;
 }
-
-// A copy with only its extent set. Layers count as depth.
-CUDA_MEMCPY3D whole(const CUDA_ARRAY3D_DESCRIPTOR& shape) {
-  CUDA_MEMCPY3D copy{};
-  copy.WidthInBytes = shape.Width * element_size(shape);
-  copy.Height = std::max<std::size_t>(shape.Height, 1);
-  copy.Depth = std::max<std::size_t>(shape.Depth, 1);
-  return copy;
-}
-
-std::uint64_t size_of(const CUDA_MEMCPY3D& copy) { return copy.WidthInBytes * copy.Height * copy.Depth; }
-
-}  // namespace
 
 ArrayLevels::ArrayLevels(Device& device, CUarray array) : device_{device} { add(array); }
 

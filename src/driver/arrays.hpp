@@ -9,6 +9,9 @@
 
 namespace reprise {
 
+// 0 for a format that is not known.
+std::size_t element_size(const CUDA_ARRAY3D_DESCRIPTOR& shape);
+
 class ArrayLevels {
  public:
   ArrayLevels(Device& device, CUarray array);

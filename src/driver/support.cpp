@@ -29,12 +29,22 @@ CUstream create_stream(Device& device) {
   return stream;
 }
 
+int count_gpus(Device& device, std::uint32_t wanted) {
+  int count = 0;
+  check(device, device.cuDeviceGetCount(&count), "find a GPU");
+  if (std::cmp_greater_equal(wanted, count))
+    fail("there is no GPU {}: CUDA sees {}, numbered from 0; choose one with --device", wanted, count);
+  return count;
+}
+
+std::uint32_t gpu_attribute(Device& device, CUdevice gpu, CUdevice_attribute which) {
+  int value = 0;
+  check(device, device.cuDeviceGetAttribute(&value, which, gpu), "read the GPU's properties");
+  return static_cast<std::uint32_t>(value);
+}
+
 GpuProperties gpu_properties(Device& device, CUdevice gpu) {
-  const auto attribute = [&](CUdevice_attribute which) {
-    int value = 0;
-    check(device, device.cuDeviceGetAttribute(&value, which, gpu), "read the GPU's properties");
-    return static_cast<std::uint32_t>(value);
-  };
+  const auto attribute = [&](CUdevice_attribute which) { return gpu_attribute(device, gpu, which); };
   std::array<char, 256> name{};
   std::size_t memory = 0;
   check(device, device.cuDeviceGetName(name.data(), name.size() - 1, gpu), "read the GPU's name");
@@ -44,16 +54,21 @@ GpuProperties gpu_properties(Device& device, CUdevice gpu) {
   return {name.data(),
           attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
               attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-          attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT), memory,
-          transfers_per_second * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8};
+          attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+          memory,
+          transfers_per_second * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8,
+          {attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+           attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
+           attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+           attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK)}};
 }
 
 std::optional<std::string> unsupported_reason(Device& device, const GpuProperties& gpu) {
   int version = 0;
   check(device, device.cuDriverGetVersion(&version), "read the driver's version");
   if (version < kOldestDriver)
-    return fmt::format("the driver supports CUDA {}.{}, and reprise needs 12.4 or later; upgrade the driver",
-                       version / 1000, version % 1000 / 10);
+    return fmt::format("the driver supports CUDA {}, and reprise needs 12.4 or later; upgrade the driver",
+                       cuda_version_text(version));
   if (gpu.architecture < kOldestArchitecture)
     return fmt::format("{} is sm_{}, and reprise needs sm_{} or later; use a newer GPU", gpu.name, gpu.architecture,
                        kOldestArchitecture);

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "driver/device.hpp"
+#include "driver/resources.hpp"
 
 namespace reprise {
 
@@ -29,13 +30,18 @@ void check(Device& device, CUresult result, std::string_view action);
 // In the current context, and not ordered with its legacy stream.
 CUstream create_stream(Device& device);
 
+// Throws an Error unless one of them has that number.
+int count_gpus(Device& device, std::uint32_t wanted);
+
 struct GpuProperties {
   std::string name;
   std::uint32_t architecture = 0;  // 90 for sm_90
   std::uint32_t multiprocessors = 0;
   std::uint64_t memory = 0;
   std::uint64_t bytes_per_second = 0;  // of its memory, at the peak
+  MultiprocessorResources multiprocessor{};
 };
+std::uint32_t gpu_attribute(Device& device, CUdevice gpu, CUdevice_attribute which);
 GpuProperties gpu_properties(Device& device, CUdevice gpu);
 
 // Why reprise cannot work with this driver or GPU, with the remedy.

@@ -6,6 +6,7 @@
 #include "diff/values.hpp"
 #include "driver/attributes.hpp"
 #include "image/kernel_name.hpp"
+#include "report/launch_checks.hpp"
 #include "report/pointer_notes.hpp"
 #include "report/stacks.hpp"
 
@@ -133,11 +134,6 @@ void add_stacks(Lines& lines, const LaunchBuffers& buffers) {
 
 }  // namespace
 
-std::string dimensions_text(const capture::Dimensions& dimensions) {
-  const auto [x, y, z] = dimensions;
-  return z != 1 ? fmt::format("{}x{}x{}", x, y, z) : y != 1 ? fmt::format("{}x{}", x, y) : std::to_string(x);
-}
-
 std::string graph_text(const capture::Launch& launch) {
   if (!launch.graph) return {};
   const auto& [graph, number, node] = *launch.graph;
@@ -165,6 +161,7 @@ Lines launch_lines(const LaunchBuffers& buffers) {
     lines.push_back(fmt::format("geometry    grid {}, block {}, {} of dynamic shared memory",
                                 dimensions_text(launch.grid), dimensions_text(launch.block),
                                 format_size(launch.shared)));
+  extend(lines, resource_lines(process, launch));
   for (const auto& [name, value] : settings_of(launch)) lines.push_back(fmt::format("setting     {} {}", name, value));
   add_arguments(lines, buffers);
   if (const std::string problem = launch_problem(launch); !problem.empty()) lines.push_back("no result   " + problem);
@@ -223,13 +220,15 @@ Json launch_details_json(const LaunchBuffers& buffers) {
   for (Json& change : changes) change.erase("standing");
   Json settings = Json::object();
   for (const auto& [name, value] : settings_of(launch)) settings[name] = value;
-  return {{"symbol", kernel.symbol},
-          {"call", launch.call},
-          {"ranges", launch.ranges},
-          {"settings", settings},
-          {"arguments", arguments},
-          {"changes", changes},
-          {"stack", stack_json(cursor.process(), launch.stack)}};
+  Json details{{"symbol", kernel.symbol},
+               {"call", launch.call},
+               {"ranges", launch.ranges},
+               {"settings", settings},
+               {"arguments", arguments},
+               {"changes", changes},
+               {"stack", stack_json(cursor.process(), launch.stack)}};
+  details.update(resources_json(cursor.process(), launch));
+  return details;
 }
 
 }  // namespace reprise::report

@@ -12,8 +12,6 @@ Lines launch_lines(const diff::LaunchBuffers& buffers);
 Json launch_json(KernelNames& names, const capture::Process& process, const capture::Launch& launch);
 Json launch_details_json(const diff::LaunchBuffers& buffers);
 
-// "256" or "16x16"
-std::string dimensions_text(const capture::Dimensions& dimensions);
 // "graph 0, launch 2, node 5", or nothing.
 std::string graph_text(const capture::Launch& launch);
 // Why the launch has no result, or nothing.

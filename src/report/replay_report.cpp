@@ -70,6 +70,20 @@ Lines new_code_notes(const ReplayResult& result) {
 }
 
 Lines notes(const ReplayResult& result) {
+  Lines notes = replay_caveats(result);
+  if (result.new_files.empty() && !result.gpu.empty())
+    notes.push_back(fmt::format("This ran the recorded code, not today's build, on {}.", result.gpu));
+  return notes;
+}
+
+}  // namespace
+
+std::string relocation_text(const diff::Relocation& relocation) {
+  return fmt::format("relocated {} in its arguments, and {} in memory that lay within an allocation's addresses",
+                     counted(relocation.in_arguments, "pointer"), counted(relocation.in_memory, "word"));
+}
+
+Lines replay_caveats(const ReplayResult& result) {
   Lines notes;
   for (const std::string& doubt : result.doubts) notes.push_back("Not compared: " + doubt);
   if (result.ignored != 0)
@@ -83,22 +97,24 @@ Lines notes(const ReplayResult& result) {
   if (const auto count = std::ranges::count(result.launches, true, &ReplayedLaunch::from_ptx))
     notes.push_back(
         fmt::format("The GPU is of another architecture, so {} ran code compiled from PTX.", counted(count, "launch")));
-  if (!result.new_files.empty()) {
-    extend(notes, new_code_notes(result));
-  } else if (!result.gpu.empty()) {
-    notes.push_back(fmt::format("This ran the recorded code, not today's build, on {}.", result.gpu));
-  }
+  if (result.relocation)
+    notes.push_back(
+        fmt::format("Its old addresses cannot be had, so reprise {}.", relocation_text(*result.relocation)));
+  if (!result.imported_device.empty() && result.count(Verdict::mismatch) != 0)
+    notes.push_back(
+        fmt::format("The expected values are from {}, which may round otherwise; --ulp or --rtol allows for that.",
+                    result.imported_device));
+  if (!result.new_files.empty()) extend(notes, new_code_notes(result));
   return notes;
 }
 
-}  // namespace
-
-void print_replay(const ReplayResult& result) {
+void print_findings(const ReplayResult& result, Verdict mildest) {
   KernelNames names;
   GroupedLaunches groups;
   for (const ReplayedLaunch& launch : result.launches) {
-    if (launch.verdict == Verdict::exact) continue;
-    const std::string& name = names.of(launch.symbol).brief;
+    if (launch.verdict < mildest && !launch.is_undecided) continue;
+    const std::string name =
+        names.of(launch.symbol).brief + (launch.variant.empty() ? "" : " (" + launch.variant + ")");
     if (launch.verdict == Verdict::skipped && launch.differences.empty()) {
       groups.add("skipped", id_of(launch), name, launch.reason);
       continue;
@@ -110,11 +126,15 @@ void print_replay(const ReplayResult& result) {
     print_indented(explanation(launch));
   }
   groups.print();
+}
+
+void print_replay(const ReplayResult& result) {
+  print_findings(result, Verdict::close);
   print_line(headline(result));
   for (const std::string& note : notes(result)) print_line(note);
 }
 
-void print_replay_json(const ReplayResult& result, const Json& more) {
+Json replay_json_head(const ReplayResult& result) {
   Json summary{{"launches", result.launches.size()}};
   for (std::size_t verdict = 0; verdict < kVerdicts.size(); ++verdict)
     summary[std::string{kVerdicts.at(verdict)}] = result.count(static_cast<Verdict>(verdict));
@@ -127,35 +147,42 @@ void print_replay_json(const ReplayResult& result, const Json& more) {
     for (const auto& [symbol, launches] : result.without_new_code)
       new_code["left_out"].push_back({{"kernel", demangle(symbol)}, {"launches", launches}});
   }
-  Json head{{"summary", summary},
-            {"code", result.new_files.empty() ? "recorded" : "new"},
-            {"new_code", new_code},
-            {"ignored", result.ignored},
-            {"accepted", encode(result.accepted)},
-            {"tool_failure", text_or_null(result.tool_failure)},
-            {"gpu", text_or_null(result.gpu)},
-            {"not_compared", result.doubts},
-            {"error", encode(result.damage)}};
+  return {{"summary", summary},
+          {"code", result.new_files.empty() ? "recorded" : "new"},
+          {"new_code", new_code},
+          {"ignored", result.ignored},
+          {"accepted", encode(result.accepted)},
+          {"tool_failure", text_or_null(result.tool_failure)},
+          {"gpu", text_or_null(result.gpu)},
+          {"not_compared", result.doubts},
+          {"relocated", encode(result.relocation)},
+          {"error", encode(result.damage)}};
+}
+
+Json replayed_launch_json(KernelNames& names, const ReplayedLaunch& launch) {
+  Json object = names.identify(id_of(launch), launch.symbol);
+  object.update({{"verdict", name_of(launch.verdict)},
+                 {"reason", text_or_null(launch.reason)},
+                 {"ranges", launch.ranges},
+                 {"phase", encode(launch.phase)},
+                 {"argument", encode(launch.argument)},
+                 {"replays", launch.replays},
+                 {"spread", encode(launch.spread)},
+                 {"beyond_rounding", launch.beyond_rounding},
+                 {"undecided", launch.is_undecided},
+                 {"rules", rules_json(launch.rules)},
+                 {"from_ptx", launch.from_ptx},
+                 {"new_code", launch.new_code},
+                 {"differences", differences_json(launch.differences)}});
+  return object;
+}
+
+void print_replay_json(const ReplayResult& result, const Json& more) {
+  Json head = replay_json_head(result);
   head.update(more);
   LaunchListWriter list{head};
   KernelNames names;
-  for (const ReplayedLaunch& launch : result.launches) {
-    Json object = names.identify(id_of(launch), launch.symbol);
-    object.update({{"verdict", name_of(launch.verdict)},
-                   {"reason", text_or_null(launch.reason)},
-                   {"ranges", launch.ranges},
-                   {"phase", encode(launch.phase)},
-                   {"argument", encode(launch.argument)},
-                   {"replays", launch.replays},
-                   {"spread", encode(launch.spread)},
-                   {"beyond_rounding", launch.beyond_rounding},
-                   {"undecided", launch.is_undecided},
-                   {"rules", rules_json(launch.rules)},
-                   {"from_ptx", launch.from_ptx},
-                   {"new_code", launch.new_code},
-                   {"differences", differences_json(launch.differences)}});
-    list.add(object);
-  }
+  for (const ReplayedLaunch& launch : result.launches) list.add(replayed_launch_json(names, launch));
 }
 
 Gate replay_gate(const ReplayResult& result) {

@@ -42,10 +42,6 @@ std::uint64_t each_selected(const Capture& capture, const Selection& selection,
   return count;
 }
 
-std::string driver_text(const capture::ProcessInfo& info) {
-  return fmt::format("{}.{}", info.driver_version / 1000, info.driver_version % 1000 / 10);
-}
-
 std::string_view ending(const Process& process) {
   if (process.complete()) return "complete";
   if (process.damage()) return "damaged";
@@ -69,8 +65,9 @@ void print_summary(const Capture& capture) {
     print_line(fmt::format("            --state {} --scope {}{}{}", name_of(info.state), name_of(info.scope),
                            info.selection.empty() ? "" : " ", shell_line(info.selection)));
     for (const auto& [id, context] : process.contexts())
-      print_line(fmt::format("            {} (sm_{}), driver for CUDA {}", context.name, context.architecture,
-                             driver_text(info)));
+      print_line(fmt::format("            {} (sm_{}), {}", context.name, context.architecture,
+                             info.imported.empty() ? "driver for CUDA " + cuda_version_text(info.driver_version)
+                                                   : "imported from " + info.imported));
     if (const auto& watch = process.index().watch)
       print_line(fmt::format("            --on {}: watched {}, and {}", capture::events_text(info.on, ","),
                              watch->watched, watch->caught ? catch_headline(process) : "caught nothing"));
@@ -110,8 +107,9 @@ Json process_json(const Process& process) {
           {"pid", info.pid},
           {"command", info.command},
           {"environment", info.environment},
-          {"driver", driver_text(info)},
+          {"driver", cuda_version_text(info.driver_version)},
           {"extracted", info.extracted.value_or(false)},
+          {"imported", text_or_null(info.imported)},
           {"libraries", process.libraries()},
           {"state", name_of(info.state)},
           {"scope", name_of(info.scope)},

@@ -97,7 +97,10 @@ int main(int argc, char** argv) {
   }
   if (ending == "hang" || ending == "busy") return hang(run, ending == "busy"), 0;
   if (ending == "vanish") std::_Exit(0);
-  if (ending == "beside") launch({1, 1, new_stream()}, run.spin, 1000U);
+  if (ending == "beside") {
+    launch({1, 1, new_stream()}, run.spin, 2000U);
+    std::this_thread::sleep_for(std::chrono::milliseconds{500});  // for it to start, even on a busy machine
+  }
   ending == "graph" ? launch_as_graph(run) : run.queue_fault();
   cuStreamSynchronize(run.stream);
   std::abort();

@@ -52,6 +52,10 @@ int main(int argc, char** argv) {
       {"spread", [&] { run("_Z6spreadPKfS0_Pf", x, sum, z); }},
       {"mask", [&] { run("_Z4maskPKfPf", x, z); }},
       {"nan", [&] { run("_Z6dividePff", y, 0.0F); }},
+      {"past",
+       [&] {
+         launch({1, 1}, kernel(module, "_Z6dividePff"), table + 2 * sizeof x + word(), 0.0F);
+       }},
       {"count", [&] { run("_Z5countPii", words, word()); }},
       {"small_words", [&] { run("store_words", words, word(), 1U); }},
       {"float_words", [&] { run("store_words", words, 0x3f800000 + word(), 977U); }},

@@ -130,7 +130,7 @@ Library& library_of(CUlibrary handle) { return *reinterpret_cast<Library*>(handl
 const HostModule* recognise(ByteView code) {
   static const auto* const known = [] {
     auto* modules = new std::vector<HostModule>{program_kernels()};
-    modules->push_back(snapshot_kernels());
+    modules->insert(modules->end(), {snapshot_kernels(), small_kernels(), ocelot_kernels()});
     return modules;
   }();
   for (const HostModule& module : *known)
@@ -271,6 +271,8 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
 }
 
 CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, int value) {
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value > kMostShared)
+    return CUDA_ERROR_INVALID_VALUE;
   return with_function(handle,
                        [&](Function& function) { return function.attributes[attribute] = value, CUDA_SUCCESS; });
 }

@@ -14,7 +14,9 @@ struct Function {
   Module* module = nullptr;
   Library* library = nullptr;
   std::map<CUfunction_attribute, int> attributes{{CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 48 << 10},
-                                                 {CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, -1}};
+                                                 {CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, -1},
+                                                 {CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
+                                                 {CU_FUNC_ATTRIBUTE_NUM_REGS, 32}};
   // For cuLaunchGrid.
   Index3 block{};
   reprise::Bytes arguments{};
@@ -30,6 +32,7 @@ struct Module {
   const HostModule* host = nullptr;
   std::map<std::string, Variable> variables;
   std::map<std::string, Function> functions;
+  std::map<std::string, CUtexObject> textures;
 };
 
 struct Library {

@@ -6,7 +6,9 @@
 //   STANDIN_FIRST_ADDRESS       where allocations start
 //   STANDIN_TAKEN_ADDRESSES     "always", or a file: addresses are refused until a process has created it
 //   STANDIN_HANG                a kernel that spins for a few seconds, whatever its inputs
+//   STANDIN_BROKEN              a kernel that does nothing
 //
+// Events tell a time that is made up, so that tests of `bench` time nothing: each block of a launch takes 1 us.
 // With CUDA_DEVICE_MAX_CONNECTIONS=1 at cuInit, work that waits for its stream holds up all that is queued later.
 
 #pragma GCC visibility push(default)
@@ -28,6 +30,8 @@
 
 namespace standin {
 
+inline constexpr int kMostShared = 227 << 10;
+
 struct Context;
 struct Graph;
 using Operation = std::function<void()>;
@@ -41,11 +45,13 @@ struct Stream {
   std::uint64_t completed = 0;
   Graph* capture = nullptr;
   bool has_thread = false;
+  std::uint64_t microseconds = 0;
 };
 
 struct Event {
   Stream* stream = nullptr;
   std::uint64_t position = 0;
+  std::uint64_t microseconds = 0;
 };
 
 struct Context {

@@ -70,6 +70,8 @@ struct HostModule {
 };
 
 HostModule snapshot_kernels();
+HostModule small_kernels();
+HostModule ocelot_kernels();
 std::vector<HostModule> program_kernels();
 
 }  // namespace standin

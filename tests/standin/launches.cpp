@@ -31,7 +31,7 @@ std::optional<Bytes> gather_arguments(const HostKernel& kernel, void** parameter
 // Blocks run in a new order each time, as they do on a GPU. Kernels use only the x dimension.
 Operation execution(const Function& function, Running shape, unsigned shared, Bytes arguments) {
   if (function.module->host->one_thread_blocks) shape.block_size = {1, 1, 1};
-  std::vector<unsigned> blocks(shape.grid_size.x);
+  std::vector<unsigned> blocks(is_named_by("STANDIN_BROKEN", function.name) ? 0 : shape.grid_size.x);
   std::iota(blocks.begin(), blocks.end(), 0);
   std::ranges::shuffle(blocks, std::minstd_rand{std::random_device{}()});
   const bool hangs = is_named_by("STANDIN_HANG", function.name);
@@ -52,7 +52,7 @@ std::optional<Operation> prepare_launch(const CUlaunchConfig& config, CUfunction
   Function* function = function_for(handle, context);
   auto arguments = gather_arguments(*function->kernel, parameters, extra);
   const unsigned threads = config.blockDimX * config.blockDimY * config.blockDimZ;
-  if (!arguments || config.gridDimX == 0 || threads == 0 || threads > 1024 ||
+  if (!arguments || config.gridDimX == 0 || threads == 0 || threads > 1024 || config.blockDimZ > 64 ||
       std::cmp_greater(config.sharedMemBytes, function->attributes[CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES]))
     return std::nullopt;
 
@@ -78,6 +78,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void*
     if (handle == nullptr) return CUDA_ERROR_INVALID_HANDLE;
     auto operation = prepare_launch(*config, handle, parameters, extra, *stream.context);
     if (!operation) return CUDA_ERROR_INVALID_VALUE;
+    stream.microseconds += config->gridDimX;
     stream.capture ? capture_launch(*stream.capture, *config, handle, parameters, *stream.context)
                    : submit(stream, std::move(*operation));
     return setting("CUDA_LAUNCH_BLOCKING", 0) != 0 && !stream.capture ? await(stream, lock) : CUDA_SUCCESS;

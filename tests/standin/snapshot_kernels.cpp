@@ -2,7 +2,8 @@
 
 #include "standin/host_cuda.hpp"
 
-#include "snapshot/kernels.cu"  // NOLINT(bugprone-suspicious-include)
+#include "replay/small_kernels.cu"  // NOLINT(bugprone-suspicious-include)
+#include "snapshot/kernels.cu"      // NOLINT(bugprone-suspicious-include)
 
 standin::HostModule standin::snapshot_kernels() {
   return {"reprise_scan",
@@ -14,4 +15,11 @@ standin::HostModule standin::snapshot_kernels() {
            {"reprise_count", host_kernel(&reprise_count)},
            {"reprise_translate", host_kernel(&reprise_translate)},
            {"reprise_compete", host_kernel(&reprise_compete)}}};
+}
+
+standin::HostModule standin::small_kernels() {
+  return {"reprise_evict",
+          nullptr,
+          false,
+          {{"reprise_evict", host_kernel(&reprise_evict)}, {"reprise_self_test", host_kernel(&reprise_self_test)}}};
 }

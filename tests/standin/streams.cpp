@@ -72,7 +72,7 @@ void submit(Stream& stream, Operation operation) {
 
 void record_event(Stream& stream, CUevent event) {
   submit(stream, [] {});
-  *reinterpret_cast<Event*>(event) = {&stream, stream.submitted};
+  *reinterpret_cast<Event*>(event) = {&stream, stream.submitted, stream.microseconds};
 }
 
 void await_event(Stream& stream, CUevent event) { follow(stream, *reinterpret_cast<Event*>(event)); }
@@ -161,6 +161,14 @@ CUresult cuEventRecord(CUevent event, CUstream handle) {
 CUresult cuEventQuery(CUevent handle) {
   return with_event(handle, [](Event& event, Lock&) {
     return event.stream == nullptr || event.stream->completed >= event.position ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  });
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  if (const CUresult status = cuEventQuery(end); status != CUDA_SUCCESS) return status;
+  return with_event(start, [&](Event& first, Lock&) {
+    *milliseconds = static_cast<float>(reinterpret_cast<Event*>(end)->microseconds - first.microseconds) / 1000;
+    return CUDA_SUCCESS;
   });
 }
 

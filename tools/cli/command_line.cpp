@@ -5,6 +5,8 @@
 namespace reprise::cli {
 namespace {
 
+constexpr const char* kProgramSuffix = " -- PROGRAM [ARGS...]";
+
 class HelpFormatter : public CLI::Formatter {
  public:
   explicit HelpFormatter(std::string usage_suffix = {}) : usage_suffix_{std::move(usage_suffix)} { column_width(28); }
@@ -21,6 +23,8 @@ class HelpFormatter : public CLI::Formatter {
  private:
   std::string usage_suffix_;
 };
+
+Usage* wanted_usage = nullptr;
 
 // An empty value is most often a shell variable that was never set.
 std::string refuse_empty(const std::string& text) { return text.empty() ? "its value is empty" : ""; }
@@ -64,10 +68,38 @@ void CommandLine::remaining(const std::string& name, Words& values, const std::s
 void CommandLine::program(Words& words) {
   program_ = &words;
   app_->prefix_command();
-  app_->formatter(std::make_shared<HelpFormatter>(" -- PROGRAM [ARGS...]"));
+  app_->formatter(std::make_shared<HelpFormatter>(kProgramSuffix));
+}
+
+Usage CommandLine::usage() const {
+  Usage usage{app_->get_name() + " [OPTIONS]", app_->get_description(), {}, app_->get_footer()};
+  for (const CLI::Option* option : app_->get_options()) {
+    Usage::Option& described = usage.options.emplace_back(Usage::Option{{}, {}, option->get_description()});
+    for (const std::string& name : option->get_snames()) described.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) described.names.push_back("--" + name);
+    if (option->get_positional()) {
+      described.names.push_back(option->get_name());
+      usage.synopsis += option->get_required() ? " " + option->get_name() : " [" + option->get_name() + "...]";
+    } else if (option->get_items_expected_max() != 0) {
+      described.placeholder = option->get_type_name();
+    }
+  }
+  if (program_ != nullptr) usage.synopsis += kProgramSuffix;
+  return usage;
+}
+
+Usage CommandLine::usage_of(int (*verb)(const Words&)) {
+  Usage usage;
+  wanted_usage = &usage;
+  verb({});
+  return usage;
 }
 
 bool CommandLine::parse(const Words& words) {
+  if (wanted_usage != nullptr) {
+    *std::exchange(wanted_usage, nullptr) = usage();
+    return false;
+  }
   const auto end = program_ != nullptr ? std::ranges::find(words, "--") : words.end();
   try {
     app_->parse(Words{std::make_reverse_iterator(end), words.rend()});  // CLI11 takes them last first

@@ -15,6 +15,19 @@ namespace reprise::cli {
 
 using Words = std::vector<std::string>;
 
+// What a verb's --help says.
+struct Usage {
+  struct Option {
+    Words names;  // a positional argument has one, without a dash
+    std::string placeholder;
+    std::string help;
+  };
+  std::string synopsis;
+  std::string description;
+  std::vector<Option> options;
+  std::string footer;
+};
+
 // One verb's options. It keeps CLI11, which is slow to compile, in a single file.
 class CommandLine {
  public:
@@ -35,8 +48,12 @@ class CommandLine {
 
   // False when help was asked for, and has been printed. Throws an Error at bad usage.
   bool parse(const Words& words);
+  // Runs the verb as far as its call of parse().
+  static Usage usage_of(int (*verb)(const Words&));
 
  private:
+  Usage usage() const;
+
   std::unique_ptr<CLI::App> app_;
   Words* program_ = nullptr;
 };

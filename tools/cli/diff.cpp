@@ -1,11 +1,9 @@
-#include <deque>
-
 #include "base/log.hpp"
-#include "cli/find_damage.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/report_files.hpp"
 #include "cli/rule_options.hpp"
 #include "cli/verbs.hpp"
+#include "library/checks.hpp"
 #include "report/diff_report.hpp"
 #include "report/fetch_commands.hpp"
 #include "report/record_summary.hpp"
@@ -24,27 +22,13 @@ struct Request {
 };
 
 int compare(const Request& request, const ReportFiles& files) {
-  const capture::Selection selection{{}, request.kernel};
   const diff::Rules rules{request.rules.read()};
   const capture::Capture first{request.first};
   const capture::Capture second{request.second};
-  diff::DiffOptions options{selection, rules, {}, files.are_wanted()};
   std::deque<capture::Capture> good_runs;
-  for (const std::string& folder : request.noise) {
-    options.noise.push_back(&good_runs.emplace_back(folder));
-    if (fs::equivalent(folder, request.second))
-      fail("--noise names the run under test, which would excuse every difference; record another good run for it");
-  }
-  diff::RunDiff result = [&] {
-    ProgressBar bar{"comparing"};
-    const std::uint64_t total = first.total(&capture::Index::recorded) * (1 + good_runs.size());
-    std::uint64_t done = 0;
-    return diff::compare_runs(first, second, options, [&] { bar.update(++done, total); });
-  }();
-  // Equal hashes needed no stored bytes. A damaged capture must not pass as a whole.
-  for (const capture::Capture* capture : {&first, &second})
-    if (request.kernel.empty() && result.exit_status(request.allow_skipped) == ExitStatus::holds)
-      result.damage = find_damage(*capture);
+  for (const std::string& folder : request.noise) good_runs.emplace_back(folder);
+  const diff::RunDiff result = library::check_diff(first, second, request.kernel, rules, good_runs, files.are_wanted(),
+                                                   request.allow_skipped, ProgressBar{}.listener());
 
   const Json unused = request.rules.report_unused(rules, {&first, &second});
   const report::Lines fetch = report::fetch_commands(result, first, second);

@@ -4,6 +4,7 @@
 #include "cli/new_folder.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/verbs.hpp"
+#include "import/lone_launch.hpp"
 #include "replay/extraction.hpp"
 #include "replay/standalone.hpp"
 #include "report/extract_report.hpp"
@@ -78,6 +79,8 @@ int extract_verb(const Words& words) {
   options.replay.device = in_option("--device", parse_index, device);
   options.replay.worker_executable = own_executable();
   const capture::Capture capture{source};
+  if (imported::imported_process(capture) != nullptr)
+    fail("{} was imported, and has just the one launch of its file; send that file, or this folder", source);
   capture::resolve_failed(capture, options.replay.ranges);
   std::optional<NewFolder> folder;
   if (standalone && !capture::Selection{options.replay.ranges, {}}.names_one_launch())

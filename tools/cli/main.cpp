@@ -1,19 +1,16 @@
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 
 #include "base/log.hpp"
+#include "cli/manual.hpp"
+#include "cli/self_test.hpp"
 #include "cli/verbs.hpp"
 #include "replay/protocol.hpp"
 #include "replay/worker.hpp"
 
 namespace reprise::cli {
 namespace {
-
-struct Verb {
-  std::string_view name;
-  int (*run)(const Words&);
-  std::string_view job;
-};
 
 constexpr Verb kVerbs[] = {
     {"record", &record_verb, "Run a program and record its kernel launches"},
@@ -23,20 +20,17 @@ constexpr Verb kVerbs[] = {
     {"diff", &diff_verb, "Compare two recordings and name the first launch that diverges"},
     {"extract", &extract_verb, "Shrink launches to one small file, or to a program"},
     {"export", &export_verb, "Write a launch's buffers as .npy, and its code"},
+    {"bench", &bench_verb, "Time launches on their recorded inputs, and compare variants"},
+    {"devices", &devices_verb, "Describe the GPUs, and test whether recording works here"},
+    {"import", &import_verb, "Convert a kernel checkpoint of GPU Ocelot"},
+    {"manual", &manual_verb, "Print the man page, or a shell's completion script"},
 };
 
 void print_help(std::FILE* to) {
-  fmt::print(to, "Record and replay CUDA kernel launches.\nUsage: reprise COMMAND [OPTIONS]\n\nCommands:\n");
+  fmt::print(to, "{}.\nUsage: reprise COMMAND [OPTIONS]\n\nCommands:\n", kPurpose);
   for (const Verb& verb : kVerbs) fmt::print(to, "  {:<8} {}\n", verb.name, verb.job);
-  fmt::print(to, R"(
-Examples:
-  reprise record -o good.reprise -- python train.py
-  reprise replay good.reprise
-  reprise diff good.reprise bad.reprise
-
-Exit status: 0 everything compared holds, 1 a finding, 2 an error, 3 inconclusive.
-'reprise COMMAND --help' gives a command's options, and 'reprise --version' the version.
-)");
+  fmt::print(to, "\n{}\n'reprise COMMAND --help' gives a command's options, and 'reprise --version' the version.\n",
+             kOverview);
 }
 
 int run(const Words& words) {
@@ -52,15 +46,22 @@ int run(const Words& words) {
     fmt::print("reprise {}\n", REPRISE_VERSION);
   } else if (words[0] == replay::kWorkerVerb && words.size() == 3) {
     replay::run_worker(words[1], words[2]);
+  } else if (words[0] == kSelfTestVerb && words.size() == 2) {
+    run_self_test_program(words[1]);
   } else {
     const Verb* verb = std::ranges::find(kVerbs, words[0], &Verb::name);
     if (verb == std::end(kVerbs)) fail("there is no command '{}'; see 'reprise --help'", words[0]);
+    // With this signal ignored, a child's status is lost. A recorded program inherits it as it is.
+    if (verb->run != &record_verb) std::signal(SIGCHLD, SIG_DFL);
     return verb->run({words.begin() + 1, words.end()});
   }
   return 0;
 }
 
 }  // namespace
+
+std::span<const Verb> verbs() { return kVerbs; }
+
 }  // namespace reprise::cli
 
 int main(int argc, char** argv) {

@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "base/quantity.hpp"
+#include "capture/observer_file.hpp"
 #include "capture/selection.hpp"
 #include "cli/capture_folder.hpp"
 #include "cli/program.hpp"
@@ -17,6 +18,8 @@ namespace reprise::cli {
 namespace {
 
 using capture::RecordOptions;
+
+constexpr const char* kPreloadName = "libreprise-preload.so";
 
 struct Option {
   std::string name;
@@ -44,6 +47,7 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
       {"rules", "FILE", "Kernels that --on nan and inf excuse, and types, in JSON"},
       {"split-graphs", "", "Run every graph node by node, so that --on fault and hang name the node"},
       {"stacks", "", "Add the host's call stack of each launch, allocation and free"},
+      {"observer", "FILE", "A plug-in to call before and after each selected launch"},
       {"state", "LEVEL",
        "full: store bytes, to replay (default); digest: hashes, to diff;\nnone: only the log of calls"},
       {"scope", "SCOPE",
@@ -83,7 +87,8 @@ capture could not be written. Under --on, it is 1 whenever something was caught.
       setenv(capture::option_variable(option.name).c_str(), option.is_set ? "1" : option.value.c_str(), 1);
   RecordOptions parsed = RecordOptions::from_environment();
   // The program may change its folder.
-  if (!parsed.rules.empty()) setenv(capture::option_variable("rules").c_str(), fs::absolute(parsed.rules).c_str(), 1);
+  for (const auto& [option, file] : {std::pair{"rules", parsed.rules}, {"observer", parsed.observer}})
+    if (!file.empty()) setenv(capture::option_variable(option).c_str(), fs::absolute(file).c_str(), 1);
   return parsed;
 }
 
@@ -93,7 +98,10 @@ void append_to_variable(const char* variable, const std::string& entry) {
 }
 
 fs::path find_preload_library() {
-  fs::path library = own_executable().parent_path().parent_path() / "lib" / "libreprise-preload.so";
+  const fs::path prefix = own_executable().parent_path().parent_path();
+  // A wheel has it in libexec, since 'pip install --target' drops a lib folder.
+  fs::path library = prefix / "libexec" / kPreloadName;
+  if (!fs::exists(library)) library = prefix / "lib" / kPreloadName;
   if (!fs::exists(library)) fail("{} is missing; keep the lib folder beside the bin folder", library.string());
   if (library.string().find_first_of(":;") != std::string::npos)
     fail("{} cannot be preloaded from a path with a colon or semicolon; move it", library.string());
@@ -161,6 +169,7 @@ int record_verb(const Words& words) {
   const fs::path executable = find_program(program[0]);
   const fs::path library = find_preload_library();
   const diff::Rules rules{RuleOptions{options->rules}.read()};
+  if (!options->observer.empty()) capture::load_observer(options->observer);
   CaptureFolder folder{*options};
 
   const bool is_recorded = folder.open(program);

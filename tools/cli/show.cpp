@@ -1,9 +1,9 @@
 #include "base/log.hpp"
 #include "base/quantity.hpp"
-#include "cli/find_damage.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/rule_options.hpp"
 #include "cli/verbs.hpp"
+#include "library/find_damage.hpp"
 #include "report/history_report.hpp"
 #include "report/nan_report.hpp"
 #include "report/record_summary.hpp"
@@ -90,7 +90,8 @@ int show_verb(const Words& words) {
   const diff::Rules rules{rule_options.read()};
   const report::ShowOptions options{selection, rules, details};
   if (!capture.damage()) selection.check_against(capture);
-  const std::optional<std::string> damage = verify ? find_damage(capture) : capture.damage();
+  const std::optional<std::string> damage =
+      verify ? library::find_damage(capture, ProgressBar{}.listener()) : capture.damage();
   const Json unused = rule_options.report_unused(rules, {&capture});
   if ((first_nan || !history.empty()) && damage) throw capture::Damage{*damage};
   if (!history.empty()) return status_code(show_history(capture, selection, history, json));

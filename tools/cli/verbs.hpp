@@ -15,6 +15,10 @@ int replay_verb(const Words& words);
 int diff_verb(const Words& words);
 int extract_verb(const Words& words);
 int export_verb(const Words& words);
+int bench_verb(const Words& words);
+int devices_verb(const Words& words);
+int import_verb(const Words& words);
+int manual_verb(const Words& words);
 
 inline int status_code(ExitStatus status) { return static_cast<int>(status); }
 inline fs::path own_executable() { return fs::read_symlink("/proc/self/exe"); }

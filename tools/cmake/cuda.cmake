@@ -48,6 +48,17 @@ function(reprise_nvcc output source)
     VERBATIM)
 endfunction()
 
+# reprise_portable_ptx(<output> <source>): PTX that every supported driver and GPU takes.
+function(reprise_portable_ptx output source)
+  reprise_nvcc("${output}.new" "${source}" -ptx -arch=compute_75)
+  add_custom_command(
+    OUTPUT "${output}"
+    COMMAND "${CMAKE_COMMAND}" "-DINPUT=${output}.new" "-DOUTPUT=${output}"
+            "-DPTXAS=${REPRISE_CUDA_ROOT}/bin/ptxas" -P "${PROJECT_SOURCE_DIR}/tools/cmake/lower_ptx_version.cmake"
+    DEPENDS "${output}.new"
+    VERBATIM)
+endfunction()
+
 # reprise_embed(<target> <symbol> <file>): the file's bytes and a terminating zero, as extern "C" const char symbol[].
 function(reprise_embed target symbol file)
   set(source "${CMAKE_CURRENT_BINARY_DIR}/${symbol}.cpp")

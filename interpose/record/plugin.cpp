@@ -1,0 +1,103 @@
+#include "record/plugin.hpp"
+
+#include "base/log.hpp"
+#include "capture/arguments.hpp"
+#include "image/kernel_name.hpp"
+
+namespace reprise::interpose {
+
+Plugin::Plugin(capture::ObserverFactory create, std::uint32_t process)
+    : process_{process}, memory_{sizeof memory_,
+                                 this,
+                                 &answer<&Plugin::holding>,
+                                 &is_valid,
+                                 &answer<&Plugin::below>,
+                                 &answer<&Plugin::above>} {
+  // An older plug-in knows fewer members, which stay null.
+  if (const RepriseObserver* made = create(&memory_)) {
+    std::memcpy(&observer_, made, std::min(made->struct_size, sizeof observer_));
+  } else {
+    tell_user("the observer did not start, so the program is recorded without it");
+  }
+}
+
+void Plugin::allocated(const capture::Allocation& allocation) {
+  const std::lock_guard lock{mutex_};
+  // The address of an array's linear copy is reprise's own.
+  if (!allocation.array) allocations_[{allocation.address, allocation.id}] = allocation;
+}
+
+void Plugin::released(const capture::Allocation& allocation) {
+  const std::lock_guard lock{mutex_};
+  allocations_.erase({allocation.address, allocation.id});
+}
+
+const capture::Allocation* Plugin::holding(std::uint64_t address) const {
+  const auto next = allocations_.upper_bound({address, UINT32_MAX});
+  return next != allocations_.begin() && std::prev(next)->second.holds(address) ? &std::prev(next)->second : nullptr;
+}
+
+const capture::Allocation* Plugin::below(std::uint64_t address) const {
+  for (auto at = allocations_.upper_bound({address, UINT32_MAX}); at != allocations_.begin();)
+    if (!(--at)->second.holds(address)) return &at->second;
+  return nullptr;
+}
+
+const capture::Allocation* Plugin::above(std::uint64_t address) const {
+  const auto next = allocations_.upper_bound({address, UINT32_MAX});
+  return next == allocations_.end() ? nullptr : &next->second;
+}
+
+template <Plugin::Query kQuery>
+int Plugin::answer(void* self, std::uint64_t address, RepriseAllocation* found) {
+  Plugin& plugin = *static_cast<Plugin*>(self);
+  const std::lock_guard lock{plugin.mutex_};
+  const capture::Allocation* allocation = (plugin.*kQuery)(address);
+  if (allocation == nullptr) return 0;
+  *found = {allocation->address, allocation->size, name_of(allocation->kind).data(), allocation->id};
+  return 1;
+}
+
+int Plugin::is_valid(void* self, std::uint64_t address, std::uint64_t size) {
+  Plugin& plugin = *static_cast<Plugin*>(self);
+  const std::lock_guard lock{plugin.mutex_};
+  const capture::Allocation* part = plugin.holding(address);
+  while (part != nullptr && size > part->address + part->size - address) {
+    const capture::Allocation* next = plugin.holding(part->address + part->size);
+    part = next != nullptr && part->reservation && next->reservation == part->reservation ? next : nullptr;
+  }
+  return part != nullptr;
+}
+
+void Plugin::surround(const Launch& launch, std::uint64_t number, const std::function<CUresult()>& run) const {
+  const capture::Launch record = launch.describe(Detail::brief).record;
+  const capture::Kernel& kernel = launch.kernel.record;
+  std::vector<RepriseArgument> arguments;
+  arguments.reserve(kernel.parameters.size());
+  for (const capture::Parameter& parameter : kernel.parameters) {
+    const ByteView bytes = capture::argument_bytes(record, parameter);
+    arguments.push_back({bytes.data(), bytes.size()});
+  }
+  const std::string name = demangle(kernel.symbol);
+  const RepriseObservedLaunch observed{sizeof observed,
+                                       process_,
+                                       number,
+                                       kernel.symbol.c_str(),
+                                       name.c_str(),
+                                       {record.grid[0], record.grid[1], record.grid[2]},
+                                       {record.block[0], record.block[1], record.block[2]},
+                                       record.shared,
+                                       launch.stream.handle,
+                                       arguments.data(),
+                                       arguments.size(),
+                                       record.graph.has_value()};
+  if (observer_.before != nullptr) observer_.before(observer_.self, &observed);
+  const CUresult result = run();
+  if (observer_.after != nullptr) observer_.after(observer_.self, &observed, result);
+}
+
+void Plugin::finish() const {
+  if (observer_.finish != nullptr) observer_.finish(observer_.self);
+}
+
+}  // namespace reprise::interpose

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "capture/observer_file.hpp"
+#include "device/observer.hpp"
+
+namespace reprise::interpose {
+
+// The user's observer, and the table of allocations that it may ask about. Thread-safe, and no lock is held while the
+// observer runs.
+class Plugin {
+ public:
+  Plugin(capture::ObserverFactory create, std::uint32_t process);
+  Plugin(const Plugin&) = delete;
+  Plugin& operator=(const Plugin&) = delete;
+
+  void allocated(const capture::Allocation& allocation);
+  void released(const capture::Allocation& allocation);
+  void surround(const Launch& launch, std::uint64_t number, const std::function<CUresult()>& run) const;
+  void finish() const;
+
+ private:
+  // Contexts that share memory each have an allocation for it, so the id is part of the key.
+  using Table = std::map<std::pair<std::uint64_t, std::uint32_t>, capture::Allocation>;
+  using Query = const capture::Allocation* (Plugin::*)(std::uint64_t) const;
+
+  template <Query kQuery>
+  static int answer(void* self, std::uint64_t address, RepriseAllocation* found);
+  static int is_valid(void* self, std::uint64_t address, std::uint64_t size);
+  const capture::Allocation* holding(std::uint64_t address) const;
+  const capture::Allocation* below(std::uint64_t address) const;
+  const capture::Allocation* above(std::uint64_t address) const;
+
+  std::uint32_t process_;
+  std::mutex mutex_;
+  Table allocations_;
+  RepriseMemory memory_;
+  RepriseObserver observer_{};
+};
+
+}  // namespace reprise::interpose

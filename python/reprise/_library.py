@@ -1,0 +1,54 @@
+"""The functions of libreprise.so, as reprise/capture_abi.h declares them."""
+
+import ctypes
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+
+
+class PlainLaunch(ctypes.Structure):
+    _fields_ = (
+        ("process", c_uint32),
+        ("number", c_uint64),
+        ("symbol", c_char_p),
+        ("kernel", c_char_p),
+        ("grid", c_uint32 * 3),
+        ("block", c_uint32 * 3),
+        ("shared", c_uint32),
+        ("stream", c_uint32),
+        ("has_result", c_int),
+    )
+
+
+class PlainBuffer(ctypes.Structure):
+    _fields_ = (
+        ("argument", c_uint32),
+        ("member", c_uint32),
+        ("address", c_uint64),
+        ("size", c_uint64),
+        ("dtype", c_char_p),
+        ("certainty", c_char_p),
+        ("is_written", c_int),
+    )
+
+
+Visitor = ctypes.CFUNCTYPE(c_int, c_void_p, POINTER(PlainLaunch))
+
+library = ctypes.CDLL(str(Path(__file__).with_name("libreprise.so")))
+
+
+def _declare(name: str, result: type | None, *parameters: type) -> None:
+    function = getattr(library, name)
+    function.restype, function.argtypes = result, parameters
+
+
+_declare("reprise_version", c_char_p)
+_declare("reprise_error", c_char_p)
+_declare("reprise_open", c_void_p, c_char_p)
+_declare("reprise_close", None, c_void_p)
+_declare("reprise_is_complete", c_int, c_void_p)
+_declare("reprise_each_launch", c_int, c_void_p, c_char_p, c_char_p, Visitor, c_void_p)
+_declare("reprise_open_scene", c_void_p, c_void_p, c_uint32, c_uint64)
+_declare("reprise_close_scene", None, c_void_p)
+_declare("reprise_argument", c_void_p, c_void_p, c_size_t, POINTER(c_size_t))
+_declare("reprise_buffer", POINTER(PlainBuffer), c_void_p, c_size_t)
+_declare("reprise_read", c_int, c_void_p, c_uint64, c_size_t, c_int, c_void_p)

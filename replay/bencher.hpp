@@ -1,0 +1,47 @@
+#pragma once
+
+#include "replay/replayer.hpp"
+#include "replay/stopwatch.hpp"
+
+namespace reprise::replay {
+
+// Checks each variant of the launch that a cursor stands on, and times those that hold, in turns.
+class Bencher {
+ public:
+  Bencher(Stage& stage, const Settings& settings, const diff::Rules& rules, Replayer::PhaseListener listener);
+
+  bool has_new_code(const std::string& symbol) const;
+  // The result of the variant that fared worst, with all of them in `variants`. As Replayer::replay otherwise.
+  diff::ReplayedLaunch bench();
+
+ private:
+  struct Contender {
+    std::size_t variant;
+    Setup setup;
+  };
+
+  std::vector<std::pair<std::string, Variant>> variants() const;
+  void check(const std::string& label, const Variant& variant);
+  void announce(diff::Phase phase);
+  void run_round(const Stash& inputs, std::size_t round, bool counts);
+  bool has_settled() const;
+  void sample();
+  void check_last_sample();
+
+  Stage& stage_;
+  const BenchSettings& settings_;
+  Replayer::PhaseListener listener_;
+  Replayer replayer_;
+  Stopwatch stopwatch_;
+  std::deque<std::pair<std::string, NewCode>> new_code_;  // each file apart, with its name
+  bool has_warmed_up_ = false;
+
+  std::string running_;  // the label of the variant
+  std::size_t last_timed_ = 0;
+  diff::ReplayedLaunch worst_;
+  std::vector<diff::TimedVariant> timed_;
+  std::vector<Contender> contenders_;
+  std::set<ChunkKey> written_;
+};
+
+}  // namespace reprise::replay

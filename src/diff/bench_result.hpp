@@ -1,0 +1,34 @@
+#pragma once
+
+// What the timings of a replay come to.
+
+#include "diff/replay_result.hpp"
+#include "numeric/timing.hpp"
+
+namespace reprise::diff {
+
+// Of that variant's GPU time to the first's. Nothing for the first itself, or unless both were timed.
+std::optional<numeric::Sampled> ratio_of(const std::vector<TimedVariant>& variants, std::size_t variant);
+
+// The launches of one kernel, as they were recorded.
+struct KernelTime {
+  std::string symbol;
+  std::uint64_t launches = 0;
+  double gpu_us = 0;  // the sum of their medians
+};
+// The longest first.
+std::vector<KernelTime> rank_kernels(const ReplayResult& result);
+
+// How the variants fare under --fail-if-slower.
+struct SpeedGate {
+  double limit = 0;
+  std::uint64_t within = 0;
+  std::uint64_t slower = 0;
+  std::uint64_t undecided = 0;
+  REPRISE_FIELDS(limit, within, slower, undecided)
+};
+SpeedGate gate_speed(const ReplayResult& result, double limit);
+
+ExitStatus bench_status(const ReplayResult& result, const std::optional<SpeedGate>& gate, bool allow_skipped);
+
+}  // namespace reprise::diff

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "diff/replay_result.hpp"
+#include "import/lone_launch.hpp"
+
+namespace reprise::imported {
+
+// Far from any program's heap, stack and libraries, so a replay can have them.
+inline constexpr std::uint64_t kRelocatedStart = 0x2000'0000'0000;
+inline constexpr std::uint64_t kVariablesStart = 0x2100'0000'0000;
+
+// The next address from `end` that leaves a gap, in which a replay sees overruns.
+std::uint64_t place_after(std::uint64_t end);
+
+// Moves the allocations. Nothing says which words are pointers, so every aligned 8 bytes that lie in an allocation, or
+// just past it, count as one.
+diff::Relocation relocate(LoneLaunch& lone);
+
+}  // namespace reprise::imported

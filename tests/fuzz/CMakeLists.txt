@@ -1,0 +1,6 @@
+foreach(reader IN ITEMS capture fatbin cubin ocelot)
+  add_executable(fuzz_${reader} entry.cpp)
+  target_compile_definitions(fuzz_${reader} PRIVATE READER=read_${reader})
+  target_link_libraries(fuzz_${reader} PRIVATE fuzz_readers)
+  target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+endforeach()

@@ -1,0 +1,46 @@
+# What is installed, and the packages that are made of it. The command finds the preload library, and the C++ library
+# the command, by relative paths. So the folders are always bin and lib, and an installation can be moved.
+
+set(manuals "${PROJECT_BINARY_DIR}/manuals")
+set(forms man bash zsh)
+set(form_files man/man1/reprise.1 bash-completion/completions/reprise zsh/site-functions/_reprise)
+set(manual_files)
+foreach(form file IN ZIP_LISTS forms form_files)
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${manuals}/${folder}")
+  add_custom_command(OUTPUT "${manuals}/${file}" COMMAND reprise manual ${form} > "${manuals}/${file}" DEPENDS reprise VERBATIM)
+  list(APPEND manual_files "${manuals}/${file}")
+endforeach()
+add_custom_target(reprise_manuals ALL DEPENDS ${manual_files})
+
+# pip puts the data folder's contents into the environment's prefix, so the command is on PATH with no Python around it.
+if(SKBUILD)
+  install(TARGETS reprise DESTINATION "${SKBUILD_DATA_DIR}/bin")
+  install(TARGETS reprise-preload DESTINATION "${SKBUILD_DATA_DIR}/libexec")
+  install(DIRECTORY "${manuals}/" DESTINATION "${SKBUILD_DATA_DIR}/share")
+  install(TARGETS reprise_library DESTINATION reprise)
+  return()
+endif()
+
+install(TARGETS reprise reprise_library reprise_observer EXPORT reprise RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(TARGETS reprise-preload DESTINATION lib)
+install(DIRECTORY include/reprise DESTINATION include)
+install(DIRECTORY "${manuals}/" DESTINATION share)
+install(FILES README.md LICENSE DESTINATION share/doc/reprise)
+install(DIRECTORY docs examples DESTINATION share/doc/reprise)
+
+include(CMakePackageConfigHelpers)
+install(EXPORT reprise NAMESPACE reprise:: FILE reprise-config.cmake DESTINATION lib/cmake/reprise)
+write_basic_package_version_file("${PROJECT_BINARY_DIR}/reprise-config-version.cmake" COMPATIBILITY AnyNewerVersion)
+install(FILES "${PROJECT_BINARY_DIR}/reprise-config-version.cmake" DESTINATION lib/cmake/reprise)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ DEB)
+  set(CPACK_PACKAGE_FILE_NAME "reprise-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
+  set(CPACK_PACKAGE_CONTACT "The reprise project")
+  set(CPACK_PACKAGE_DESCRIPTION "Saves GPU memory around each kernel launch of an unmodified program, and replays, compares and times them.")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  include(CPack)
+endif()
