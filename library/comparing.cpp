@@ -22,8 +22,8 @@ struct RepriseReport {
       report::extend(lines, launch.explanation);
       std::string& text = details.emplace_back(launch.reason);
       for (const std::string& line : lines) text += "\n    " + line;
-      findings.push_back({launch.id.process, launch.id.number, names.of(launch.symbol).full.c_str(),
-                          launch.status.data(), text.c_str()});
+      findings.push_back({sizeof(RepriseFinding), launch.id.process, launch.id.number,
+                          names.of(launch.symbol).full.c_str(), launch.status.data(), text.c_str()});
     }
   }
 
@@ -38,12 +38,17 @@ namespace {
 
 void ignore_progress(std::string_view /*stage*/, std::uint64_t /*done*/, std::uint64_t /*total*/) {}
 
-// An older program knows fewer members, which keep their defaults.
+// An older program knows fewer members, which keep their defaults. A newer one may know more, if it does not use them.
 RepriseOptions whole(const RepriseOptions* given) {
+  constexpr std::size_t kFirstSize = offsetof(RepriseOptions, command) + sizeof(RepriseOptions::command);
   RepriseOptions options{};
-  if (given != nullptr && given->struct_size > sizeof options)
-    fail("this program was built for a later libreprise than {}; upgrade the library", REPRISE_VERSION);
-  if (given != nullptr) std::memcpy(&options, given, given->struct_size);
+  if (given == nullptr) return options;
+  if (given->struct_size < kFirstSize) fail("the options have no size; set struct_size to sizeof(RepriseOptions)");
+  const ByteView bytes{reinterpret_cast<const std::byte*>(given), given->struct_size};
+  const std::size_t known = std::min(bytes.size(), sizeof options);
+  if (std::ranges::any_of(bytes.subspan(known), [](std::byte byte) { return byte != std::byte{}; }))
+    fail("this program uses an option that libreprise {} lacks; upgrade the library", REPRISE_VERSION);
+  std::memcpy(&options, given, known);
   return options;
 }
 

@@ -23,7 +23,7 @@ struct RepriseScene {
       const bool is_known =
           cursor.launch().after && cursor.launch().gap.empty() && cursor.in_scope(*pointer.allocation);
       const std::optional<bool> is_written = is_known ? all.is_written(buffer) : std::nullopt;
-      described.push_back({pointer.argument, pointer.offset, pointer.value, all.room_of(buffer),
+      described.push_back({sizeof(RepriseBuffer), pointer.argument, pointer.offset, pointer.value, all.room_of(buffer),
                            name_of(type.type).data(), name_of(type.certainty).data(),
                            is_written ? static_cast<int>(*is_written) : -1});
     }
@@ -50,6 +50,7 @@ const char* reprise_error() { return library::last_error().c_str(); }
 
 RepriseCapture* reprise_open(const char* path) {
   return guarded<RepriseCapture*>(nullptr, [&] {
+    if (library::text_or_empty(path).empty()) fail("no capture was named");
     // Files are opened as they are needed, and the program may change its folder meanwhile.
     auto opened = std::make_unique<RepriseCapture>(RepriseCapture{capture::Capture{fs::absolute(path)}});
     if (const auto damage = opened->capture.damage()) throw capture::Damage{*damage};
@@ -74,7 +75,8 @@ int reprise_each_launch(const RepriseCapture* capture, const char* launches, con
         if (!goes_on) return;
         const std::string& symbol = process.kernel(launch).symbol;
         if (!names.contains(launch.kernel)) names[launch.kernel] = demangle(symbol);
-        const RepriseLaunch described{process.number(),
+        const RepriseLaunch described{sizeof described,
+                                      process.number(),
                                       launch.number,
                                       symbol.c_str(),
                                       names[launch.kernel].c_str(),

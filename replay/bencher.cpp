@@ -11,7 +11,7 @@ using diff::Phase;
 
 constexpr std::size_t kWarmUpRounds = 2;
 constexpr std::chrono::milliseconds kClocksRiseIn{100};
-constexpr std::size_t kFewestRounds = 10;  // whatever the budget; a confidence interval needs 8
+constexpr std::size_t kFewestRounds = 10;  // whatever the budget
 constexpr std::size_t kFirstLook = 20;
 constexpr std::size_t kMostRounds = 10'000;
 constexpr double kSettledShare = 0.0025;
@@ -36,13 +36,13 @@ capture::Dimensions covering_grid(const capture::Launch& launch, const capture::
 
 // Each of the variants with each of the values. No values leave them as they are.
 template <class Value, class Name>
-void multiply(std::vector<std::pair<std::string, Variant>>& variants, const std::vector<Value>& values,
-              std::optional<Value> Variant::*member, const Name& name) {
+void multiply(std::vector<Candidate>& variants, const std::vector<Value>& values, std::optional<Value> Variant::*member,
+              const Name& name) {
   if (values.empty()) return;
-  for (const auto& [label, variant] : std::exchange(variants, {})) {
+  for (const auto& [label, variant, file] : std::exchange(variants, {})) {
     for (const Value& value : values) {
-      variants.emplace_back(label + (label.empty() ? "" : ", ") + name(value), variant);
-      variants.back().second.*member = value;
+      variants.push_back({label + (label.empty() ? "" : ", ") + name(value), variant, file});
+      variants.back().variant.*member = value;
     }
   }
 }
@@ -69,36 +69,39 @@ bool Bencher::has_new_code(const std::string& symbol) const {
   return std::ranges::any_of(new_code_, [&](const auto& file) { return file.second.find(symbol) != nullptr; });
 }
 
-std::vector<std::pair<std::string, Variant>> Bencher::variants() const {
-  std::vector<std::pair<std::string, Variant>> all;
-  for (const auto& [file, code] : new_code_)
-    if (const NewCode::Match* match = code.find(stage_.cursor.kernel().symbol)) all.emplace_back(file, Variant{match});
+std::vector<Candidate> Bencher::candidates() const {
+  std::vector<Candidate> all;
+  for (std::uint32_t file = 0; file < new_code_.size(); ++file)
+    if (const NewCode::Match* match = new_code_[file].second.find(stage_.cursor.kernel().symbol))
+      all.push_back({new_code_[file].first, {match}, file});
   if (all.empty()) all.emplace_back();
   multiply(all, settings_.blocks, &Variant::block, [](auto block) { return "block " + dimensions_text(block); });
   multiply(all, settings_.grids, &Variant::grid, [](auto grid) { return "grid " + dimensions_text(grid); });
   multiply(all, settings_.shared, &Variant::shared, [](auto size) { return "shared " + format_size(size); });
-  for (auto& [label, variant] : all)
+  for (auto& [label, variant, file] : all)
     if (variant.block && !variant.grid) variant.grid = covering_grid(stage_.cursor.launch(), *variant.block);
-  std::erase_if(all, [](const auto& one) { return one.second.is_as_recorded(); });
-  all.emplace(all.begin(), "recorded", Variant{});
+  std::erase_if(all, [](const auto& one) { return one.variant.is_as_recorded(); });
+  all.insert(all.begin(), {"recorded"});
   return all;
 }
 
-void Bencher::check(const std::string& label, const Variant& variant) {
+void Bencher::check(const Candidate& candidate) {
+  const auto& [label, variant, file] = candidate;
+  const capture::Launch& launch = stage_.cursor.launch();
+  timed_.push_back({label, variant.grid.value_or(launch.grid), variant.block.value_or(launch.block),
+                    variant.shared.value_or(launch.shared), Verdict::skipped, "an earlier variant faulted", file});
+  if (stage_.gpu.has_failed()) return;
   running_ = label;
   diff::ReplayedLaunch result = replayer_.replay(variant);
   result.variant = label;
-  const capture::Launch& launch = stage_.cursor.launch();
-  timed_.push_back({label, variant.grid.value_or(launch.grid), variant.block.value_or(launch.block),
-                    variant.shared.value_or(launch.shared), result.verdict, result.reason});
+  std::tie(timed_.back().verdict, timed_.back().reason) = std::tie(result.verdict, result.reason);
   if (result.verdict <= Verdict::nondeterministic) {
     contenders_.push_back({timed_.size() - 1, replayer_.setup()});
     std::ranges::copy(stage_.memory.stale_chunks(), std::inserter(written_, written_.end()));
   }
-  // Of equals, one with new code is kept: the exit status goes by whether any was tested.
-  if (timed_.size() == 1 || stage_.gpu.has_failed() || badness(result) > badness(worst_) ||
-      (badness(result) == badness(worst_) && !worst_.new_code))
-    worst_ = std::move(result);
+  const bool ran_new_code = (timed_.size() > 1 && worst_.new_code) || result.new_code;
+  if (timed_.size() == 1 || stage_.gpu.has_failed() || badness(result) > badness(worst_)) worst_ = std::move(result);
+  worst_.new_code = ran_new_code;
 }
 
 void Bencher::announce(Phase phase) {
@@ -164,14 +167,9 @@ diff::ReplayedLaunch Bencher::bench() {
   timed_.clear();
   contenders_.clear();
   written_.clear();
-  for (const auto& [label, variant] : variants()) {
-    check(label, variant);
-    if (!stage_.gpu.has_failed()) continue;
-    contenders_.clear();
-    break;
-  }
+  for (const Candidate& candidate : candidates()) check(candidate);
   try {
-    if (!contenders_.empty()) sample(), check_last_sample();
+    if (!contenders_.empty() && !stage_.gpu.has_failed()) sample(), check_last_sample();
   } catch (const capture::Damage&) {
     throw;
   } catch (const Error& error) {

@@ -5,6 +5,12 @@
 
 namespace reprise::replay {
 
+struct Candidate {
+  std::string label{};
+  Variant variant{};
+  std::optional<std::uint32_t> file{};
+};
+
 // Checks each variant of the launch that a cursor stands on, and times those that hold, in turns.
 class Bencher {
  public:
@@ -20,8 +26,8 @@ class Bencher {
     Setup setup;
   };
 
-  std::vector<std::pair<std::string, Variant>> variants() const;
-  void check(const std::string& label, const Variant& variant);
+  std::vector<Candidate> candidates() const;
+  void check(const Candidate& candidate);
   void announce(diff::Phase phase);
   void run_round(const Stash& inputs, std::size_t round, bool counts);
   bool has_settled() const;

@@ -1,7 +1,7 @@
 /* The functions of libreprise.so. They are C, so a program may come from any compiler. capture.hpp wraps them for C++.
  *
- * A struct only ever gains members at its end. Those that the program fills in start with their size as it knew it. So
- * a program works with every later library.
+ * A struct only ever gains members at its end, and starts with its size as its maker knew it. So a program works with
+ * every later library.
  *
  * A function that fails gives null or -1, and reprise_error() then says why. Use each object from one thread at a time.
  */
@@ -28,6 +28,7 @@ int reprise_is_complete(const RepriseCapture* capture);
 /* ---- Launches */
 
 typedef struct RepriseLaunch {
+  size_t struct_size;
   uint32_t process;
   uint64_t number;
   const char* symbol;
@@ -49,6 +50,7 @@ int reprise_each_launch(const RepriseCapture* capture, const char* launches, con
 /* What a pointer in an argument leads to. Nothing says where that ends, so it runs up to the next pointer or the end of
  * its allocation. */
 typedef struct RepriseBuffer {
+  size_t struct_size;
   uint32_t argument;
   uint32_t member; /* where the pointer lies in the argument, in bytes */
   uint64_t address;
@@ -72,7 +74,7 @@ int reprise_read(const RepriseScene* scene, uint64_t address, size_t size, int a
 
 /* The members stand for the options of the commands. Zeros and nulls give their defaults. */
 typedef struct RepriseOptions {
-  size_t struct_size;
+  size_t struct_size;   /* must be set to sizeof(RepriseOptions) */
   const char* launches; /* replay only */
   const char* kernel;
   const char* rules;
@@ -89,6 +91,7 @@ typedef struct RepriseOptions {
 } RepriseOptions;
 
 typedef struct RepriseFinding {
+  size_t struct_size;
   uint32_t process;
   uint64_t number;
   const char* kernel;

@@ -67,7 +67,7 @@ typedef struct RepriseObserver {
 } RepriseObserver;
 
 /* The plug-in defines this. It is called once in each process that uses a context, and what it returns must last as
- * long as that. Null means that the plug-in has failed, and has said why. */
+ * long as that. Null means that the plug-in has failed, and has said why; the process then runs unrecorded. */
 __attribute__((visibility("default"))) const RepriseObserver* reprise_observer_1(const RepriseMemory* memory);
 
 #ifdef __cplusplus

@@ -69,12 +69,12 @@ class Entry {
 void at_exit(void (Recorder::*step)()) {
   // A signal handler that calls exit may have stopped this thread while it held our locks. The capture then stays
   // incomplete, as after any abrupt end.
-  if (inside_hook) return;
+  if (inside_hook && !Plugin::is_running_here()) return;
   const Entry entry;
   if (Recording* active = current) (active->recorder.*step)();
 }
 
-void drain_recording() { at_exit(&Recorder::exiting); }
+void drain_recording() { at_exit(&Recorder::drain); }
 [[gnu::destructor]] void finish_recording() { at_exit(&Recorder::finish); }
 
 }  // namespace

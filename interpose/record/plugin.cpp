@@ -1,24 +1,45 @@
 #include "record/plugin.hpp"
 
-#include "base/log.hpp"
+#include <cxxabi.h>
+
 #include "capture/arguments.hpp"
 #include "image/kernel_name.hpp"
 
 namespace reprise::interpose {
+namespace {
 
-Plugin::Plugin(capture::ObserverFactory create, std::uint32_t process)
-    : process_{process}, memory_{sizeof memory_,
-                                 this,
-                                 &answer<&Plugin::holding>,
-                                 &is_valid,
-                                 &answer<&Plugin::below>,
-                                 &answer<&Plugin::above>} {
+thread_local bool is_in_callback = false;
+thread_local bool is_withdrawing_handler = false;
+
+}  // namespace
+
+Plugin::Plugin(capture::ObserverFactory create)
+    : memory_{sizeof memory_,         this, &answer<&Plugin::holding>, &is_valid, &answer<&Plugin::below>,
+              &answer<&Plugin::above>} {
+  const RepriseObserver* made = create(&memory_);
+  if (made == nullptr) fail("the observer did not start; mend it, or leave --observer out");
   // An older plug-in knows fewer members, which stay null.
-  if (const RepriseObserver* made = create(&memory_)) {
-    std::memcpy(&observer_, made, std::min(made->struct_size, sizeof observer_));
-  } else {
-    tell_user("the observer did not start, so the program is recorded without it");
-  }
+  std::memcpy(&observer_, made, std::min(made->struct_size, sizeof observer_));
+  renew_exit_handler();
+}
+
+bool Plugin::is_running_here() { return is_in_callback; }
+
+// Exit handlers run last to first, and any callback may construct a static object that `finish` uses. So the handler
+// moves to the end each time. The C++ ABI can withdraw one only by running it.
+void Plugin::renew_exit_handler() {
+  if (observer_.finish == nullptr) return;
+  is_withdrawing_handler = true;
+  abi::__cxa_finalize(this);
+  is_withdrawing_handler = false;
+  abi::__cxa_atexit(&finish, this, this);
+}
+
+void Plugin::finish(void* self) {
+  Plugin& plugin = *static_cast<Plugin*>(self);
+  // A forked child inherits the handler.
+  if (is_withdrawing_handler || getpid() != plugin.pid_ || plugin.is_finished_.exchange(true)) return;
+  plugin.observer_.finish(plugin.observer_.self);
 }
 
 void Plugin::allocated(const capture::Allocation& allocation) {
@@ -69,7 +90,8 @@ int Plugin::is_valid(void* self, std::uint64_t address, std::uint64_t size) {
   return part != nullptr;
 }
 
-void Plugin::surround(const Launch& launch, std::uint64_t number, const std::function<CUresult()>& run) const {
+void Plugin::surround(const Launch& launch, LaunchId id, const std::function<CUresult()>& run) {
+  if (is_finished_) return static_cast<void>(run());
   const capture::Launch record = launch.describe(Detail::brief).record;
   const capture::Kernel& kernel = launch.kernel.record;
   std::vector<RepriseArgument> arguments;
@@ -80,8 +102,8 @@ void Plugin::surround(const Launch& launch, std::uint64_t number, const std::fun
   }
   const std::string name = demangle(kernel.symbol);
   const RepriseObservedLaunch observed{sizeof observed,
-                                       process_,
-                                       number,
+                                       id.process,
+                                       id.number,
                                        kernel.symbol.c_str(),
                                        name.c_str(),
                                        {record.grid[0], record.grid[1], record.grid[2]},
@@ -91,13 +113,14 @@ void Plugin::surround(const Launch& launch, std::uint64_t number, const std::fun
                                        arguments.data(),
                                        arguments.size(),
                                        record.graph.has_value()};
-  if (observer_.before != nullptr) observer_.before(observer_.self, &observed);
-  const CUresult result = run();
-  if (observer_.after != nullptr) observer_.after(observer_.self, &observed, result);
-}
-
-void Plugin::finish() const {
-  if (observer_.finish != nullptr) observer_.finish(observer_.self);
+  const auto call_back = [&](auto callback, auto... more) {
+    is_in_callback = true;
+    if (callback != nullptr) callback(observer_.self, &observed, more...);
+    is_in_callback = false;
+  };
+  call_back(observer_.before);
+  call_back(observer_.after, static_cast<int>(run()));
+  renew_exit_handler();
 }
 
 }  // namespace reprise::interpose

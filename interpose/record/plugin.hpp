@@ -1,10 +1,14 @@
 #pragma once
 
+#include <unistd.h>
+
+#include <atomic>
 #include <map>
 #include <mutex>
 
 #include "capture/observer_file.hpp"
 #include "device/observer.hpp"
+#include "reprise/launch_id.hpp"
 
 namespace reprise::interpose {
 
@@ -12,14 +16,16 @@ namespace reprise::interpose {
 // observer runs.
 class Plugin {
  public:
-  Plugin(capture::ObserverFactory create, std::uint32_t process);
+  // Throws an Error if the observer does not start. It must never be destroyed, since an exit handler refers to it.
+  explicit Plugin(capture::ObserverFactory create);
   Plugin(const Plugin&) = delete;
   Plugin& operator=(const Plugin&) = delete;
 
   void allocated(const capture::Allocation& allocation);
   void released(const capture::Allocation& allocation);
-  void surround(const Launch& launch, std::uint64_t number, const std::function<CUresult()>& run) const;
-  void finish() const;
+  void surround(const Launch& launch, LaunchId id, const std::function<CUresult()>& run);
+  // Whether this thread is in one of the observer's callbacks, and so holds no lock that ending the capture needs.
+  static bool is_running_here();
 
  private:
   // Contexts that share memory each have an allocation for it, so the id is part of the key.
@@ -33,7 +39,11 @@ class Plugin {
   const capture::Allocation* below(std::uint64_t address) const;
   const capture::Allocation* above(std::uint64_t address) const;
 
-  std::uint32_t process_;
+  void renew_exit_handler();
+  static void finish(void* self);
+
+  pid_t pid_ = getpid();
+  std::atomic<bool> is_finished_ = false;
   std::mutex mutex_;
   Table allocations_;
   RepriseMemory memory_;

@@ -48,13 +48,12 @@ void Recorder::start() {
       phase_ = Phase::off;
       return;
     }
+    if (!options_.observer.empty()) start_plugin();
     folder_ = open_capture(options_);
     journal_.open(folder_, describe_process(device_, options_), options_,
                   {[this] { return look_for_trigger(); }, [this] { end_early(); }});
     if (options_.follows_progress())
       lookout_ = &own_lookout_.emplace(device_, options_, [this](const Alarm& alarm) { raise(alarm); });
-    if (!options_.observer.empty())
-      plugin_ = &own_plugin_.emplace(capture::load_observer(options_.observer), journal_.files().number());
     look_for_trigger();  // a process that starts after it misses no launch
     phase_ = Phase::recording;
     on_start_();
@@ -65,6 +64,15 @@ void Recorder::start() {
     tell_unrecorded(bad_option_.empty()
                         ? fmt::format("{}; name a folder that can be written in REPRISE_OUTPUT", error.what())
                         : bad_option_);
+  }
+}
+
+void Recorder::start_plugin() {
+  try {
+    plugin_ = &own_plugin_.emplace(capture::load_observer(options_.observer));
+  } catch (const Error& error) {
+    bad_option_ = error.what();
+    throw;
   }
 }
 
@@ -109,11 +117,6 @@ void Recorder::drain() {
   if (Lookout* lookout = lookout_) lookout->drain();
   for (const auto all = contexts(); const auto& [id, context] : *all) context->drain();
   journal_.persist_finished();
-}
-
-void Recorder::exiting() {
-  drain();
-  if (Plugin* plugin = plugin_.exchange(nullptr)) plugin->finish();
 }
 
 void Recorder::finish() {

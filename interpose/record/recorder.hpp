@@ -17,8 +17,8 @@ class Recorder final : public Observer {
   // `on_start` is called once, when the capture is opened.
   Recorder(Device& device, std::function<void()> on_start);
 
-  // The program is exiting, and its static objects are still there.
-  void exiting();
+  // Waits for the GPU to finish the snapshots that are queued.
+  void drain();
   // Seals the capture. Later calls are forwarded and not recorded.
   void finish();
 
@@ -53,8 +53,7 @@ class Recorder final : public Observer {
   using ContextRecorders = std::map<std::uint32_t, std::shared_ptr<ContextRecorder>>;
 
   void start();
-  // Waits for the GPU to finish the snapshots that are queued.
-  void drain();
+  void start_plugin();
   // True once there is no need to look again.
   bool look_for_trigger();
   void raise(const Alarm& alarm);

@@ -109,7 +109,8 @@ void Recorder::launch_as_chosen(const Launch& launch, Choice choice, DriverCall&
 void Recorder::launch_observed(const Launch& launch, Choice choice, DriverCall& call) {
   Plugin* plugin = plugin_;
   if (plugin == nullptr || choice != Choice::selected) return launch_as_chosen(launch, choice, call);
-  plugin->surround(launch, journal_.next_launch(), [&] { return launch_as_chosen(launch, choice, call), call.run(); });
+  plugin->surround(launch, {journal_.files().number(), journal_.next_launch()},
+                   [&] { return launch_as_chosen(launch, choice, call), call.run(); });
 }
 
 void Recorder::launch(const Launch& launch, DriverCall& call) {

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._formats import STORED_AS, widened
+from ._formats import OTHER_NAMES, STORED_AS, widened
 from ._library import PlainLaunch, Visitor, library
 
 __all__ = ["Buffer", "Capture", "Error", "Launch"]
@@ -76,6 +76,7 @@ class Buffer:
         return self._read(True, count, dtype or self.dtype)
 
     def _read(self, after_launch: bool, count: int | None, dtype: str) -> NDArray[Any]:
+        dtype = OTHER_NAMES.get(dtype, dtype)
         if dtype not in STORED_AS:
             raise Error(f"{dtype!r} is not a type; give one of {', '.join(STORED_AS)}")
         element = np.dtype(STORED_AS[dtype])

@@ -10,6 +10,11 @@ STORED_AS = {
     **{"f64": "f8", "f32": "f4", "f16": "f2", "c128": "c16", "c64": "c8", "bool": "?", "bytes": "u1"},
     **{"bf16": "u2", "f8e4m3": "u1", "f8e5m2": "u1"},
 }
+# As NumPy and PyTorch name them.
+OTHER_NAMES = {
+    **{np.dtype(stored).name: name for name, stored in reversed(STORED_AS.items())},
+    **{"bfloat16": "bf16", "float8_e4m3fn": "f8e4m3", "float8_e5m2": "f8e5m2"},
+}
 
 
 def widened(stored: NDArray[Any], dtype: str) -> NDArray[Any]:

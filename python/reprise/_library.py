@@ -7,6 +7,7 @@ from pathlib import Path
 
 class PlainLaunch(ctypes.Structure):
     _fields_ = (
+        ("struct_size", c_size_t),
         ("process", c_uint32),
         ("number", c_uint64),
         ("symbol", c_char_p),
@@ -21,6 +22,7 @@ class PlainLaunch(ctypes.Structure):
 
 class PlainBuffer(ctypes.Structure):
     _fields_ = (
+        ("struct_size", c_size_t),
         ("argument", c_uint32),
         ("member", c_uint32),
         ("address", c_uint64),

@@ -7,6 +7,17 @@ std::optional<numeric::Sampled> ratio_of(const std::vector<TimedVariant>& varian
   return numeric::summarise_ratios(variants[0].gpu_us, variants[variant].gpu_us);
 }
 
+void doubt_idle_files(ReplayResult& result) {
+  std::vector<bool> is_used(result.new_files.size());
+  for (const ReplayedLaunch& launch : result.launches)
+    for (const TimedVariant& variant : launch.variants)
+      if (variant.file) is_used.at(*variant.file) = true;
+  if (std::ranges::count(is_used, true) == 0) return;  // then no launch ran new code, which is reported
+  for (std::size_t index = 0; const std::string& file : std::exchange(result.new_files, {}))
+    is_used[index++] ? result.new_files.push_back(file)
+                     : result.doubts.push_back(file + " has none of the selected kernels");
+}
+
 std::vector<KernelTime> rank_kernels(const ReplayResult& result) {
   std::vector<KernelTime> kernels;
   std::unordered_map<std::string_view, std::size_t> places;

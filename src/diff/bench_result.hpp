@@ -10,6 +10,9 @@ namespace reprise::diff {
 // Of that variant's GPU time to the first's. Nothing for the first itself, or unless both were timed.
 std::optional<numeric::Sampled> ratio_of(const std::vector<TimedVariant>& variants, std::size_t variant);
 
+// A file is a variant, so one that has none of the selected kernels is a doubt, and no longer listed as having run.
+void doubt_idle_files(ReplayResult& result);
+
 // The launches of one kernel, as they were recorded.
 struct KernelTime {
   std::string symbol;

@@ -22,7 +22,7 @@ ExitStatus ReplayResult::exit_status(bool allow_skipped) const {
     return ExitStatus::finding;
   const bool left_out = count(Verdict::skipped) != 0 || !doubts.empty();
   const bool is_undecided = std::ranges::any_of(launches, &ReplayedLaunch::is_undecided);
-  const bool compared_nothing = new_files.empty() ? count(Verdict::skipped) == launches.size() : ran_new_code() == 0;
+  const bool compared_nothing = new_files.empty() ? !compared_any() : ran_new_code() == 0;
   return compared_nothing || is_undecided || (left_out && !allow_skipped) ? ExitStatus::inconclusive
                                                                           : ExitStatus::holds;
 }

@@ -28,9 +28,10 @@ struct TimedVariant {
   std::uint32_t shared = 0;
   Verdict verdict = Verdict::skipped;
   std::string reason{};
+  std::optional<std::uint32_t> file{};  // which of the new files has its code
   std::vector<double> gpu_us{};
   std::vector<double> host_us{};
-  REPRISE_FIELDS(label, grid, block, shared, verdict, reason, gpu_us, host_us)
+  REPRISE_FIELDS(label, grid, block, shared, verdict, reason, file, gpu_us, host_us)
 };
 
 struct ReplayedLaunch {
@@ -59,9 +60,15 @@ struct ReplayedLaunch {
                  is_undecided, spread, differences, rules, from_ptx, new_code, changed_nothing, fingerprint, results,
                  variants, variant)
 
+  // Under `bench`, one variant may be skipped while others are compared.
+  bool was_compared() const {
+    return verdict != Verdict::skipped ||
+           std::ranges::count(variants, false, [](const TimedVariant& one) { return one.gpu_us.empty(); }) > 1;
+  }
   // New code that does nothing where the old did nothing has not been tested.
   bool tests_new_code() const {
-    return new_code && verdict != Verdict::skipped && (!changed_nothing || verdict >= Verdict::mismatch);
+    return new_code && was_compared() &&
+           (!changed_nothing || (verdict >= Verdict::mismatch && verdict != Verdict::skipped));
   }
 };
 
@@ -89,6 +96,7 @@ struct ReplayResult {
   std::optional<Relocation> relocation;
 
   std::uint64_t count(Verdict verdict) const;
+  bool compared_any() const { return std::ranges::any_of(launches, &ReplayedLaunch::was_compared); }
   std::uint64_t ran_new_code() const;
   bool fails(const ReplayedLaunch& launch) const;
   ExitStatus exit_status(bool allow_skipped) const;

@@ -58,11 +58,13 @@ std::string_view ptx_setting(std::string_view ptx, std::string_view directive) {
 }
 
 // tex.1d.v4.f32.s32 {...}, [name, {...}]: the last type is that of the coordinates.
-std::map<std::string, TextureUse> ptx_texture_uses(std::string_view ptx) {
+std::map<std::string, TextureUse> ptx_texture_uses(std::string_view ptx, std::string_view kernel) {
+  bool is_in_other_kernel = false;
   std::map<std::string, TextureUse> uses;
   PtxTokens tokens{ptx};
   for (std::string_view token = tokens.next(); !token.empty(); token = tokens.next()) {
-    if (token != "tex" && token != "tld4") continue;
+    if (token == ".entry" || token == ".func") is_in_other_kernel = token == ".entry" && tokens.next() != kernel;
+    if (is_in_other_kernel || (token != "tex" && token != "tld4")) continue;
     unsigned dimensions = 0;
     std::string_view coordinates;
     for (token = tokens.next(); token.starts_with('.'); token = tokens.next()) {

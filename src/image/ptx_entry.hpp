@@ -24,7 +24,7 @@ struct TextureUse {
   unsigned dimensions;
   bool by_index;
 };
-// By name, the references that its tex and tld4 instructions read.
-std::map<std::string, TextureUse> ptx_texture_uses(std::string_view ptx);
+// By name, the references that the kernel, or any function that is no kernel, reads with tex and tld4.
+std::map<std::string, TextureUse> ptx_texture_uses(std::string_view ptx, std::string_view kernel);
 
 }  // namespace reprise::image

@@ -192,7 +192,7 @@ capture::TextureReference read_texture(const Node& texture, image::TextureUse us
 
 // A module lists the textures of all its kernels, bound or not.
 void add_textures(const Node& module, LoneLaunch& lone) {
-  const auto uses = image::ptx_texture_uses(text_of(lone.code));
+  const auto uses = image::ptx_texture_uses(text_of(lone.code), lone.kernel.symbol);
   for (const Node& texture : module.list("textures")) {
     const auto use = uses.find(texture["name"].text());
     if (use == uses.end() || texture["type"].text() == "Invalid") continue;

@@ -7,6 +7,8 @@
 
 namespace reprise::numeric {
 
+inline constexpr unsigned kFewestForConfidence = 8;
+
 struct Interval {
   double low;
   double high;

@@ -88,7 +88,7 @@ Lines replay_caveats(const ReplayResult& result) {
   for (const std::string& doubt : result.doubts) notes.push_back("Not compared: " + doubt);
   if (result.ignored != 0)
     notes.push_back(fmt::format("Left out: {} that the rules ignore.", counted(result.ignored, "launch")));
-  if (result.count(Verdict::skipped) == result.launches.size()) notes.emplace_back("Nothing was compared.");
+  if (!result.compared_any()) notes.emplace_back("Nothing was compared.");
   if (!result.tool_failure.empty()) notes.push_back(fmt::format("The tool reported errors ({}).", result.tool_failure));
   if (result.accepted)
     notes.push_back(fmt::format("Accepted the new results of {}.", counted(*result.accepted, "launch")));

@@ -56,10 +56,11 @@ TEST_F(Bench, AVariantThatTheDriverRefusesLeavesTheOthersTimed) {
 
 TEST_F(Bench, AVariantThatFaultsIsNamedAndTheNextLaunchIsStillTried) {
   record_steps("a", "first upload count count=1");
-  const Finished timed = type("bench a --repeat 2 --grid 50000 --json");
+  const Finished timed = type("bench a --repeat 2 --grid 50000 --grid 160 --json");
   EXPECT_EQ(timed.status, 1);
   EXPECT_THAT(timed.each("/verdict"), ElementsAre("fault", "fault"));
   EXPECT_THAT(timed.each("/variant"), ElementsAre("grid 50000", "grid 50000"));
+  EXPECT_EQ(timed.at("/launches/0/variants/2/reason"), "an earlier variant faulted");
 }
 
 TEST_F(Bench, IsNotHeldUpByBlockingLaunches) {
@@ -84,9 +85,12 @@ TEST_F(BenchOnStandIn, TheGateFailsWhatIsSlowerAndPassesNothingThatItDidNotCompa
   EXPECT_EQ(gate("5% --block 64"), 1);
   EXPECT_EQ(gate("101% --block 64"), 0);
   EXPECT_EQ(gate("5%" + with("first")), 0);
-  EXPECT_EQ(gate("5% --block 256 --repeat 7"), 3);
+  EXPECT_EQ(gate("5% --block 256 --repeat 7"), 2);
+  EXPECT_EQ(gate("5% --block 256 --block 2048 --allow-skipped"), 0);
   EXPECT_EQ(gate("5% --block 2048 --allow-skipped"), 3);
-  EXPECT_EQ(gate("5% --with " + (test_folder() / "images/first.fatbin").string()), 3);
+  const std::string without_it = " --with " + (test_folder() / "images/first.fatbin").string();
+  EXPECT_EQ(gate("5%" + without_it), 3);
+  EXPECT_EQ(gate("5%" + with("first") + without_it), 3);
 }
 
 TEST_F(BenchOnStandIn, RanksTheKernelsOfAWholeCapture) {

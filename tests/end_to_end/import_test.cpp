@@ -65,6 +65,13 @@ TEST_F(Import, TexturesAreBound) {
   EXPECT_EQ(take_in_and_replay(Checkpoint{.error = 1}.look_up()).status, 1);
 }
 
+TEST_F(ImportOnStandIn, TheTexturesOfOtherKernelsAreLeftAlone) {
+  const std::string odd_texels = replaced(Checkpoint{}.look_up(), "[32,0,0,0]", "[32,32,32,0]");
+  const Finished taken =
+      take_in(replaced(odd_texels, ".entry look_up(", ".entry look_up(.param .u64 p) { exit; } .entry other("));
+  EXPECT_THAT(taken.out, HasSubstr("0 textures")) << taken.err;
+}
+
 TEST_F(ImportOnStandIn, AFileThatAnEditorSavedGivesTheSameResult) {
   EXPECT_EQ(take_in_and_replay("\xef\xbb\xbf" + replaced(Checkpoint{}.gather(), "\n", "\r\n", true)).status, 0);
   EXPECT_EQ(show().at("/processes/0/command/0"), "a \"quoted\" name");

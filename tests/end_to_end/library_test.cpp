@@ -83,16 +83,22 @@ TEST_F(Library, DiffsAsTheCommandDoes) {
   EXPECT_THAT(report.summary, HasSubstr("First divergence: 0:1 axpy"));
 }
 
-TEST_F(Library, TakesOptionsFromAnOlderHeaderAndRefusesThoseOfANewerOne) {
+TEST_F(Library, NeverDropsAnOptionInSilence) {
   record_steps("a", "first count");
   const auto capture = detail::owned(reprise_open((scratch / "a").c_str()), &reprise_close);
-  RepriseOptions options{};
-  options.struct_size = offsetof(RepriseOptions, kernel);
-  options.kernel = "beyond its end";
-  EXPECT_EQ(reprise_status(detail::owned(reprise_replay(capture.get(), &options), &reprise_close_report).get()), 0);
-  options.struct_size = sizeof options + 8;
-  EXPECT_EQ(reprise_replay(capture.get(), &options), nullptr);
+  struct {
+    RepriseOptions known;
+    std::uint64_t later;
+  } options{};
+  EXPECT_EQ(reprise_replay(capture.get(), &options.known), nullptr);
+  EXPECT_THAT(reprise_error(), HasSubstr("set struct_size"));
+  options.known.struct_size = sizeof options;
+  EXPECT_EQ(reprise_status(detail::owned(reprise_replay(capture.get(), &options.known), &reprise_close_report).get()),
+            0);
+  options.later = 1;
+  EXPECT_EQ(reprise_replay(capture.get(), &options.known), nullptr);
   EXPECT_THAT(reprise_error(), HasSubstr("upgrade the library"));
+  EXPECT_EQ(reprise_open(nullptr), nullptr);
 }
 
 TEST_F(Library, TheExampleTestPassesTheDemoAndFailsItsBug) {

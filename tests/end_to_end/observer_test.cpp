@@ -41,6 +41,15 @@ TEST_F(Observing, ItMayWaitForTheGpuAndThrowWithoutHarm) {
   const Finished recorded = observe("waiting_observer", words_of("pipeline first count=5 count=9"));
   EXPECT_THAT(recorded.err,
               testing::StartsWith("first word 5\nreprise: the observer failed: on purpose\nfirst word 9\n"));
+  EXPECT_THAT(recorded.err, HasSubstr("saw 9, 1 times"));
+  expect_all_exact(2);
+}
+
+TEST_F(Observing, ItMayEndTheProgramAndTheCaptureIsStillWhole) {
+  const Finished recorded =
+      record(words_of("pipeline first count=9 count=13 count"), {"--observer", program("libwaiting_observer.so")});
+  EXPECT_EQ(recorded.status, 13);
+  EXPECT_THAT(recorded.err, HasSubstr("saw 9, 1 times"));
   expect_all_exact(2);
 }
 
@@ -51,10 +60,12 @@ TEST_F(Observing, TheExampleFindsAPointerPastAnAllocation) {
   EXPECT_THAT(recorded.err, HasSubstr("checked the pointers of 2 launches"));
 }
 
-TEST_F(Observing, OneThatCannotStartLeavesTheRecordingWhole) {
+TEST_F(Observing, OneThatCannotStartLetsTheProgramRunAndDoesNotPass) {
   environment["PLAIN_OBSERVER_FAILS"] = "1";
-  EXPECT_THAT(observe("plain_observer", {"basic"}).err, HasSubstr("the observer did not start"));
-  expect_all_exact(5);
+  const Finished recorded = record({"basic"}, {"--observer", program("libplain_observer.so")});
+  EXPECT_EQ(recorded.out, run({program("basic")}).out);
+  EXPECT_EQ(recorded.status, 3);
+  EXPECT_THAT(recorded.err, HasSubstr("runs on unrecorded: the observer did not start"));
 }
 
 TEST_F(Observing, AFileThatIsNoObserverIsRefusedBeforeTheProgramRuns) {

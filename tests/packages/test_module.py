@@ -40,6 +40,7 @@ class Module(unittest.TestCase):
         gc.collect()
         self.assertEqual((signal.dtype, signal.is_written, signal.before().shape), ("f32", True, (65536,)))
         np.testing.assert_array_equal(signal.before(4), [0, 37, 74, 10])
+        self.assertEqual(signal.before(2, "uint16").dtype, np.uint16)
         np.testing.assert_array_equal(signal.after(), signal.before() * np.float32(scale))
 
     def test_widens_every_value_that_numpy_lacks(self):

@@ -19,7 +19,7 @@ std::vector<double> one_to(int count) {
 
 // The ranks are those of the sign test's tables, for 1% on both sides.
 TEST(Timing, TheIntervalHasTheRanksOfTheSignTest) {
-  EXPECT_FALSE(summarise(one_to(7)).confidence);
+  EXPECT_FALSE(summarise(one_to(kFewestForConfidence - 1)).confidence);
   for (const auto& [count, rank] : {std::pair{8, 1}, {12, 2}, {20, 4}, {50, 16}, {100, 37}, {10'000, 4871}}) {
     const Sampled sampled = summarise(one_to(count));
     EXPECT_EQ(sampled.median, (count + 1) / 2.0);

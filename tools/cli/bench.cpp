@@ -39,6 +39,8 @@ replay::BenchSettings settings_of(const Request& request) {
   settings.cold = request.cold;
   if (request.slower_limit.empty()) return settings;
   if (!has_variants) fail("--fail-if-slower needs something to compare; add --with, --block, --grid or --shared");
+  if (settings.samples && *settings.samples < numeric::kFewestForConfidence)
+    fail("--fail-if-slower needs at least {} samples; raise --repeat", numeric::kFewestForConfidence);
   settings.slower_limit = in_option("--fail-if-slower", parse_percentage, request.slower_limit);
   return settings;
 }
@@ -76,11 +78,12 @@ int bench_verb(const Words& words) {
   const capture::Capture capture{request.folder};
   capture::resolve_failed(capture, options.ranges);
   const Json unused = request.rules.report_unused(diff::Rules{options.settings.rules}, {&capture});
-  const diff::ReplayResult result = [&] {
+  diff::ReplayResult result = [&] {
     ProgressBar bar{"timing"};
     return replay::replay_capture(capture, options,
                                   [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
   }();
+  diff::doubt_idle_files(result);
   report::BenchReport bench{result, {}, settings.cold};
   if (settings.slower_limit) bench.gate = diff::gate_speed(result, *settings.slower_limit);
   request.json ? report::print_bench_json(bench, unused) : report::print_bench(bench);
