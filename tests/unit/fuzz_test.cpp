@@ -1,23 +1,48 @@
-// The inputs with which the fuzzers once found a fault.
+// The fuzzers' targets on seeded damage, so that they run without libFuzzer too.
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "fuzz/readers.hpp"
+#include "support/checkpoint.hpp"
 #include "support/scratch.hpp"
 
 namespace reprise::test {
 namespace {
 
-TEST(Fuzzing, WhatWasFoundStaysFixed) {
-  const std::map<std::string, void (*)(ByteView)> readers{{"capture", &fuzz::read_capture},
-                                                          {"fatbin", &fuzz::read_fatbin},
-                                                          {"cubin", &fuzz::read_cubin},
-                                                          {"ocelot", &fuzz::read_ocelot}};
-  const std::vector<fs::path> inputs = files_under(test_folder() / "found");
-  EXPECT_FALSE(inputs.empty());
-  for (const fs::path& input : inputs)
-    EXPECT_NO_THROW(readers.at(input.parent_path().filename())(bytes_of(read_text(input)))) << input;
+void expect_to_survive_damage(void (*read)(ByteView), const std::string& whole) {
+  ASSERT_FALSE(whole.empty());
+  std::mt19937 random{7};
+  for (int trial = 0; trial < 100; ++trial) {
+    std::string damaged = whole.substr(0, trial % 4 == 0 ? 1 + random() % whole.size() : whole.size());
+    // A digit in a digit's place keeps text well-formed, and so gets past the parser.
+    for (int i = 0; i < trial % 16; ++i) {
+      char& byte = damaged[random() % damaged.size()];
+      byte = static_cast<char>(byte >= '0' && byte <= '9' ? '0' + random() % 10 : random());
+    }
+    EXPECT_NO_THROW(read(bytes_of(damaged))) << "trial " << trial;
+  }
 }
+
+TEST(FuzzTargets, Capture) {
+  const fs::path capture = test_folder() / "captures/format-1.reprise";
+  std::string input;
+  for (const fs::path& file : files_under(capture))
+    if (file.filename() != "seal.json")
+      input += "\n>>> " + file.lexically_relative(capture).string() + "\n" + read_text(file);
+  expect_to_survive_damage(&fuzz::read_capture, input);
+}
+
+TEST(FuzzTargets, Fatbin) {
+  expect_to_survive_damage(&fuzz::read_fatbin, read_text(test_folder() / "images/first-lz4.fatbin"));
+}
+
+TEST(FuzzTargets, Cubin) {
+  expect_to_survive_damage(&fuzz::read_cubin, read_text(test_folder() / "images/ocelot.cubin"));
+}
+
+TEST(FuzzTargets, Ocelot) { expect_to_survive_damage(&fuzz::read_ocelot, Checkpoint{}.gather()); }
 
 }  // namespace
 }  // namespace reprise::test
