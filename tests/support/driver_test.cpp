@@ -87,6 +87,8 @@ Finished DriverTest::run(const Words& words) const {
   const pid_t child = fork();
   if (child == 0) {
     for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+    // One of the programs is itself a GoogleTest.
+    for (const char* name : {"GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX"}) unsetenv(name);
     dup2(out.descriptor(), STDOUT_FILENO);
     dup2(err.descriptor(), STDERR_FILENO);
     const rlimit no_core{};
