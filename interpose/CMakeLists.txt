@@ -41,6 +41,7 @@ add_library(reprise-preload SHARED
   record/recorder_launches.cpp
   record/size_budget.cpp
   record/spool.cpp
+  record/spool_files.cpp
   record/stray_finder.cpp
   record/stream_marks.cpp
   record/stream_order.cpp

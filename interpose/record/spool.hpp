@@ -1,20 +1,18 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <mutex>
 #include <unordered_map>
 
-#include "capture/chunk_writer.hpp"
 #include "numeric/nonfinite.hpp"
+#include "record/spool_files.hpp"
 
 namespace reprise::interpose {
 
-// Keeps each distinct chunk for as long as something holds it, and then uses its place again. Its files have no names,
-// so a process that is killed leaves nothing behind. Thread-safe. The zero hash needs no holding.
+// Keeps each distinct chunk for as long as something holds it. Thread-safe. The zero hash needs no holding.
 class Spool {
  public:
-  Spool(fs::path folder, capture::ChunkWriter::Admit admit) : folder_{std::move(folder)}, admit_{std::move(admit)} {}
+  Spool(fs::path folder, capture::ChunkWriter::Admit admit) : files_{std::move(folder), std::move(admit)} {}
 
   // These two each add a hold. `suspect_types` is asked only of a chunk that is new.
   void store(const capture::Chunk& chunk, const std::function<numeric::TypeSet()>& suspect_types = {});
@@ -29,14 +27,11 @@ class Spool {
   void empty_into(capture::ChunkWriter& writer, std::vector<Hash> wanted);
 
  private:
-  // Writes to one file wait for each other.
-  static constexpr std::size_t kShards = 32;
-  // A place is a power of two, so that sizes that come and go cannot leave ever more holes.
-  static constexpr std::size_t kSizeClasses = std::bit_width(kChunkSize);
+  // A shard stays locked while one of its chunks is written.
+  static constexpr std::size_t kShards = 64;
 
-  struct Place {
-    std::uint64_t offset;
-    std::uint32_t size;
+  struct Held {
+    SpoolFiles::Place place;
     std::uint32_t holds;
     numeric::TypeSet suspect_types;
   };
@@ -45,19 +40,14 @@ class Spool {
   };
   struct Shard {
     std::mutex mutex;
-    std::optional<File> file;
-    std::uint64_t size = 0;
-    std::unordered_map<Hash, Place, HashOfHash> places;
-    std::array<std::vector<std::uint64_t>, kSizeClasses> free_offsets;
+    std::unordered_map<Hash, Held, HashOfHash> chunks;
     bool is_closed = false;
   };
 
-  static std::size_t shard_number(Hash hash) { return hash.high % kShards; }
-  static std::size_t size_class(std::uint32_t size) { return std::bit_width(size - 1); }
-  Place place_of(Hash hash) const;
+  Shard& shard_of(Hash hash) const { return shards_.at(hash.high % kShards); }
+  Held find(Hash hash) const;
 
-  fs::path folder_;
-  capture::ChunkWriter::Admit admit_;
+  SpoolFiles files_;
   mutable std::array<Shard, kShards> shards_;
 };
 

@@ -140,10 +140,10 @@ TEST_F(Flight, RoomStaysBoundedAndNothingIsLeftWhenNothingHappens) {
   const Finished recorded = fly("long_run quiet", "--on fault,nan,hang --keep 4");
   EXPECT_EQ(recorded.status, 0);
   EXPECT_THAT(recorded.err, HasSubstr("watched 400 of 400 launches, and caught no fault or nan or hang"));
-  // 800 chunks are stored in all, and about 14 are needed at a time. Each of the 32 files has its own peak.
+  // 800 chunks are stored in all, and about 14 are needed at a time.
   const Words sizes = words_of(recorded.out);
   EXPECT_GT(std::stoul(sizes.at(0)), 0);
-  EXPECT_LT(std::stoul(sizes.at(1)), 150 * kChunkSize);
+  EXPECT_LT(std::stoul(sizes.at(1)), 24 * kChunkSize);
   EXPECT_EQ(show().at("/summary/recorded"), "0");
   EXPECT_FALSE(fs::exists(scratch / "capture.reprise/process-0/pack-0.bin"));
 }

@@ -76,6 +76,24 @@ TEST_F(Reading, ACaptureOfFormat1FromARealGpuOpensWholeAndReplays) {
   expect_all_exact(4);
 }
 
+TEST_F(Reading, AnExtractedFileOfFormat1OpensWholeAndReplays) {
+  fs::copy(test_folder() / "captures/format-1-file.reprise", scratch / "capture.reprise");
+  const Finished shown = show({"--verify"});
+  EXPECT_EQ(shown.status, 0);
+  EXPECT_THAT(shown.each("/kernel"), ElementsAre("bump_through"));
+  environment["STANDIN_ARCHITECTURE"] = "90";
+  expect_all_exact(1);
+}
+
+TEST_F(Reading, ACaughtFaultOfFormat1OpensWholeAndReplays) {
+  fs::copy(test_folder() / "captures/format-1-flight.reprise", scratch / "capture.reprise",
+           fs::copy_options::recursive);
+  EXPECT_EQ(show({"--verify"}).status, 0);
+  EXPECT_THAT(reprise({"show", "capture.reprise", "failed"}).out, HasSubstr("freed by cuMemFree_v2 2 launches ago"));
+  environment["STANDIN_ARCHITECTURE"] = "90";
+  EXPECT_THAT(replay().each("/verdict"), ElementsAre("exact", "exact", "exact", "exact", "fault"));
+}
+
 TEST_F(Reading, ShowPrintsATableAndOneLaunchInFull) {
   record({"basic"});
   EXPECT_THAT(reprise({"show", "capture.reprise"}).out,
