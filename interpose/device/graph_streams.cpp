@@ -4,7 +4,7 @@ namespace reprise::interpose {
 namespace {
 
 // Past this many, branches share streams.
-constexpr std::size_t kMostStreams = 64;
+constexpr std::size_t kMostSideStreams = 64;
 
 // From the top down, so that the program's own streams get the same numbers whatever is selected.
 std::atomic<std::uint32_t> next_stream_id = UINT32_MAX;
@@ -49,7 +49,7 @@ void GraphStreams::assign_streams() {
         known[stream] = std::max(known[stream], follows[earlier][stream]);
     std::size_t stream = 0;
     while (stream < lengths.size() && known[stream] != lengths[stream]) ++stream;
-    if (stream == kMostStreams) stream = node % kMostStreams;
+    if (stream == kMostSideStreams) stream = node % kMostSideStreams;
     if (stream == lengths.size()) lengths.push_back(0);
     known.resize(lengths.size());
     known[stream] = ++lengths[stream];

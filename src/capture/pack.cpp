@@ -12,7 +12,7 @@
 namespace reprise::capture {
 namespace {
 
-constexpr std::uint32_t kMagic = 0x4b435052;  // "RPCK"
+constexpr std::uint32_t kPackMagic = 0x4b435052;  // "RPCK"
 constexpr int kNormalLevel = 1;
 constexpr int kHurriedLevel = -20;  // finds runs and repeats, and passes over noise at the speed of a copy
 
@@ -104,13 +104,13 @@ void flip_by(Bytes& bytes, ByteView mask) {
 
 EncodedChunk encode_chunk(const Chunk& chunk, Effort effort, Bytes& buffer) {
   const auto size = static_cast<std::uint32_t>(chunk.bytes.size());
-  EncodedChunk encoded{{0, kMagic, Codec::raw, chunk.hash, size, size, chunk.hash.low}, chunk.bytes};
+  EncodedChunk encoded{{0, kPackMagic, Codec::raw, chunk.hash, size, size, chunk.hash.low}, chunk.bytes};
   if (const Codec codec = choose_codec(chunk.bytes, effort); codec != Codec::raw) {
     const ByteView frames =
         compress(chunk.bytes, plane_count(codec), effort == Effort::normal ? kNormalLevel : kHurriedLevel, buffer);
     // A small gain is not worth the reader's time.
     if (frames.size() < size - size / 32)
-      encoded = {{0, kMagic, codec, chunk.hash, size, static_cast<std::uint32_t>(frames.size()), checksum(frames)},
+      encoded = {{0, kPackMagic, codec, chunk.hash, size, static_cast<std::uint32_t>(frames.size()), checksum(frames)},
                  frames};
   }
   encoded.header.check = header_check(encoded.header);
@@ -125,8 +125,8 @@ EncodedChunk encode_difference(const Chunk& chunk, const Chunk& base, Bytes& buf
   EncodedChunk encoded = encode_chunk(chunk, Effort::normal, buffer);
   if (encoded.payload.size() <= payload.size()) return encoded;
   buffer = std::move(payload);
-  encoded = {{0, kMagic, Codec::difference, chunk.hash, encoded.header.size, static_cast<std::uint32_t>(buffer.size()),
-              checksum(buffer)},
+  encoded = {{0, kPackMagic, Codec::difference, chunk.hash, encoded.header.size,
+              static_cast<std::uint32_t>(buffer.size()), checksum(buffer)},
              buffer};
   encoded.header.check = header_check(encoded.header);
   return encoded;
@@ -135,7 +135,7 @@ EncodedChunk encode_difference(const Chunk& chunk, const Chunk& base, Bytes& buf
 std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offset) {
   PackHeader header{};
   if (pack.read_some(offset, std::as_writable_bytes(std::span{&header, 1})) != sizeof header) return std::nullopt;
-  if (header.magic != kMagic || header.check != header_check(header))
+  if (header.magic != kPackMagic || header.check != header_check(header))
     damaged(pack, offset, "its header's checksum is wrong");
   if (header.size > kChunkSize || header.stored_size > header.size || header.codec > Codec::difference ||
       header.size % plane_count(header.codec) != 0)

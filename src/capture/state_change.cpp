@@ -7,7 +7,7 @@
 namespace reprise::capture {
 namespace {
 
-constexpr std::uint32_t kMagic = 0x54535052;  // "RPST"
+constexpr std::uint32_t kStateMagic = 0x54535052;  // "RPST"
 constexpr std::uint32_t kFollowsUnrecordedWork = 1;
 
 struct Header {
@@ -36,7 +36,7 @@ Bytes encode_state(const StateChange& change) {
   append(record, std::as_bytes(std::span{change.chunks}));
   append(record, std::as_bytes(std::span{change.reached}));
   Header header{0,
-                kMagic,
+                kStateMagic,
                 change.follows_unrecorded_work ? kFollowsUnrecordedWork : 0,
                 static_cast<std::uint32_t>(change.chunks.size()),
                 static_cast<std::uint32_t>(change.reached.size()),
@@ -49,7 +49,7 @@ Bytes encode_state(const StateChange& change) {
 StoredState read_state(const File& states, std::uint64_t offset) {
   try {
     const auto header = load<Header>(states.read(offset, sizeof(Header)));
-    if (header.magic != kMagic || header.check != header_check(header)) fail("its header's checksum is wrong");
+    if (header.magic != kStateMagic || header.check != header_check(header)) fail("its header's checksum is wrong");
     const std::uint64_t chunks_size = std::uint64_t{header.chunk_count} * sizeof(ChunkChange);
     const Bytes body = states.read(offset + sizeof header, chunks_size + header.reached_count * sizeof(std::uint32_t));
     if (checksum(body) != header.body_check) fail("its checksum is wrong");

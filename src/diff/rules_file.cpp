@@ -75,9 +75,9 @@ void set(Rule& rule, const std::string& key, const Json& value) {
   }
 }
 
-class Reader {
+class RulesReader {
  public:
-  explicit Reader(const fs::path& file) : file_{file} {}
+  explicit RulesReader(const fs::path& file) : file_{file} {}
 
   std::vector<Rule> read() {
     const Bytes bytes = read_file(file_, kLargestFile);
@@ -145,7 +145,7 @@ class Reader {
 
 }  // namespace
 
-std::vector<Rule> read_rules(const fs::path& file) { return Reader{file}.read(); }
+std::vector<Rule> read_rules(const fs::path& file) { return RulesReader{file}.read(); }
 
 std::string rule_text(const Rule& rule) {
   Json object = encode(rule);

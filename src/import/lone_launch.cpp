@@ -7,7 +7,7 @@
 namespace reprise::imported {
 namespace {
 
-std::vector<Hash> store(capture::ProcessWriter& writer, ByteView bytes) {
+std::vector<Hash> store_chunks(capture::ProcessWriter& writer, ByteView bytes) {
   std::vector<Hash> hashes;
   for (std::size_t at = 0; at < bytes.size(); at += kChunkSize) {
     const ByteView chunk = bytes.subspan(at, std::min<std::size_t>(kChunkSize, bytes.size() - at));
@@ -20,7 +20,7 @@ std::uint64_t write_state(capture::ProcessWriter& writer, const std::vector<Regi
   capture::StateChange change;
   for (const Region& region : regions) {
     const std::uint32_t id = region.allocation.id;
-    for (std::uint32_t chunk = 0; const Hash hash : store(writer, region.*moment)) {
+    for (std::uint32_t chunk = 0; const Hash hash : store_chunks(writer, region.*moment)) {
       if (hash != writer.memory().hash(id, chunk)) change.chunks.push_back({id, chunk, hash});
       ++chunk;
     }
@@ -34,8 +34,8 @@ void write_lone_launch(const LoneLaunch& lone, const fs::path& folder) {
   capture::create_or_join(folder, capture::new_manifest(random_tag(), lone.info.command));
   capture::ProcessWriter writer{folder, lone.info, [](std::uint64_t) {}};
   writer.append(lone.context);
-  writer.append(
-      capture::Module{lone.kernel.module.value(), lone.code.size(), store(writer, lone.code), {}, {}, lone.textures});
+  writer.append(capture::Module{
+      lone.kernel.module.value(), lone.code.size(), store_chunks(writer, lone.code), {}, {}, lone.textures});
   writer.append(lone.kernel);
   for (const Region& region : lone.regions) writer.append(region.allocation);
   capture::Launch launch = lone.launch;

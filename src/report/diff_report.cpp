@@ -13,7 +13,7 @@ using diff::Role;
 using diff::RunDiff;
 
 constexpr auto kOutcomes = enum_names(Outcome{});
-constexpr Sides kSides{"first run", "second run"};
+constexpr Sides kRuns{"first run", "second run"};
 
 // The driver's names say which way most copies go. Those that do not say are copies between any two addresses.
 std::string_view copy_kind(std::string_view call) {
@@ -156,7 +156,7 @@ Json launch_json(KernelNames& names, const LaunchDiff& launch) {
 void print_launch(std::string_view label, const LaunchDiff& launch) {
   print_line(fmt::format("{}  {} {}: {}", label, to_string(launch.id()), short_name(launch.symbol()), launch.reason));
   print_indented(range_lines(launch.ranges));
-  print_indented(difference_lines(launch.differences, kSides));
+  print_indented(difference_lines(launch.differences, kRuns));
   print_indented(explanation(launch));
 }
 
@@ -220,7 +220,7 @@ void print_diff_json(const RunDiff& result, const Lines& fetch, const Json& more
 }
 
 Gate diff_gate(const RunDiff& result, const Lines& fetch) {
-  Gate gate{.headline = headline(result), .notes = setting_lines(result), .sides = kSides};
+  Gate gate{.headline = headline(result), .notes = setting_lines(result), .sides = kRuns};
   if (result.damage) gate.notes.insert(gate.notes.begin(), *result.damage);
   if (const LaunchDiff* first = result.first_divergence())
     gate.notes.push_back(fmt::format("First divergence: {} {}", to_string(first->id()), short_name(first->symbol())));

@@ -87,7 +87,9 @@ TEST_F(Verdicts, ALaunchThatTheDriverRefusesNamesItsPhase) {
   const Finished replayed = replay();
   EXPECT_EQ(replayed.status, 3);
   EXPECT_THAT(replayed.each("/verdict"), ElementsAre("exact", "skipped", "exact", "exact", "exact"));
-  EXPECT_EQ(replayed.at("/launches/1/reason"), "launch: cannot launch the kernel: CUDA_ERROR_INVALID_VALUE: the block's x is 4096, and the GPU allows 1024");
+  EXPECT_EQ(
+      replayed.at("/launches/1/reason"),
+      "launch: cannot launch the kernel: CUDA_ERROR_INVALID_VALUE: the block's x is 4096, and the GPU allows 1024");
 }
 
 TEST_F(VerdictsOnStandIn, LaunchesAfterAHangAreStillReplayed) {

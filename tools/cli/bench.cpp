@@ -7,7 +7,7 @@
 namespace reprise::cli {
 namespace {
 
-struct Request : ReplayRequest {
+struct BenchRequest : ReplayRequest {
   Words blocks;
   Words grids;
   Words shared;
@@ -17,7 +17,7 @@ struct Request : ReplayRequest {
   bool cold = false;
 };
 
-replay::BenchSettings settings_of(const Request& request) {
+replay::BenchSettings settings_of(const BenchRequest& request) {
   constexpr std::uint64_t kMostSamples = 100'000;
   constexpr std::size_t kMostVariants = 256;
   replay::BenchSettings settings;
@@ -48,7 +48,7 @@ replay::BenchSettings settings_of(const Request& request) {
 }  // namespace
 
 int bench_verb(const Words& words) {
-  Request request;
+  BenchRequest request;
   CommandLine line{"bench",
                    "Time launches on their recorded inputs, and compare variants of them whose results hold.\n"
                    "This runs the code in the capture, so time only captures that you trust.",

@@ -11,7 +11,7 @@
 namespace reprise::cli {
 namespace {
 
-struct Request {
+struct DiffRequest {
   std::string first;
   std::string second;
   Words noise;
@@ -21,7 +21,7 @@ struct Request {
   bool json = false;
 };
 
-int compare(const Request& request, const ReportFiles& files) {
+int compare(const DiffRequest& request, const ReportFiles& files) {
   const diff::Rules rules{request.rules.read()};
   const capture::Capture first{request.first};
   const capture::Capture second{request.second};
@@ -47,7 +47,7 @@ int compare(const Request& request, const ReportFiles& files) {
 }  // namespace
 
 int diff_verb(const Words& words) {
-  Request request;
+  DiffRequest request;
   CommandLine line{
       "diff", "Compare what each launch changed in two recordings, and name the first that diverges. Needs no GPU.",
       R"(Examples:

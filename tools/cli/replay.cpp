@@ -11,7 +11,7 @@
 namespace reprise::cli {
 namespace {
 
-struct Request : ReplayRequest {
+struct CheckRequest : ReplayRequest {
   std::string tool;
   std::string shard = "1/1";
   std::string repeat = "1";
@@ -22,7 +22,7 @@ struct Request : ReplayRequest {
   bool strict = false;
 };
 
-replay::ReplayOptions options_of(const Request& request) {
+replay::ReplayOptions options_of(const CheckRequest& request) {
   constexpr std::uint64_t kMostReplays = 1'000'000;
   replay::ReplayOptions options = request.options();
   replay::Settings& settings = options.settings;
@@ -43,7 +43,7 @@ replay::ReplayOptions options_of(const Request& request) {
   return options;
 }
 
-int replay_and_report(const Request& request, const ReportFiles& files) {
+int replay_and_report(const CheckRequest& request, const ReportFiles& files) {
   replay::ReplayOptions options = options_of(request);
   const capture::Capture capture{request.folder};
   capture::resolve_failed(capture, options.ranges);
@@ -63,7 +63,7 @@ int replay_and_report(const Request& request, const ReportFiles& files) {
 }  // namespace
 
 int replay_verb(const Words& words) {
-  Request request;
+  CheckRequest request;
   CommandLine line{"replay",
                    "Run recorded launches again on their recorded inputs, and compare the results.\n"
                    "This runs the code in the capture, so replay only captures that you trust.",

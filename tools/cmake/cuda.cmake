@@ -71,6 +71,6 @@ asm(R"(.section .rodata
 .byte 0
 .text)");
 ]])
-  set_source_files_properties("${source}" PROPERTIES OBJECT_DEPENDS "${file}")
+  set_source_files_properties("${source}" PROPERTIES OBJECT_DEPENDS "${file}" SKIP_UNITY_BUILD_INCLUSION ON)
   target_sources(${target} PRIVATE "${source}" "${file}")
 endfunction()
