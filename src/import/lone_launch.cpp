@@ -65,7 +65,8 @@ LoneLaunch read_lone_launch(const capture::Process& process) {
                   {}};
   std::uint64_t total = 0;
   for (const auto& [id, entry] : cursor.memory().entries()) {
-    if ((total += entry.allocation.size) > kLargestImport)
+    total += entry.allocation.size;
+    if (total > kLargestImport)
       fail<capture::Damage>("{} has more than the {} that an import can; import it again",
                             process.files().folder().string(), format_size(kLargestImport));
     Region& region = lone.regions.emplace_back(Region{entry.allocation, {}, {}});

@@ -29,7 +29,8 @@ replay::BenchSettings settings_of(const BenchRequest& request) {
   bool has_variants = false;
   for (const Words* values : {&request.new_files, &request.blocks, &request.grids, &request.shared}) {
     has_variants |= !values->empty();
-    if ((variants *= std::max<std::size_t>(values->size(), 1)) > kMostVariants)
+    variants *= std::max<std::size_t>(values->size(), 1);
+    if (variants > kMostVariants)
       fail("--with, --block, --grid and --shared combine to more than {} variants; give fewer values", kMostVariants);
   }
   if (!request.repeat.empty() && !request.budget.empty())
