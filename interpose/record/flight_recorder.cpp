@@ -64,7 +64,7 @@ void FlightRecorder::apply(const std::optional<capture::StateChange>& change) {
   for (const capture::ChunkChange& chunk : change->chunks) memory_.apply(chunk);
 }
 
-void FlightRecorder::add(capture::Record record, const LaunchMark& mark) {
+void FlightRecorder::add(const capture::Record& record, const LaunchMark& mark) {
   if (const auto* kernel = std::get_if<capture::Kernel>(&record)) kernels_[kernel->id] = *kernel;
   if (const auto* module = std::get_if<capture::Module>(&record)) {
     modules_[module->id] = *module;
@@ -78,7 +78,7 @@ void FlightRecorder::add(capture::Record record, const LaunchMark& mark) {
   if (const auto* allocation = std::get_if<capture::Allocation>(&record)) memory_.add(*allocation);
   if (const auto* free = std::get_if<capture::Free>(&record)) memory_.remove(free->id);
 
-  Window::Entry entry{std::move(record), mark};
+  Window::Entry entry{record, mark};
   if (!states_.empty()) entry.before = std::move(states_[0]);
   if (states_.size() > 1) entry.after = std::move(states_[1]);
   states_.clear();

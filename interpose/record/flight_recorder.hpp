@@ -24,7 +24,7 @@ class FlightRecorder final : public Keeper, capture::LaunchMemory {
   const capture::MemoryState& memory() const override { return memory_; }
   std::uint64_t add_state(capture::StateChange change) override;
   void done_with(const Snapshot& snapshot) override;
-  void add(capture::Record record, const LaunchMark& mark) override;
+  void add(const capture::Record& record, const LaunchMark& mark) override;
   void set_journal_busy(bool is_busy) override;
 
   // Every launch that was made before it has been added.

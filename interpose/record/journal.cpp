@@ -63,10 +63,19 @@ void Journal::make_room(std::unique_lock<std::mutex>& lock) {
   progress_.wait(lock, [&] { return queue_.size() < kLongestQueue || waiting_for_gpu_ || !running_; });
 }
 
-void Journal::push(Item item) {
+void Journal::push(Item&& item) {
   if (closing_ || (!running_ && queue_.size() >= kLongestQueue)) return;
-  queue_.push_back(std::move(item));
+  queue_.push(std::move(item));
   ++pushed_;
+}
+
+// Of the next item. One entry does for a run of launches without snapshots, which keeps flush() short.
+void Journal::note_unflushed(const PendingSnapshots& snapshots) {
+  if (!snapshots.collector && !unflushed_launches_.empty() && !unflushed_launches_.back().collector) {
+    unflushed_launches_.back().item = pushed_;
+  } else {
+    unflushed_launches_.push_back({pushed_, snapshots.collector, last_snapshot(snapshots)});
+  }
 }
 
 void Journal::add(capture::Record record) {
@@ -114,14 +123,14 @@ void Journal::add_launch(capture::Launch launch, PendingSnapshots snapshots, con
   make_room(lock);
   if (closing_) return;
   launch.number = seen_.fetch_add(mark.launches);
-  unflushed_launches_.push_back({pushed_, snapshots.collector, last_snapshot(snapshots)});
+  note_unflushed(snapshots);
   push({std::move(launch), std::move(snapshots), {}, mark});
 }
 
 void Journal::add_snapshots(PendingSnapshots snapshots) {
   std::unique_lock lock{mutex_};
   if (closing_) return;
-  unflushed_launches_.push_back({pushed_, snapshots.collector, last_snapshot(snapshots)});
+  note_unflushed(snapshots);
   push({std::nullopt, std::move(snapshots)});
 }
 
@@ -293,7 +302,7 @@ void Journal::write(Item& item) {
       rest = rest.subspan(chunk.size());
     }
   }
-  attempt([&] { keeper_->add(std::move(*item.record), item.mark); });
+  attempt([&] { keeper_->add(*item.record, item.mark); });
 }
 
 void Journal::write_count(bool is_last) {
@@ -316,8 +325,6 @@ void Journal::flush() {
 }
 
 void Journal::run() {
-  constexpr std::size_t kBatch = 64;
-  std::vector<Item> batch;
   std::unique_lock lock{mutex_};
   for (bool last = false, was_busy = false; !last;) {
     // Waking this thread for every record would cost the program more than the record does. But what is still queued
@@ -327,20 +334,16 @@ void Journal::run() {
     was_busy = !queue_.empty();
     last = closing_;
     while (!queue_.empty() && !is_flight_over()) {
-      // Several at a time, so that the program seldom finds the lock taken.
-      for (; batch.size() < kBatch && !queue_.empty(); queue_.pop_front()) {
-        batch.push_back(std::move(queue_.front()));
-        if (queue_.size() == kLongestQueue / 2) progress_.notify_all();
-      }
-      lock.unlock();
       keeper_->set_journal_busy(true);
-      for (Item& item : batch) {
+      queue_.read_batch(lock, [&](Item& item) {
         if (!is_flight_over()) write(item);
+        // The item stays, and must not keep a context's ring or a module's image.
+        item.snapshots = {};
+        item.image = Bytes{};
         ++written_;
-      }
+      });
       keeper_->set_journal_busy(false);
-      batch.clear();
-      lock.lock();
+      if (queue_.size() <= kLongestQueue / 2) progress_.notify_all();
       if (wanted_flushed_ > flushed_ && written_ >= wanted_flushed_) break;
     }
     last = (last && queue_.empty()) || is_flight_over();

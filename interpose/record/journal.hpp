@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "record/flight_recorder.hpp"
+#include "record/recycling_queue.hpp"
 #include "record/size_budget.hpp"
 #include "record/stray_finder.hpp"
 
@@ -83,8 +84,11 @@ class Journal {
     std::uint32_t last_snapshot;
   };
 
-  void push(Item item);  // with the lock held
+  // These three with the lock held.
+  void push(Item&& item);
+  void note_unflushed(const PendingSnapshots& snapshots);
   void make_room(std::unique_lock<std::mutex>& lock);
+
   void run();
   void write(Item& item);
   bool try_storing(const std::function<void()>& store);
@@ -126,7 +130,7 @@ class Journal {
   std::mutex mutex_;
   std::condition_variable work_;
   std::condition_variable progress_;
-  std::deque<Item> queue_;
+  RecyclingQueue<Item> queue_;
   std::deque<QueuedLaunch> unflushed_launches_;
   std::set<std::string> told_;
   std::string stop_reason_;

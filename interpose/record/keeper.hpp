@@ -26,7 +26,7 @@ class Keeper {
   virtual std::uint64_t add_state(capture::StateChange change) = 0;
   // Its chunks have been named in a state, or never will be.
   virtual void done_with(const Snapshot& /*snapshot*/) {}
-  virtual void add(capture::Record record, const LaunchMark& mark) = 0;
+  virtual void add(const capture::Record& record, const LaunchMark& mark) = 0;
   // The journal has work that it can do without the GPU or store(), so store() may wait for it.
   virtual void set_journal_busy(bool /*is_busy*/) {}
 };
@@ -42,7 +42,7 @@ class KeepAll final : public Keeper {
   void store_code(Hash hash, ByteView bytes) override { writer_.chunks().store(hash, bytes); }
   const capture::MemoryState& memory() const override { return writer_.memory(); }
   std::uint64_t add_state(capture::StateChange change) override { return writer_.append_state(change); }
-  void add(capture::Record record, const LaunchMark& /*mark*/) override { writer_.append(record); }
+  void add(const capture::Record& record, const LaunchMark& /*mark*/) override { writer_.append(record); }
 
  private:
   capture::ProcessWriter& writer_;

@@ -105,6 +105,11 @@ TEST_F(Guest, FinishedLaunchesOutliveAnAbruptEnd) {
   EXPECT_EQ(show({"--verify"}).status, 3);
 }
 
+TEST_F(Guest, LoggedLaunchesOutliveAKillStraightAfterTheirWait) {
+  EXPECT_EQ(record({"endings", "kill"}, {"--state", "none"}).status, -SIGKILL);
+  EXPECT_THAT(show().each("/id"), ElementsAre("0:0", "0:1"));
+}
+
 TEST_F(GuestOnStandIn, ExitFromASignalHandlerInsideAHookDoesNotDeadlock) {
   for (int attempt = 0; attempt < 15; ++attempt)
     ASSERT_EQ(record({"endings", "exit-in-handler"}, {"--force"}).status, 0);

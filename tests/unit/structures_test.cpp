@@ -1,9 +1,11 @@
 #include <gmock/gmock.h>
 
 #include <map>
+#include <memory>
 #include <random>
 
 #include "capture/chunk_table.hpp"
+#include "interpose/record/recycling_queue.hpp"
 #include "replay/modules.hpp"
 #include "snapshot/slot_allocator.hpp"
 
@@ -48,6 +50,41 @@ TEST(ChunkTable, AgreesWithAMapEvenWhenHashesCrowd) {
   expected.reserve(model.size());
   for (const auto& [hash, place] : model) expected.push_back(place);
   EXPECT_EQ(table.sorted(), expected);
+}
+
+TEST(RecyclingQueue, KeepsTheOrderOfWhatIsPushedWhileItIsRead) {
+  std::mt19937 random{5};
+  interpose::RecyclingQueue<std::size_t> queue;
+  std::mutex mutex;
+  std::unique_lock lock{mutex};
+  std::size_t pushed = 0;
+  std::size_t read = 0;
+  for (int step = 0; step < 500 || !queue.empty(); ++step) {
+    for (std::size_t burst = step < 500 ? random() % 110 : 0; burst != 0; --burst) queue.push(pushed++);
+    queue.read_batch(lock, [&](std::size_t item) {
+      EXPECT_EQ(item, read++);
+      ASSERT_FALSE(lock.owns_lock());
+      if (random() % 8 == 0) queue.push(pushed++);
+    });
+    ASSERT_TRUE(lock.owns_lock());
+    ASSERT_EQ(queue.size(), pushed - read);
+  }
+}
+
+TEST(RecyclingQueue, LeavesAFewSpentItemsForLaterPushesToDestroy) {
+  using Queue = interpose::RecyclingQueue<std::shared_ptr<int>>;
+  const auto counted = std::make_shared<int>();
+  Queue queue;
+  std::mutex mutex;
+  std::unique_lock lock{mutex};
+  const auto alive_after_passing = [&](std::size_t count, const std::shared_ptr<int>& item) {
+    for (; count != 0; --count) queue.push(std::shared_ptr{item});
+    while (!queue.empty()) queue.read_batch(lock, [](const auto&) {});
+    return counted.use_count() - 1;
+  };
+  EXPECT_EQ(alive_after_passing(10, counted), 10);
+  EXPECT_EQ(alive_after_passing(4, nullptr), 6);
+  EXPECT_LT(alive_after_passing(10'000, counted), Queue::kMostSpent + Queue::kBatch);
 }
 
 TEST(WordSwap, ChainsAreClosedSoThatTheSwapCanBeUndone) {
