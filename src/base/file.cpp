@@ -1,9 +1,11 @@
 #include "base/file.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <system_error>
@@ -147,6 +149,19 @@ void File::write_at(std::uint64_t offset, ByteView bytes) const {
 void File::clear() const {
   check_still_ours();
   if (::ftruncate(descriptor_, 0) != 0) fail("cannot write {}: {}", path_.string(), system_error());
+}
+
+// Ext4 otherwise books its room block by block, and a container's overlay mostly lies on it. On tmpfs preallocation is
+// slower, and on a shared folder it could be a trip to the server.
+bool File::gains_from_preallocation() const {
+  struct statfs status {};
+  fstatfs(descriptor_, &status);
+  return status.f_type == EXT4_SUPER_MAGIC || status.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+void File::preallocate(std::uint64_t offset, std::uint64_t size) const {
+  check_still_ours();
+  ::fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset), static_cast<off_t>(size));
 }
 
 void File::append(std::vector<ByteView> pieces) const {

@@ -4,13 +4,24 @@
 
 namespace reprise::capture {
 namespace {
+
 constexpr std::uint32_t kFullPack = 1 << 30;
+constexpr std::uint64_t kSmallestPreallocation = 256 << 10;  // below it, the call costs more than it saves
+
+std::uint64_t size_in_pack(std::span<const EncodedChunk> chunks) {
+  std::uint64_t size = 0;
+  for (const EncodedChunk& chunk : chunks) size += sizeof chunk.header + chunk.payload.size();
+  return size;
 }
+
+}  // namespace
 
 ChunkWriter::Pack& ChunkWriter::take_pack() {
   if (idle_packs_.empty()) {
     const auto number = static_cast<std::uint32_t>(packs_.size());
-    return packs_.emplace_back(Pack{File::create(files_.pack(number)), number, 0});
+    File file = File::create(files_.pack(number));
+    const bool preallocates = file.gains_from_preallocation();
+    return packs_.emplace_back(Pack{std::move(file), number, 0, preallocates});
   }
   Pack* pack = idle_packs_.back();
   idle_packs_.pop_back();
@@ -29,13 +40,10 @@ void ChunkWriter::store(std::vector<Chunk> chunks, Effort effort, const Admit& a
 
   thread_local std::array<Bytes, kLargestBatch> buffers;
   std::array<EncodedChunk, kLargestBatch> encoded{};
-  std::uint64_t size = 0;
-  for (std::size_t i = 0; i < chunks.size(); ++i) {
-    encoded.at(i) = encode_chunk(chunks[i], effort, buffers.at(i));
-    size += sizeof(PackHeader) + encoded[i].payload.size();
-  }
-  admit(size);
-  write(std::span{encoded}.first(chunks.size()));
+  for (std::size_t i = 0; i < chunks.size(); ++i) encoded.at(i) = encode_chunk(chunks[i], effort, buffers.at(i));
+  const auto batch = std::span{encoded}.first(chunks.size());
+  admit(size_in_pack(batch));
+  write(batch);
 }
 
 void ChunkWriter::store_difference(const Chunk& chunk, const Chunk& base) {
@@ -56,6 +64,8 @@ void ChunkWriter::write(std::span<const EncodedChunk> chunks) {
   std::unique_lock lock{mutex_};
   Pack& pack = take_pack();
   lock.unlock();
+  if (const std::uint64_t size = size_in_pack(chunks); pack.preallocates && size >= kSmallestPreallocation)
+    pack.file->preallocate(pack.size, size);
   pack.file->append(std::move(pieces));
   lock.lock();
   for (const auto& [header, payload] : chunks) {

@@ -37,6 +37,7 @@ class ChunkWriter {
     std::optional<File> file;
     std::uint32_t number = 0;
     std::uint32_t size = 0;
+    bool preallocates = false;
   };
 
   void store(std::vector<Chunk> chunks, Effort effort, const Admit& admit);

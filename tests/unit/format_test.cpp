@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 
 #include <random>
 
@@ -192,6 +193,30 @@ TEST(Format, EqualChunksAreStoredOnceAndZerosNotAtAll) {
   writer.seal();
   EXPECT_EQ(read_seal(writer.files().seal()).chunks, 1);
   EXPECT_LT(fs::file_size(writer.files().pack(0)), 100);
+}
+
+// A reader takes a pack's size for the end of its records, and --max-size takes it for the room in use.
+TEST(Format, LargeWritesTakeNoRoomBeyondTheirRecords) {
+  const Scratch folder;
+  ProcessWriter writer{folder.path(), {}, [](std::uint64_t) {}};
+  std::mt19937 random{4};
+  std::vector<Bytes> noise(ChunkWriter::kLargestBatch, Bytes(kChunkSize));
+  std::uint64_t expected = 0;
+  for (const std::size_t count : {32, 1, 5, 32}) {
+    std::vector<Chunk> chunks;
+    for (Bytes& bytes : std::span{noise}.first(count)) {
+      for (std::size_t at = 0; at < bytes.size(); at += 4) store(bytes, at, static_cast<std::uint32_t>(random()));
+      chunks.push_back({hash_bytes(bytes), bytes});
+    }
+    writer.chunks().store(chunks, Effort::normal);
+    expected += count * (sizeof(PackHeader) + kChunkSize);
+    struct stat pack {};
+    ASSERT_EQ(stat(writer.files().pack(0).c_str(), &pack), 0);
+    EXPECT_EQ(pack.st_size, expected);
+    if (File::open(writer.files().pack(0)).gains_from_preallocation()) {
+      EXPECT_LT(pack.st_blocks * 512, expected + kChunkSize);
+    }
+  }
 }
 
 TEST(Format, EachKindOfDataGetsItsCodecAndReadsBack) {
