@@ -82,6 +82,7 @@ add_executable(lookups programs/lookups.cpp)
 target_link_libraries(lookups PRIVATE reprise_cuda_headers ${CMAKE_DL_LIBS})
 add_library(decoy MODULE programs/decoy.cpp)
 add_library(other_preload MODULE programs/other_preload.cpp)
+add_library(slow_writes MODULE programs/slow_writes.cpp)
 
 # ---- Plug-ins, each built unlike reprise, and the examples
 
@@ -211,7 +212,7 @@ add_executable(end_to_end_tests
 set_source_files_properties(end_to_end/extract_test.cpp PROPERTIES COMPILE_DEFINITIONS CUDA_INCLUDE="${REPRISE_CUDA_ROOT}/include")
 target_link_libraries(end_to_end_tests PRIVATE test_support reprise::reprise)
 set_target_properties(end_to_end_tests capture_test PROPERTIES SKIP_BUILD_RPATH OFF BUILD_RPATH_USE_ORIGIN ON)
-add_dependencies(end_to_end_tests demo runtime_programs lookups decoy other_preload ${programs}
+add_dependencies(end_to_end_tests demo runtime_programs lookups decoy other_preload slow_writes ${programs}
                  capture_test plain_observer stray_pointers waiting_observer)
 file(COPY captures DESTINATION "${test_folder}")
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX standin. TEST_FILTER "-Runtime.*:*OnGpu.*"

@@ -334,6 +334,7 @@ void Journal::run() {
     was_busy = !queue_.empty();
     last = closing_;
     while (!queue_.empty() && !is_flight_over()) {
+      const bool was_long = queue_.size() > kLongestQueue / 2;
       keeper_->set_journal_busy(true);
       queue_.read_batch(lock, [&](Item& item) {
         if (!is_flight_over()) write(item);
@@ -343,7 +344,7 @@ void Journal::run() {
         ++written_;
       });
       keeper_->set_journal_busy(false);
-      if (queue_.size() <= kLongestQueue / 2) progress_.notify_all();
+      if (was_long && queue_.size() <= kLongestQueue / 2) progress_.notify_all();
       if (wanted_flushed_ > flushed_ && written_ >= wanted_flushed_) break;
     }
     last = (last && queue_.empty()) || is_flight_over();

@@ -151,8 +151,8 @@ void File::clear() const {
   if (::ftruncate(descriptor_, 0) != 0) fail("cannot write {}: {}", path_.string(), system_error());
 }
 
-// Ext4 otherwise books its room block by block, and a container's overlay mostly lies on it. On tmpfs preallocation is
-// slower, and on a shared folder it could be a trip to the server.
+// It spares ext4 the accounts that delayed allocation keeps for each block. An overlay hides what it lies on, which may
+// well be ext4. On tmpfs it is slower, and on a shared folder it could be a trip to the server.
 bool File::gains_from_preallocation() const {
   struct statfs status {};
   fstatfs(descriptor_, &status);

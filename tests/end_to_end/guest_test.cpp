@@ -105,9 +105,11 @@ TEST_F(Guest, FinishedLaunchesOutliveAnAbruptEnd) {
   EXPECT_EQ(show({"--verify"}).status, 3);
 }
 
-TEST_F(Guest, LoggedLaunchesOutliveAKillStraightAfterTheirWait) {
-  EXPECT_EQ(record({"endings", "kill"}, {"--state", "none"}).status, -SIGKILL);
-  EXPECT_THAT(show().each("/id"), ElementsAre("0:0", "0:1"));
+TEST_F(Guest, AWaitCoversEveryLoggedLaunchEvenOnASlowDisk) {
+  environment["LD_PRELOAD"] = program("libslow_writes.so");
+  EXPECT_EQ(record({"endings", "kill-after-many"}, {"--state", "none"}).status, -SIGKILL);
+  environment.clear();
+  EXPECT_EQ(show().each("/id").size(), 1002);
 }
 
 TEST_F(GuestOnStandIn, ExitFromASignalHandlerInsideAHookDoesNotDeadlock) {

@@ -1,4 +1,4 @@
-// Launches twice, waits, and then ends in the way that its argument names.
+// Launches, waits, and then ends in the way that its argument names.
 
 #include <unistd.h>
 
@@ -41,6 +41,8 @@ int main(int argc, char** argv) {
   launch(kernel(module, "fill"), values, 1U);
   launch(kernel(module, kScale), values, 3U);
   if (how == "unwaited") return 0;
+  if (how == "kill-after-many")
+    for (unsigned seed = 0; seed < 1000; ++seed) launch({1, 1}, kernel(module, "fill"), values, seed);
   CHECK(cuCtxSynchronize());
   if (how == "exit-in-handler") {
     std::signal(SIGALRM, [](int) { std::exit(0); });
@@ -56,7 +58,7 @@ int main(int argc, char** argv) {
   if (how == "_exit") _exit(0);
   if (how == "abort") std::abort();
   if (how == "term") raise(SIGTERM);
-  if (how == "kill") raise(SIGKILL);
+  if (how == "kill" || how == "kill-after-many") raise(SIGKILL);
   if (how == "term-parent" && kill(getppid(), SIGTERM) == 0) sleep(5);
   return how == "fail" ? 42 : 0;
 }

@@ -195,7 +195,23 @@ TEST(Format, EqualChunksAreStoredOnceAndZerosNotAtAll) {
   EXPECT_LT(fs::file_size(writer.files().pack(0)), 100);
 }
 
-// A reader takes a pack's size for the end of its records, and --max-size takes it for the room in use.
+std::uint64_t room_taken(const File& file) {
+  struct stat status {};
+  EXPECT_EQ(fstat(file.descriptor(), &status), 0);
+  return status.st_blocks * 512;
+}
+
+// A reader takes a pack's size for the end of its records, and the writer may be killed before it has written them.
+TEST(Format, PreallocationTakesRoomAndLeavesTheSize) {
+  const Scratch folder;
+  const File file = File::create(folder / "pack");
+  if (!file.gains_from_preallocation()) GTEST_SKIP() << "packs are not preallocated on this file system";
+  file.preallocate(0, 1 << 20);
+  EXPECT_EQ(file.size(), 0);
+  EXPECT_GE(room_taken(file), 1 << 20);
+}
+
+// --max-size counts the sizes of the files.
 TEST(Format, LargeWritesTakeNoRoomBeyondTheirRecords) {
   const Scratch folder;
   ProcessWriter writer{folder.path(), {}, [](std::uint64_t) {}};
@@ -210,11 +226,10 @@ TEST(Format, LargeWritesTakeNoRoomBeyondTheirRecords) {
     }
     writer.chunks().store(chunks, Effort::normal);
     expected += count * (sizeof(PackHeader) + kChunkSize);
-    struct stat pack {};
-    ASSERT_EQ(stat(writer.files().pack(0).c_str(), &pack), 0);
-    EXPECT_EQ(pack.st_size, expected);
-    if (File::open(writer.files().pack(0)).gains_from_preallocation()) {
-      EXPECT_LT(pack.st_blocks * 512, expected + kChunkSize);
+    const File pack = File::open(writer.files().pack(0));
+    EXPECT_EQ(pack.size(), expected);
+    if (pack.gains_from_preallocation()) {
+      EXPECT_LT(room_taken(pack), expected + kChunkSize);
     }
   }
 }
