@@ -305,6 +305,18 @@ void Journal::write(Item& item) {
   attempt([&] { keeper_->add(*item.record, item.mark); });
 }
 
+void Journal::write_batch(std::list<Item>& batch) {
+  keeper_->set_journal_busy(true);
+  for (Item& item : batch) {
+    if (!is_flight_over()) write(item);
+    // The item stays, and must not keep a context's ring or a module's image.
+    item.snapshots = {};
+    item.image = Bytes{};
+    ++written_;
+  }
+  keeper_->set_journal_busy(false);
+}
+
 void Journal::write_count(bool is_last) {
   capture::Count count{seen_};
   if (strays_.audited() != 0) count.audited = strays_.audited();
@@ -335,15 +347,7 @@ void Journal::run() {
     last = closing_;
     while (!queue_.empty() && !is_flight_over()) {
       const bool was_long = queue_.size() > kLongestQueue / 2;
-      keeper_->set_journal_busy(true);
-      queue_.read_batch(lock, [&](Item& item) {
-        if (!is_flight_over()) write(item);
-        // The item stays, and must not keep a context's ring or a module's image.
-        item.snapshots = {};
-        item.image = Bytes{};
-        ++written_;
-      });
-      keeper_->set_journal_busy(false);
+      queue_.read_batch(lock, [&](std::list<Item>& batch) { write_batch(batch); });
       if (was_long && queue_.size() <= kLongestQueue / 2) progress_.notify_all();
       if (wanted_flushed_ > flushed_ && written_ >= wanted_flushed_) break;
     }

@@ -90,6 +90,7 @@ class Journal {
   void make_room(std::unique_lock<std::mutex>& lock);
 
   void run();
+  void write_batch(std::list<Item>& batch);
   void write(Item& item);
   bool try_storing(const std::function<void()>& store);
   void write_snapshots(const PendingSnapshots& pending, capture::Launch* launch);

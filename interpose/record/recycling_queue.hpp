@@ -28,17 +28,15 @@ class RecyclingQueue {
     ++size_;
   }
 
-  // Gives `read` the oldest few items in turn, with the lock released.
+  // Gives `read` a list of the oldest few items, with the lock released.
   template <class Read>
   void read_batch(std::unique_lock<std::mutex>& lock, const Read& read) {
     taken_.splice(taken_.end(), pushed_);
     const bool has_enough_spent = spent_.size() >= kMostSpent;
     lock.unlock();
     std::list<Item> batch;
-    while (batch.size() < kBatch && !taken_.empty()) {
-      batch.splice(batch.end(), taken_, taken_.begin());
-      read(batch.back());
-    }
+    while (batch.size() < kBatch && !taken_.empty()) batch.splice(batch.end(), taken_, taken_.begin());
+    read(batch);
     const std::size_t count = batch.size();
     if (has_enough_spent) batch.clear();
     lock.lock();

@@ -61,10 +61,12 @@ TEST(RecyclingQueue, KeepsTheOrderOfWhatIsPushedWhileItIsRead) {
   std::size_t read = 0;
   for (int step = 0; step < 500 || !queue.empty(); ++step) {
     for (std::size_t burst = step < 500 ? random() % 110 : 0; burst != 0; --burst) queue.push(pushed++);
-    queue.read_batch(lock, [&](std::size_t item) {
-      EXPECT_EQ(item, read++);
+    queue.read_batch(lock, [&](const std::list<std::size_t>& batch) {
       ASSERT_FALSE(lock.owns_lock());
-      if (random() % 8 == 0) queue.push(pushed++);
+      for (const std::size_t item : batch) {
+        EXPECT_EQ(item, read++);
+        if (random() % 8 == 0) queue.push(pushed++);
+      }
     });
     ASSERT_TRUE(lock.owns_lock());
     ASSERT_EQ(queue.size(), pushed - read);
