@@ -84,10 +84,12 @@ void Scanner::add(std::uint32_t allocation, std::uint64_t address, std::uint64_t
 }
 
 void Scanner::remove(std::uint64_t address) {
-  const auto node = regions_.extract(address);
-  if (node.empty()) return;
+  const auto found = regions_.find(address);
+  if (found == regions_.end()) return;
+  if (is_rooted(found->second)) rooted_[found->second.place] = nullptr;
+  const Region region = found->second.region;
+  regions_.erase(found);
   followed_.erase(address);
-  const Region& region = node.mapped().region;
   const std::uint32_t count = chunk_count(region);
   region.shared ? shared_slots_.release(slots_.capacity() - region.first_slot - count, count)
                 : slots_.release(region.first_slot, count);
@@ -182,20 +184,46 @@ std::uint32_t Scanner::finish_snapshot(CUstream stream, ScanParameters& scan, st
   return ++last_queued_;
 }
 
-void Scanner::root(TrackedRegions::iterator at) {
+bool Scanner::is_rooted(const Tracked& tracked) const {
+  return tracked.place < rooted_.size() && rooted_[tracked.place] == &tracked;
+}
+
+Scanner::TrackedRegions::iterator Scanner::holding(std::uint64_t address) {
+  auto at = regions_.upper_bound(address);
+  if (at == regions_.begin()) return regions_.end();
+  --at;
+  return address - at->first < at->second.region.size ? at : regions_.end();
+}
+
+// With its group. Returns the region that follows.
+Scanner::TrackedRegions::iterator Scanner::root(TrackedRegions::iterator at) {
   const std::uint32_t group = at->second.region.group;
-  if (at->second.rooted_at == last_before_) return;
+  if (is_rooted(at->second)) return std::next(at);
   while (group != 0 && at != regions_.begin() && std::prev(at)->second.region.group == group) --at;
   do {
-    at->second.rooted_at = last_before_;
-    rooted_.push_back(at->second.region);
+    at->second.place = static_cast<std::uint32_t>(rooted_.size());
+    rooted_.push_back(&at->second);
     ++at;
   } while (group != 0 && at != regions_.end() && at->second.region.group == group);
+  return at;
+}
+
+// A module of PyTorch has up to 600 variables, one after another. A search for each would keep the GPU waiting.
+void Scanner::root_all(std::span<const std::uint64_t> roots) {
+  rooted_.clear();
+  if (followed_.empty()) return;
+  auto at = regions_.end();
+  for (const std::uint64_t address : roots) {
+    if (at == regions_.end() || at->first != address) at = holding(address);
+    if (at != regions_.end()) at = is_followed(at->second.region) ? root(at) : std::next(at);
+  }
 }
 
 std::vector<std::uint32_t> Scanner::rooted() const {
-  std::vector<std::uint32_t> allocations(rooted_.size());
-  std::ranges::transform(rooted_, allocations.begin(), &Region::allocation);
+  std::vector<std::uint32_t> allocations;
+  allocations.reserve(rooted_.size());
+  for (const Tracked* tracked : rooted_)
+    if (tracked != nullptr) allocations.push_back(tracked->region.allocation);
   return allocations;
 }
 
@@ -204,12 +232,7 @@ std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> ro
   ScanParameters scan = begin_snapshot(Moment::before);
   scan.trusted_after = trusted_after_;
   scan.nothing_written = trusted_after_ != 0 && !anything_written_;
-  last_before_ = scan.snapshot;
-  rooted_.clear();
-  for (const std::uint64_t address : roots) {
-    const auto next = followed_.upper_bound(address);
-    if (next != followed_.begin() && address < std::prev(next)->second) root(regions_.find(std::prev(next)->first));
-  }
+  root_all(roots);
 
   std::vector<SlotSpan> needed = std::exchange(written_, {});
   std::vector<SlotSpan> trusted;
@@ -220,10 +243,9 @@ std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> ro
     merge(needed);
     trusted = gaps(needed, slots_.end());
   }
-  for (const Region& region : rooted_) {
-    const bool is_known =
-        trusted_after_ != 0 && can_be_trusted(region) && regions_.at(region.address).known_at == trusted_after_;
-    (is_known ? trusted : needed).push_back(slots_of(region));
+  for (const Tracked* tracked : rooted_) {
+    const bool is_known = trusted_after_ != 0 && can_be_trusted(tracked->region) && tracked->known_at == trusted_after_;
+    append(is_known ? trusted : needed, slots_of(tracked->region));
   }
   mark_all_written();  // by the launch
   return finish_snapshot(stream, scan, std::move(needed), std::move(trusted));
@@ -237,11 +259,10 @@ std::uint32_t Scanner::after(CUstream stream) {
   } else {
     needed.push_back({0, slots_.end()});
   }
-  for (const Region& region : rooted_) {
-    const auto found = regions_.find(region.address);
-    if (found == regions_.end() || found->second.rooted_at != last_before_) continue;
-    found->second.known_at = snapshot;
-    needed.push_back(slots_of(region));
+  for (Tracked* tracked : rooted_) {
+    if (tracked == nullptr) continue;
+    tracked->known_at = snapshot;
+    append(needed, slots_of(tracked->region));
   }
   update_tables(stream);
   ScanParameters scan = begin_snapshot(Moment::after);

@@ -50,7 +50,7 @@ class Scanner {
   // Each returns the snapshot's number. `roots` are addresses that the launch starts from.
   std::uint32_t before(CUstream stream, std::span<const std::uint64_t> roots);
   std::uint32_t after(CUstream stream);
-  // The allocations that the last "before" had in scope because of its roots. The ring gives those that they led to.
+  // The live allocations that the last "before" had in scope because of its roots. The ring gives what they led to.
   std::vector<std::uint32_t> rooted() const;
 
   // An audit hashes all memory that is not shared, and sends no bytes. A chunk that it finds changed is reported again
@@ -78,8 +78,8 @@ class Scanner {
   using Regions = std::map<std::uint64_t, Region>;
   struct Tracked {
     Region region;
-    std::uint32_t rooted_at = 0;  // the last "before" whose roots led to it
-    std::uint32_t known_at = 0;   // the "after" of that launch, unless something has written it since
+    std::uint32_t place = 0;     // in `rooted_`, as of the last launch whose roots led to it
+    std::uint32_t known_at = 0;  // the "after" of that launch, unless something has written it since
   };
   using TrackedRegions = std::map<std::uint64_t, Tracked>;
 
@@ -87,7 +87,10 @@ class Scanner {
   bool is_followed(const Region& region) const { return region.shared || options_.reachable_only; }
   void apply_edits(CUstream stream, Regions& edits, bool insert);
   void update_tables(CUstream stream);
-  void root(TrackedRegions::iterator at);
+  bool is_rooted(const Tracked& tracked) const;
+  TrackedRegions::iterator holding(std::uint64_t address);
+  TrackedRegions::iterator root(TrackedRegions::iterator at);
+  void root_all(std::span<const std::uint64_t> roots);
   ScanParameters begin_snapshot(Moment moment) const;
   std::uint32_t finish_snapshot(CUstream stream, ScanParameters& scan, std::vector<SlotSpan> needed,
                                 std::vector<SlotSpan> trusted = {});
@@ -108,8 +111,7 @@ class Scanner {
   Regions to_insert_;
   Regions to_remove_;
 
-  std::uint32_t last_before_ = 0;
-  std::vector<Region> rooted_;
+  std::vector<Tracked*> rooted_;     // by the last "before"; null for those removed since
   std::uint32_t trusted_after_ = 0;  // 0 when anything may have been written since
   bool anything_written_ = true;
   std::vector<SlotSpan> written_;

@@ -4,6 +4,14 @@
 
 namespace reprise::snapshot {
 
+void append(std::vector<SlotSpan>& spans, SlotSpan span) {
+  if (!spans.empty() && spans.back().first + spans.back().count == span.first) {
+    spans.back().count += span.count;
+  } else {
+    spans.push_back(span);
+  }
+}
+
 void merge(std::vector<SlotSpan>& spans) {
   std::ranges::sort(spans, {}, &SlotSpan::first);
   std::vector<SlotSpan> merged;

@@ -6,6 +6,8 @@
 
 namespace reprise::snapshot {
 
+// Joins it to the last one if it follows that, as the slots of a module's variables do. That spares merge() its work.
+void append(std::vector<SlotSpan>& spans, SlotSpan span);
 // Sorts them, and joins those that touch: two blocks must never scan one slot.
 void merge(std::vector<SlotSpan>& spans);
 // The slots below `end` that are in none of the merged spans.

@@ -171,6 +171,49 @@ TEST_F(Scanning, TheReachableScopeIsTheClosureOfItsRoots) {
   }
 }
 
+TEST_F(Scanning, RootsCountInAnyOrderAndOnlyWhileTheyAreLive) {
+  start({.reachable_only = true});
+  constexpr std::uint32_t kPlaces = 60;
+  constexpr std::uint64_t kPitch = 256;
+  std::mt19937_64 random{11};
+  const std::uint64_t base = gpu->allocate(kPlaces * kPitch);
+  write(base, Bytes(kPlaces * kPitch));
+  std::map<std::uint64_t, std::uint32_t> live;
+  std::uint32_t next_id = 0;
+  const auto add_or_remove = [&](std::uint64_t address) {
+    if (live.erase(address) != 0) return scanner->remove(address);
+    scanner->add(live[address] = next_id++, address, kPitch / 2, false);
+  };
+  for (std::uint32_t place = 0; place < kPlaces; ++place) add_or_remove(base + place * kPitch);
+
+  for (std::uint32_t round = 1; round <= 40; ++round) {
+    // Runs of starts, as a module's variables are, with repeats, inner pointers and pointers into gaps.
+    std::vector<std::uint64_t> roots;
+    for (int run = 0; run < 3; ++run)
+      for (std::uint64_t place = random() % kPlaces; place < kPlaces && random() % 8 != 0; ++place)
+        roots.push_back(base + place * kPitch + (random() % 4 == 0 ? random() % 4 * kPitch / 4 : 0));
+    std::set<std::uint64_t> in_scope;
+    std::set<std::uint32_t> ids;
+    for (const std::uint64_t root : roots) {
+      const auto found = live.find(root - (root - base) % kPitch);
+      if (found == live.end() || root - found->first >= kPitch / 2) continue;
+      in_scope.insert(found->first);
+      ids.insert(found->second);
+    }
+    ASSERT_EQ(before(roots).reached, ids) << "round " << round;
+
+    for (int i = 0; i < 6; ++i) {
+      const std::uint64_t address = base + random() % kPlaces * kPitch;
+      add_or_remove(address);
+      live.contains(address) ? void(in_scope.insert(address)) : void(in_scope.erase(address));
+    }
+    write(base, Bytes(kPlaces * kPitch, static_cast<std::byte>(round)));
+    std::set<std::uint64_t> changed;
+    for (const auto& [address, hash] : after().changed) changed.insert(address);
+    ASSERT_EQ(changed, in_scope) << "round " << round;
+  }
+}
+
 TEST_F(Scanning, WhatTheLastSnapshotCoveredIsTrustedUntilItIsWritten) {
   start({.reachable_only = true});
   const std::uint64_t plain = add_zeroed(0, 2 * kChunkSize);
