@@ -127,6 +127,13 @@ TEST_F(Extract, AStandaloneProgramNeedsOnlyTheDriver) {
   EXPECT_EQ(run_standalone("bad").out, "the launch failed with CUDA_ERROR_ILLEGAL_ADDRESS\n");
 }
 
+TEST_F(ExtractOnStandIn, PtxThatCannotBeCompiledIsAnError) {
+  record({"demo_good"});
+  const Finished extracted = type("extract capture.reprise 1 --standalone -o alone");
+  EXPECT_EQ(extracted.status, 2);
+  EXPECT_THAT(extracted.err, HasSubstr("PTX compiler"));
+}
+
 TEST_F(ExtractOnStandIn, NeverWritesOverWhatIsNotItsOwn) {
   record_steps("a", "first count");
   write_text(scratch / "notes", "mine");

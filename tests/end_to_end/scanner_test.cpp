@@ -204,14 +204,28 @@ TEST_F(Scanning, RootsCountInAnyOrderAndOnlyWhileTheyAreLive) {
 
     for (int i = 0; i < 6; ++i) {
       const std::uint64_t address = base + random() % kPlaces * kPitch;
+      if (live.contains(address)) ids.erase(live[address]);
       add_or_remove(address);
       live.contains(address) ? void(in_scope.insert(address)) : void(in_scope.erase(address));
     }
+    ASSERT_THAT(scanner->rooted(), testing::UnorderedElementsAreArray(ids)) << "round " << round;
     write(base, Bytes(kPlaces * kPitch, static_cast<std::byte>(round)));
     std::set<std::uint64_t> changed;
     for (const auto& [address, hash] : after().changed) changed.insert(address);
     ASSERT_EQ(changed, in_scope) << "round " << round;
   }
+}
+
+TEST_F(Scanning, ARootReachesItsWholeGroupAndNoNeighbour) {
+  start({.reachable_only = true});
+  const std::uint32_t groups[] = {0, 1, 1, 1, 0, 2, 2, 0};
+  const std::uint64_t base = gpu->allocate(std::size(groups) * 256);
+  write(base, Bytes(std::size(groups) * 256));
+  const auto at = [&](std::uint64_t id) { return base + id * 256; };
+  for (std::uint32_t id = 0; id < std::size(groups); ++id) scanner->add(id, at(id), 256, false, groups[id]);
+  EXPECT_THAT(before({at(2), at(3), at(5)}).reached, ElementsAre(1, 2, 3, 5, 6));
+  after();
+  EXPECT_THAT(before({at(0), at(1), at(4), at(7)}).reached, ElementsAre(0, 1, 2, 3, 4, 7));
 }
 
 TEST_F(Scanning, WhatTheLastSnapshotCoveredIsTrustedUntilItIsWritten) {
@@ -300,7 +314,7 @@ TEST_F(Scanning, SharedMemoryIsScannedOnlyWhileSomethingPointsIntoIt) {
 
   EXPECT_TRUE(before().reached.empty());
   after();
-  EXPECT_THAT(before({shared}).reached, ElementsAre(1));
+  EXPECT_THAT(before({table, shared}).reached, ElementsAre(1));
 }
 
 TEST_F(Scanning, AllocationsPastTheLimitAreRefused) {

@@ -1,4 +1,5 @@
-// The driver's PTX compiler, which is this same library under another name. It gives the cubin that nvcc built.
+// The driver's PTX compiler, which is this same library under another name. It gives the cubin that nvcc built,
+// and fails for a module that has none.
 
 #include <algorithm>
 
@@ -12,7 +13,7 @@ extern "C" {
 
 int nvPTXCompilerCreate(const HostModule** compiler, size_t size, const char* ptx) {
   *compiler = standin::recognise(reprise::bytes_of({ptx, size}));
-  return *compiler == nullptr;
+  return *compiler == nullptr || (*compiler)->cubin == nullptr;
 }
 
 int nvPTXCompilerCompile(const HostModule* /*compiler*/, int /*count*/, const char* const* /*options*/) { return 0; }
