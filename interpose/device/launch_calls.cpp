@@ -32,8 +32,6 @@ void PassThroughDevice::add_surroundings(LaunchDetails& details, const Stream& s
   details.record.limits = contexts_.limits(*stream.context);
   if (contexts_.any_peers()) details.record.peers = true;
   textures_.attach(details, stream);
-  std::ranges::sort(details.roots);
-  details.roots.erase(std::unique(details.roots.begin(), details.roots.end()), details.roots.end());
 }
 
 LaunchDetails PassThroughDevice::details_of(const LaunchRequest& request, const Stream& stream, const Kernel& kernel,
@@ -42,7 +40,7 @@ LaunchDetails PassThroughDevice::details_of(const LaunchRequest& request, const 
   // The rest serves replay, and would cost a log more than all else.
   if (detail == Detail::brief) return details;
   details.record.function_attributes = function_attributes(inner_, kernel);
-  if (kernel.module) details.roots = kernel.module->variables;
+  details.module = kernel.module;
   add_roots(details, stream, details.record.arguments);
   add_surroundings(details, stream);
   return details;

@@ -62,7 +62,8 @@ struct Kernel {
 
 struct LaunchDetails {
   capture::Launch record;
-  std::vector<std::uint64_t> roots{};        // where the arguments, the module's variables and textures point
+  std::vector<std::uint64_t> roots{};        // where the arguments and textures point
+  std::shared_ptr<const Module> module{};    // whose variables are roots too
   std::set<std::uint32_t> other_contexts{};  // whose memory the arguments lead to
   // Brings the linear copies of arrays up to date, all or only the new ones. False if it copied nothing.
   std::function<bool(bool all)> stage{};

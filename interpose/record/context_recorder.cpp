@@ -107,8 +107,10 @@ void ContextRecorder::remove(const capture::Allocation& allocation, Release rele
     attempt([&] { scanner_->remove(allocation.address); });
     if (release.only_renamed) return;
     // Freeing pool memory waits for nothing by itself, and the program may count on the host not waiting either.
-    if (!abandoned() && release.in_stream != nullptr && release.in_stream->context == &context_)
-      return follow_snapshots(*release.in_stream);
+    if (release.in_stream != nullptr && release.in_stream->context == &context_) {
+      follow_snapshots(*release.in_stream);
+      if (!abandoned()) return;
+    }
     last_reader = scanner_->last_queued();
   }
   // The driver's own free of these waits for all the context's work. Any other wait is ours, and the watchdog's to end.
@@ -126,7 +128,9 @@ void ContextRecorder::take_before(const Stream& stream, const LaunchDetails& det
   if (details.stage(unrecorded_work_) || unrecorded_work_) scanner_->mark_all_written();
   if (auditor_ && unrecorded_work_) auditor_->lose_track();
   if (auditor_) pending.trail = auditor_->before_launch(stream);
-  pending.before = scanner_->before(stream.handle, details.roots);
+  const auto variables = details.module ? snapshot::ModuleVariables{details.module->id, details.module->variables}
+                                        : snapshot::ModuleVariables{};
+  pending.before = scanner_->before(stream.handle, details.roots, variables);
   pending.reached = scanner_->rooted();
   pending.collector = collector();
   pending.follows_unrecorded_work = unrecorded_work_.exchange(false);
@@ -242,7 +246,7 @@ bool ContextRecorder::await_snapshot(std::uint32_t snapshot, std::optional<std::
   const snapshot::Ring& ring = scanner_->ring();
   stalled_ = 0ms;
   for (auto pause = 10us; ring.finished() < snapshot; pause = std::min(2 * pause, 500us)) {
-    if (check_failed() || (ring.abandoned() && !ring.is_scanning()) || (patience && stalled_.load() > *patience))
+    if (check_failed() || (ring.has_lease_lapsed() && !ring.is_scanning()) || (patience && stalled_.load() > *patience))
       return false;
     std::this_thread::sleep_for(pause);
   }
@@ -274,8 +278,8 @@ void ContextRecorder::watch(std::chrono::milliseconds stalled) {
   stalled_ = stalled;
   const snapshot::Ring& ring = scanner_->ring();
   // A stream that is let go may free what a scan is reading.
-  if (failed_ ? !ring.abandoned() : ring.is_scanning()) return;
-  if (ring.abandoned()) return order_.release(scanner_->last_queued());
+  if (ring.has_lease_lapsed() && (failed_ || !ring.is_scanning())) return order_.release(scanner_->last_queued());
+  if (failed_ || ring.abandoned() || ring.is_scanning()) return;
   if (order_.last_held_snapshot() <= ring.finished() && !gate_.has_waiters() && unmapping_ == 0) return;
   if (const auto limit = watchdog_.judge(stalled, ring.finished())) give_up_ordering(*limit);
 }

@@ -133,20 +133,28 @@ __device__ inline void find_span(const ScanParameters& scan, Place& place, std::
   place.span = {peek(next[-1].span.first), peek(next[-1].span.count)};
 }
 
-// The next slot for this block to scan. `ahead` is a ticket drawn early, whose round trip the hashing hides.
-__device__ inline std::uint32_t claim_slot(const ScanParameters& scan, Place& place, std::uint32_t& ahead, Slot& slot) {
+// The slot of a ticket that the queue holds. `ahead` gets the next ticket, whose round trip the hashing hides.
+__device__ inline std::uint32_t take_slot(const ScanParameters& scan, Place& place, std::uint32_t ticket,
+                                          std::uint32_t& ahead, Slot& slot) {
   const Tables& tables = scan.tables;
+  const std::uint32_t needed = scan.needed_tickets;
+  const std::uint32_t wanted = scan.is_backwards && ticket < needed ? needed - 1 - ticket : ticket;
+  if (wanted - place.first_ticket >= place.span.count) find_span(scan, place, wanted);
+  const std::uint32_t index = place.span.first + wanted - place.first_ticket;
+  slot = tables.slots[index];
+  // Near the end, another block would do it sooner.
+  ahead = place.tickets - ticket > 2 * gridDim.x ? atomicAdd(&tables.counters->next_ticket, 1U) : kNoTicket;
+  ++place.done;
+  return index;
+}
+
+// The next slot for this block to scan.
+__device__ inline std::uint32_t claim_slot(const ScanParameters& scan, Place& place, std::uint32_t& ahead, Slot& slot) {
   for (;;) {
-    const std::uint32_t ticket = ahead != kNoTicket ? ahead : atomicAdd(&tables.counters->next_ticket, 1U);
+    const std::uint32_t ticket = ahead != kNoTicket ? ahead : atomicAdd(&scan.tables.counters->next_ticket, 1U);
     if (ticket >= place.tickets) await_ticket(scan, place, ticket);
     if (ticket >= place.tickets) return kNoSlot;
-    const std::uint32_t wanted = scan.is_backwards && ticket < place.listed ? place.listed - 1 - ticket : ticket;
-    if (wanted - place.first_ticket >= place.span.count) find_span(scan, place, wanted);
-    const std::uint32_t index = place.span.first + wanted - place.first_ticket;
-    slot = tables.slots[index];
-    // Near the end, another block would do it sooner.
-    ahead = place.tickets - ticket > 2 * gridDim.x ? atomicAdd(&tables.counters->next_ticket, 1U) : kNoTicket;
-    ++place.done;
+    const std::uint32_t index = take_slot(scan, place, ticket, ahead, slot);
     if (slot.size != 0) return index;
   }
 }

@@ -11,6 +11,8 @@ namespace reprise::snapshot {
 inline constexpr unsigned kBlockThreads = 256;
 // With four, the scan spills registers and is a tenth slower.
 inline constexpr unsigned kBlocksPerMultiprocessor = 3;
+// For this long after a snapshot has found that it was not abandoned, later ones may begin to read before they know.
+inline constexpr unsigned long long kLeaseNanoseconds = 1'000'000;
 
 // One tracked allocation. The GPU keeps them sorted by address, to find the one that a pointer lies in.
 struct Region {
@@ -65,7 +67,7 @@ struct Counters {
   alignas(128) unsigned long long opened;
   std::uint32_t last_abandoned;
   alignas(128) std::uint32_t last_entered;
-  alignas(128) std::uint32_t next_ticket;
+  alignas(128) std::uint32_t next_ticket;  // 0 between snapshots, unless they were abandoned
   alignas(128) unsigned long long queued;  // jobs << 32 | tickets; one atomic reserves both
   std::uint32_t finished_tickets;
   alignas(128) unsigned long long ring_reserved;
@@ -84,6 +86,7 @@ struct Counters {
   std::uint32_t ended_at_after;
   std::uint32_t ended_at_this;  // as this snapshot started, and the one before it
   std::uint32_t ended_at_previous;
+  unsigned long long leased_at;  // on the GPU's clock
 };
 
 // In pinned memory, which outlives a GPU fault. Snapshots are numbered from 1.
@@ -165,13 +168,14 @@ struct ScanParameters {
   std::uint32_t pointed_since;    // reach each region that memory has pointed to since this snapshot; 0 for none
   std::uint32_t trusted_after;    // the "after" whose findings may still hold; 0 for none
   std::uint32_t nothing_written;  // since then, so they may also hold for regions that the host does not list
-  std::uint32_t is_backwards;     // the stretches are taken from their end
+  std::uint32_t is_backwards;     // the needed stretches are taken from their end
   // Only a word from follow_start to follow_start + follow_size can be a pointer worth following.
   std::uint64_t follow_start;
   std::uint64_t follow_size;
   // First those that must be scanned, then those that need not be if the GPU trusts too. Each part is sorted by slot.
   std::uint32_t needed_count;
   std::uint32_t stretch_count;
+  std::uint32_t needed_tickets;
   Stretch stretches[kCapacity];  // with one more that marks the end
 };
 

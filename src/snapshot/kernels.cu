@@ -3,14 +3,12 @@
 // started.
 
 #include "snapshot/chunk_hash.cuh"
-#include "snapshot/job_queue.cuh"
+#include "snapshot/opening.cuh"
 
 using namespace reprise;
 using namespace reprise::snapshot;
 
 namespace {
-
-// ---- One chunk
 
 // In gigabytes of noise, some word looks like a pointer into a large allocation, which would then be scanned at every
 // launch. A real one is well aligned, or has a small number or another pointer within its 128 bytes.
@@ -45,7 +43,13 @@ __device__ __attribute__((noinline)) void follow_pointers(const ScanParameters& 
   }
 }
 
-__device__ Word hash_and_follow(const ScanParameters& scan, const Slot& slot) {
+// Of one thread's share of a chunk.
+struct Reading {
+  Word sum;
+  bool may_point;
+};
+
+__device__ Reading read_slot(const ScanParameters& scan, const Slot& slot) {
   // The loop looks only at upper halves, which costs one instruction for each.
   const auto lowest = static_cast<std::uint32_t>(scan.follow_start >> 32);
   std::uint32_t nearest = ~0U;
@@ -55,9 +59,7 @@ __device__ Word hash_and_follow(const ScanParameters& scan, const Slot& slot) {
     nearest = min(nearest, word.y - lowest);
     nearest = min(nearest, word.w - lowest);
   });
-  if (scan.follow_size != 0 && nearest <= ((scan.follow_start + scan.follow_size) >> 32) - lowest)
-    follow_pointers(scan, slot);
-  return block_sum(sum);
+  return {sum, scan.follow_size != 0 && nearest <= ((scan.follow_start + scan.follow_size) >> 32) - lowest};
 }
 
 // The host may be writing the chunk, so the hash that counts is that of the bytes that were copied.
@@ -71,10 +73,11 @@ __device__ Word copy_and_hash(const Slot& slot, Word* buffer) {
   return block_sum(sum);
 }
 
-__device__ void scan_slot(const ScanParameters& scan, std::uint32_t index, const Slot& slot) {
+__device__ void report_slot(const ScanParameters& scan, std::uint32_t index, const Slot& slot, Reading reading) {
   __shared__ unsigned long long position;
   const Tables& tables = scan.tables;
-  Word hash = hash_and_follow(scan, slot);
+  if (reading.may_point) follow_pointers(scan, slot);
+  Word hash = block_sum(reading.sum);
   const bool has_changed = !same(hash, slot.hash);
   const bool is_audit = scan.moment >= Moment::audit;
   if (!has_changed && (is_audit || !slot.is_unsent)) return;
@@ -88,98 +91,6 @@ __device__ void scan_slot(const ScanParameters& scan, std::uint32_t index, const
   const EntryKind kind = is_audit ? EntryKind::audited : has_changed ? EntryKind::changed : EntryKind::revealed;
   if (scan.moment != Moment::baseline)
     publish(tables, position, {hash, slot.address, slot.allocation, slot.size, kind, 0, 0});
-}
-
-// ---- One snapshot
-
-// Returns the tickets of the stretches that are to be scanned, or kNoTicket if the host has abandoned snapshots.
-__device__ std::uint32_t reset_counters(const ScanParameters& scan) {
-  Counters& counters = *scan.tables.counters;
-  // All reads come first, so that their trips overlap.
-  const std::uint32_t abandoned = peek(scan.tables.marks->abandoned);
-  const auto unordered = peek(reinterpret_cast<const unsigned long long&>(counters.unordered_begun));
-  const std::uint32_t ended_at_after = peek(counters.ended_at_after);
-  const std::uint32_t ended_at_previous = peek(counters.ended_at_this);
-  const std::uint32_t bulk_points_at = peek(counters.bulk_points_at);
-  if (abandoned) return kNoTicket;
-
-  const auto ended = static_cast<std::uint32_t>(unordered >> 32);
-  // Unordered work may have written anywhere, and pointers have to be followed anew.
-  const bool trusts = static_cast<std::uint32_t>(unordered) == ended_at_after &&
-                      (bulk_points_at == 0 || bulk_points_at != scan.trusted_after);
-  const std::uint32_t listed = stretches_of(scan)[trusts ? scan.needed_count : scan.stretch_count].first_ticket;
-  counters.trusts = trusts;
-  counters.queued = listed;
-  counters.next_ticket = counters.finished_tickets = counters.exited_blocks = 0;
-  counters.ended_at_previous = ended_at_previous;
-  counters.ended_at_this = ended;
-  if (scan.moment == Moment::before) counters.ended_at_before = ended;
-  if (scan.moment == Moment::before) counters.reached = 0;
-  if (scan.moment == Moment::after) counters.ended_at_after = ended;
-  return listed;
-}
-
-// By a whole block.
-__device__ void queue_first_jobs(const ScanParameters& scan) {
-  const Tables& tables = scan.tables;
-  if (scan.pointed_since != 0 && tables.counters->pointed_at >= scan.pointed_since)
-    for (std::uint32_t i = threadIdx.x; i < tables.region_count; i += blockDim.x)
-      if (tables.regions[i].pointed_at >= scan.pointed_since) reach(scan, tables.regions[i]);
-  // A launch's "after" covers exactly what its "before" did.
-  const std::uint32_t reached = scan.moment == Moment::after && scan.follow_size != 0 ? tables.counters->reached : 0;
-  for (std::uint32_t i = threadIdx.x; i < reached; i += blockDim.x) {
-    Region* region = region_holding(tables, tables.reached[i]);
-    if (region == nullptr || region->reached_at + 1 != scan.snapshot) continue;
-    region->reached_at = scan.snapshot;
-    queue(scan, *region);
-  }
-}
-
-__device__ void end_snapshot(const ScanParameters& scan) {
-  const Tables& tables = scan.tables;
-  const Counters& counters = *tables.counters;
-  const std::uint32_t begun = peek(counters.unordered_begun);
-  const std::uint32_t flags = (begun != peek(counters.ended_at_before) ? kOverlapsLaunch : 0) |
-                              (begun != peek(counters.ended_at_previous) ? kOverlapsSnapshot : 0);
-  if (static_cast<std::uint32_t>(peek(counters.queued)) >
-      stretches_of(scan)[scan.needed_count].first_ticket + gridDim.x)
-    poke(tables.marks->grows, 1U);
-  publish(tables, reserve_entry(tables), {{}, 0, 0, flags, EntryKind::end, 0, 0});
-  poke(tables.marks->finished, scan.snapshot);
-  poke(tables.marks->passed, scan.snapshot);
-}
-
-// By the whole of the first block to arrive. Only it asks the host whether the snapshot still counts.
-__device__ void open_snapshot(const ScanParameters& scan) {
-  __shared__ std::uint32_t listed;
-  const Tables& tables = scan.tables;
-  Counters& counters = *tables.counters;
-  if (threadIdx.x == 0) listed = reset_counters(scan);
-  __syncthreads();
-  if (listed == kNoTicket && threadIdx.x == 0) atomicMax(&counters.last_abandoned, scan.snapshot);
-  if (listed == kNoTicket) return;
-  // By another warp, since a fence would wait for this to reach the host.
-  if (threadIdx.x == blockDim.x - 1) poke(tables.marks->started, scan.snapshot);
-  queue_first_jobs(scan);
-  __syncthreads();
-  if (threadIdx.x != 0) return;
-  // With nothing to scan, as before most launches, the snapshot ends here.
-  const bool is_empty = listed == 0 && peek(counters.queued) == 0;
-  if (!is_empty) __threadfence();
-  poke<unsigned long long>(counters.opened, join(is_empty ? kNoTicket : listed, scan.snapshot));
-  if (is_empty) end_snapshot(scan);
-}
-
-// Gives the tickets of the stretches, or kNoTicket if there is nothing to do. The blocks of a snapshot that is empty
-// or abandoned may run at the same time as later ones.
-__device__ std::uint32_t await_opening(const ScanParameters& scan) {
-  const Counters& counters = *scan.tables.counters;
-  for (;; __nanosleep(100)) {
-    const unsigned long long opened = peek(counters.opened);
-    const std::uint32_t last_abandoned = peek(counters.last_abandoned);
-    if (opened >> 32 == scan.snapshot) return static_cast<std::uint32_t>(opened);
-    if (opened >> 32 > scan.snapshot || last_abandoned >= scan.snapshot) return kNoTicket;
-  }
 }
 
 }  // namespace
@@ -223,28 +134,35 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiproce
   __shared__ Slot slots[2];
   __shared__ std::uint32_t indices[2];
   __shared__ Place place;
-  __shared__ bool is_first;
-  Counters& counters = *scan.tables.counters;
-  if (threadIdx.x == 0) is_first = atomicMax(&counters.last_entered, scan.snapshot) < scan.snapshot;
-  __syncthreads();
-  if (is_first) open_snapshot(scan);
+  __shared__ Entrance entrance;
+  std::uint32_t ahead = kNoTicket;
   if (threadIdx.x == 0) {
-    const std::uint32_t listed = await_opening(scan);
-    place = {listed, listed, 0, 0, {}, 0};
+    ahead = enter(scan, entrance);
+    place = {scan.needed_tickets, scan.needed_tickets, 0, 0, {}, 0};
+    indices[0] = ahead < scan.needed_tickets ? take_slot(scan, place, ahead, ahead, slots[0]) : kNoSlot;
   }
   __syncthreads();
-  if (place.listed == kNoTicket) return;
+  if (entrance.is_first) open_snapshot(scan, entrance);
 
-  std::uint32_t ahead = kNoTicket;
-  for (std::uint32_t turn = 0;; turn ^= 1) {
-    if (threadIdx.x == 0) indices[turn] = claim_slot(scan, place, ahead, slots[turn]);
+  // The first turn reads the chunk of the head start, if there is one, and acts on it only once the snapshot is open.
+  for (std::uint32_t turn = 0;; ++turn) {
+    const Slot& slot = slots[turn % 2];
+    const std::uint32_t index = indices[turn % 2];
+    const Reading reading = index != kNoSlot ? read_slot(scan, slot) : Reading{};
+    if (turn == 0) {
+      if (threadIdx.x == 0) place.listed = place.tickets = await_opening(scan);
+      __syncthreads();
+      if (place.listed == kNoTicket) return;
+    } else if (index == kNoSlot) {
+      break;
+    }
+    if (index != kNoSlot) report_slot(scan, index, slot, reading);
+    if (threadIdx.x == 0) indices[~turn % 2] = claim_slot(scan, place, ahead, slots[~turn % 2]);
     __syncthreads();
-    if (indices[turn] == kNoSlot) break;
-    scan_slot(scan, indices[turn], slots[turn]);
   }
   if (threadIdx.x != 0) return;
   __threadfence();
-  if (atomicAdd(&counters.exited_blocks, 1U) == gridDim.x - 1) end_snapshot(scan);
+  if (atomicAdd(&scan.tables.counters->exited_blocks, 1U) == gridDim.x - 1) end_snapshot(scan);
 }
 
 extern "C" __global__ void reprise_count(const __grid_constant__ CountParameters count) {

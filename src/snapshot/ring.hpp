@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 
 #include "base/bytes.hpp"
 #include "driver/support.hpp"
@@ -36,19 +37,24 @@ class Ring {
   CUdeviceptr passed_word() const { return memory_.on_device(&marks_->passed); }
   void pass(std::uint32_t snapshot) { std::atomic_ref{marks_->passed}.store(snapshot); }
 
-  // From now on, snapshot kernels that have not started do nothing.
-  void abandon() { std::atomic_ref{marks_->abandoned}.store(1); }
+  // From now on, snapshot kernels that have not started report nothing. One thread at a time may call this.
+  void abandon();
   bool abandoned() const { return std::atomic_ref{marks_->abandoned}.load() != 0; }
+  // Whether that was so long ago that they read nothing either.
+  bool has_lease_lapsed() const { return Clock::now() > lease_lapses_.load(); }
 
   // Undoes that, once none is queued any more. Drops what is in the ring, and goes on as if `last` had finished.
   void resume(std::uint32_t last);
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   std::uint32_t capacity_;
   PinnedMemory memory_;
   Marks* marks_;
   RingEntry* entries_;
   std::byte* buffers_;
+  std::atomic<Clock::time_point> lease_lapses_ = Clock::time_point::max();
 };
 
 }  // namespace reprise::snapshot

@@ -22,6 +22,11 @@ std::uint64_t chunks_for(std::uint64_t size) { return round_up(size, kChunkSize)
 
 SlotSpan slots_of(const Region& region) { return {region.first_slot, chunk_count(region)}; }
 
+void clear(Device& device, CUstream stream, void* on_gpu, std::size_t size) {
+  check(device, device.cuMemsetD8Async(reinterpret_cast<CUdeviceptr>(on_gpu), 0, size, stream),
+        "clear the snapshot tables");
+}
+
 Tables allocate_tables(Device& device, std::uint32_t slots, CUstream stream) {
   constexpr std::size_t kSlotsAt = sizeof(Counters);
   const std::size_t regions_at = kSlotsAt + slots * sizeof(Slot);
@@ -31,7 +36,7 @@ Tables allocate_tables(Device& device, std::uint32_t slots, CUstream stream) {
   const std::size_t size = stretches_at + (Scanner::kMostAllocations + 2 * kMostWrittenSpans + 2) * sizeof(Stretch);
   CUdeviceptr base = 0;
   check(device, device.cuMemAlloc_v2(&base, size), fmt::format("allocate {} of GPU memory", format_size(size)));
-  check(device, device.cuMemsetD8Async(base, 0, size, stream), "clear the snapshot tables");
+  clear(device, stream, reinterpret_cast<void*>(base), size);
   check(device, device.cuStreamSynchronize(stream), "clear the snapshot tables");
   Tables tables{};
   tables.counters = reinterpret_cast<Counters*>(base);
@@ -86,6 +91,7 @@ void Scanner::add(std::uint32_t allocation, std::uint64_t address, std::uint64_t
 void Scanner::remove(std::uint64_t address) {
   const auto found = regions_.find(address);
   if (found == regions_.end()) return;
+  if (found->second.bundle != nullptr) dissolve(*found->second.bundle);
   if (is_rooted(found->second)) rooted_[found->second.place] = nullptr;
   const Region region = found->second.region;
   regions_.erase(found);
@@ -97,7 +103,7 @@ void Scanner::remove(std::uint64_t address) {
 }
 
 void Scanner::each_private(std::uint64_t address, std::uint64_t size,
-                           const std::function<void(Tracked&, ChunkSpan)>& visit) {
+                           const std::function<void(const Region&, ChunkSpan)>& visit) {
   auto next = regions_.upper_bound(address);
   if (next != regions_.begin()) --next;
   for (; next != regions_.end() && next->first < address + size; ++next) {
@@ -106,22 +112,20 @@ void Scanner::each_private(std::uint64_t address, std::uint64_t size,
     const std::uint64_t end = std::min(address + size - region.address, region.size);
     const auto first = static_cast<std::uint32_t>(start / kChunkSize);
     if (!region.shared && start < end)
-      visit(next->second, {region.allocation, first, static_cast<std::uint32_t>(chunks_for(end) - first)});
+      visit(region, {region.allocation, first, static_cast<std::uint32_t>(chunks_for(end) - first)});
   }
 }
 
 std::vector<ChunkSpan> Scanner::chunks_in(std::uint64_t address, std::uint64_t size) {
   std::vector<ChunkSpan> spans;
-  each_private(address, size, [&](const Tracked&, ChunkSpan span) { spans.push_back(span); });
+  each_private(address, size, [&](const Region&, ChunkSpan span) { spans.push_back(span); });
   return spans;
 }
 
 void Scanner::mark_written(std::uint64_t address, std::uint64_t size) {
   if (trusted_after_ == 0) return;
-  each_private(address, size, [&](Tracked& tracked, ChunkSpan chunks) {
-    anything_written_ = true;
-    tracked.known_at = 0;
-    if (!options_.reachable_only) written_.push_back({tracked.region.first_slot + chunks.first, chunks.count});
+  each_private(address, size, [&](const Region& region, ChunkSpan chunks) {
+    written_.push_back({region.first_slot + chunks.first, chunks.count});
   });
   if (written_.size() > kMostWrittenSpans) mark_all_written();
 }
@@ -138,11 +142,10 @@ void Scanner::apply_edits(CUstream stream, Regions& edits, bool insert) {
 }
 
 void Scanner::update_tables(CUstream stream) {
-  if (std::exchange(slots_are_stale_, false))
-    check(device_,
-          device_.cuMemsetD8Async(reinterpret_cast<CUdeviceptr>(tables_.slots), 0, slots_.capacity() * sizeof(Slot),
-                                  stream),
-          "clear the snapshot tables");
+  if (std::exchange(slots_are_stale_, false)) {
+    clear(device_, stream, tables_.slots, slots_.capacity() * sizeof(Slot));
+    clear(device_, stream, &counters_->next_ticket, sizeof(Counters::next_ticket));
+  }
   // Removals first: an inserted region may have taken a removed one's slots or address.
   apply_edits(stream, to_remove_, false);
   apply_edits(stream, to_insert_, true);
@@ -176,7 +179,7 @@ std::uint32_t Scanner::finish_snapshot(CUstream stream, ScanParameters& scan, st
     std::copy_n(&stretches[first], count, list.stretches);
     kernels_.launch(stream, list);
   }
-  const std::uint32_t chunks = stretches[needed.size()].first_ticket;
+  const std::uint32_t chunks = scan.needed_tickets = stretches[needed.size()].first_ticket;
   // What the last long scan read last may still be in the GPU's cache.
   if (chunks > kLongScan) is_backwards_ = !is_backwards_;
   scan.is_backwards = is_backwards_;
@@ -195,65 +198,103 @@ Scanner::TrackedRegions::iterator Scanner::holding(std::uint64_t address) {
   return address - at->first < at->second.region.size ? at : regions_.end();
 }
 
-// With its group. Returns the region that follows.
-Scanner::TrackedRegions::iterator Scanner::root(TrackedRegions::iterator at) {
+// With its group.
+void Scanner::root(std::uint64_t address) {
+  auto at = holding(address);
+  if (at == regions_.end() || !is_followed(at->second.region) || is_rooted(at->second)) return;
+  if (rooted_bundle_ != nullptr && at->second.bundle == rooted_bundle_) return;
   const std::uint32_t group = at->second.region.group;
-  if (is_rooted(at->second)) return std::next(at);
   while (group != 0 && at != regions_.begin() && std::prev(at)->second.region.group == group) --at;
   do {
     at->second.place = static_cast<std::uint32_t>(rooted_.size());
     rooted_.push_back(&at->second);
     ++at;
   } while (group != 0 && at != regions_.end() && at->second.region.group == group);
-  return at;
 }
 
-// A module of PyTorch has up to 600 variables, one after another. A search for each would keep the GPU waiting.
-void Scanner::root_all(std::span<const std::uint64_t> roots) {
-  rooted_.clear();
-  if (followed_.empty()) return;
-  auto at = regions_.end();
-  for (const std::uint64_t address : roots) {
-    if (at == regions_.end() || at->first != address) at = holding(address);
-    if (at != regions_.end()) at = is_followed(at->second.region) ? root(at) : std::next(at);
+const Scanner::Bundle& Scanner::bundle_of(ModuleVariables variables) {
+  const auto [entry, is_new] = bundles_.try_emplace(variables.module, variables.module);
+  Bundle& bundle = entry->second;
+  if (!is_new) return bundle;
+  for (const std::uint64_t address : variables.addresses) {
+    const auto at = regions_.find(address);
+    if (at == regions_.end() || at->second.bundle != nullptr || at->second.region.group != 0 ||
+        can_be_trusted(at->second.region)) {
+      bundle.others.push_back(address);
+      continue;
+    }
+    at->second.bundle = &bundle;
+    bundle.members.push_back(address);
+    if (!is_followed(at->second.region)) continue;
+    bundle.slots.push_back(slots_of(at->second.region));
+    bundle.allocations.push_back(at->second.region.allocation);
   }
+  merge(bundle.slots);
+  return bundle;
+}
+
+void Scanner::dissolve(const Bundle& bundle) {
+  const bool was_rooted = rooted_bundle_ == &bundle;
+  if (was_rooted) rooted_bundle_ = nullptr;
+  for (const std::uint64_t address : bundle.members) {
+    regions_.at(address).bundle = nullptr;
+    if (was_rooted) root(address);
+  }
+  bundles_.erase(bundles_.find(bundle.module));
+}
+
+void Scanner::root_all(std::span<const std::uint64_t> roots, ModuleVariables variables) {
+  rooted_.clear();
+  rooted_bundle_ = nullptr;
+  if (followed_.empty()) return;
+  if (!variables.addresses.empty()) {
+    rooted_bundle_ = &bundle_of(variables);
+    for (const std::uint64_t address : rooted_bundle_->others) root(address);
+  }
+  for (const std::uint64_t address : roots) root(address);
+}
+
+std::vector<SlotSpan> Scanner::bundled_slots() const {
+  return rooted_bundle_ != nullptr ? rooted_bundle_->slots : std::vector<SlotSpan>{};
 }
 
 std::vector<std::uint32_t> Scanner::rooted() const {
   std::vector<std::uint32_t> allocations;
-  allocations.reserve(rooted_.size());
+  if (rooted_bundle_ != nullptr) allocations = rooted_bundle_->allocations;
   for (const Tracked* tracked : rooted_)
     if (tracked != nullptr) allocations.push_back(tracked->region.allocation);
   return allocations;
 }
 
-std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> roots) {
+std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> roots, ModuleVariables variables) {
   update_tables(stream);
   ScanParameters scan = begin_snapshot(Moment::before);
   scan.trusted_after = trusted_after_;
-  scan.nothing_written = trusted_after_ != 0 && !anything_written_;
-  root_all(roots);
+  scan.nothing_written = trusted_after_ != 0 && written_.empty();
+  root_all(roots, variables);
 
-  std::vector<SlotSpan> needed = std::exchange(written_, {});
-  std::vector<SlotSpan> trusted;
+  std::vector<SlotSpan> needed = bundled_slots();
+  std::vector<SlotSpan> known;  // from the last "after"
   if (!options_.reachable_only) {
-    if (trusted_after_ == 0) needed = {{0, slots_.end()}};
+    (trusted_after_ != 0 ? known : needed).push_back({0, slots_.end()});
     if (trusted_after_ == 0) last_full_scan_ = scan.snapshot;
     if (!followed_.empty()) scan.pointed_since = last_full_scan_;
-    merge(needed);
-    trusted = gaps(needed, slots_.end());
   }
   for (const Tracked* tracked : rooted_) {
     const bool is_known = trusted_after_ != 0 && can_be_trusted(tracked->region) && tracked->known_at == trusted_after_;
-    append(is_known ? trusted : needed, slots_of(tracked->region));
+    (is_known ? known : needed).push_back(slots_of(tracked->region));
   }
+  merge(known);
+  merge(written_);
+  std::ranges::copy(overlap(known, written_), std::back_inserter(needed));
+  std::vector<SlotSpan> trusted = overlap(known, gaps(written_, slots_.end()));
   mark_all_written();  // by the launch
   return finish_snapshot(stream, scan, std::move(needed), std::move(trusted));
 }
 
 std::uint32_t Scanner::after(CUstream stream) {
   const std::uint32_t snapshot = last_queued_ + 1;
-  std::vector<SlotSpan> needed;
+  std::vector<SlotSpan> needed = bundled_slots();
   if (options_.reachable_only) {
     for (const auto& [address, made] : to_insert_) needed.push_back(slots_of(made));
   } else {
@@ -262,12 +303,11 @@ std::uint32_t Scanner::after(CUstream stream) {
   for (Tracked* tracked : rooted_) {
     if (tracked == nullptr) continue;
     tracked->known_at = snapshot;
-    append(needed, slots_of(tracked->region));
+    needed.push_back(slots_of(tracked->region));
   }
   update_tables(stream);
   ScanParameters scan = begin_snapshot(Moment::after);
   trusted_after_ = last_full_scan_ = snapshot;
-  anything_written_ = false;
   written_.clear();
   return finish_snapshot(stream, scan, std::move(needed));
 }

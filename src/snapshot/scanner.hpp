@@ -19,6 +19,12 @@ struct ChunkSpan {
   std::uint32_t count;
 };
 
+// The addresses of a module's variables, which are the same whenever its number is.
+struct ModuleVariables {
+  std::uint32_t module = 0;
+  std::span<const std::uint64_t> addresses;
+};
+
 // Takes snapshots of one context's memory, in stream order and without waiting for the GPU. Each reports, through
 // the ring, the chunks whose hash differs from when they were last scanned; a new allocation counts as zeros.
 //
@@ -47,8 +53,8 @@ class Scanner {
   // The chunks in this range, but for those of shared memory.
   std::vector<ChunkSpan> chunks_in(std::uint64_t address, std::uint64_t size);
 
-  // Each returns the snapshot's number. `roots` are addresses that the launch starts from.
-  std::uint32_t before(CUstream stream, std::span<const std::uint64_t> roots);
+  // Each returns the snapshot's number. The launch starts from `roots` and `variables`.
+  std::uint32_t before(CUstream stream, std::span<const std::uint64_t> roots, ModuleVariables variables = {});
   std::uint32_t after(CUstream stream);
   // The live allocations that the last "before" had in scope because of its roots. The ring gives what they led to.
   std::vector<std::uint32_t> rooted() const;
@@ -76,21 +82,34 @@ class Scanner {
 
  private:
   using Regions = std::map<std::uint64_t, Region>;
+  // A module of PyTorch has up to 600 small variables. Visiting each at every launch would keep the GPU waiting.
+  struct Bundle {
+    std::uint32_t module;
+    std::vector<std::uint64_t> members{};
+    std::vector<SlotSpan> slots{};  // of the members that pointers are followed into, as is the next
+    std::vector<std::uint32_t> allocations{};
+    std::vector<std::uint64_t> others{};  // variables that are roots like any other
+  };
   struct Tracked {
     Region region;
+    const Bundle* bundle = nullptr;
     std::uint32_t place = 0;     // in `rooted_`, as of the last launch whose roots led to it
-    std::uint32_t known_at = 0;  // the "after" of that launch, unless something has written it since
+    std::uint32_t known_at = 0;  // the "after" of that launch
   };
   using TrackedRegions = std::map<std::uint64_t, Tracked>;
 
-  void each_private(std::uint64_t address, std::uint64_t size, const std::function<void(Tracked&, ChunkSpan)>& visit);
+  void each_private(std::uint64_t address, std::uint64_t size,
+                    const std::function<void(const Region&, ChunkSpan)>& visit);
   bool is_followed(const Region& region) const { return region.shared || options_.reachable_only; }
   void apply_edits(CUstream stream, Regions& edits, bool insert);
   void update_tables(CUstream stream);
   bool is_rooted(const Tracked& tracked) const;
   TrackedRegions::iterator holding(std::uint64_t address);
-  TrackedRegions::iterator root(TrackedRegions::iterator at);
-  void root_all(std::span<const std::uint64_t> roots);
+  void root(std::uint64_t address);
+  const Bundle& bundle_of(ModuleVariables variables);
+  void dissolve(const Bundle& bundle);
+  void root_all(std::span<const std::uint64_t> roots, ModuleVariables variables);
+  std::vector<SlotSpan> bundled_slots() const;
   ScanParameters begin_snapshot(Moment moment) const;
   std::uint32_t finish_snapshot(CUstream stream, ScanParameters& scan, std::vector<SlotSpan> needed,
                                 std::vector<SlotSpan> trusted = {});
@@ -111,10 +130,11 @@ class Scanner {
   Regions to_insert_;
   Regions to_remove_;
 
-  std::vector<Tracked*> rooted_;     // by the last "before"; null for those removed since
-  std::uint32_t trusted_after_ = 0;  // 0 when anything may have been written since
-  bool anything_written_ = true;
-  std::vector<SlotSpan> written_;
+  std::map<std::uint32_t, Bundle> bundles_;  // by module
+  std::vector<Tracked*> rooted_;             // by the last "before"; null for those removed since
+  const Bundle* rooted_bundle_ = nullptr;    // its members are not among those
+  std::uint32_t trusted_after_ = 0;          // 0 when anything may have been written since
+  std::vector<SlotSpan> written_;            // since then
   bool is_backwards_ = false;
   bool slots_are_stale_ = false;
   std::uint32_t last_full_scan_ = 0;

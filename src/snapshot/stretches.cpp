@@ -4,14 +4,6 @@
 
 namespace reprise::snapshot {
 
-void append(std::vector<SlotSpan>& spans, SlotSpan span) {
-  if (!spans.empty() && spans.back().first + spans.back().count == span.first) {
-    spans.back().count += span.count;
-  } else {
-    spans.push_back(span);
-  }
-}
-
 void merge(std::vector<SlotSpan>& spans) {
   std::ranges::sort(spans, {}, &SlotSpan::first);
   std::vector<SlotSpan> merged;
@@ -34,6 +26,17 @@ std::vector<SlotSpan> gaps(const std::vector<SlotSpan>& spans, std::uint32_t end
     start = span.first + span.count;
   }
   if (end > start) found.push_back({start, end - start});
+  return found;
+}
+
+std::vector<SlotSpan> overlap(const std::vector<SlotSpan>& ones, const std::vector<SlotSpan>& others) {
+  std::vector<SlotSpan> found;
+  for (auto one = ones.begin(), other = others.begin(); one != ones.end() && other != others.end();) {
+    const std::uint32_t first = std::max(one->first, other->first);
+    const std::uint32_t end = std::min(one->first + one->count, other->first + other->count);
+    if (first < end) found.push_back({first, end - first});
+    ++(one->first + one->count == end ? one : other);
+  }
   return found;
 }
 

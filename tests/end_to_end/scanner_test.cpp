@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "base/thread.hpp"
 #include "capture/memory_state.hpp"
 #include "driver/cuda_device.hpp"
 #include "replay/gpu.hpp"
@@ -72,8 +73,8 @@ class Scanning : public DriverTest {
     return report;
   }
 
-  Report before(const std::vector<std::uint64_t>& roots = {}) {
-    scanner->before(gpu->stream, roots);
+  Report before(const std::vector<std::uint64_t>& roots = {}, snapshot::ModuleVariables variables = {}) {
+    scanner->before(gpu->stream, roots, variables);
     Report report = collect();
     for (const std::uint32_t id : scanner->rooted()) EXPECT_TRUE(report.reached.insert(id).second);
     return report;
@@ -171,7 +172,7 @@ TEST_F(Scanning, TheReachableScopeIsTheClosureOfItsRoots) {
   }
 }
 
-TEST_F(Scanning, RootsCountInAnyOrderAndOnlyWhileTheyAreLive) {
+TEST_F(Scanning, RootsAndVariablesCountInAnyOrderAndOnlyWhileTheyAreLive) {
   start({.reachable_only = true});
   constexpr std::uint32_t kPlaces = 60;
   constexpr std::uint64_t kPitch = 256;
@@ -186,23 +187,31 @@ TEST_F(Scanning, RootsCountInAnyOrderAndOnlyWhileTheyAreLive) {
   };
   for (std::uint32_t place = 0; place < kPlaces; ++place) add_or_remove(base + place * kPitch);
 
-  for (std::uint32_t round = 1; round <= 40; ++round) {
-    // Runs of starts, as a module's variables are, with repeats, inner pointers and pointers into gaps.
+  // They overlap, and some name a place twice.
+  std::vector<std::uint64_t> modules[3];
+  for (auto& variables : modules)
+    for (int i = 0; i < 8; ++i) variables.push_back(base + random() % kPlaces * kPitch);
+
+  for (std::uint32_t round = 1; round <= 120; ++round) {
+    // With repeats, inner pointers and pointers into gaps.
     std::vector<std::uint64_t> roots;
     for (int run = 0; run < 3; ++run)
       for (std::uint64_t place = random() % kPlaces; place < kPlaces && random() % 8 != 0; ++place)
         roots.push_back(base + place * kPitch + (random() % 4 == 0 ? random() % 4 * kPitch / 4 : 0));
+    const auto module = static_cast<std::uint32_t>(random() % std::size(modules));
+    std::vector<std::uint64_t> all_roots = modules[module];
+    all_roots.insert(all_roots.end(), roots.begin(), roots.end());
     std::set<std::uint64_t> in_scope;
     std::set<std::uint32_t> ids;
-    for (const std::uint64_t root : roots) {
+    for (const std::uint64_t root : all_roots) {
       const auto found = live.find(root - (root - base) % kPitch);
       if (found == live.end() || root - found->first >= kPitch / 2) continue;
       in_scope.insert(found->first);
       ids.insert(found->second);
     }
-    ASSERT_EQ(before(roots).reached, ids) << "round " << round;
+    ASSERT_EQ(before(roots, {module, modules[module]}).reached, ids) << "round " << round;
 
-    for (int i = 0; i < 6; ++i) {
+    for (std::uint32_t i = 0; i < round % 4; ++i) {
       const std::uint64_t address = base + random() % kPlaces * kPitch;
       if (live.contains(address)) ids.erase(live[address]);
       add_or_remove(address);
@@ -245,6 +254,34 @@ TEST_F(Scanning, WhatTheLastSnapshotCoveredIsTrustedUntilItIsWritten) {
   write(other, object_bytes(2));
   scanner->mark_written(other, 4);
   EXPECT_THAT(before({plain, other}).changed, ElementsAre(Key(other)));
+}
+
+TEST_F(Scanning, AWriteEndsTrustInItsChunksAloneAndAPointerInThemIsFollowed) {
+  start({.reachable_only = true});
+  const std::uint64_t large = add_zeroed(0, 5 * kChunkSize);
+  const std::uint64_t target = add_zeroed(1, 64);
+  const std::uint64_t unreached = add_zeroed(2, 2 * kChunkSize);
+  before({large});
+  after();
+  for (std::uint64_t chunk = 0; chunk < 5; ++chunk) write(large + chunk * kChunkSize, object_bytes(target));
+  write(unreached, object_bytes(1));
+  scanner->mark_written(large + 3 * kChunkSize - 1, 2);
+  scanner->mark_written(large, 8);
+  scanner->mark_written(unreached, 4);
+  const Report report = before({large});
+  EXPECT_THAT(report.changed, ElementsAre(Key(large), Key(large + 2 * kChunkSize), Key(large + 3 * kChunkSize)));
+  EXPECT_THAT(report.reached, ElementsAre(0, 1));
+}
+
+TEST_F(Scanning, ALargeVariableIsTrustedAndASmallOneIsAlwaysRead) {
+  start({.reachable_only = true});
+  const std::uint64_t variables[] = {add_zeroed(0, 2 * kChunkSize), add_zeroed(1, 64)};
+  before({}, {7, variables});
+  after();
+  for (const std::uint64_t address : variables) write(address, object_bytes(1));
+  const Report report = before({}, {7, variables});
+  EXPECT_THAT(report.reached, ElementsAre(0, 1));
+  EXPECT_THAT(report.changed, ElementsAre(Key(variables[1])));
 }
 
 TEST_F(Scanning, TrustNeverHidesAPointer) {
@@ -315,6 +352,45 @@ TEST_F(Scanning, SharedMemoryIsScannedOnlyWhileSomethingPointsIntoIt) {
   EXPECT_TRUE(before().reached.empty());
   after();
   EXPECT_THAT(before({table, shared}).reached, ElementsAre(1));
+}
+
+// Each round is a chance for the abandoned snapshot to start within the lease, and so to draw tickets.
+TEST_F(Scanning, ASnapshotAbandonedAfterItsHeadStartReportsNothingAndCostsTheNextNoChunk) {
+  start({.with_bytes = true});
+  constexpr std::size_t kChunks = 3;
+  const std::uint64_t address = add_zeroed(0, kChunks * kChunkSize);
+  snapshot::Ring& ring = scanner->ring();
+  for (unsigned char round = 1; round <= 20; ++round) {
+    const auto fill = [&](unsigned char value) {
+      gpu->check(gpu->device.cuMemsetD8Async(address, value, kChunks * kChunkSize, gpu->stream), "fill");
+    };
+    fill(round);
+    ASSERT_EQ(before().changed.size(), kChunks);
+    ring.abandon();
+    fill(0xff);
+    const std::uint32_t abandoned = scanner->after(gpu->stream);
+    gpu->synchronize("scan");
+    EXPECT_LT(ring.started(), abandoned);
+    EXPECT_EQ(ring.entry(position), nullptr);
+    scanner->restart();
+  }
+}
+
+TEST_F(Scanning, OnceTheLeaseHasLapsedAnAbandonedSnapshotReadsNothing) {
+  start({});
+  constexpr std::size_t kHole = 2 << 20;
+  CUdeviceptr unmapped = 0;
+  gpu->check(gpu->device.cuMemAddressReserve(&unmapped, kHole, 0, 0, 0), "reserve");
+  snapshot::Ring& ring = scanner->ring();
+  before();
+  EXPECT_FALSE(ring.has_lease_lapsed());
+  ring.abandon();
+  ASSERT_TRUE(poll_until(std::chrono::seconds{10}, [&] { return ring.has_lease_lapsed(); }));
+  scanner->add(0, unmapped, kHole, false);
+  scanner->after(gpu->stream);
+  EXPECT_EQ(driver->cuStreamSynchronize(gpu->stream), CUDA_SUCCESS);
+  scanner->restart();
+  EXPECT_FALSE(ring.has_lease_lapsed());
 }
 
 TEST_F(Scanning, AllocationsPastTheLimitAreRefused) {
