@@ -57,12 +57,31 @@ __device__ inline Word load_word(const Slot& slot, std::uint32_t index) {
           static_cast<std::uint32_t>(high >> 32)};
 }
 
+// Each load is issued as an earlier one's word is taken, so that memory never waits for the hashing.
+template <class Visit>
+__device__ void each_word_of_whole_chunk(const Word* words, Visit visit) {
+  constexpr std::uint32_t kInFlight = 5;
+  constexpr std::uint32_t kShare = kChunkSize / sizeof(Word) / kThreads;
+  const std::uint32_t first = threadIdx.x;
+  Word loaded[kInFlight];
+  for (std::uint32_t i = 0; i < kInFlight; ++i) loaded[i] = load_streaming(&words[first + i * kThreads]);
+#ifdef __CUDA_ARCH__
+#pragma unroll
+#endif
+  for (std::uint32_t i = 0; i < kShare; ++i) {
+    const Word word = loaded[i % kInFlight];
+    if (i + kInFlight < kShare) loaded[i % kInFlight] = load_streaming(&words[first + (i + kInFlight) * kThreads]);
+    visit(word, first + i * kThreads);
+  }
+}
+
 // Visits this thread's share of the chunk's words, with several loads in flight.
 template <class Visit>
 __device__ void each_word(const Slot& slot, Visit visit) {
-  constexpr std::uint32_t kInFlight = 8;
+  constexpr std::uint32_t kInFlight = 4;
   const auto* words = reinterpret_cast<const Word*>(slot.address);
   const std::uint32_t aligned_words = slot.address % sizeof(Word) == 0 ? slot.size / sizeof(Word) : 0;
+  if (aligned_words * sizeof(Word) == kChunkSize) return each_word_of_whole_chunk(words, visit);
   std::uint32_t index = threadIdx.x;
   for (; index + (kInFlight - 1) * kThreads < aligned_words; index += kInFlight * kThreads) {
     Word loaded[kInFlight];

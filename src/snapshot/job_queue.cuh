@@ -103,7 +103,7 @@ __device__ inline void await_ticket(const ScanParameters& scan, Place& place, st
   const bool may_grow = scan.moment == Moment::before && scan.follow_size != 0;
   if (may_grow && place.done != 0) atomicAdd(&counters.finished_tickets, place.done);
   place.done = 0;
-  for (;; __nanosleep(200)) {
+  for (;; __nanosleep(50)) {
     const std::uint32_t finished = may_grow ? peek(counters.finished_tickets) : 0;
     const unsigned long long queued = peek(counters.queued);
     place.tickets = static_cast<std::uint32_t>(queued);
@@ -133,28 +133,27 @@ __device__ inline void find_span(const ScanParameters& scan, Place& place, std::
   place.span = {peek(next[-1].span.first), peek(next[-1].span.count)};
 }
 
-// The slot of a ticket that the queue holds. `ahead` gets the next ticket, whose round trip the hashing hides.
-__device__ inline std::uint32_t take_slot(const ScanParameters& scan, Place& place, std::uint32_t ticket,
-                                          std::uint32_t& ahead, Slot& slot) {
-  const Tables& tables = scan.tables;
+__device__ inline std::uint32_t draw_ticket(const ScanParameters& scan) {
+  return atomicAdd(&scan.tables.counters->next_ticket, 1U);
+}
+
+// The slot of a ticket that the queue holds.
+__device__ inline std::uint32_t take_slot(const ScanParameters& scan, Place& place, std::uint32_t ticket, Slot& slot) {
   const std::uint32_t needed = scan.needed_tickets;
   const std::uint32_t wanted = scan.is_backwards && ticket < needed ? needed - 1 - ticket : ticket;
   if (wanted - place.first_ticket >= place.span.count) find_span(scan, place, wanted);
   const std::uint32_t index = place.span.first + wanted - place.first_ticket;
-  slot = tables.slots[index];
-  // Near the end, another block would do it sooner.
-  ahead = place.tickets - ticket > 2 * gridDim.x ? atomicAdd(&tables.counters->next_ticket, 1U) : kNoTicket;
+  slot = scan.tables.slots[index];
   ++place.done;
   return index;
 }
 
-// The next slot for this block to scan.
-__device__ inline std::uint32_t claim_slot(const ScanParameters& scan, Place& place, std::uint32_t& ahead, Slot& slot) {
-  for (;;) {
-    const std::uint32_t ticket = ahead != kNoTicket ? ahead : atomicAdd(&scan.tables.counters->next_ticket, 1U);
+// The next slot for this block to scan. `ticket` is one that it has drawn already, or kNoTicket.
+__device__ inline std::uint32_t claim_slot(const ScanParameters& scan, Place& place, std::uint32_t ticket, Slot& slot) {
+  for (ticket = ticket != kNoTicket ? ticket : draw_ticket(scan);; ticket = draw_ticket(scan)) {
     if (ticket >= place.tickets) await_ticket(scan, place, ticket);
     if (ticket >= place.tickets) return kNoSlot;
-    const std::uint32_t index = take_slot(scan, place, ticket, ahead, slot);
+    const std::uint32_t index = take_slot(scan, place, ticket, slot);
     if (slot.size != 0) return index;
   }
 }

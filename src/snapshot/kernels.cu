@@ -41,6 +41,7 @@ __device__ __attribute__((noinline)) void follow_pointers(const ScanParameters& 
     follow(scan, slot, index, join(word.x, word.y));
     follow(scan, slot, index, join(word.z, word.w));
   }
+  __threadfence();
 }
 
 // Of one thread's share of a chunk.
@@ -88,6 +89,7 @@ __device__ void report_slot(const ScanParameters& scan, std::uint32_t index, con
   }
   if (threadIdx.x != 0) return;
   tables.slots[index] = {hash, slot.address, slot.allocation, slot.size, is_audit};
+  __threadfence();
   const EntryKind kind = is_audit ? EntryKind::audited : has_changed ? EntryKind::changed : EntryKind::revealed;
   if (scan.moment != Moment::baseline)
     publish(tables, position, {hash, slot.address, slot.allocation, slot.size, kind, 0, 0});
@@ -135,11 +137,11 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiproce
   __shared__ std::uint32_t indices[2];
   __shared__ Place place;
   __shared__ Entrance entrance;
-  std::uint32_t ahead = kNoTicket;
+  std::uint32_t ticket = kNoTicket;
   if (threadIdx.x == 0) {
-    ahead = enter(scan, entrance);
+    ticket = enter(scan, entrance);
     place = {scan.needed_tickets, scan.needed_tickets, 0, 0, {}, 0};
-    indices[0] = ahead < scan.needed_tickets ? take_slot(scan, place, ahead, ahead, slots[0]) : kNoSlot;
+    indices[0] = ticket < scan.needed_tickets ? take_slot(scan, place, ticket, slots[0]) : kNoSlot;
   }
   __syncthreads();
   if (entrance.is_first) open_snapshot(scan, entrance);
@@ -149,6 +151,8 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiproce
     const Slot& slot = slots[turn % 2];
     const std::uint32_t index = indices[turn % 2];
     const Reading reading = index != kNoSlot ? read_slot(scan, slot) : Reading{};
+    // Now, since the report hides its trip. Any earlier, it might be one that another block would get to sooner.
+    if (threadIdx.x == 0 && index != kNoSlot) ticket = draw_ticket(scan);
     if (turn == 0) {
       if (threadIdx.x == 0) place.listed = place.tickets = await_opening(scan);
       __syncthreads();
@@ -157,12 +161,11 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiproce
       break;
     }
     if (index != kNoSlot) report_slot(scan, index, slot, reading);
-    if (threadIdx.x == 0) indices[~turn % 2] = claim_slot(scan, place, ahead, slots[~turn % 2]);
+    if (threadIdx.x == 0) indices[~turn % 2] = claim_slot(scan, place, ticket, slots[~turn % 2]);
     __syncthreads();
   }
-  if (threadIdx.x != 0) return;
-  __threadfence();
-  if (atomicAdd(&scan.tables.counters->exited_blocks, 1U) == gridDim.x - 1) end_snapshot(scan);
+  // What a block wrote has been fenced on the spot. A fence here would wait for its entries to reach the host.
+  if (threadIdx.x == 0 && atomicAdd(&scan.tables.counters->exited_blocks, 1U) == gridDim.x - 1) end_snapshot(scan);
 }
 
 extern "C" __global__ void reprise_count(const __grid_constant__ CountParameters count) {

@@ -27,10 +27,8 @@ __device__ inline std::uint32_t enter(const ScanParameters& scan, Entrance& entr
   const unsigned long long leased_at = peek(counters.leased_at);
   poke(entrance.unordered, peek(reinterpret_cast<const unsigned long long&>(counters.unordered_begun)));
   const bool may_start = scan.needed_tickets != 0 && nanoseconds_now() - leased_at < kLeaseNanoseconds;
-  const std::uint32_t last_entered = atomicMax(&counters.last_entered, scan.snapshot);
-  const std::uint32_t ticket = may_start ? atomicAdd(&counters.next_ticket, 1U) : kNoTicket;
-  entrance.is_first = last_entered < scan.snapshot;
-  return ticket;
+  entrance.is_first = atomicMax(&counters.last_entered, scan.snapshot) < scan.snapshot;
+  return may_start && !entrance.is_first ? draw_ticket(scan) : kNoTicket;
 }
 
 // Returns the tickets of the stretches that are to be scanned, or kNoTicket if the host has abandoned snapshots.
