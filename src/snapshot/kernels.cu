@@ -64,7 +64,7 @@ __device__ Reading read_slot(const ScanParameters& scan, const Slot& slot) {
 }
 
 // The host may be writing the chunk, so the hash that counts is that of the bytes that were copied.
-__device__ Word copy_and_hash(const Slot& slot, Word* buffer) {
+__device__ __attribute__((noinline)) Word copy_and_hash(const Slot& slot, Word* buffer) {
   Word sum{};
   each_word(slot, [&](Word word, std::uint32_t index) {
     buffer[index] = word;
