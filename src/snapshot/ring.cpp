@@ -5,8 +5,9 @@ namespace {
 
 constexpr std::uint32_t kEntriesWithBytes = 4096;  // 256 MiB
 constexpr std::uint32_t kEntriesWithoutBytes = 65536;
-// With room for a block that has just found the lease valid to finish its chunk.
-constexpr std::chrono::nanoseconds kLongestLease{20 * kLeaseNanoseconds};
+// With room for a block that has just found the lease valid to finish its chunk, even if other processes have their
+// turn on the GPU first.
+constexpr std::chrono::nanoseconds kLongestLease{50 * kLeaseNanoseconds};
 
 constexpr std::size_t header_size(std::uint32_t capacity) {
   return round_up(sizeof(Marks) + capacity * sizeof(RingEntry), kChunkSize);

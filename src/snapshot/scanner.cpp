@@ -250,6 +250,7 @@ void Scanner::root_all(std::span<const std::uint64_t> roots, ModuleVariables var
   if (!variables.addresses.empty()) {
     rooted_bundle_ = &bundle_of(variables);
     for (const std::uint64_t address : rooted_bundle_->others) root(address);
+    if (rooted_bundle_->members.empty()) dissolve(*rooted_bundle_);  // no removal would
   }
   for (const std::uint64_t address : roots) root(address);
 }

@@ -30,12 +30,14 @@ class Scanning : public DriverTest {
 
   void start(Scanner::Options options) {
     if (!on_real_gpu()) dlopen((test_folder() / "standin" / kDriverLibrary).c_str(), RTLD_NOW);
+    setenv("STANDIN_SIDE_BY_SIDE", "reprise_scan", 1);
     driver = CudaDevice::open();
     gpu.emplace(*driver, 0);
     scanner.emplace(*driver, gpu->properties, options, gpu->stream);
   }
 
   void TearDown() override {
+    unsetenv("STANDIN_SIDE_BY_SIDE");
     if (!gpu) return;
     EXPECT_FALSE(gpu->has_failed());
     driver->cuDevicePrimaryCtxRelease_v2(0);
@@ -48,9 +50,13 @@ class Scanning : public DriverTest {
 
   std::uint64_t add_zeroed(std::uint32_t id, std::size_t size, bool shared = false) {
     const std::uint64_t address = gpu->allocate(size);
-    gpu->check(gpu->device.cuMemsetD8Async(address, 0, size, gpu->stream), "clear");
+    fill(address, size, 0);
     scanner->add(id, address, size, shared);
     return address;
+  }
+
+  void fill(std::uint64_t address, std::size_t size, unsigned char value) {
+    gpu->check(gpu->device.cuMemsetD8Async(address, value, size, gpu->stream), "fill");
   }
 
   Report collect() {
@@ -273,6 +279,18 @@ TEST_F(Scanning, AWriteEndsTrustInItsChunksAloneAndAPointerInThemIsFollowed) {
   EXPECT_THAT(report.reached, ElementsAre(0, 1));
 }
 
+TEST_F(Scanning, UnorderedWorkEndsTrustInTheChunksThatNoCopyWrote) {
+  start({.reachable_only = true});
+  const std::uint64_t large = add_zeroed(0, 2 * kChunkSize);
+  before({large});
+  after();
+  scanner->begin_unordered(gpu->stream);
+  fill(large, 2 * kChunkSize, 1);
+  scanner->end_unordered(gpu->stream);
+  scanner->mark_written(large, 1);
+  EXPECT_THAT(before({large}).changed, ElementsAre(Key(large), Key(large + kChunkSize)));
+}
+
 TEST_F(Scanning, ALargeVariableIsTrustedAndASmallOneIsAlwaysRead) {
   start({.reachable_only = true});
   const std::uint64_t variables[] = {add_zeroed(0, 2 * kChunkSize), add_zeroed(1, 64)};
@@ -354,20 +372,38 @@ TEST_F(Scanning, SharedMemoryIsScannedOnlyWhileSomethingPointsIntoIt) {
   EXPECT_THAT(before({table, shared}).reached, ElementsAre(1));
 }
 
+// They follow each other within the lease, so most blocks have a head start.
+TEST_F(Scanning, SnapshotsInCloseSuccessionReportEachChangeOnce) {
+  start({.reachable_only = true});
+  constexpr std::size_t kSize = 2 * kChunkSize + 1;
+  constexpr unsigned char kRounds = 100;
+  const std::uint64_t roots[] = {add_zeroed(0, kSize), add_zeroed(1, 64), add_zeroed(2, 64)};
+  for (unsigned char round = 1; round <= kRounds; ++round) {
+    fill(roots[0], 1, round);
+    fill(roots[1], 1, round);
+    scanner->mark_written(roots[0], 1);
+    if (round % 2 == 0) scanner->begin_unordered(gpu->stream), scanner->end_unordered(gpu->stream);
+    scanner->before(gpu->stream, roots);
+    fill(roots[0] + kSize - 1, 1, round);
+    fill(roots[2], 1, round);
+    scanner->after(gpu->stream);
+  }
+  for (unsigned char round = 1; round <= kRounds; ++round) {
+    ASSERT_THAT(collect().changed, testing::UnorderedElementsAre(Key(roots[0]), Key(roots[1]))) << +round;
+    ASSERT_THAT(collect().changed, testing::UnorderedElementsAre(Key(roots[0] + kSize - 1), Key(roots[2]))) << +round;
+  }
+}
+
 // Each round is a chance for the abandoned snapshot to start within the lease, and so to draw tickets.
 TEST_F(Scanning, ASnapshotAbandonedAfterItsHeadStartReportsNothingAndCostsTheNextNoChunk) {
-  start({.with_bytes = true});
-  constexpr std::size_t kChunks = 3;
-  const std::uint64_t address = add_zeroed(0, kChunks * kChunkSize);
+  start({});
+  const std::uint64_t addresses[] = {add_zeroed(0, 64), add_zeroed(1, 64), add_zeroed(2, 64)};
   snapshot::Ring& ring = scanner->ring();
-  for (unsigned char round = 1; round <= 20; ++round) {
-    const auto fill = [&](unsigned char value) {
-      gpu->check(gpu->device.cuMemsetD8Async(address, value, kChunks * kChunkSize, gpu->stream), "fill");
-    };
-    fill(round);
-    ASSERT_EQ(before().changed.size(), kChunks);
+  for (unsigned char round = 1; round <= 30; ++round) {
+    for (const std::uint64_t address : addresses) fill(address, 64, round);
+    ASSERT_EQ(before().changed.size(), std::size(addresses));
     ring.abandon();
-    fill(0xff);
+    for (const std::uint64_t address : addresses) fill(address, 64, 0xff);
     const std::uint32_t abandoned = scanner->after(gpu->stream);
     gpu->synchronize("scan");
     EXPECT_LT(ring.started(), abandoned);
@@ -384,8 +420,10 @@ TEST_F(Scanning, OnceTheLeaseHasLapsedAnAbandonedSnapshotReadsNothing) {
   snapshot::Ring& ring = scanner->ring();
   before();
   EXPECT_FALSE(ring.has_lease_lapsed());
+  const auto abandoned_at = std::chrono::steady_clock::now();
   ring.abandon();
   ASSERT_TRUE(poll_until(std::chrono::seconds{10}, [&] { return ring.has_lease_lapsed(); }));
+  EXPECT_GT(std::chrono::steady_clock::now() - abandoned_at, std::chrono::nanoseconds{snapshot::kLeaseNanoseconds});
   scanner->add(0, unmapped, kHole, false);
   scanner->after(gpu->stream);
   EXPECT_EQ(driver->cuStreamSynchronize(gpu->stream), CUDA_SUCCESS);

@@ -27,7 +27,11 @@
 inline constexpr int warpSize = 1;
 
 inline void __syncthreads() {}
-inline void __threadfence() { std::atomic_signal_fence(std::memory_order_seq_cst); }
+// It takes time on a GPU, in which other blocks get ahead.
+inline void __threadfence() {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  if (::standin::running.is_side_by_side) std::this_thread::sleep_for(std::chrono::microseconds{20});
+}
 inline void __threadfence_system() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 inline void __nanosleep(unsigned nanoseconds) { std::this_thread::sleep_for(std::chrono::nanoseconds{nanoseconds}); }
 inline std::uint32_t __shfl_xor_sync(unsigned /*mask*/, std::uint32_t value, int /*distance*/) { return value; }

@@ -26,6 +26,7 @@ struct Running {
   std::byte* dynamic_shared = nullptr;
   unsigned cluster_size = 1;
   bool cooperative = false;
+  bool is_side_by_side = false;
   std::size_t stack_size = 0;
 };
 inline thread_local Running running;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
+#include <thread>
 
 #include "standin/code.hpp"
 
@@ -28,6 +29,19 @@ std::optional<Bytes> gather_arguments(const HostKernel& kernel, void** parameter
   return arguments;
 }
 
+void run_side_by_side(const std::vector<unsigned>& blocks, const std::function<void(unsigned)>& run_block) {
+  std::atomic<bool> has_faulted = false;
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(blocks.size());
+    for (const unsigned block : blocks)
+      threads.emplace_back([&, block] {
+        if (!run_guarded([&] { run_block(block); })) has_faulted = true;
+      });
+  }
+  if (has_faulted) trap();
+}
+
 // Blocks run in a new order each time, as they do on a GPU. Kernels use only the x dimension.
 Operation execution(const Function& function, Running shape, unsigned shared, Bytes arguments) {
   if (function.module->host->one_thread_blocks) shape.block_size = {1, 1, 1};
@@ -35,13 +49,18 @@ Operation execution(const Function& function, Running shape, unsigned shared, By
   std::iota(blocks.begin(), blocks.end(), 0);
   std::ranges::shuffle(blocks, std::minstd_rand{std::random_device{}()});
   const bool hangs = is_named_by("STANDIN_HANG", function.name);
+  const bool is_side_by_side = is_named_by("STANDIN_SIDE_BY_SIDE", function.name);
   return [=, kernel = function.kernel, tile = std::make_shared<Bytes>(shared), values = std::move(arguments)] {
     if (hangs) std::this_thread::sleep_for(std::chrono::seconds{5});
-    running = shape;
-    running.dynamic_shared = tile->data();
-    for (const unsigned block : blocks)
+    const auto run_block = [&](unsigned block) {
+      running = shape;
+      running.dynamic_shared = tile->data();
+      running.is_side_by_side = is_side_by_side;
       for (running.block.x = block, running.thread.x = 0; running.thread.x < shape.block_size.x; ++running.thread.x)
         kernel->run(values.data());
+    };
+    if (is_side_by_side) return run_side_by_side(blocks, std::cref(run_block));
+    for (const unsigned block : blocks) run_block(block);
   };
 }
 
