@@ -16,7 +16,15 @@ class Extract : public PipelineTest {
         {"sh", "-c", R"(cd "$0" && c++ -Wall -Werror -I"$1" main.cpp $2 -l:libcuda.so.1 -Wl,--allow-shlib-undefined)",
          folder, CUDA_INCLUDE, driver});
     EXPECT_EQ(built.status, 0) << built.err;
-    return run({"sh", "-c", R"(cd "$0" && ./a.out)", folder});
+    return run_built(folder);
+  }
+
+  // With address randomisation, something else may lie where the recorded memory was.
+  Finished run_built(const std::string& folder) const {
+    for (int attempt = 1;; ++attempt) {
+      Finished finished = run({"sh", "-c", R"(cd "$0" && ./a.out)", folder});
+      if (attempt == 4 || !finished.out.ends_with("is taken; run this again\n")) return finished;
+    }
   }
 };
 using ExtractOnStandIn = WithPipeline<StandInTest>;
@@ -120,7 +128,8 @@ TEST_F(Extract, AStandaloneProgramNeedsOnlyTheDriver) {
   ASSERT_EQ(extracted.status, 0) << extracted.out << extracted.err;
   EXPECT_THAT(run_standalone("good").out, testing::StartsWith("exact: 0 of "));
   write_text(scratch / "good/after.bin", std::string(fs::file_size(scratch / "good/after.bin"), 'x'));
-  EXPECT_EQ(run({"sh", "-c", "cd good && ./a.out"}).status, 1);
+  const Finished spoilt = run_built("good");
+  EXPECT_EQ(spoilt.status, 1) << spoilt.out;
 
   record({"failing", "fault"}, {"--force"});
   ASSERT_EQ(type("extract capture.reprise failed --standalone -o bad").status, 0);
