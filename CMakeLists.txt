@@ -3,6 +3,7 @@ project(reprise VERSION 0.1.0 DESCRIPTION "Record and replay for CUDA kernels" L
 
 option(REPRISE_BUILD_TESTS "Build the tests, the stand-in driver and the demo" ${PROJECT_IS_TOP_LEVEL})
 option(REPRISE_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+option(REPRISE_UNITY_BUILD "Compile each folder as one unit" ON)
 set(REPRISE_SANITIZERS "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -16,10 +17,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 32)
 
 include(tools/cmake/cuda.cmake)
 include(tools/cmake/dependencies.cmake)
+include(tools/cmake/sources.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)

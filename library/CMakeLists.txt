@@ -1,5 +1,6 @@
 # The command links these same objects, so that it needs no library at run time.
-add_library(reprise_library_objects OBJECT checks.cpp comparing.cpp find_damage.cpp reading.cpp)
+add_library(reprise_library_objects OBJECT)
+reprise_sources(reprise_library_objects .)
 target_link_libraries(reprise_library_objects PUBLIC reprise_replay)
 
 add_library(reprise_library SHARED)

@@ -1,30 +1,5 @@
-add_library(reprise_replay STATIC
-  address_space.cpp
-  bencher.cpp
-  evidence.cpp
-  excuses.cpp
-  extraction.cpp
-  gpu.cpp
-  gpu_memory.cpp
-  guards.cpp
-  job_runner.cpp
-  launcher.cpp
-  modules.cpp
-  new_code.cpp
-  plan.cpp
-  protocol.cpp
-  reach.cpp
-  replayer.cpp
-  shrinker.cpp
-  standalone.cpp
-  stopwatch.cpp
-  supervisor.cpp
-  texture_references.cpp
-  textures.cpp
-  tool.cpp
-  worker.cpp
-  worker_process.cpp
-)
+add_library(reprise_replay STATIC)
+reprise_sources(reprise_replay .)
 reprise_embed(reprise_replay reprise_standalone_source "${CMAKE_CURRENT_SOURCE_DIR}/standalone.cpp.in")
 reprise_portable_ptx("${CMAKE_CURRENT_BINARY_DIR}/small_kernels.ptx" small_kernels.cu)
 reprise_embed(reprise_replay reprise_small_kernels_ptx "${CMAKE_CURRENT_BINARY_DIR}/small_kernels.ptx")

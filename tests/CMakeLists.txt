@@ -11,6 +11,8 @@ set(test_folder "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 set(native -gencode arch=compute_${REPRISE_TEST_ARCHITECTURE},code=sm_${REPRISE_TEST_ARCHITECTURE})
 set(virtual -gencode arch=compute_${REPRISE_TEST_ARCHITECTURE},code=compute_${REPRISE_TEST_ARCHITECTURE})
 set(images)
+file(GLOB other_kernels CONFIGURE_DEPENDS programs/*.cu)
+list(FILTER other_kernels EXCLUDE REGEX "/kernels.cu$")
 foreach(build first second)
   string(TOUPPER "-D${build}_BUILD" define)
   set(stem "${test_folder}/images/${build}")
@@ -18,9 +20,11 @@ foreach(build first second)
   reprise_nvcc("${stem}.ptx" programs/kernels.cu ${define} -ptx ${virtual})
   reprise_nvcc("${stem}.fatbin" programs/kernels.cu ${define} -fatbin ${native} ${virtual} -gencode arch=compute_75,code=sm_75)
   list(APPEND images "${stem}.cubin" "${stem}.ptx" "${stem}.fatbin")
-  set(stem "${test_folder}/images/numerics-${build}")
-  reprise_nvcc("${stem}.fatbin" programs/numerics.cu ${define} -fatbin ${native} ${virtual})
-  list(APPEND images "${stem}.fatbin")
+  foreach(source IN LISTS other_kernels)
+    cmake_path(GET source STEM name)
+    reprise_nvcc("${test_folder}/images/${name}-${build}.fatbin" "${source}" ${define} -fatbin ${native} ${virtual})
+    list(APPEND images "${test_folder}/images/${name}-${build}.fatbin")
+  endforeach()
 endforeach()
 configure_file(programs/numerics.cu "${test_folder}/images/numerics.cu" COPYONLY)
 reprise_nvcc("${test_folder}/images/first-lz4.fatbin" programs/kernels.cu -fatbin ${native} --compress-mode=speed -Xfatbin=-compress-all)
@@ -34,19 +38,8 @@ add_custom_target(test_images DEPENDS ${images} "${test_folder}/images/ocelot.cu
 
 # ---- The stand-in driver
 
-add_library(standin SHARED
-  standin/arrays.cpp
-  standin/code.cpp
-  standin/contexts.cpp
-  standin/graphs.cpp
-  standin/launches.cpp
-  standin/memory.cpp
-  standin/ocelot_kernels.cpp
-  standin/program_kernels.cpp
-  standin/ptx_compiler.cpp
-  standin/snapshot_kernels.cpp
-  standin/streams.cpp
-  standin/virtual_memory.cpp)
+add_library(standin SHARED)
+reprise_sources(standin standin)
 add_dependencies(standin test_images)
 reprise_embed(standin first_build_cubin "${test_folder}/images/first.cubin")
 reprise_embed(standin second_build_cubin "${test_folder}/images/second.cubin")
@@ -58,8 +51,10 @@ target_link_options(standin PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/standin/exports.map" LINKER:-Bsymbolic LINKER:-z,defs LINKER:-z,nodelete)
 set_target_properties(standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${test_folder}/standin")
 # Kernels fault on purpose, and the driver must see that rather than a sanitizer.
-set_source_files_properties(standin/program_kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-set_source_files_properties(standin/snapshot_kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
+file(GLOB host_kernels CONFIGURE_DEPENDS standin/kernels/*.cpp)
+target_sources(standin PRIVATE ${host_kernels})
+set_source_files_properties(${host_kernels} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(standin/snapshot_kernels.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-strict-aliasing")
 # The GPU orders memory with fences and volatile words, which ThreadSanitizer does not follow.
 set_property(SOURCE standin/snapshot_kernels.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=thread)
 add_custom_command(TARGET standin POST_BUILD
@@ -68,22 +63,22 @@ add_custom_command(TARGET standin POST_BUILD
 # ---- Tiny programs
 
 add_library(test_program STATIC programs/program.cpp)
-target_link_libraries(test_program PUBLIC reprise_cuda_headers standin)
-set(programs arguments attributes basic capturing contexts devices endings failing forks graphs host_writes idle idling
-    invalid_calls launch_calls loaders long_run managed many_allocations memory_kinds noisy own_libraries pipeline
-    pointers pool proc_address rendezvous reuse rounds sharing strays streams stress textures variables virtual_memory)
+target_link_libraries(test_program PUBLIC reprise_cuda_headers standin ${CMAKE_DL_LIBS})
+target_compile_options(test_program PUBLIC -O1)
+set(preloaded decoy other_preload slow_writes)
+file(GLOB programs CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/programs" programs/*.cpp)
+list(TRANSFORM programs REPLACE "\\.cpp$" "")
+list(REMOVE_ITEM programs program lookups waiting_observer ${preloaded})
 foreach(program IN LISTS programs)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_program)
 endforeach()
 set_target_properties(own_libraries PROPERTIES ENABLE_EXPORTS ON)
-target_link_libraries(idling PRIVATE ${CMAKE_DL_LIBS})
-target_link_libraries(pipeline PRIVATE ${CMAKE_DL_LIBS})
 add_executable(lookups programs/lookups.cpp)
 target_link_libraries(lookups PRIVATE reprise_cuda_headers ${CMAKE_DL_LIBS})
-add_library(decoy MODULE programs/decoy.cpp)
-add_library(other_preload MODULE programs/other_preload.cpp)
-add_library(slow_writes MODULE programs/slow_writes.cpp)
+foreach(library IN LISTS preloaded)
+  add_library(${library} MODULE programs/${library}.cpp)
+endforeach()
 
 # ---- Plug-ins, each built unlike reprise, and the examples
 
@@ -118,7 +113,7 @@ if(NOT REPRISE_SANITIZERS)
   runtime_program(device_side device_side ${native} -rdc=true -lcudadevrt)
   runtime_program(interop interop ${native} "-Xlinker=-rpath,${REPRISE_CUDA_ROOT}/lib")
 endif()
-add_custom_target(runtime_programs DEPENDS ${runtime_programs})
+add_custom_target(runtime_programs ALL DEPENDS ${runtime_programs})
 
 # ---- The demo's program, without and with its bug
 
@@ -131,7 +126,7 @@ foreach(build IN ITEMS good bug)
   target_compile_definitions(demo_${build} PRIVATE KERNELS=demo_${build}_kernels)
   target_link_libraries(demo_${build} PRIVATE reprise_cuda_headers standin)
 endforeach()
-add_executable(has_gpu support/has_gpu.cpp)
+add_executable(has_gpu has_gpu.cpp)
 target_link_libraries(has_gpu PRIVATE reprise_core)
 add_custom_target(demo DEPENDS reprise demo_good demo_bug has_gpu)
 
@@ -140,7 +135,8 @@ add_custom_target(demo DEPENDS reprise demo_good demo_bug has_gpu)
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_library(test_support STATIC support/checkpoint.cpp support/driver_test.cpp support/scratch.cpp support/tamper.cpp)
+add_library(test_support STATIC)
+reprise_sources(test_support support)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TEST_ARCHITECTURE=${REPRISE_TEST_ARCHITECTURE})
 target_compile_options(test_support PUBLIC -O0 -Wno-sign-compare)  # quick to build; they time nothing
@@ -166,55 +162,18 @@ add_custom_command(
           "${PROJECT_SOURCE_DIR}/src/driver/cuda_api.hpp" -o "${test_folder}/cuda_api.preprocessed"
   DEPENDS ../src/driver/cuda_api.hpp "${REPRISE_CUDA_ROOT}/include/cuda.h"
   VERBATIM)
-add_executable(unit_tests
-  "${test_folder}/cuda_api.preprocessed"
-  unit/alignment_test.cpp
-  unit/coverage_test.cpp
-  unit/format_test.cpp
-  unit/fuzz_test.cpp
-  unit/hash_test.cpp
-  unit/image_test.cpp
-  unit/noise_test.cpp
-  unit/numeric_test.cpp
-  unit/rules_test.cpp
-  unit/structures_test.cpp
-  unit/text_test.cpp
-  unit/timing_test.cpp)
+add_executable(unit_tests "${test_folder}/cuda_api.preprocessed")
+reprise_sources(unit_tests unit)
 target_link_libraries(unit_tests PRIVATE fuzz_readers test_support)
 add_dependencies(unit_tests test_images)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 
-add_executable(end_to_end_tests
-  end_to_end/audit_test.cpp
-  end_to_end/bench_test.cpp
-  end_to_end/concurrency_test.cpp
-  end_to_end/devices_test.cpp
-  end_to_end/diff_test.cpp
-  end_to_end/extract_test.cpp
-  end_to_end/faults_test.cpp
-  end_to_end/flight_test.cpp
-  end_to_end/graphs_test.cpp
-  end_to_end/guest_test.cpp
-  end_to_end/idling_test.cpp
-  end_to_end/import_test.cpp
-  end_to_end/jobs_test.cpp
-  end_to_end/launches_test.cpp
-  end_to_end/library_test.cpp
-  end_to_end/manual_test.cpp
-  end_to_end/memory_test.cpp
-  end_to_end/new_code_test.cpp
-  end_to_end/observer_test.cpp
-  end_to_end/reading_test.cpp
-  end_to_end/record_options_test.cpp
-  end_to_end/reports_test.cpp
-  end_to_end/scanner_test.cpp
-  end_to_end/tolerances_test.cpp
-  end_to_end/values_test.cpp
-  end_to_end/verdicts_test.cpp)
-set_source_files_properties(end_to_end/extract_test.cpp PROPERTIES COMPILE_DEFINITIONS CUDA_INCLUDE="${REPRISE_CUDA_ROOT}/include")
+add_executable(end_to_end_tests)
+reprise_sources(end_to_end_tests end_to_end)
+target_compile_definitions(end_to_end_tests PRIVATE CUDA_INCLUDE="${REPRISE_CUDA_ROOT}/include")
 target_link_libraries(end_to_end_tests PRIVATE test_support reprise::reprise)
 set_target_properties(end_to_end_tests capture_test PROPERTIES SKIP_BUILD_RPATH OFF BUILD_RPATH_USE_ORIGIN ON)
-add_dependencies(end_to_end_tests demo runtime_programs lookups decoy other_preload slow_writes ${programs}
+add_dependencies(end_to_end_tests demo lookups ${preloaded} ${programs}
                  capture_test plain_observer stray_pointers waiting_observer)
 file(COPY captures DESTINATION "${test_folder}")
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX standin. TEST_FILTER "-Runtime.*:*OnGpu.*"

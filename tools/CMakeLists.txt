@@ -1,26 +1,5 @@
-add_executable(reprise
-  cli/bench.cpp
-  cli/capture_folder.cpp
-  cli/command_line.cpp
-  cli/devices.cpp
-  cli/diff.cpp
-  cli/export.cpp
-  cli/extract.cpp
-  cli/import.cpp
-  cli/main.cpp
-  cli/manual.cpp
-  cli/new_folder.cpp
-  cli/program.cpp
-  cli/progress_bar.cpp
-  cli/record.cpp
-  cli/replay.cpp
-  cli/replay_options.cpp
-  cli/report_files.cpp
-  cli/rule_options.cpp
-  cli/self_test.cpp
-  cli/show.cpp
-  cli/trigger.cpp
-)
+add_executable(reprise)
+reprise_sources(reprise cli)
 target_include_directories(reprise PRIVATE .)
 target_link_libraries(reprise PRIVATE reprise_library_objects reprise_self_contained)
 set_target_properties(reprise PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin" EXPORT_NAME command)

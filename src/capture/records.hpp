@@ -14,6 +14,7 @@
 #include "base/bytes.hpp"
 #include "base/fields.hpp"
 #include "base/hash.hpp"
+#include "capture/watch.hpp"
 #include "driver/resources.hpp"
 
 namespace reprise::capture {
@@ -32,17 +33,6 @@ constexpr std::array<std::string_view, 3> enum_names(StateLevel /*unused*/) { re
 
 enum class Scope { all, reachable };
 constexpr std::array<std::string_view, 2> enum_names(Scope /*unused*/) { return {"all", "reachable"}; }
-
-// What --on waits for.
-enum class Event { fault, nan, inf, hang };
-constexpr std::array<std::string_view, 4> enum_names(Event /*unused*/) { return {"fault", "nan", "inf", "hang"}; }
-constexpr bool is_in_values(Event event) { return event == Event::nan || event == Event::inf; }
-
-inline std::string events_text(const std::vector<Event>& events, std::string_view separator) {
-  std::string text;
-  for (const Event event : events) text.append(text.empty() ? "" : separator).append(name_of(event));
-  return text;
-}
 
 // clang-format off
 enum class MemoryKind {
@@ -263,13 +253,6 @@ struct GraphPlace {
   REPRISE_FIELDS(graph, launch, node)
 };
 
-// Why --on stopped at a launch.
-struct Catch {
-  Event event = Event::fault;
-  std::vector<std::string> details{};
-  REPRISE_FIELDS(event, details)
-};
-
 struct Launch {
   static constexpr std::string_view kType = "launch";
   std::uint64_t number = 0;
@@ -351,17 +334,6 @@ struct Note {
   std::optional<bool> ordered{};  // it says that concurrent work was put in order
   std::optional<Stray> stray{};
   REPRISE_FIELDS(text, unsupported_call, next_launch, ordered, stray)
-};
-
-// Launches under --on.
-struct Watch {
-  std::uint64_t watched = 0;      // for any of the events
-  std::uint64_t with_memory = 0;  // had both snapshots
-  std::uint64_t searched = 0;     // for a NaN or an infinity
-  std::uint64_t unsearched = 0;   // were selected for that, and had no snapshots
-  std::optional<bool> cut_short{};
-  std::optional<Event> caught{};
-  REPRISE_FIELDS(watched, with_memory, searched, unsearched, cut_short, caught)
 };
 
 struct Count {

@@ -73,6 +73,14 @@ struct HostModule {
 HostModule snapshot_kernels();
 HostModule small_kernels();
 HostModule ocelot_kernels();
-std::vector<HostModule> program_kernels();
+// Each file in kernels/ adds its modules when the driver is loaded.
+inline std::vector<HostModule>& program_kernels() {
+  static auto* const modules = new std::vector<HostModule>;
+  return *modules;
+}
+
+inline void add_modules(std::vector<HostModule> modules) {
+  for (HostModule& module : modules) program_kernels().push_back(std::move(module));
+}
 
 }  // namespace standin

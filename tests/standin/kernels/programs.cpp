@@ -51,11 +51,11 @@ extern "C" const char second_build_cubin[];
     {"_Z5claimPi", host_kernel(&build::claim)}, ENTRY(build, store_words)}
 // clang-format on
 
-std::vector<standin::HostModule> standin::program_kernels() {
-  return {{"first_build", first_build_cubin, false, TEST_KERNELS(tests_one)},
-          {"second_build", second_build_cubin, false, TEST_KERNELS(tests_two)},
-          {"numerics_original", nullptr, false, NUMERIC_KERNELS(numerics_one)},
-          {"numerics_changed", nullptr, false, NUMERIC_KERNELS(numerics_two)},
-          {"demo_without_bug", nullptr, false, DEMO_KERNELS(demo_good)},
-          {"demo_with_bug", nullptr, false, DEMO_KERNELS(demo_bad)}};
+[[gnu::constructor]] static void add_program_kernels() {
+  standin::add_modules({{"first_build", first_build_cubin, false, TEST_KERNELS(tests_one)},
+                        {"second_build", second_build_cubin, false, TEST_KERNELS(tests_two)},
+                        {"numerics_original", nullptr, false, NUMERIC_KERNELS(numerics_one)},
+                        {"numerics_changed", nullptr, false, NUMERIC_KERNELS(numerics_two)},
+                        {"demo_without_bug", nullptr, false, DEMO_KERNELS(demo_good)},
+                        {"demo_with_bug", nullptr, false, DEMO_KERNELS(demo_bad)}});
 }

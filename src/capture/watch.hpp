@@ -1,0 +1,44 @@
+#pragma once
+
+// What a capture stores about `record --on`.
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fields.hpp"
+
+namespace reprise::capture {
+
+// What --on waits for.
+enum class Event { fault, nan, inf, hang };
+constexpr std::array<std::string_view, 4> enum_names(Event /*unused*/) { return {"fault", "nan", "inf", "hang"}; }
+constexpr bool is_in_values(Event event) { return event == Event::nan || event == Event::inf; }
+
+inline std::string events_text(const std::vector<Event>& events, std::string_view separator) {
+  std::string text;
+  for (const Event event : events) text.append(text.empty() ? "" : separator).append(name_of(event));
+  return text;
+}
+
+// Why --on stopped at a launch.
+struct Catch {
+  Event event = Event::fault;
+  std::vector<std::string> details{};
+  REPRISE_FIELDS(event, details)
+};
+
+// Launches under --on.
+struct Watch {
+  std::uint64_t watched = 0;      // for any of the events
+  std::uint64_t with_memory = 0;  // had both snapshots
+  std::uint64_t searched = 0;     // for a NaN or an infinity
+  std::uint64_t unsearched = 0;   // were selected for that, and had no snapshots
+  std::optional<bool> cut_short{};
+  std::optional<Event> caught{};
+  REPRISE_FIELDS(watched, with_memory, searched, unsearched, cut_short, caught)
+};
+
+}  // namespace reprise::capture
