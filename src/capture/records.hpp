@@ -214,7 +214,8 @@ struct Module {
   std::vector<Setting> jit_options;
   std::vector<FunctionPointer> function_pointers;
   std::vector<TextureReference> textures{};
-  REPRISE_FIELDS(id, size, chunks, jit_options, function_pointers, textures)
+  std::vector<std::string> heap_kernels{};  // the symbols of those that may call malloc
+  REPRISE_FIELDS(id, size, chunks, jit_options, function_pointers, textures, heap_kernels)
 };
 
 struct Parameter {
@@ -250,7 +251,11 @@ struct GraphPlace {
   std::uint32_t graph = 0;
   std::uint64_t launch = 0;             // of that graph
   std::optional<std::uint32_t> node{};  // none: the whole graph, as one opaque step
-  REPRISE_FIELDS(graph, launch, node)
+  // In a graph with several branches: the node's own, and how many nodes of each it follows, itself included.
+  std::optional<std::uint32_t> branch{};
+  std::vector<std::uint32_t> follows{};
+  std::optional<bool> programmatic{};  // an edge lets it start before the node that it depends on has ended
+  REPRISE_FIELDS(graph, launch, node, branch, follows, programmatic)
 };
 
 struct Launch {
@@ -279,13 +284,25 @@ struct Launch {
   std::optional<bool> updated;      // its result is that of newer code than the one stored
   std::optional<Catch> caught;
   std::optional<std::uint32_t> stack;
+  std::optional<std::uint32_t> thread;  // of the host, in the order of their first records; none for the first
   REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
                  function_attributes, limits, before, after, gap, graph, opaque, overlapped, peers, ranges, updated,
-                 caught, stack)
+                 caught, stack, thread)
 };
 
 // It faulted, or never finished.
 inline bool has_failed(const Launch& launch) { return launch.before && !launch.after && launch.gap.empty(); }
+
+// The bytes that a 2D or 3D copy or memset wrote, where they have gaps between them.
+struct Rows {
+  std::uint64_t width = 0;
+  std::uint64_t height = 0;
+  std::uint64_t pitch = 0;
+  std::uint64_t depth = 1;
+  std::uint64_t layer_pitch = 0;
+  REPRISE_FIELDS(width, height, pitch, depth, layer_pitch)
+  bool operator==(const Rows&) const = default;
+};
 
 struct Call {
   static constexpr std::string_view kType = "call";
@@ -296,7 +313,14 @@ struct Call {
   std::optional<std::uint64_t> address{};
   std::optional<std::uint64_t> source{};
   std::optional<std::uint64_t> size{};
-  REPRISE_FIELDS(name, result, stream, event, address, source, size)
+  std::optional<Rows> rows{};  // `size` then runs from the first byte to the last
+  std::optional<Rows> source_rows{};
+  std::optional<std::uint64_t> value{};        // what a memset writes, repeated to fill 8 bytes
+  std::optional<std::uint32_t> flags{};        // of a new stream
+  std::optional<std::uint32_t> thread{};       // as for a launch
+  std::optional<std::uint64_t> next_launch{};  // of a call with a size
+  REPRISE_FIELDS(name, result, stream, event, address, source, size, rows, source_rows, value, flags, thread,
+                 next_launch)
 };
 
 // A snapshot that belongs to no launch, because the driver refused the launch that it was taken for.
