@@ -13,18 +13,41 @@ namespace {
 constexpr std::size_t kLongestShortName = 60;
 constexpr std::size_t kLongestPattern = 4096;
 
+constexpr std::string_view kStatic = "__nv_static_";
+
+// Takes a length from the front of `rest`, and then that many characters. Empty if they are not there.
+std::string_view take_counted(std::string_view& rest, std::string_view separator = "") {
+  std::size_t length = 0;
+  const std::string_view after{std::from_chars(rest.begin(), rest.end(), length).ptr, rest.end()};
+  if (length == 0 || !after.starts_with(separator) || length > after.size() - separator.size()) return {};
+  rest = after.substr(separator.size() + length);
+  return after.substr(separator.size(), length);
+}
+
+// nvcc calls a source file _<hash of its path>_<length>_<name>_<a symbol in it, or a hash>. This keeps
+// _<length>_<name>.
+std::string_view without_hashes(std::string_view unit) {
+  constexpr std::size_t kHash = 9;
+  if (unit.size() <= kHash || unit[0] != '_' || unit[kHash] != '_') return unit;
+  std::string_view rest = unit.substr(kHash + 1);
+  return take_counted(rest, "_").empty() ? unit : unit.substr(kHash, unit.size() - kHash - rest.size());
+}
+
+// Under -rdc, a static symbol is __nv_static_<length>_<source file>_<symbol>. The file is empty for any other.
+std::pair<std::string_view, std::string_view> split_static(std::string_view symbol) {
+  if (!symbol.starts_with(kStatic)) return {{}, symbol};
+  std::string_view rest = symbol.substr(kStatic.size());
+  const std::string_view unit = take_counted(rest, "_");
+  if (unit.empty() || rest.size() < 2) return {{}, symbol};
+  return {unit, rest.substr(1)};
+}
+
 // The demangler refuses symbols over about 1,000 characters, as CUTLASS has. Their leading names are plain to read.
 std::string leading_names(std::string_view symbol) {
   std::string_view rest = symbol.substr(symbol.starts_with("_ZN") ? 3 : 2);
   std::string names;
-  for (;;) {
-    std::size_t length = 0;
-    const char* name = std::from_chars(rest.begin(), rest.end(), length).ptr;
-    rest = {name, rest.end()};
-    if (length == 0 || length > rest.size()) break;
-    names += (names.empty() ? "" : "::") + std::string{rest.substr(0, length)};
-    rest.remove_prefix(length);
-  }
+  for (std::string_view name; !(name = take_counted(rest)).empty();)
+    names += (names.empty() ? "" : "::") + std::string{name};
   return names.empty() ? std::string{symbol} : fmt::format("{}<{}>", names, rest);
 }
 
@@ -51,11 +74,44 @@ std::string without_template_arguments(std::string_view name) {
 
 }  // namespace
 
+std::string stable_symbol(std::string_view symbol) {
+  const auto [unit, inner] = split_static(symbol);
+  std::string stable{inner};
+  for (const std::string_view mark : {"_GLOBAL__N_", "_INTERNAL"}) {
+    for (std::size_t at = 0; (at = stable.find(mark, at + 1)) != std::string::npos;) {
+      // The length has two or three digits, and may follow a name that ends in one.
+      for (std::size_t digits = 2; digits <= std::min<std::size_t>(3, at); ++digits) {
+        std::string_view rest = std::string_view{stable}.substr(at - digits);
+        const std::string_view name = take_counted(rest);
+        if (!name.starts_with(mark)) continue;
+        const std::string kept = fmt::format("{}{}", mark, without_hashes(name.substr(mark.size())));
+        if (kept.size() == name.size()) continue;
+        stable.replace(at - digits, digits + name.size(), fmt::format("{}{}", kept.size(), kept));
+        break;
+      }
+    }
+  }
+  return unit.empty() ? stable
+                      : fmt::format("{}{}_{}_{}", kStatic, without_hashes(unit).size(), without_hashes(unit), stable);
+}
+
 std::string demangle(const std::string& symbol) {
-  if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, decltype(&std::free)> name{abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
-                                                         &std::free};
-  return name ? name.get() : leading_names(symbol);
+  std::string plain = stable_symbol(split_static(symbol).second);
+  if (!plain.starts_with("_Z")) return plain;
+  const std::unique_ptr<char, decltype(&std::free)> whole{abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr),
+                                                          &std::free};
+  std::string name = whole ? whole.get() : leading_names(plain);
+  // nvcc puts static functions and variables in a namespace that the source does not have.
+  for (std::size_t at = 0; (at = name.find("_INTERNAL_", at)) != std::string::npos;) {
+    const std::size_t end = name.find_first_of(":<>(), ", at);
+    const bool starts_name = at == 0 || name.find_first_of(":<(, ", at - 1) == at - 1;
+    if (starts_name && end != std::string::npos && name[end] == ':') {
+      name.erase(at, end + 2 - at);
+    } else {
+      ++at;
+    }
+  }
+  return name;
 }
 
 std::string short_name(const std::string& symbol) {
@@ -73,6 +129,8 @@ std::string qualified_name(const std::string& symbol) {
   const std::string name{without_parameters(demangle(symbol))};
   return name.starts_with("void ") ? name.substr(5) : name;
 }
+
+std::string template_name(const std::string& symbol) { return without_template_arguments(qualified_name(symbol)); }
 
 std::vector<std::string> parameter_types(const std::string& symbol) {
   const std::string name = demangle(symbol);

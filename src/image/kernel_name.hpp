@@ -6,7 +6,11 @@
 
 namespace reprise {
 
-// A name that is not mangled comes back as it is.
+// Without the hashes of its source file's path that nvcc puts into the symbol of anything local to that file. So it is
+// the same wherever it was built, and still differs between two files.
+std::string stable_symbol(std::string_view symbol);
+
+// As the source names it. A name that is not mangled comes back as it is.
 std::string demangle(const std::string& symbol);
 
 // For tables: no return type, parameters or anonymous namespaces, and long template arguments cut to "<...>".
@@ -14,6 +18,8 @@ std::string short_name(const std::string& symbol);
 
 // The demangled name without its return type and parameters, as C++ source would refer to the kernel.
 std::string qualified_name(const std::string& symbol);
+// The same with "<...>" for its template arguments, so that a template's instantiations all have one.
+std::string template_name(const std::string& symbol);
 // As the demangler spells them. None, if the name does not give them.
 std::vector<std::string> parameter_types(const std::string& symbol);
 
