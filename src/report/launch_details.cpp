@@ -136,9 +136,9 @@ void add_stacks(Lines& lines, const LaunchBuffers& buffers) {
 
 std::string graph_text(const capture::Launch& launch) {
   if (!launch.graph) return {};
-  const auto& [graph, number, node] = *launch.graph;
-  return fmt::format("graph {}, launch {}, {}", graph, number,
-                     node ? fmt::format("node {}", *node) : "as one step: " + launch.opaque);
+  const capture::GraphPlace& place = *launch.graph;
+  return fmt::format("graph {}, launch {}, {}", place.graph, place.launch,
+                     place.node ? fmt::format("node {}", *place.node) : "as one step: " + launch.opaque);
 }
 
 std::string launch_problem(const capture::Launch& launch) {

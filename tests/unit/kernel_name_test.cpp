@@ -5,7 +5,7 @@
 namespace reprise::test {
 namespace {
 
-TEST(KernelNames, AreTheSameWhereverTheyWereBuilt) {
+TEST(LocalKernelNames, AreTheSameWhereverTheyWereBuilt) {
   struct Builds {
     const char* here;
     const char* there;
@@ -27,20 +27,20 @@ TEST(KernelNames, AreTheSameWhereverTheyWereBuilt) {
   }
 }
 
-TEST(KernelNames, StillTellTwoFilesApart) {
+TEST(LocalKernelNames, StillTellTwoFilesApart) {
   EXPECT_NE(stable_symbol("_ZN31_GLOBAL__N__e7a679af_4_a_cu_ptr5scaleEPf"),
             stable_symbol("_ZN31_GLOBAL__N__e7a679af_4_b_cu_ptr5scaleEPf"));
   EXPECT_NE(stable_symbol("__nv_static_20__e7a679af_4_a_cu_ptr__Z5scalePf"),
             stable_symbol("__nv_static_20__e7a679af_4_b_cu_ptr__Z5scalePf"));
 }
 
-TEST(KernelNames, ThatOnlyLookLocalStayAsTheyAre) {
+TEST(LocalKernelNames, ThatOnlyLookLocalStayAsTheyAre) {
   for (const char* symbol : {"", "scale", "_INTERNAL", "copy_INTERNAL_2", "__nv_static_99_x", "_ZN12_GLOBAL__N_11fEv"})
     EXPECT_EQ(stable_symbol(symbol), symbol);
   EXPECT_EQ(demangle("_ZN14MY_INTERNAL_NS1fEv"), "MY_INTERNAL_NS::f()");
 }
 
-TEST(KernelNames, InstantiationsShareTheirTemplatesName) {
+TEST(LocalKernelNames, InstantiationsShareTheirTemplatesName) {
   EXPECT_EQ(template_name("_Z6squareILi4EEvPf"), "square<...>");
   EXPECT_EQ(template_name("_Z6squareILi8EEvPf"), "square<...>");
 }

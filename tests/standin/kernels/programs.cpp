@@ -52,6 +52,7 @@ extern "C" const char second_build_cubin[];
 // clang-format on
 
 [[gnu::constructor]] static void add_program_kernels() {
+  using standin::host_kernel;
   standin::add_modules({{"first_build", first_build_cubin, false, TEST_KERNELS(tests_one)},
                         {"second_build", second_build_cubin, false, TEST_KERNELS(tests_two)},
                         {"numerics_original", nullptr, false, NUMERIC_KERNELS(numerics_one)},
