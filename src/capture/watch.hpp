@@ -38,7 +38,10 @@ struct Watch {
   std::uint64_t unsearched = 0;   // were selected for that, and had no snapshots
   std::optional<bool> cut_short{};
   std::optional<Event> caught{};
-  REPRISE_FIELDS(watched, with_memory, searched, unsearched, cut_short, caught)
+  std::optional<std::uint64_t> doubtful{};  // wrote what is a NaN or an infinity only if a type in doubt is a float
+  std::vector<std::string> first_doubt{};
+  std::optional<std::uint64_t> nan_fills{};  // PyTorch's, which are no event
+  REPRISE_FIELDS(watched, with_memory, searched, unsearched, cut_short, caught, doubtful, first_doubt, nan_fills)
 };
 
 }  // namespace reprise::capture
