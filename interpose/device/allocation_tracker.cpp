@@ -9,6 +9,8 @@ using capture::Allocation;
 using capture::MemoryKind;
 
 constexpr AddressSpan kEverywhere{0, UINT64_MAX};
+constexpr std::uint64_t kFarthestBase = 1 << 20;
+constexpr std::uint64_t kFarthestBaseInNeighbour = 64;
 
 }  // namespace
 
@@ -167,7 +169,15 @@ void AllocationTracker::find_roots(LaunchDetails& launch, ByteView arguments, co
     const std::uint64_t lowest = by_address_.begin()->first;
     const std::uint64_t highest = by_address_.rbegin()->first + by_address_.rbegin()->second.allocation.size;
     capture::each_possible_pointer(arguments, [&](std::size_t /*offset*/, std::uint64_t value) {
-      if (value < lowest || value > highest) return;
+      if (value + kFarthestBase < lowest || value > highest) return;
+      // The base of an array whose indices start above 0 lies below it, and may fall into its neighbour.
+      if (const auto above = by_address_.upper_bound(value); above != by_address_.end()) {
+        const std::uint64_t reach = holding(value - 1) != nullptr ? kFarthestBaseInNeighbour
+                                    : holding(value) != nullptr   ? 0
+                                                                  : kFarthestBase;
+        if (above->first - value <= std::min(reach, above->second.allocation.size))
+          launch.roots.push_back(above->first);
+      }
       // A pointer may mark the end of its buffer.
       if (const Entry* below = holding(value - 1); below != nullptr && !below->allocation.holds(value))
         launch.roots.push_back(below->allocation.address);

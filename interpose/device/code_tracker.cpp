@@ -117,6 +117,7 @@ void CodeTracker::context_ended(const Context& context) {
 void CodeTracker::find_variables(const Context& context, CUmodule handle, Module& module) {
   const Bytes trimmed = image::trim(module.image->bytes, cubin_architectures(context));
   for (const image::Code& code : image::choose_code(trimmed, context.gpu.architecture)) {
+    module.uses_heap = module.uses_heap || image::uses_heap(code);
     for (const image::Variable& variable : image::variables_of(code)) {
       CUdeviceptr address = 0;
       std::size_t size = 0;

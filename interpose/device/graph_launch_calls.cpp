@@ -166,11 +166,12 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
       const SharedMemoryAllowance allowance{inner_, *node};
       const auto launch = [&] { return NodeRequest{*node, running_on.handle}.launch(inner_); };
       DriverCall node_call{launch};
-      guarded([&] {
-        listener(index,
-                 {kCall, running_on, *node->kernel, [&](Detail detail) { return describe(index, running_on, detail); }},
-                 node_call);
-      });
+      const auto describe_node = [&](Detail detail) {
+        LaunchDetails details = describe(index, running_on, detail);
+        streams->describe(number, details.record.graph.value());
+        return details;
+      };
+      guarded([&] { listener(index, {kCall, running_on, *node->kernel, std::cref(describe_node)}, node_call); });
       return node_call.run();
     });
   };

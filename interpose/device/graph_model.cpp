@@ -50,6 +50,9 @@ std::vector<std::size_t> GraphModel::read_graph(CUgraph graph) {
     if (count != 0) ask(device.cuGraphNodeGetDependencies_v2(handle, earlier.data(), edges.data(), &count));
 
     const std::size_t number = numbers_[handle];
+    nodes_[number].starts_early = std::ranges::any_of(edges, [](const CUgraphEdgeData& edge) {
+      return edge.type != CU_GRAPH_DEPENDENCY_TYPE_DEFAULT || edge.from_port != 0;
+    });
     std::vector<std::size_t> starting{number};
     const auto* child = std::get_if<ChildNode>(&nodes_[number].action);
     for (std::size_t inner = number + 1; child != nullptr && inner <= number + child->descendants; ++inner)

@@ -41,6 +41,7 @@ struct GraphNode {
                ChildNode>
       action{};
   bool enabled = true;
+  bool starts_early = false;  // it has a programmatic edge
 
   const KernelNode* running_kernel() const { return enabled ? std::get_if<KernelNode>(&action) : nullptr; }
 };

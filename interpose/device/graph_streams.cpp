@@ -40,13 +40,13 @@ GraphStreams::GraphStreams(Device& device, Observer& observer, const GraphModel&
 // A node goes to the first stream whose last node it follows anyway.
 void GraphStreams::assign_streams() {
   std::vector<std::uint32_t> lengths;
-  std::vector<std::vector<std::uint32_t>> follows(model_.nodes().size());  // how many nodes of each stream
+  follows_.resize(model_.nodes().size());
   for (const std::size_t node : model_.order()) {
-    std::vector<std::uint32_t>& known = follows[node];
+    std::vector<std::uint32_t>& known = follows_[node];
     known.resize(lengths.size());
     for (const std::size_t earlier : model_.nodes()[node].dependencies)
-      for (std::size_t stream = 0; stream < follows[earlier].size(); ++stream)
-        known[stream] = std::max(known[stream], follows[earlier][stream]);
+      for (std::size_t stream = 0; stream < follows_[earlier].size(); ++stream)
+        known[stream] = std::max(known[stream], follows_[earlier][stream]);
     std::size_t stream = 0;
     while (stream < lengths.size() && known[stream] != lengths[stream]) ++stream;
     if (stream == kMostSideStreams) stream = node % kMostSideStreams;
@@ -55,6 +55,13 @@ void GraphStreams::assign_streams() {
     known[stream] = ++lengths[stream];
     stream_of_[node] = stream;
   }
+}
+
+void GraphStreams::describe(std::size_t node, capture::GraphPlace& place) const {
+  if (model_.nodes()[node].starts_early) place.programmatic = true;
+  if (streams_.size() == 1) return;
+  place.branch = stream_of_[node];
+  place.follows = follows_[node];
 }
 
 CUevent GraphStreams::new_event() {

@@ -13,6 +13,8 @@ class GraphStreams {
 
   // Calls `run` for each node in the model's order. Gives the first error, and even then joins the streams.
   CUresult queue(const std::function<CUresult(std::size_t node, const Stream& stream)>& run);
+  // Fills in which nodes this one follows.
+  void describe(std::size_t node, capture::GraphPlace& place) const;
 
  private:
   // Gives the driver's objects back, even when the constructor throws.
@@ -33,8 +35,9 @@ class GraphStreams {
   const GraphModel& model_;
   Owned owned_{device_};
   std::vector<Stream> streams_;
-  std::vector<std::size_t> stream_of_;  // for each node
-  std::vector<CUevent> after_node_;     // null unless another stream waits for it
+  std::vector<std::size_t> stream_of_;               // for each node
+  std::vector<CUevent> after_node_;                  // null unless another stream waits for it
+  std::vector<std::vector<std::uint32_t>> follows_;  // for each node, how many nodes of each stream
   CUevent fork_or_join_ = nullptr;
 };
 

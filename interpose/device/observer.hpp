@@ -50,6 +50,7 @@ struct Module {
   std::shared_ptr<const Image> image;
   std::vector<std::uint64_t> variables;
   std::vector<capture::FunctionPointer> function_pointers;
+  bool uses_heap = false;
 };
 
 struct Kernel {

@@ -66,6 +66,13 @@ void Journal::make_room(std::unique_lock<std::mutex>& lock) {
   progress_.wait(lock, [&] { return queue_.size() < kLongestQueue || waiting_for_gpu_ || !running_; });
 }
 
+std::uint32_t Journal::own_thread() {
+  // A forked child inherits the number, but has a journal of its own.
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::pair<const Journal*, std::uint32_t> own;
+  if (own.first != this) own = {this, threads_++};
+  return own.second;
+}
+
 void Journal::push(Item&& item) {
   item.calls.swap(calls_);
   if (closing_ || (!running_ && queue_.size() >= kLongestQueue)) return;
@@ -95,7 +102,7 @@ void Journal::add(capture::Record record) {
 
 void Journal::add_call(const LoggedCall& call) {
   std::unique_lock lock{mutex_};
-  calls_.push_back(call);
+  calls_.push_back({call, own_thread(), seen_});
   if (calls_.size() < kMostCallsInItem) return;
   push({});
   make_room(lock);
@@ -139,6 +146,7 @@ void Journal::add_launch(capture::Launch launch, PendingSnapshots snapshots, con
   make_room(lock);
   if (closing_) return;
   launch.number = seen_.fetch_add(mark.launches);
+  if (const std::uint32_t thread = own_thread(); thread != 0) launch.thread = thread;
   note_unflushed(snapshots);
   push({std::move(launch), std::move(snapshots), {}, mark});
 }
@@ -304,8 +312,11 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
 }
 
 void Journal::write(Item& item) {
-  for (const auto& [name, result, stream, event, address, source, size] : item.calls) {
-    const capture::Call call{name, result, stream, event, address, source, size};
+  for (const auto& [logged, thread, next_launch] : item.calls) {
+    const auto& [name, result, stream, event, address, source, size] = logged;
+    capture::Call call{name, result, stream, event, address, source, size};
+    if (thread != 0) call.thread = thread;
+    if (call.size) call.next_launch = next_launch;
     attempt([&] { keeper_->add(call, {}); });
   }
   if (item.snapshots.collector)

@@ -74,12 +74,17 @@ class Journal {
   std::string stop_reason();
 
  private:
+  struct QueuedCall {
+    LoggedCall call;
+    std::uint32_t thread;
+    std::uint64_t next_launch;
+  };
   struct Item {
     std::optional<capture::Record> record;
     PendingSnapshots snapshots{};
     Bytes image{};
     LaunchMark mark{};
-    std::vector<LoggedCall> calls{};  // they come first
+    std::vector<QueuedCall> calls{};  // they come first
   };
   struct QueuedLaunch {
     std::uint64_t item;
@@ -87,7 +92,8 @@ class Journal {
     std::uint32_t last_snapshot;
   };
 
-  // These four with the lock held.
+  // These five with the lock held.
+  std::uint32_t own_thread();
   void push(Item&& item);
   void push_calls();
   void note_unflushed(const PendingSnapshots& snapshots);
@@ -135,12 +141,13 @@ class Journal {
   std::mutex mutex_;
   std::condition_variable work_;
   std::condition_variable progress_;
-  std::vector<LoggedCall> calls_;  // since the last item; they go with the next
+  std::vector<QueuedCall> calls_;  // since the last item; they go with the next
   RecyclingQueue<Item> queue_;
   std::deque<QueuedLaunch> unflushed_launches_;
   std::set<std::string> told_;
   std::string stop_reason_;
   std::optional<Alarm> alarm_;
+  std::uint32_t threads_ = 0;
   std::uint64_t pushed_ = 0;
   std::uint64_t flushed_ = 0;
   std::uint64_t wanted_flushed_ = 0;

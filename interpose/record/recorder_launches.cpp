@@ -88,7 +88,9 @@ void Recorder::run_and_log(const Stream& stream, bool unordered, LaunchEntry& en
 void Recorder::record(const Launch& launch, LaunchEntry& entry, DriverCall& call) {
   if (const auto& module = launch.kernel.module) {
     journal_.add_module(module->id, [&] {
-      return std::pair{capture::Module{module->id, 0, {}, module->image->jit_options, module->function_pointers},
+      capture::Module described{module->id, 0, {}, module->image->jit_options, module->function_pointers};
+      if (module->uses_heap) described.heap = true;
+      return std::pair{std::move(described),
                        image::trim(module->image->bytes, CodeTracker::cubin_architectures(*launch.stream.context))};
     });
   }

@@ -214,8 +214,8 @@ struct Module {
   std::vector<Setting> jit_options;
   std::vector<FunctionPointer> function_pointers;
   std::vector<TextureReference> textures{};
-  std::vector<std::string> heap_kernels{};  // the symbols of those that may call malloc
-  REPRISE_FIELDS(id, size, chunks, jit_options, function_pointers, textures, heap_kernels)
+  std::optional<bool> heap{};  // its code calls malloc
+  REPRISE_FIELDS(id, size, chunks, jit_options, function_pointers, textures, heap)
 };
 
 struct Parameter {

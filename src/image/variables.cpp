@@ -79,4 +79,12 @@ std::vector<Variable> variables_of(const Code& code) {
   return variables;
 }
 
+bool uses_heap(const Code& code) {
+  if (code.kind == CodeKind::ptx) return text_of(code.bytes).find(") malloc") != std::string_view::npos;
+  const Cubin cubin{code.bytes};
+  return std::ranges::any_of(cubin.symbols(), [](const Cubin::Symbol& symbol) {
+    return symbol.entry.st_shndx == SHN_UNDEF && symbol.name == "malloc";
+  });
+}
+
 }  // namespace reprise::image

@@ -20,5 +20,7 @@ struct Variable {
 
 // A name that occurs twice, as $str does under -rdc, is left out: the driver cannot be asked which is which.
 std::vector<Variable> variables_of(const Code& code);
+// Whether it calls malloc, and so may keep values in the device heap.
+bool uses_heap(const Code& code);
 
 }  // namespace reprise::image
