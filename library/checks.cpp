@@ -35,8 +35,10 @@ diff::RunDiff check_diff(const capture::Capture& first, const capture::Capture& 
 }
 
 std::vector<Bytes> new_code_files(const std::vector<std::string>& names) {
-  for (const std::string& name : names) File::open(name);
-  return replay::bytes_of_each(names);
+  std::vector<std::string> paths;
+  paths.reserve(names.size());
+  for (const std::string& name : names) paths.push_back(File::open(rereadable(name)).path());
+  return replay::bytes_of_each(paths);
 }
 
 }  // namespace reprise::library

@@ -54,7 +54,7 @@ NewCode::NewCode(const std::vector<std::string>& files, const std::vector<std::s
   for (const fs::path path : files) {
     ++rank;
     if (path.extension() == ".cu" || path.extension() == ".cuh") {
-      const std::string source{text_of(read_file(path, kLargestSource))};
+      const std::string source = read_text_file(path, kLargestSource);
       add({image::CodeKind::cubin,
            compile_cuda(path, source, instances_in(source, symbols_by_name_), architecture, nvrtc_options)},
           rank);

@@ -50,6 +50,13 @@ Header header_at(const File& archive, std::uint64_t offset) {
   return header;
 }
 
+// Zeros end an archive, but a header that was wiped must not.
+bool is_zero_from(const File& archive, std::uint64_t offset) {
+  for (; offset < archive.size(); offset += kBlock)
+    if (checksum_of(header_at(archive, offset)) != checksum_of({})) return false;
+  return true;
+}
+
 }  // namespace
 
 void write_archive(const fs::path& folder, const File& archive) {
@@ -59,7 +66,7 @@ void write_archive(const fs::path& folder, const File& archive) {
     const File member = File::open(path);
     Header header{};
     path.lexically_relative(folder).string().copy(header.name.data(), header.name.size());
-    put_octal(header.mode, 0644);
+    put_octal(header.mode, 0600);
     for (const auto field : std::initializer_list<std::span<char>>{header.owner, header.group, header.time})
       put_octal(field, 0);
     put_octal(header.size, member.size());
@@ -80,7 +87,7 @@ std::map<std::string, ArchiveMember> list_archive(const File& archive) {
   for (std::uint64_t offset = 0, count = 0;; ++count) {
     if (offset + kBlock > archive.size()) fail("{} is cut short; copy it again", archive.path().string());
     const Header header = header_at(archive, offset);
-    if (checksum_of(header) == checksum_of({})) return members;
+    if (is_zero_from(archive, offset)) return members;
     if (header.magic != kMagic || octal(header.checksum) != checksum_of(header) || count == kMostMembers)
       fail("{} is damaged at byte {}; copy it again", archive.path().string(), offset);
     const fs::path name{header.name.begin(), std::ranges::find(header.name, '\0')};

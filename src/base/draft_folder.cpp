@@ -6,10 +6,9 @@
 
 namespace reprise {
 
-DraftFolder::DraftFolder(const fs::path& destination, fs::perms permissions)
+DraftFolder::DraftFolder(const fs::path& destination)
     : path_{fmt::format("{}.draft-{}", destination.string(), random_tag())} {
-  if (mkdir(path_.c_str(), static_cast<mode_t>(permissions)) != 0)
-    fail("cannot create {}: {}", destination.string(), system_error());
+  if (mkdir(path_.c_str(), S_IRWXU) != 0) fail("cannot create {}: {}", destination.string(), system_error());
 }
 
 DraftFolder::~DraftFolder() {

@@ -4,16 +4,16 @@
 
 namespace reprise {
 
-// A folder beside a destination, for work that is not finished. It goes with this object.
+// A folder beside a destination, for work that is not finished. It is its owner's alone, and goes with this object.
 class DraftFolder {
  public:
-  explicit DraftFolder(const fs::path& destination, fs::perms permissions = fs::perms::all);
+  explicit DraftFolder(const fs::path& destination);
   DraftFolder(const DraftFolder&) = delete;
   DraftFolder& operator=(const DraftFolder&) = delete;
   ~DraftFolder();
 
-  // Under TMPDIR, and for this user alone.
-  static DraftFolder temporary() { return DraftFolder{fs::temp_directory_path() / "reprise", fs::perms::owner_all}; }
+  // Under TMPDIR.
+  static DraftFolder temporary() { return DraftFolder{fs::temp_directory_path() / "reprise"}; }
 
   const fs::path& path() const { return path_; }
 

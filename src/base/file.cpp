@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <system_error>
@@ -31,6 +32,30 @@ File out_of_the_way(int descriptor, const fs::path& path) {
   const int high = fcntl(descriptor, F_DUPFD_CLOEXEC, kLowestDescriptor);
   if (high < 0) fail("cannot keep {} open: {}; raise ulimit -n", path.string(), system_error());
   return {high, path};
+}
+
+fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+
+// The group that the folder's owner has set it up for. The right to write does not tell by itself: /tmp gives it, and
+// so does every folder under a umask of 002.
+std::optional<gid_t> sharing_group(const fs::path& folder) {
+  struct stat status {};
+  if (stat(folder.c_str(), &status) != 0 || (status.st_mode & S_IWGRP) == 0) return std::nullopt;
+  const bool is_shared = (status.st_mode & S_ISGID) != 0 || (status.st_mode & S_IRWXO) == 0 ||
+                         getxattr(folder.c_str(), "system.posix_acl_default", nullptr, 0) > 0;
+  return is_shared ? std::optional{status.st_gid} : std::nullopt;
+}
+
+// The umask is the recorded program's, so what it took from the group is given back afterwards.
+void share_with(gid_t group, const fs::path& path, mode_t mode) {
+  if (chown(path.c_str(), static_cast<uid_t>(-1), group) == 0) chmod(path.c_str(), mode);
+}
+
+int create_exclusively(const fs::path& path, int flags) {
+  const auto group = sharing_group(folder_of(path));
+  const int descriptor = ::open(path.c_str(), flags | O_CREAT | O_EXCL | O_CLOEXEC, group ? 0660 : 0600);
+  if (descriptor >= 0 && group) share_with(*group, path, 0660);
+  return descriptor;
 }
 
 }  // namespace
@@ -82,7 +107,7 @@ File File::open(const fs::path& path) {
 }
 
 std::optional<File> File::try_create(const fs::path& path) {
-  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  const int descriptor = create_exclusively(path, O_WRONLY);
   if (descriptor >= 0) return out_of_the_way(descriptor, path);
   if (errno == EEXIST) return std::nullopt;
   fail("cannot create {}: {}", path.string(), system_error());
@@ -100,7 +125,8 @@ File File::create_nameless(const fs::path& path) {
 }
 
 File File::open_to_append(const fs::path& path) {
-  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  int descriptor = create_exclusively(path, O_RDWR | O_APPEND);
+  if (descriptor < 0 && errno == EEXIST) descriptor = ::open(path.c_str(), O_RDWR | O_APPEND | O_CLOEXEC);
   if (descriptor < 0) fail("cannot write {}: {}", path.string(), system_error());
   return out_of_the_way(descriptor, path);
 }
@@ -207,6 +233,44 @@ Bytes read_file(const fs::path& path, std::uint64_t limit) {
   const File file = File::open(path);
   if (file.size() > limit) fail("{} is larger than the limit of {}", path.string(), format_size(limit));
   return file.read(0, file.size());
+}
+
+std::string read_text_file(const fs::path& path, std::uint64_t limit) {
+  const Bytes bytes = read_file(rereadable(path, limit), limit);
+  const std::string_view text = text_of(bytes);
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    fail("{} is in UTF-16; save it as UTF-8", path.string());
+  return std::string{text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0)};
+}
+
+fs::path rereadable(const fs::path& path, std::uint64_t limit) {
+  if (std::error_code ignored; !fs::is_fifo(path, ignored)) return path;
+  const File pipe{static_cast<int>(TEMP_FAILURE_RETRY(::open(path.c_str(), O_RDONLY | O_CLOEXEC))), path};
+  if (pipe.descriptor() < 0) fail("cannot read {}: {}", path.string(), system_error());
+  const File copy{memfd_create("reprise", MFD_CLOEXEC), path};
+  Bytes piece(64 << 10);
+  while (const ssize_t count = TEMP_FAILURE_RETRY(::read(pipe.descriptor(), piece.data(), piece.size()))) {
+    if (count < 0) fail("cannot read {}: {}", path.string(), system_error());
+    copy.append(ByteView{piece}.first(count));
+    if (copy.size() > limit) fail("{} is larger than the limit of {}", path.string(), format_size(limit));
+  }
+  const int kept = fcntl(copy.descriptor(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  if (kept < 0) fail("cannot keep a copy of {}: {}; name a regular file", path.string(), system_error());
+  return fmt::format("/proc/{}/fd/{}", getpid(), kept);
+}
+
+bool create_folder(const fs::path& path, Access access) {
+  bool is_new = false;
+  fs::path folder;
+  for (const fs::path& part : path) {
+    folder /= part;
+    if (std::error_code ignored; fs::exists(folder, ignored)) continue;
+    const auto group = access == Access::group_if_shared ? sharing_group(folder_of(folder)) : std::nullopt;
+    is_new = mkdir(folder.c_str(), group ? 0770 : 0700) == 0;
+    if (!is_new && errno != EEXIST) fail("cannot create {}: {}", path.string(), system_error());
+    if (is_new && group) share_with(*group, folder, S_ISGID | 0770);
+  }
+  return is_new;
 }
 
 MappedFile::MappedFile(const File& file) : size_{file.size()} {

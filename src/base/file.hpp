@@ -17,7 +17,7 @@ class File {
  public:
   // The path may lead through an archive, to one of its members.
   static File open(const fs::path& path);
-  // Nothing, if the file exists already.
+  // Nothing, if the file exists already. A new file is its owner's alone, unless its folder is set up for a group.
   static std::optional<File> try_create(const fs::path& path);
   static File create(const fs::path& path);
   // To write and read. It loses its name at once, so it goes with the process however that ends.
@@ -69,6 +69,15 @@ std::vector<std::string> names_in(const fs::path& folder);
 
 // Refuses a file above `limit` without reading it.
 Bytes read_file(const fs::path& path, std::uint64_t limit);
+inline constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+// For a file that the user typed: it may be a pipe, and loses the byte-order mark that some editors write.
+std::string read_text_file(const fs::path& path, std::uint64_t limit);
+// A pipe gives its bytes once. For one, this is a copy that any process of this user can read while this one lives.
+fs::path rereadable(const fs::path& path, std::uint64_t limit = std::uint64_t{16} << 30);
+
+enum class Access { owner, group_if_shared };
+// With the parents that it lacks. False, if it exists already.
+bool create_folder(const fs::path& path, Access access);
 
 // For a file that may have gigabytes, of which little is read. Copies share the mapping.
 class MappedFile {

@@ -80,8 +80,8 @@ class RulesReader {
   explicit RulesReader(const fs::path& file) : file_{file} {}
 
   std::vector<Rule> read() {
-    const Bytes bytes = read_file(file_, kLargestFile);
-    const std::string_view all = text_of(bytes);
+    const std::string contents = read_text_file(file_, kLargestFile);
+    const std::string_view all = contents;
     try {
       const Json whole_file = Json::parse(
           LineCounter{all.begin(), &line_}, LineCounter{all.end(), &line_},

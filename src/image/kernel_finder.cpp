@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/file.hpp"
 #include "image/cubin.hpp"
 
 namespace reprise::image {
@@ -27,6 +28,7 @@ bool is_ptx(ByteView file) {
 }  // namespace
 
 std::size_t each_code_in(ByteView file, std::uint32_t architecture, const std::function<void(Code)>& visit) {
+  if (text_of(file).starts_with(kByteOrderMark)) file = file.subspan(kByteOrderMark.size());
   if (is_gpu_elf(file) || is_ptx(file)) {
     visit({is_ptx(file) ? CodeKind::ptx : CodeKind::cubin, copy_of(file)});
     return 1;

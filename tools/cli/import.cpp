@@ -9,13 +9,13 @@ namespace reprise::cli {
 namespace {
 
 imported::LoneLaunch read_checkpoint(const std::string& path) {
-  const Bytes text = read_file(path, imported::kLargestImport);
+  const Bytes text = read_file(rereadable(path), imported::kLargestImport);
   try {
     return imported::read_ocelot(text_of(text));
   } catch (const Error& error) {
     fail("cannot import {}: {}", path, error.what());
   }
-}  // namespace
+}
 
 }  // namespace
 

@@ -20,7 +20,7 @@ NewFolder::NewFolder(const fs::path& path) : path_{free_place(path)} {}
 
 // An empty folder that is there may be some shell's working directory, so it stays.
 void NewFolder::publish() const {
-  if (!fs::exists(path_)) return fs::rename(draft(), path_);
+  if (!fs::exists(free_place(path_))) return fs::rename(draft(), path_);
   for (const fs::path& file : std::vector<fs::path>{fs::directory_iterator{draft()}, {}})
     fs::rename(file, path_ / file.filename());
 }
