@@ -51,6 +51,12 @@ class Node {
     return *number;
   }
 
+  // Ocelot prints some unsigned numbers as signed ones.
+  std::uint32_t wrapped_number() const {
+    const auto below = text().starts_with('-') ? parse_ocelot_number(text().substr(1)) : std::nullopt;
+    return static_cast<std::uint32_t>(below && *below <= 1U << 31 ? 0 - *below : number());
+  }
+
   // Its place among the choices.
   std::uint32_t choice(std::initializer_list<std::string_view> choices) const {
     const auto* found = std::ranges::find(choices, text());
@@ -60,11 +66,12 @@ class Node {
   bool is_true() const { return choice({"false", "true"}) == 1; }
 
   template <std::size_t kCount>
-  std::array<std::uint32_t, kCount> numbers(const char* key) const {
+  std::array<std::uint32_t, kCount> numbers(const char* key, bool may_wrap = false) const {
     const std::vector<Node> items = list(key);
     if (items.size() != kCount) (*this)[key].refuse(fmt::format("is no list of {}", kCount));
     std::array<std::uint32_t, kCount> values{};
-    std::ranges::transform(items, values.begin(), [](const Node& item) { return item.number(); });
+    std::ranges::transform(items, values.begin(),
+                           [&](const Node& item) { return may_wrap ? item.wrapped_number() : item.number(); });
     return values;
   }
 
@@ -168,9 +175,10 @@ capture::TextureReference read_texture(const Node& texture, image::TextureUse us
   if (use.dimensions == 0) texture.refuse("is layered or a cube, which Ocelot's files cannot describe");
   const CUDA_ARRAY3D_DESCRIPTOR format = texel_format(texture);
   const std::uint64_t texels = room / element_size(format);
-  capture::Dimensions size = texture.numbers<3>("size");
-  // Of a texture that is read by index, the size may be in bytes.
-  if (use.by_index) size[0] = std::min<std::uint64_t>(size[0], texels);
+  capture::Dimensions size = texture.numbers<3>("size", true);
+  // Of a texture that is read by index, the size may be in bytes. The default size means the rest of the allocation.
+  if (use.by_index || (use.dimensions == 1 && size[0] == UINT32_MAX))
+    size[0] = std::min<std::uint64_t>(size[0], texels);
   std::fill(size.begin() + use.dimensions, size.end(), 1);
   if (product(size) == 0 || product(size) > texels) texture["size"].refuse("is empty, or runs past its allocation");
 
