@@ -12,9 +12,9 @@ class ReportFiles {
 
   bool are_wanted() const { return !junit_.empty() || !html_.empty(); }
   // Parses the command line and runs the check, which ends by calling write(). Until it does, the files say that it did
-  // not finish, so that an earlier run's report cannot pass for this one's. None of `inputs` is written over.
-  int run(const std::function<Words()>& inputs, const std::function<int()>& check) const;
-  void write(report::Gate gate, ExitStatus status) const;
+  // not finish, so that an earlier run's report cannot pass for this one's. Only such a report is written over.
+  int run(const std::function<Words()>& inputs, const std::function<int()>& check);
+  void write(report::Gate gate, ExitStatus status, bool is_final = true) const;
 
  private:
   CommandLine& line_;
