@@ -69,7 +69,7 @@ void AddressSpace::map(const capture::Allocation& allocation) {
   const std::uint64_t end = round_up(address + size, kPage);
   const auto next_range = reserved_.upper_bound(address);
   if (next_range == reserved_.begin() || std::prev(next_range)->second < end)
-    fail("its address {:#x} cannot be had in any new process; record again with --aslr", address);
+    fail("its address {:#x} cannot be had in any new process; record again without --no-aslr", address);
   try {
     for (std::uint64_t at = round_down(address, kPage); at < end;) {
       const auto block = first_block_after(at);

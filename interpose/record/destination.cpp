@@ -1,11 +1,17 @@
 #include "record/destination.hpp"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <fstream>
 #include <sstream>
 
+#include "base/log.hpp"
+#include "capture/line_codec.hpp"
 #include "capture/process_writer.hpp"
+#include "capture/roster.hpp"
+#include "report/record_summary.hpp"
 
 namespace reprise::interpose {
 namespace {
@@ -66,23 +72,56 @@ std::time_t boot_time() {
   return seconds;
 }
 
+// A process may outlive its launcher, and by then the folder may be another run's.
+fs::path launchers_capture() {
+  const char* output = std::getenv(capture::option_variable("output").c_str());
+  const char* run = std::getenv(capture::kRunVariable);
+  if (output == nullptr || run == nullptr) fail("the launcher's variables are gone");
+  for (const fs::path& folder : {capture::replacement_path(output), fs::path{output}})
+    if (is_present(capture::manifest_path(folder)) && capture::read_manifest(capture::manifest_path(folder)).run == run)
+      return folder;
+  fail("{} no longer holds the capture of this run", output);
+}
+
+std::atomic<bool> has_seen_a_context = false;
+
+// No hook is ever called under Nsight Compute, so only the process's end can tell.
+[[gnu::destructor]] void tell_if_bypassed() {
+  if (!has_seen_a_context && std::getenv("NV_COMPUTE_PROFILER_PERFWORKS_DIR") != nullptr &&
+      dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr)
+    tell_unrecorded(std::string{report::kNsightCompute});
+}
+
 }  // namespace
+
+void tell_unrecorded(const std::string& why) {
+  has_seen_a_context = true;
+  tell_user("the program runs on unrecorded: " + why);
+  // The run's other processes may be recorded, and their capture must not pass for the whole run.
+  try {
+    if (under_launcher()) capture::Roster{launchers_capture()}.add({std::nullopt, why});
+  } catch (const Error&) {
+    // The user has been told.
+  }
+}
 
 bool under_launcher() { return std::getenv(capture::kRunVariable) != nullptr; }
 
 fs::path open_capture(const capture::RecordOptions& options) {
-  if (under_launcher()) return options.output;
+  has_seen_a_context = true;
+  if (under_launcher()) return launchers_capture();
   const ProcessStatus first = first_process_of_run();
   const std::time_t started = boot_time() + static_cast<std::time_t>(first.started / sysconf(_SC_CLK_TCK));
   // The ranks of a job have no ancestor in common, but may have its name.
   const auto rank = capture::own_rank();
   std::string run = options.job.empty() && rank && rank->count != 1U ? rank->job : options.job;
+  const Access access = run.empty() ? Access::owner : Access::group_if_shared;
   if (run.empty()) run = fmt::format("{}:{}:{}:{}", capture::host_name(), first.pid, started, first.started);
   const capture::Manifest manifest = capture::new_manifest(run, proc_fields(first.pid, "cmdline", '\0'));
   fs::path wanted = fs::absolute(capture::expand_output(options.output, first.pid, started)).lexically_normal();
   if (!wanted.has_filename()) wanted = wanted.parent_path();
   fs::path folder = wanted;
-  for (int attempt = 1; !capture::create_or_join(folder, manifest); ++attempt)
+  for (int attempt = 1; !capture::create_or_join(folder, manifest, access); ++attempt)
     folder.replace_filename(fmt::format("{}-{}{}", wanted.stem().string(), attempt, wanted.extension().string()));
   return folder;
 }

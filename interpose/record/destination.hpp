@@ -9,6 +9,8 @@
 namespace reprise::interpose {
 
 bool under_launcher();
+// Tells the user, and the launcher's capture.
+void tell_unrecorded(const std::string& why);
 
 // Under the launcher, the capture that it made. With a bare LD_PRELOAD, the capture of this run: the named folder if
 // that is free, or else the first of NAME-1, NAME-2, ... that is, so an earlier run is never overwritten.

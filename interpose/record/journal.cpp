@@ -29,6 +29,7 @@ void Journal::open(const fs::path& capture, capture::ProcessInfo info, const cap
   writer_ = std::make_unique<capture::ProcessWriter>(
       capture, info_, [this](std::uint64_t bytes) { budget_->admit(bytes); }, capture::own_rank());
   if (options.on.empty()) {
+    writer_->limit_log([this](std::uint64_t bytes) { return budget_->grant_log(bytes); });
     keeper_ = std::make_unique<KeepAll>(*writer_);
   } else {
     auto flight = std::make_unique<FlightRecorder>(*writer_, info_, options,
@@ -197,13 +198,18 @@ std::string Journal::stop_reason() {
   return stop_reason_;
 }
 
-void Journal::report_write_failure(const std::exception& error) {
+void Journal::report_write_failure(const std::exception& error, bool ends_log) {
   try {
     File::try_create(files().failure_mark());
+    if (ends_log) File::try_create(files().log_cut_mark());
   } catch (const Error&) {
     // The message below is all that can be done.
   }
-  stop_snapshots(fmt::format("{}; if the disk is full, free some space or record elsewhere with -o", error.what()));
+  const std::string reason =
+      fmt::format("{}; if the disk is full, free some space or record elsewhere with -o", error.what());
+  if (!ends_log) return stop_snapshots(reason);
+  snapshots_stopped_ = true;
+  tell_user("launches are not even logged from here on: " + reason);
 }
 
 bool Journal::store_chunks(std::vector<capture::Chunk> chunks, capture::Effort effort) {
@@ -217,7 +223,7 @@ bool Journal::try_storing(const std::function<void()>& store) {
   } catch (const SizeLimitReached& limit) {
     stop_snapshots(limit.what());
   } catch (const std::exception& error) {
-    report_write_failure(error);
+    report_write_failure(error, false);
   }
   return false;
 }
@@ -228,7 +234,7 @@ void Journal::attempt(const std::function<void()>& write) {
     if (!broken_) write();
   } catch (const std::exception& error) {
     broken_ = true;
-    report_write_failure(error);
+    report_write_failure(error, true);
   }
 }
 

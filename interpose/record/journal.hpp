@@ -113,7 +113,7 @@ class Journal {
   void seal();
   bool is_flight_over() const { return flight_ != nullptr && flight_->is_over(); }
   void attempt(const std::function<void()>& write);
-  void report_write_failure(const std::exception& error);
+  void report_write_failure(const std::exception& error, bool ends_log);
 
   std::unique_ptr<SizeBudget> budget_;
   std::unique_ptr<capture::ProcessWriter> writer_;

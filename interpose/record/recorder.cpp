@@ -3,7 +3,6 @@
 #include "base/log.hpp"
 #include "base/shell.hpp"
 #include "capture/observer_file.hpp"
-#include "capture/roster.hpp"
 #include "device/shortcut.hpp"
 #include "record/destination.hpp"
 #include "report/flight_summary.hpp"
@@ -22,17 +21,6 @@ capture::RecordOptions read_options(std::string& problem) {
   } catch (const Error& error) {
     problem = error.what();
     return {};
-  }
-}
-
-void tell_unrecorded(const std::string& why) {
-  tell_user("the program runs on unrecorded: " + why);
-  // The run's other processes may be recorded, and their capture must not pass for the whole run.
-  const char* folder = std::getenv(capture::option_variable("output").c_str());
-  try {
-    if (under_launcher() && folder != nullptr) capture::Roster{folder}.add({std::nullopt, why});
-  } catch (const Error&) {
-    // The user has been told.
   }
 }
 
@@ -101,7 +89,7 @@ void Recorder::end_early() {
 void Recorder::summarise() {
   if (is_summarised_.exchange(true) || (under_launcher() && options_.on.empty())) return;
   try {
-    const fs::path folder = fs::proximate(folder_);
+    const fs::path folder = fs::proximate(under_launcher() ? fs::path{options_.output} : folder_);
     const capture::Process process{folder_, journal_.files().number()};
     if (!under_launcher()) {
       for (const std::string& line : report::record_summary(folder, {&process, 1}, options_)) tell_user(line);

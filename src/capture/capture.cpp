@@ -20,13 +20,22 @@ void check_size(const fs::path& file, std::uint64_t expected) {
                  expected);
 }
 
+bool is_locked(const fs::path& file) {
+  if (std::error_code error; !fs::exists(file, error)) return false;
+  struct flock lock {};
+  lock.l_type = F_WRLCK;
+  return fcntl(File::open(file).descriptor(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 }  // namespace
 
-bool is_being_written(const ProcessFiles& files) {
-  if (std::error_code error; !fs::exists(files.journal(), error)) return false;
-  struct flock lock {};
-  lock.l_type = F_RDLCK;
-  return fcntl(File::open(files.journal()).descriptor(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+bool is_being_written(const ProcessFiles& files) { return is_locked(files.journal()); }
+
+bool is_being_recorded(const fs::path& capture) {
+  return is_locked(manifest_path(capture)) || std::ranges::any_of(names_in(capture), [&](const std::string& name) {
+           const auto number = process_number(name);
+           return number && is_being_written({capture, *number});
+         });
 }
 
 Process::Process(const fs::path& capture, std::uint32_t number)
@@ -114,32 +123,51 @@ JournalReader Process::journal(std::uint64_t first_launch) const {
 }
 
 const ChunkReader& Process::chunks() const {
-  const std::lock_guard lock{*opening_chunks_};
+  const std::lock_guard lock{*first_use_};
   if (!chunks_) chunks_ = std::make_unique<ChunkReader>(files_, seal_);
   return *chunks_;
 }
 
-Capture::Capture(const fs::path& folder) : folder_{folder} {
-  if (!fs::exists(folder)) fail("{} does not exist; give the folder that 'reprise record' wrote", folder.string());
-  if (!is_present(manifest_path(folder)))
+std::optional<File> Process::launch_table() const {
+  if (!has_launch_table()) return std::nullopt;
+  File table = File::open(files_.launch_table());
+  const std::lock_guard lock{*first_use_};
+  if (!is_table_checked_) check_row_order(*this, table);
+  is_table_checked_ = true;
+  return table;
+}
+
+Capture::Capture(const fs::path& folder) : folder_{rereadable(folder)} {
+  if (!fs::exists(folder_)) fail("{} does not exist; give the folder that 'reprise record' wrote", folder.string());
+  if (std::error_code error; !fs::exists(manifest_path(folder_), error) && error == std::errc::permission_denied)
+    fail("cannot read {}: {}; a capture is private, so ask its owner for access", folder.string(), error.message());
+  if (fs::is_directory(folder_) && is_present(manifest_path(replacement_path(folder_)))) {
+    Capture newer{replacement_path(folder_)};
+    if (newer.holds_results() || std::ranges::any_of(newer.processes(), &Process::running)) {
+      *this = std::move(newer);
+      return;
+    }
+  }
+  if (!is_present(manifest_path(folder_)))
     fail("{} is missing, so {} is not a capture; give the folder that 'reprise record' wrote",
          manifest_path(folder).string(), folder.string());
-  manifest_ = read_manifest(manifest_path(folder));
+  manifest_ = read_manifest(manifest_path(folder_));
 
   std::set<std::uint32_t> numbers;
-  for (const std::string& name : names_in(folder))
+  for (const std::string& name : names_in(folder_))
     if (const auto number = process_number(name)) numbers.insert(*number);
   std::set<std::uint32_t> listed;
-  const std::vector<RosterEntry> roster = read_roster(folder);
+  const std::vector<RosterEntry> roster = read_roster(folder_);
   for (const RosterEntry& entry : roster) {
     if (entry.process) listed.insert(*entry.process);
     if (!entry.unrecorded.empty()) unrecorded_.push_back(entry.unrecorded);
   }
   launchers_ = count_launchers(roster);
-  if (!std::ranges::includes(listed, numbers))
+  // The roster is a file's last member, and zeros in the place of any member look like the file's end.
+  if (!std::ranges::includes(listed, numbers) || (!fs::is_directory(folder_) && !is_present(roster_path(folder_))))
     fail<Damage>("{} is missing or cut short; copy or record the capture again", roster_path(folder).string());
   // Opening a process that is not there says so.
-  for (const std::uint32_t number : listed) processes_.emplace_back(folder, number);
+  for (const std::uint32_t number : listed) processes_.emplace_back(folder_, number);
 }
 
 const Process* Capture::find(std::uint32_t number) const {
@@ -149,6 +177,23 @@ const Process* Capture::find(std::uint32_t number) const {
 
 bool Capture::complete() const {
   return launchers_.ended == launchers_.joined && std::ranges::all_of(processes_, &Process::complete);
+}
+
+bool Capture::holds_results() const {
+  return std::ranges::any_of(processes_, [](const Process& process) {
+    const Index& index = process.index();
+    if (index.watch && (index.watch->watched != 0 || index.watch->caught)) return true;
+    if (process.info().state == StateLevel::none) return index.recorded != 0;
+    if (index.comparable + index.overlapped != 0) return true;
+    for (LaunchList list{process}; list.next();)
+      if (has_failed(list.launch())) return true;
+    return false;
+  });
+}
+
+bool Capture::is_extract() const {
+  return fs::is_regular_file(folder_) &&
+         std::ranges::all_of(processes_, [](const Process& process) { return process.info().extracted.has_value(); });
 }
 
 std::uint64_t Capture::total(std::uint64_t Index::*count) const {

@@ -29,6 +29,7 @@ class Process {
   }
   bool running() const;
   bool write_failed() const { return is_present(files_.failure_mark()); }
+  bool log_is_cut_short() const { return is_present(files_.log_cut_mark()); }
   // What was found wrong on opening. The part before it can still be read.
   const std::optional<std::string>& damage() const { return damage_; }
 
@@ -49,6 +50,8 @@ class Process {
   JournalReader journal(std::uint64_t first_launch = 0) const;
   // Its index is read on first use, by any thread.
   const ChunkReader& chunks() const;
+  // Empty, unless there is a table. The order of its rows is checked on first use. Throws Damage.
+  std::optional<File> launch_table() const;
 
  private:
   void check_sizes(const Seal& seal) const;
@@ -66,12 +69,15 @@ class Process {
   std::map<std::uint32_t, Module> modules_;
   std::map<std::uint32_t, Stack> stacks_;
   std::vector<Note> notes_;
-  std::unique_ptr<std::mutex> opening_chunks_ = std::make_unique<std::mutex>();
+  std::unique_ptr<std::mutex> first_use_ = std::make_unique<std::mutex>();
   mutable std::unique_ptr<ChunkReader> chunks_;
+  mutable bool is_table_checked_ = false;
 };
 
 class Capture {
  public:
+  // While a run under --force has not yet taken the folder over, this is that run's capture if it is being written or
+  // holds_results(), and else the earlier one.
   explicit Capture(const fs::path& folder);
 
   const fs::path& folder() const { return folder_; }
@@ -83,6 +89,10 @@ class Capture {
   const std::vector<std::string>& unrecorded() const { return unrecorded_; }
 
   bool complete() const;
+  // Whether any launch has what was asked for: its memory, its line under --state none, or a watch under --on.
+  bool holds_results() const;
+  // Whether it is a file that 'reprise extract' wrote.
+  bool is_extract() const;
   std::uint64_t total(std::uint64_t Index::*count) const;
   // Why the launches that it holds may not be all that were asked for: it ends early, or calls or writes went
   // unrecorded.
@@ -100,5 +110,7 @@ class Capture {
 
 // Whether a live process is writing to this part of a capture.
 bool is_being_written(const ProcessFiles& files);
+// Whether another live process is writing to any part, or is the launcher of a program that may yet do so.
+bool is_being_recorded(const fs::path& capture);
 
 }  // namespace reprise::capture

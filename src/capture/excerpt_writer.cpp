@@ -8,7 +8,10 @@
 namespace reprise::capture {
 
 ExcerptWriter::ExcerptWriter(const Capture& source, fs::path destination) : destination_{std::move(destination)} {
-  create_or_join(folder_, source.manifest());
+  Manifest manifest = source.manifest();
+  manifest.run = "extract";  // the source's names its host or job
+  manifest.command.clear();
+  create_or_join(folder_, manifest);
 }
 
 void ExcerptWriter::begin_process(const Process& process) {
@@ -16,6 +19,9 @@ void ExcerptWriter::begin_process(const Process& process) {
   process_ = &process;
   defined_.clear();
   ProcessInfo info = process.info();
+  info.host.clear();
+  info.pid = 0;
+  info.command.clear();
   info.scope = Scope::reachable;
   info.ranks.reset();
   info.selection.clear();
@@ -40,9 +46,14 @@ void ExcerptWriter::define(const Cursor& cursor, const Excerpt& excerpt) {
   };
   append_once(process_->context(cursor.launch()));
   append_once(cursor.kernel());
-  if (const Stack* stack = process_->stack(cursor.launch().stack)) append_once(*stack);
-  for (const KeptAllocation& kept : excerpt)
-    if (const Stack* stack = process_->stack(cursor.memory().find(kept.id)->stack)) append_once(*stack);
+  const auto append_stack = [&](std::optional<std::uint32_t> id) {
+    if (process_->stack(id) == nullptr) return;
+    Stack stack = *process_->stack(id);
+    for (Frame& frame : stack.frames) frame.object = fs::path{frame.object}.filename();
+    append_once(stack);
+  };
+  append_stack(cursor.launch().stack);
+  for (const KeptAllocation& kept : excerpt) append_stack(cursor.memory().find(kept.id)->stack);
   if (const Module* module = process_->module(cursor.launch()); module != nullptr && append_once(*module))
     for (const Hash hash : module->chunks) writer_->chunks().store(hash, process_->chunks().read(hash, kChunkSize));
 }

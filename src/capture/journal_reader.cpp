@@ -10,6 +10,7 @@ JournalReader::JournalReader(const fs::path& path, std::uint64_t start, std::uin
     : file_{File::open(path)}, end_{end}, buffer_offset_{start} {}
 
 void JournalReader::seek(std::uint64_t offset) {
+  last_launch_.reset();
   if (offset - buffer_offset_ > buffer_.size()) {
     buffer_.clear();
     buffer_offset_ = offset;
@@ -42,7 +43,13 @@ std::optional<Record> JournalReader::next() {
       record_offset_ = offset();
       const auto line = next_line();
       if (!line) return std::nullopt;
-      if (auto record = decode_record(*line)) return record;
+      auto record = decode_record(*line);
+      if (!record) continue;
+      // A line's checksum holds wherever the line lies.
+      const auto* launch = std::get_if<Launch>(&*record);
+      if (launch != nullptr && std::exchange(last_launch_, launch->number) >= launch->number)
+        fail("launch {} is out of its place", launch->number);
+      return record;
     }
   } catch (const Error& error) {
     fail<Damage>("{} is damaged in the line at byte {} ({}); copy or record the capture again", file_.path().string(),

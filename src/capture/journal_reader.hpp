@@ -27,6 +27,7 @@ class JournalReader {
   std::uint64_t buffer_offset_;
   std::size_t used_ = 0;
   std::uint64_t record_offset_ = 0;
+  std::optional<std::uint64_t> last_launch_;
 };
 
 }  // namespace reprise::capture

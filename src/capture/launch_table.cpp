@@ -5,6 +5,8 @@
 namespace reprise::capture {
 namespace {
 
+constexpr std::uint64_t kRowsInBlock = 1024;
+
 std::uint32_t check_of(const LaunchRow& row) {
   return static_cast<std::uint32_t>(checksum(object_bytes(row).subspan(sizeof row.check)));
 }
@@ -40,10 +42,24 @@ LaunchRow row_of(const Launch& launch, std::uint64_t line) {
   return row;
 }
 
+// A row's own check holds wherever the row lies, and for a row of zeros. But the table has a row for each launch, so if
+// their lines rise, each is in its place.
+void check_row_order(const Process& process, const File& table) {
+  const std::uint64_t count = process.index().recorded;
+  std::uint64_t last_line = 0;
+  std::vector<LaunchRow> block(std::min(kRowsInBlock, count));
+  for (std::uint64_t index = 0; index < count; ++index) {
+    if (index % kRowsInBlock == 0) table.read_some(index * sizeof(LaunchRow), std::as_writable_bytes(std::span{block}));
+    const LaunchRow& row = block[index % kRowsInBlock];
+    const bool is_in_place = index == 0 ? !hash_bytes(object_bytes(row)).is_zero() : row.line > last_line;
+    if (!is_in_place || row.line >= process.index().journal_size) damaged(process, index);
+    last_line = row.line;
+  }
+}
+
 LaunchList::LaunchList(const Process& process, std::uint64_t first_launch)
-    : process_{process}, journal_{process.journal(first_launch)} {
-  if (!process.has_launch_table()) return;
-  table_ = File::open(process.files().launch_table());
+    : process_{process}, journal_{process.journal(first_launch)}, table_{process.launch_table()} {
+  if (!table_) return;
   for (std::uint64_t end = process.index().recorded; first_launch != 0 && next_row_ < end;) {
     const std::uint64_t middle = (next_row_ + end) / 2;
     if (row(middle).number < first_launch) {
@@ -55,7 +71,6 @@ LaunchList::LaunchList(const Process& process, std::uint64_t first_launch)
 }
 
 LaunchRow LaunchList::row(std::uint64_t index) {
-  constexpr std::uint64_t kRowsInBlock = 1024;
   if (index - block_start_ >= block_.size() / sizeof(LaunchRow)) {
     block_ = table_->read(index * sizeof(LaunchRow),
                           std::min(kRowsInBlock, process_.index().recorded - index) * sizeof(LaunchRow));
@@ -77,7 +92,7 @@ bool LaunchList::next_in_journal() {
 }
 
 void LaunchList::read_line_of(const LaunchRow& brief) {
-  if (brief.line < process_.index().journal_size) journal_.seek(brief.line);
+  journal_.seek(brief.line);
   if (!next_in_journal() || launch_.number != brief.number) damaged(process_, next_row_ - 1);
 }
 

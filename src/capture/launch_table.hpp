@@ -23,6 +23,8 @@ struct LaunchRow {
 static_assert(sizeof(LaunchRow) == 80 && std::has_unique_object_representations_v<LaunchRow>);
 
 LaunchRow row_of(const Launch& launch, std::uint64_t line);
+// Throws Damage if a row is zeroed or not in its place.
+void check_row_order(const Process& process, const File& table);
 
 // Walks a process's launches in brief: without arguments or settings, and with `before` and `after` only as far as
 // whether they are there. Without a seal it reads the journal. Throws Damage.

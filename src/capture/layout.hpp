@@ -19,6 +19,8 @@ inline fs::path manifest_path(const fs::path& capture) { return capture / "manif
 inline fs::path roster_path(const fs::path& capture) { return capture / "roster.jsonl"; }
 // Empty. Once it is there, processes under --paused record.
 inline fs::path trigger_path(const fs::path& capture) { return capture / "trigger"; }
+// A capture of its own: that of a run under --force, until it takes the place of the one around it.
+inline fs::path replacement_path(const fs::path& capture) { return capture / "replacement"; }
 
 class ProcessFiles {
  public:
@@ -37,6 +39,8 @@ class ProcessFiles {
   fs::path seal() const { return folder_ / "seal.json"; }
   // Empty, so that a full disk still has room for it.
   fs::path failure_mark() const { return folder_ / "write-failed"; }
+  // Empty. The journal itself ends early, though the process went on.
+  fs::path log_cut_mark() const { return folder_ / "log-cut-short"; }
   // Empty. The process has seen the trigger.
   fs::path trigger_mark() const { return folder_ / "triggered"; }
 
@@ -49,6 +53,8 @@ class ProcessFiles {
 std::optional<std::uint32_t> process_number(std::string_view file_name);
 // Whether reprise gives this name to something at the top of a capture.
 bool is_capture_entry(const fs::path& file_name);
+// Something in the folder, at any depth, that reprise did not put there.
+std::optional<fs::path> first_foreign_entry(const fs::path& capture);
 
 // Whether the folder's manifest.json is one of ours, of any format and even if damaged, and not another tool's.
 bool has_manifest(const fs::path& folder);

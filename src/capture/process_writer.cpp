@@ -17,9 +17,7 @@ constexpr std::size_t kBufferSize = 1 << 20;
 ProcessFiles claim_process(const fs::path& capture, const std::optional<Rank>& rank) {
   for (std::uint32_t number = rank ? rank->number : 0;; number += rank ? rank->count.value_or(1) : 1) {
     ProcessFiles files{capture, number};
-    std::error_code error;
-    if (fs::create_directory(files.folder(), error)) return files;
-    if (error) fail("cannot create {}: {}", files.folder().string(), error.message());
+    if (create_folder(files.folder(), Access::group_if_shared)) return files;
   }
 }
 
@@ -42,11 +40,10 @@ Manifest new_manifest(std::string run, std::vector<std::string> command) {
   return manifest;
 }
 
-bool create_or_join(const fs::path& folder, const Manifest& manifest) {
+bool create_or_join(const fs::path& folder, const Manifest& manifest, Access access) {
   std::error_code error;
   if (fs::exists(folder, error) && !fs::is_directory(folder, error)) return false;
-  fs::create_directories(folder, error);
-  if (error) fail("cannot create {}: {}", folder.string(), error.message());
+  create_folder(folder, access);
   if (is_unclaimed(folder) && publish_file(manifest_path(folder), bytes_of(encode_line(manifest)))) return true;
   try {
     return read_manifest(manifest_path(folder)).run == manifest.run;
@@ -76,21 +73,32 @@ std::uint64_t ProcessWriter::append_state(const StateChange& change) {
 }
 
 std::uint64_t ProcessWriter::buffer_state(const StateChange& change) {
-  const Bytes record = encode_state(change);
+  const Bytes record = encode_state(change, states_size_);
+  admit_to_log(record.size());
   reprise::append(states_buffer_, record);
   return std::exchange(states_size_, states_size_ + record.size());
 }
 
+void ProcessWriter::admit_to_log(std::uint64_t bytes) {
+  if (!grant_log_) return;
+  if (bytes > log_allowance_) {
+    flush();
+    log_allowance_ = grant_log_(bytes);
+  }
+  log_allowance_ -= bytes;
+}
+
 void ProcessWriter::buffer_line(const Record& record) {
   const std::string line = encode_line(record);
+  const auto* launch = std::get_if<Launch>(&record);
+  admit_to_log(line.size() + (launch != nullptr ? sizeof(LaunchRow) : 0));
+  if (launch != nullptr) reprise::append(rows_buffer_, object_bytes(row_of(*launch, journal_size_)));
   reprise::append(journal_buffer_, bytes_of(line));
   indexer_.add(record, journal_size_, journal_size_ + line.size());
   journal_size_ += line.size();
 }
 
 void ProcessWriter::append(const Record& record) {
-  if (const auto* launch = std::get_if<Launch>(&record))
-    reprise::append(rows_buffer_, object_bytes(row_of(*launch, journal_size_)));
   buffer_line(record);
   if (const auto* allocation = std::get_if<Allocation>(&record)) memory_.add(*allocation);
   if (const auto* texture = std::get_if<Texture>(&record)) memory_.add(*texture);

@@ -11,7 +11,7 @@ namespace reprise::capture {
 Manifest new_manifest(std::string run, std::vector<std::string> command);
 
 // Makes `folder` a capture if it is absent or empty. False when it holds anything but a capture of the same run.
-bool create_or_join(const fs::path& folder, const Manifest& manifest);
+bool create_or_join(const fs::path& folder, const Manifest& manifest, Access access = Access::owner);
 
 // Writes one process's part of a capture. Only chunks() is thread-safe.
 //
@@ -27,6 +27,11 @@ class ProcessWriter {
   ChunkWriter& chunks() { return chunks_; }
   const MemoryState& memory() const { return memory_; }
 
+  // Is asked for room for the journal and the states, and returns at least as much. What it throws ends the journal,
+  // after the lines before.
+  using Grant = std::function<std::uint64_t(std::uint64_t bytes)>;
+  void limit_log(Grant grant) { grant_log_ = std::move(grant); }
+
   // Returns the offset that a launch or state record names it by.
   std::uint64_t append_state(const StateChange& change);
   void append(const Record& record);
@@ -37,6 +42,7 @@ class ProcessWriter {
 
  private:
   std::uint64_t buffer_state(const StateChange& change);
+  void admit_to_log(std::uint64_t bytes);
   void buffer_line(const Record& record);
   void keyframe_if_due(std::uint64_t next_launch);
 
@@ -45,6 +51,8 @@ class ProcessWriter {
   File states_;
   File launch_table_;
   ChunkWriter chunks_;
+  Grant grant_log_;
+  std::uint64_t log_allowance_ = 0;
   Indexer indexer_;
   MemoryState memory_;
   Bytes journal_buffer_;

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
 #include "base/quantity.hpp"
 #include "image/kernel_name.hpp"
 
@@ -88,6 +89,7 @@ RecordOptions RecordOptions::from_environment() {
   read_option("job", options.job, [](const std::string& text) { return text; });
   read_option("force", options.force, parse_switch);
   read_option("aslr", options.aslr, parse_switch);
+  read_option("no-aslr", options.aslr, [&](std::string_view text) { return options.aslr && !parse_switch(text); });
   read_option("stacks", options.stacks, parse_switch);
   read_option("observer", options.observer, [](const std::string& text) { return text; });
   read_option("on", options.on, [&](std::string_view text) {
@@ -110,7 +112,7 @@ RecordOptions RecordOptions::from_environment() {
   });
   read_option("rules", options.rules, [&](const std::string& text) {
     if (!options.searches_values()) fail("rules excuse kernels from --on nan and inf; add one of those, or drop it");
-    return text;
+    return rereadable(text).string();
   });
   return options;
 }

@@ -36,7 +36,7 @@ struct RecordOptions {
   RankList rank;
   std::string job;
   bool force = false;
-  bool aslr = false;
+  bool aslr = true;
   std::vector<Event> on;
   std::uint64_t keep = 32;
   std::string rules;

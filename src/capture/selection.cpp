@@ -67,6 +67,17 @@ void resolve_failed(const Capture& capture, std::vector<std::string>& ranges) {
   fail("{} holds no launch that failed or was caught; 'reprise show' lists its launches", capture.folder().string());
 }
 
+void name_only_launch(const Capture& capture, const std::string& kernel_pattern, std::vector<std::string>& ranges) {
+  const Selection selection{ranges, kernel_pattern};
+  if (selection.names_one_launch()) return;
+  std::vector<std::string> found;
+  for (const Process& process : capture.processes())
+    selection.each_launch(process, [&](const Launch& launch) {
+      if (found.size() < 2) found.push_back(fmt::format("{}:{}", process.number(), launch.number));
+    });
+  if (found.size() == 1) ranges = found;
+}
+
 Selection::Selection(const std::vector<std::string>& ranges, const std::string& kernel_pattern)
     : pattern_{kernel_pattern} {
   for (const std::string& range : ranges) ranges_.push_back(parse_launch_range(range));

@@ -29,6 +29,9 @@ const Process* first_to_catch(std::span<const Process> processes);
 std::optional<Launch> failed_launch(const Process& process);
 // Puts such a launch in place of the word "failed". Throws an Error if there is none.
 void resolve_failed(const Capture& capture, std::vector<std::string>& ranges);
+// If the ranges and the pattern select just one launch, as none at all do of a file that has one, puts it in their
+// place.
+void name_only_launch(const Capture& capture, const std::string& kernel_pattern, std::vector<std::string>& ranges);
 
 // The launches that a command line names: those in any of the ranges, or all, whose kernel matches the pattern.
 class Selection {

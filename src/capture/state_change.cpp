@@ -9,6 +9,10 @@ namespace {
 
 constexpr std::uint32_t kStateMagic = 0x54535052;  // "RPST"
 constexpr std::uint32_t kFollowsUnrecordedWork = 1;
+constexpr std::uint32_t kHasPlace = 2;
+
+// A record's checksums hold wherever it lies, so its flags say where that should be.
+std::uint32_t place_flags(std::uint64_t offset) { return static_cast<std::uint32_t>(offset & ~3U) | kHasPlace; }
 
 struct Header {
   std::uint64_t check;  // of the rest of the header
@@ -31,13 +35,13 @@ std::vector<T> load_list(ByteView bytes) {
 
 }  // namespace
 
-Bytes encode_state(const StateChange& change) {
+Bytes encode_state(const StateChange& change, std::uint64_t offset) {
   Bytes record(sizeof(Header));
   append(record, std::as_bytes(std::span{change.chunks}));
   append(record, std::as_bytes(std::span{change.reached}));
   Header header{0,
                 kStateMagic,
-                change.follows_unrecorded_work ? kFollowsUnrecordedWork : 0,
+                place_flags(offset) | (change.follows_unrecorded_work ? kFollowsUnrecordedWork : 0),
                 static_cast<std::uint32_t>(change.chunks.size()),
                 static_cast<std::uint32_t>(change.reached.size()),
                 checksum(ByteView{record}.subspan(sizeof(Header)))};
@@ -50,6 +54,8 @@ StoredState read_state(const File& states, std::uint64_t offset) {
   try {
     const auto header = load<Header>(states.read(offset, sizeof(Header)));
     if (header.magic != kStateMagic || header.check != header_check(header)) fail("its header's checksum is wrong");
+    if ((header.flags & kHasPlace) != 0 && (header.flags & ~kFollowsUnrecordedWork) != place_flags(offset))
+      fail("it belongs elsewhere");
     const std::uint64_t chunks_size = std::uint64_t{header.chunk_count} * sizeof(ChunkChange);
     const Bytes body = states.read(offset + sizeof header, chunks_size + header.reached_count * sizeof(std::uint32_t));
     if (checksum(body) != header.body_check) fail("its checksum is wrong");

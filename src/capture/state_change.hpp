@@ -24,7 +24,7 @@ struct StateChange {
   bool follows_unrecorded_work = false;
 };
 
-Bytes encode_state(const StateChange& change);
+Bytes encode_state(const StateChange& change, std::uint64_t offset);
 
 struct StoredState {
   StateChange change;

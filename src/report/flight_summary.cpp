@@ -48,7 +48,7 @@ std::string command_for_next_time(const fs::path& folder, const Process& process
   if (options.hold != capture::RecordOptions{}.hold) add({"--hold", fmt::format("{}ms", options.hold.count())});
   if (!options.rank.text().empty()) add({"--rank", options.rank.text()});
   for (const auto& [is_set, flag] :
-       {std::pair{options.paused, "--paused"}, {options.aslr, "--aslr"}, {options.stacks, "--stacks"}})
+       {std::pair{options.paused, "--paused"}, {!options.aslr, "--no-aslr"}, {options.stacks, "--stacks"}})
     if (is_set) add({flag});
   add({"--"});
   add(capture::read_manifest(capture::manifest_path(folder)).command);
@@ -100,9 +100,11 @@ Lines quiet_report(std::span<const Process> processes) {
   }
   for (const Process& process : processes)
     if (!process.complete())
-      lines.push_back(
-          fmt::format("process {} {}, so its count is too low and its last launches may have gone unwatched",
-                      process.number(), process.running() ? "is still running" : "ended abruptly"));
+      lines.push_back(fmt::format(
+          "process {} {}, so its count is too low and its last launches may have gone unwatched", process.number(),
+          process.running()        ? "is still running"
+          : process.write_failed() ? "could not be written in full"
+                                   : "ended abruptly"));
   if (total.cut_short) lines.emplace_back("the watch was cut short; 'reprise show' says why");
   return lines;
 }

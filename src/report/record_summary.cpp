@@ -13,6 +13,10 @@ namespace {
 using capture::Process;
 
 void explain_nothing(std::span<const Process> processes, std::uint64_t seen, std::vector<std::string>& lines) {
+  if (std::ranges::any_of(processes, &Process::log_is_cut_short)) {
+    lines.emplace_back("nothing was recorded");
+    return;
+  }
   if (seen == 0) {
     lines.emplace_back("nothing was recorded: reprise saw no kernel launch");
     return;
@@ -61,6 +65,10 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
         strays.push_back((processes.size() > 1 ? fmt::format("in process {}, ", process.number()) : "") +
                          printable(note.text));
     }
+    if (process.log_is_cut_short())
+      warnings.push_back(fmt::format(
+          "the capture is cut short: the log of process {} ends after {}, and later launches were not even logged",
+          process.number(), counted(process.index().seen, "launch")));
     if (process.complete() || process.write_failed()) continue;
     warnings.push_back(
         fmt::format("process {} {}; the launches that it waited for can be read", process.number(),
@@ -69,10 +77,12 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
 
   std::vector<std::string> lines;
   const auto state = processes.empty() ? capture::StateLevel::none : processes[0].info().state;
+  const bool is_cut_short = std::ranges::any_of(processes, &Process::log_is_cut_short);
   if (total.recorded == 0) {
     explain_nothing(processes, total.seen, lines);
   } else {
-    lines.push_back(fmt::format("saw {}{}, and recorded {} in {} ({})", counted(total.seen, "launch"),
+    lines.push_back(fmt::format("saw {}{}{}, and recorded {} in {} ({})", is_cut_short ? "at least " : "",
+                                counted(total.seen, "launch"),
                                 processes.size() > 1 ? " in " + counted(processes.size(), "process") : "",
                                 total.recorded, printable(folder.string()), format_size(capture::stored_size(folder))));
   }
@@ -110,7 +120,7 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
     lines.push_back(fmt::format("next: reprise show {} failed", word));
     return lines;
   }
-  const bool replayable = state == capture::StateLevel::full && total.comparable > total.opaque;
+  const bool replayable = state == capture::StateLevel::full && total.comparable > total.opaque && !is_cut_short;
   lines.push_back(fmt::format("next: reprise {} {}", replayable ? "replay" : "show", word));
   return lines;
 }

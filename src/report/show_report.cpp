@@ -45,6 +45,7 @@ std::uint64_t each_selected(const Capture& capture, const Selection& selection,
 std::string_view ending(const Process& process) {
   if (process.complete()) return "complete";
   if (process.damage()) return "damaged";
+  if (process.log_is_cut_short()) return "the log is cut short, and later launches are not in it";
   return process.running()        ? "still running"
          : process.write_failed() ? "could not be written in full"
                                   : "ended abruptly";
@@ -54,13 +55,14 @@ void print_summary(const Capture& capture) {
   print_line(fmt::format("capture     {}: format {}, {}, {}", capture.folder().string(), capture.manifest().format,
                          capture.complete() ? "complete" : "incomplete",
                          format_size(capture::stored_size(capture.folder()))));
-  print_line("command     " + shell_line(capture.manifest().command));
+  if (!capture.manifest().command.empty()) print_line("command     " + shell_line(capture.manifest().command));
   for (const std::string& why : capture.unrecorded()) print_line("unrecorded  " + why);
   for (const Process& process : capture.processes()) {
     const capture::ProcessInfo& info = process.info();
     print_line(fmt::format("process {:<3} {} seen, {} recorded; {}", process.number(),
                            counted(process.index().seen, "launch"), process.index().recorded, ending(process)));
-    if (info.rank) print_line(fmt::format("            rank {} on {}", *info.rank, info.host));
+    if (info.rank)
+      print_line(fmt::format("            rank {}{}", *info.rank, info.host.empty() ? "" : " on " + info.host));
     if (info.command != capture.manifest().command) print_line("            " + shell_line(info.command));
     print_line(fmt::format("            --state {} --scope {}{}{}", name_of(info.state), name_of(info.scope),
                            info.selection.empty() ? "" : " ", shell_line(info.selection)));

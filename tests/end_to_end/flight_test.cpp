@@ -50,11 +50,11 @@ TEST_F(Flight, AFaultInAGraphNamesItsNode) {
 }
 
 TEST_F(Flight, WithoutSnapshotsItNamesTheLaunchAndTheCommandThatFetchesIt) {
-  const Finished logged = fly("long_run fault", "--on fault --state none --keep 2 --aslr");
+  const Finished logged = fly("long_run fault", "--on fault --state none --keep 2 --no-aslr");
   expect_caught(logged, "a fault in launch 0:100, of write_at_offset");
   EXPECT_THAT(show().each("/id"), ElementsAre("0:99", "0:100"));
   const std::string next = logged.err.substr(logged.err.find("next: reprise") + std::strlen("next: reprise"));
-  EXPECT_THAT(next, HasSubstr("--on fault --kernel '^write_at_offset$' --scope reachable --aslr -- "));
+  EXPECT_THAT(next, HasSubstr("--on fault --kernel '^write_at_offset$' --scope reachable --no-aslr -- "));
   EXPECT_EQ(run({"sh", "-c", "\"$0\"" + next, command()}).status, 1);
   EXPECT_EQ(type("replay capture-inputs.reprise failed --json").at("/launches/0/verdict"), "fault");
 }

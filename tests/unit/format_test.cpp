@@ -322,7 +322,7 @@ TEST(Format, SizesThatLieUnderASoundChecksumAreRefused) {
 
 TEST(Format, AStateThatClaimsBillionsOfChunksIsRefusedWithoutAllocating) {
   const Scratch folder;
-  Bytes record = encode_state({});
+  Bytes record = encode_state({}, 0);
   store(record, 16, std::uint32_t{0xffffffff});
   store(record, 0, checksum(ByteView{record}.subspan(8)));
   write_text(folder / "states.bin", text_of(record));

@@ -1,5 +1,7 @@
 #include "cli/capture_folder.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.hpp"
@@ -30,6 +32,51 @@ std::vector<fs::path> entries_of(const fs::path& folder) { return {fs::directory
 [[noreturn]] void refuse_foreign(const fs::path& path) {
   fail<Refusal>("{} exists, and is not a capture or holds other files too; name another with -o", path.string());
 }
+
+bool has_results(const fs::path& capture) {
+  try {
+    return capture::Capture{capture}.holds_results();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+bool is_removable(const fs::path& capture) {
+  return !capture::is_being_recorded(capture) && !capture::first_foreign_entry(capture);
+}
+
+// The roster stays, since others may be waiting for its lock. If this is cut short, what is left still shows as ours.
+void clear_capture(const fs::path& capture, const capture::Roster& roster) {
+  for (const bool takes_folders : {false, true})
+    for (const fs::path& entry : entries_of(capture))
+      if (capture::process_number(entry.filename().string()) && fs::is_directory(entry) == takes_folders)
+        fs::remove_all(entry);
+  fs::remove(capture::trigger_path(capture));
+  fs::remove(capture::manifest_path(capture));
+  roster.clear();
+}
+
+void promote_replacement(const fs::path& capture, const capture::Roster& roster) {
+  const fs::path newer = capture::replacement_path(capture);
+  const std::vector<capture::RosterEntry> entries = capture::read_roster(newer);
+  clear_capture(capture, roster);
+  for (const capture::RosterEntry& entry : entries) roster.add(entry);
+  for (const fs::path& entry : entries_of(newer))
+    if (entry != capture::roster_path(newer)) fs::rename(entry, capture / entry.filename());
+  fs::remove_all(newer);
+}
+
+// The program gets the umask that it was given.
+class NoUmask {
+ public:
+  NoUmask() = default;
+  NoUmask(const NoUmask&) = delete;
+  NoUmask& operator=(const NoUmask&) = delete;
+  ~NoUmask() { umask(original_); }
+
+ private:
+  mode_t original_ = umask(0);
+};
 
 }  // namespace
 
@@ -67,12 +114,13 @@ void CaptureFolder::refuse_other_files() const {
 bool CaptureFolder::may_join(const capture::Roster& roster) const {
   constexpr std::chrono::seconds kLatestStart{30};
   try {
-    if (member_.launcher.empty() || capture::read_manifest(capture::manifest_path(path_)).run != run_) return false;
-    const std::vector<capture::RosterEntry> entries = roster.entries();
+    if (member_.launcher.empty() || capture::read_manifest(capture::manifest_path(written_)).run != run_) return false;
+    const std::vector<capture::RosterEntry> entries =
+        written_ == path_ ? roster.entries() : capture::read_roster(written_);
     const capture::Launchers launchers = capture::count_launchers(entries);
     const bool is_over =
         launchers.ended == launchers.joined &&
-        fs::file_time_type::clock::now() - fs::last_write_time(capture::roster_path(path_)) > kLatestStart;
+        fs::file_time_type::clock::now() - fs::last_write_time(capture::roster_path(written_)) > kLatestStart;
     return (is_named_by_launcher_ || !is_over) && std::ranges::none_of(entries, [&](const capture::RosterEntry& entry) {
              return entry.launcher == member_.launcher ||
                     (!entry.launcher.empty() && entry.launchers != member_.launchers);
@@ -82,32 +130,44 @@ bool CaptureFolder::may_join(const capture::Roster& roster) const {
   }
 }
 
-// Deletes only what reprise wrote. The roster stays, since others may be waiting for its lock.
-void CaptureFolder::make_way(const capture::Roster& roster) const {
-  std::vector<fs::path> entries = entries_of(path_);
-  std::erase(entries, capture::roster_path(path_));
-  if (!entries.empty() && !capture::has_manifest(path_)) refuse_foreign(path_);
-  if (!entries.empty() && !force_)
-    fail<Refusal>("{} exists; add --force to replace it, or name another with -o", path_.string());
-  for (const fs::path& entry : entries)
-    if (const auto number = capture::process_number(entry.filename().string());
-        number && capture::is_being_written({path_, *number}))
+void CaptureFolder::make_way(const capture::Roster& roster) {
+  const bool is_pending = written_ != path_;
+  if (entries_of(path_).size() > 1) {
+    if (!is_pending && !capture::has_manifest(path_)) refuse_foreign(path_);
+    if (capture::is_being_recorded(path_) || (is_pending && capture::is_being_recorded(written_)))
       fail<Refusal>("{} is being recorded by a running program; stop it, or name another with -o", path_.string());
-  for (const fs::path& entry : entries) fs::remove_all(entry);
-  roster.clear();
+    if (!force_) fail<Refusal>("{} exists; add --force to replace it, or name another with -o", path_.string());
+    if (const auto foreign = capture::first_foreign_entry(path_))
+      fail<Refusal>("{} is not reprise's, so --force leaves the capture alone; move it, or name another with -o",
+                    foreign->string());
+  }
+  if (is_pending && has_results(written_)) promote_replacement(path_, roster);
+  fs::remove_all(capture::replacement_path(path_));
+  const bool has_processes = std::ranges::any_of(
+      names_in(path_), [](const std::string& name) { return capture::process_number(name).has_value(); });
+  if (!has_processes) clear_capture(path_, roster);
+  written_ = has_processes ? capture::replacement_path(path_) : path_;
 }
 
 bool CaptureFolder::open(const Words& program) {
   try {
+    // Another user's rank may come at once, so a shared folder has to be open to the group from the start.
+    const NoUmask exact_modes;
+    const Access access = member_.launcher.empty() ? Access::owner : Access::group_if_shared;
     refuse_other_files();
-    std::error_code error;
-    if (fs::create_directories(path_, error); error) fail("cannot create {}: {}", path_.string(), error.message());
+    create_folder(path_, access);
     const capture::Roster roster{path_};
+    written_ = fs::is_directory(capture::replacement_path(path_)) ? capture::replacement_path(path_) : path_;
     if (!may_join(roster)) {
       make_way(roster);
-      if (!capture::create_or_join(path_, capture::new_manifest(run_, program))) fail("{} is in use", path_.string());
+      if (!capture::create_or_join(written_, capture::new_manifest(run_, program), access))
+        fail("{} is in use", path_.string());
     }
-    if (!member_.launcher.empty()) roster.add(member_);
+    if (!member_.launcher.empty()) written_ == path_ ? roster.add(member_) : capture::Roster{written_}.add(member_);
+    // Closing any descriptor of a file ends the process's lock on it, so the manifest is not read again until leave().
+    struct flock request {};
+    request.l_type = F_RDLCK;
+    fcntl(lock_.emplace(File::open(capture::manifest_path(written_))).descriptor(), F_SETLK, &request);
   } catch (const Refusal&) {
     throw;
   } catch (const std::exception& error) {
@@ -119,13 +179,35 @@ bool CaptureFolder::open(const Words& program) {
   return true;
 }
 
-CaptureFolder::Place CaptureFolder::leave() const {
-  if (member_.launcher.empty()) return Place::last;
+CaptureFolder::Place CaptureFolder::leave() {
+  Place place = Place::last;
+  if (member_.launcher.empty() && written_ == path_) return place;
   const capture::Roster roster{path_};
-  roster.add({.ended = member_.launcher});
-  const capture::Launchers launchers = capture::count_launchers(roster.entries());
-  if (launchers.ended < launchers.joined) return Place::early;
-  return launchers.joined < launchers.expected ? Place::last_so_far : Place::last;
+  lock_.reset();
+  if (!member_.launcher.empty()) {
+    const auto end_in = [&](const capture::Roster& own) {
+      own.add({.ended = member_.launcher});
+      return capture::count_launchers(own.entries());
+    };
+    const capture::Launchers launchers = written_ == path_ ? end_in(roster) : end_in(capture::Roster{written_});
+    if (launchers.ended < launchers.joined) return Place::early;
+    if (launchers.joined < launchers.expected) place = Place::last_so_far;
+  }
+  // A process that outlives the launcher needs its folder where it is. Readers find it there.
+  if (written_ != path_ && has_results(written_) && is_removable(path_) && !capture::is_being_recorded(written_)) {
+    promote_replacement(path_, roster);
+    written_ = path_;
+  }
+  return place;
+}
+
+void CaptureFolder::drop_if_empty() const {
+  if (written_ == path_) return;
+  const capture::Roster roster{path_};
+  if (!fs::exists(written_) || has_results(written_) || !is_removable(written_)) return;
+  fs::remove_all(written_);
+  tell_user(
+      fmt::format("{} still holds the earlier capture, since this run has nothing to replace it with", path_.string()));
 }
 
 }  // namespace reprise::cli

@@ -20,15 +20,22 @@ class CaptureFolder {
   bool open(const Words& program);
 
   enum class Place { early, last_so_far, last };
-  // Says that the program has ended, and where that leaves this launcher among the job's.
-  Place leave() const;
+  // Says that the program has ended, and where that leaves this launcher among the job's. Once all have ended, a run
+  // that has results takes the place of the earlier capture.
+  Place leave();
+  // Where this run's capture is. Under --force that is beside the earlier one, until it takes that one's place.
+  const fs::path& written() const { return written_; }
+  // Drops a run that has no results to put in the place of the earlier capture, and says so.
+  void drop_if_empty() const;
 
  private:
   void refuse_other_files() const;
   bool may_join(const capture::Roster& roster) const;
-  void make_way(const capture::Roster& roster) const;
+  void make_way(const capture::Roster& roster);
 
   fs::path path_;
+  fs::path written_;
+  std::optional<File> lock_;  // tells other launchers that this one lives
   bool force_;
   std::string run_;
   bool is_named_by_launcher_ = false;

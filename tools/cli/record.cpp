@@ -52,14 +52,15 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
        "full: store bytes, to replay (default); digest: hashes, to diff;\nnone: only the log of calls"},
       {"scope", "SCOPE",
        "all: all tracked memory (default); reachable: what the arguments\nand module variables lead to"},
-      {"max-size", "SIZE", "Past it, go on with --state none (default: leave the disk room)"},
+      {"max-size", "SIZE", "Past it, go on with --state none (default: half the free space)"},
       {"timeout", "TIME", "How long a launch may run before it counts as hung (10s)"},
       {"hold", "TIME", "How long a launch may hold up other streams; then they overlap (500ms)"},
       {"rank", "LIST", "Only these ranks of a job, such as 0 or 0,4-7"},
       {"job", "NAME",
        "Share the capture with launchers on other hosts that give this\nname; mpirun and srun need none"},
-      {"force", "", "Replace an existing capture"},
-      {"aslr", "", "Keep address randomisation on, as a server should"},
+      {"force", "", "Replace an existing capture, once this run has recorded something"},
+      {"no-aslr", "", "Turn address randomisation off, for the same addresses in each run"},
+      {"aslr", "", "Keep address randomisation on, which is the default"},
   };
   CommandLine line{"record", "Run a program, and save GPU memory before and after each kernel launch.", R"(Examples:
   reprise record -- ./my_program
@@ -85,6 +86,10 @@ capture could not be written. Under --on, it is 1 whenever something was caught.
   for (const Option& option : options)
     if (option.is_set || !option.value.empty())
       setenv(capture::option_variable(option.name).c_str(), option.is_set ? "1" : option.value.c_str(), 1);
+  // An option outweighs the variable of its opposite.
+  const auto is_given = [&](const char* name) { return std::ranges::find(options, name, &Option::name)->is_set; };
+  if (is_given("aslr") && is_given("no-aslr")) fail("--aslr and --no-aslr are opposites; give one of them");
+  if (is_given("aslr")) unsetenv(capture::option_variable("no-aslr").c_str());
   RecordOptions parsed = RecordOptions::from_environment();
   // The program may change its folder.
   for (const auto& [option, file] : {std::pair{"rules", parsed.rules}, {"observer", parsed.observer}})
@@ -122,37 +127,45 @@ void turn_off_address_randomisation() {
   personality(personality(kQuery) | ADDR_NO_RANDOMIZE);
 }
 
+bool names_nsight_compute(const Words& program) {
+  return std::ranges::any_of(
+      program, [](const fs::path& word) { return word.filename() == "ncu" || word.filename() == "nv-nsight-cu-cli"; });
+}
+
+ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options, const diff::Rules& rules) {
+  const capture::Capture capture{own.written()};
+  if (capture.processes().empty() && !options.rank.text().empty()) {
+    if (own.is_one_ranks() && !options.rank.holds(capture::own_rank())) return ExitStatus::holds;
+    tell_user(fmt::format("no process that used CUDA has a rank in --rank {}", options.rank.text()));
+  }
+  if (!capture.processes().empty()) RuleOptions{options.rules}.report_unused(rules, {&capture});
+  for (const std::string& line : report::record_summary(own.written(), capture.processes(), options)) tell_user(line);
+  if (capture.total(&capture::Index::seen) == 0 && capture.unrecorded().empty() &&
+      names_nsight_compute(capture.manifest().command))
+    tell_user(report::kNsightCompute);
+  if (!capture.unrecorded().empty() && !capture.processes().empty())
+    tell_user(
+        fmt::format("{} ran unrecorded; 'reprise show' says why", counted(capture.unrecorded().size(), "process")));
+  if (const auto damage = capture.damage()) throw capture::Damage{*damage};
+  if (std::ranges::any_of(capture.processes(), &capture::Process::write_failed)) return ExitStatus::error;
+  if (capture::first_to_catch(capture.processes()) != nullptr) return ExitStatus::finding;
+  if (!options.on.empty())
+    return report::watch_was_conclusive(capture.processes()) ? ExitStatus::holds : ExitStatus::inconclusive;
+  return capture.holds_results() ? ExitStatus::holds : ExitStatus::inconclusive;
+}
+
 // Of a job's launchers, the last speaks for all. A status from any other would make mpirun stop the ranks still
 // running.
-ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options, const diff::Rules& rules) {
-  const fs::path& folder = own.path();
-  const capture::StateLevel state = options.state;
+ExitStatus finish_capture(CaptureFolder& own, const RecordOptions& options, const diff::Rules& rules) {
   try {
     const CaptureFolder::Place place = own.leave();
-    if (place == CaptureFolder::Place::early) return ExitStatus::holds;
-    if (place == CaptureFolder::Place::last_so_far) {
+    if (place == CaptureFolder::Place::last_so_far)
       tell_user(fmt::format("{} lacks some of the job's ranks so far; 'reprise show' lists those that it has",
-                            folder.string()));
-      return ExitStatus::holds;
-    }
-    const capture::Capture capture{folder};
-    if (capture.processes().empty() && !options.rank.text().empty()) {
-      if (own.is_one_ranks() && !options.rank.holds(capture::own_rank())) return ExitStatus::holds;
-      tell_user(fmt::format("no process that used CUDA has a rank in --rank {}", options.rank.text()));
-    }
-    if (!capture.processes().empty()) RuleOptions{options.rules}.report_unused(rules, {&capture});
-    for (const std::string& line : report::record_summary(folder, capture.processes(), options)) tell_user(line);
-    if (!capture.unrecorded().empty() && !capture.processes().empty())
-      tell_user(
-          fmt::format("{} ran unrecorded; 'reprise show' says why", counted(capture.unrecorded().size(), "process")));
-    if (const auto damage = capture.damage()) throw capture::Damage{*damage};
-    if (std::ranges::any_of(capture.processes(), &capture::Process::write_failed)) return ExitStatus::error;
-    if (capture::first_to_catch(capture.processes()) != nullptr) return ExitStatus::finding;
-    if (!options.on.empty())
-      return report::watch_was_conclusive(capture.processes()) ? ExitStatus::holds : ExitStatus::inconclusive;
-    const auto wanted = state == capture::StateLevel::none ? &capture::Index::recorded : &capture::Index::comparable;
-    return capture.total(wanted) + capture.total(&capture::Index::overlapped) == 0 ? ExitStatus::inconclusive
-                                                                                   : ExitStatus::holds;
+                            own.written().string()));
+    if (place != CaptureFolder::Place::last) return ExitStatus::holds;
+    const ExitStatus status = summarise(own, options, rules);
+    own.drop_if_empty();
+    return status;
   } catch (const std::exception& error) {
     tell_user(error.what());
     return ExitStatus::error;
@@ -165,7 +178,7 @@ int record_verb(const Words& words) {
   Words program;
   const auto options = parse_options(words, program);
   if (!options) return 0;
-  // Everything that can be refused is checked before an old capture is deleted.
+  // Everything that can be refused is checked before anything is created.
   const fs::path executable = find_program(program[0]);
   const fs::path library = find_preload_library();
   const diff::Rules rules{RuleOptions{options->rules}.read()};
@@ -176,7 +189,7 @@ int record_verb(const Words& words) {
   if (is_recorded) preload(library);
   if (is_recorded && !options->aslr) turn_off_address_randomisation();
   const int wait_status = run_program(executable, program);
-  const ExitStatus own_status = is_recorded ? summarise(folder, *options, rules) : ExitStatus::error;
+  const ExitStatus own_status = is_recorded ? finish_capture(folder, *options, rules) : ExitStatus::error;
   if (own_status == ExitStatus::finding) return status_code(own_status);
   const int program_status = pass_on_status(wait_status);
   return program_status != 0 ? program_status : status_code(own_status);

@@ -47,7 +47,7 @@ int replay_and_report(const CheckRequest& request, const ReportFiles& files) {
   replay::ReplayOptions options = options_of(request);
   const capture::Capture capture{request.folder};
   capture::resolve_failed(capture, options.ranges);
-  if (request.update && !fs::is_regular_file(request.folder))
+  if (request.update && !(fs::is_regular_file(request.folder) && capture.is_extract()))
     fail("--update changes only a file that 'reprise extract' wrote; make one with 'reprise extract --each-kernel'");
   const Json unused = request.rules.report_unused(diff::Rules{options.settings.rules}, {&capture});
   diff::ReplayResult result = library::check_replay(capture, options, request.allow_skipped, ProgressBar{}.listener());

@@ -26,7 +26,7 @@ int trigger_verb(const Words& words) {
     fail("no process is waiting to write {}; start it with 'reprise record --paused', and let it begin to use CUDA",
          folder);
 
-  File::try_create(capture::trigger_path(folder));
+  File::try_create(capture::trigger_path(capture.folder()));
   const auto has_started = [](const capture::Process* process) { return is_present(process->files().trigger_mark()); };
   poll_until(kPatience, [&] { return std::ranges::all_of(waiting, has_started); });
   const std::size_t started = std::ranges::count_if(waiting, has_started);
