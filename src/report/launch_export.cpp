@@ -1,5 +1,8 @@
 #include "report/launch_export.hpp"
 
+#include "base/log.hpp"
+#include "base/quantity.hpp"
+#include "diff/buffer_sizes.hpp"
 #include "image/fatbin.hpp"
 #include "numeric/arithmetic.hpp"
 #include "report/common.hpp"
@@ -38,17 +41,30 @@ Bytes widened(ElementType type, ByteView elements) {
   return floats;
 }
 
+// They name users and projects.
+void drop_folders_of_frames(Json& json) {
+  if (json.contains("object")) json["object"] = fs::path{json["object"].get<std::string>()}.filename().string();
+  if (json.is_structured())
+    for (Json& inner : json) drop_folders_of_frames(inner);
+}
+
 class Exporter {
  public:
   Exporter(const diff::LaunchBuffers& buffers, const fs::path& folder) : buffers_{buffers}, folder_{folder} {}
 
   File create(const std::string& name) { return File::create(folder_ / names_.emplace_back(name)); }
 
-  Json write_buffer(const diff::Buffer& buffer, const std::string& stem, std::uint64_t most_bytes) {
+  Json write_buffer(const diff::Buffer& buffer, const std::string& stem, std::uint64_t known_size,
+                    std::uint64_t most_bytes) {
     constexpr std::uint64_t kPiece = 8 << 20;
     const ElementType type = buffers_.type_of(buffer).type;
-    const std::uint64_t size = round_down(std::min(most_bytes, buffers_.room_of(buffer)), size_of(type));
-    Json files{{"elements", size / size_of(type)}, {"truncated", most_bytes < buffers_.room_of(buffer)}};
+    const std::uint64_t room = buffers_.room_of(buffer);
+    const std::uint64_t wanted = std::min(round_up(known_size, size_of(type)), room);
+    const std::uint64_t size = round_down(std::min(most_bytes, wanted), size_of(type));
+    Json files{{"elements", size / size_of(type)}, {"truncated", most_bytes < wanted}, {"may_go_on", wanted < room}};
+    if (wanted < room)
+      tell_user(fmt::format("{} stops after {}, since the capture does not show that more is its own; --whole goes on",
+                            stem, counted(size / size_of(type), "element")));
     for (const bool is_after : {false, true}) {
       if (is_after && !buffers_.cursor().launch().after) continue;
       const char* moment = is_after ? "after" : "before";
@@ -92,13 +108,14 @@ class Exporter {
 }  // namespace
 
 std::vector<std::string> export_launch(const diff::LaunchBuffers& buffers, const fs::path& folder,
-                                       std::uint64_t most_bytes) {
+                                       std::uint64_t most_bytes, bool whole) {
   const capture::Cursor& cursor = buffers.cursor();
   Exporter exporter{buffers, folder};
   KernelNames names;
   Json launch = launch_json(names, cursor.process(), cursor.launch());
   launch.update(launch_details_json(buffers));
   launch["code"] = exporter.write_code();
+  const auto sizes = whole ? std::map<std::uint64_t, std::uint64_t>{} : diff::known_sizes(buffers);
   std::map<std::uint64_t, Json> written;
   for (const capture::ArgumentPointer& pointer : buffers.pointers()) {
     if (!cursor.in_scope(*pointer.allocation)) continue;
@@ -106,11 +123,14 @@ std::vector<std::string> export_launch(const diff::LaunchBuffers& buffers, const
     const std::string stem =
         fmt::format("argument{}{}", pointer.argument,
                     argument["size"] == sizeof pointer.value ? "" : fmt::format("-at{}", pointer.offset));
+    const diff::Buffer buffer = buffers.buffer_of(pointer);
     if (!written.contains(pointer.value))
-      written[pointer.value] = exporter.write_buffer(buffers.buffer_of(pointer), stem, most_bytes);
+      written[pointer.value] =
+          exporter.write_buffer(buffer, stem, whole ? buffers.room_of(buffer) : sizes.at(pointer.value), most_bytes);
     for (Json& described : argument["pointers"])
       if (described["at"] == pointer.offset) described["export"] = written[pointer.value];
   }
+  drop_folders_of_frames(launch);
   exporter.create("launch.json").append(bytes_of(launch.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'));
   return exporter.names();
 }

@@ -9,21 +9,24 @@ namespace reprise::cli {
 
 int export_verb(const Words& words) {
   std::string source;
-  Words ranges{""};
+  Words ranges;
   std::string output;
   std::string kernel;
   std::string max_size = "1G";
   RuleOptions rule_options;
+  bool whole = false;
   bool json = false;
   CommandLine line{"export", "Write a launch's buffers as .npy, its code, and the launch as JSON. Needs no GPU.",
                    R"(Examples:
   reprise export capture.reprise 17 -o launch17
   reprise export bug.reprise failed -o bug --dtype 0=bf16)"};
   line.required("CAPTURE", source, kCaptureHelp);
-  line.required("LAUNCH", ranges[0], "17, 2:17 for process 2, or failed");
+  line.remaining("LAUNCH", ranges, "17, 2:17 for process 2, or failed; none, if there is only one");
   line.option("-o,--output", "DIR", output, "The folder to write");
   line.option("--kernel", "REGEX", kernel, "Only if the kernel's demangled name matches");
   line.option("--max-size", "SIZE", max_size, "The most to take of each buffer (1G)");
+  line.flag("--whole", whole,
+            "Go on to the next argument's pointer or the allocation's end,\nthough that may take in other buffers");
   rule_options.add_types(line);
   line.flag("--json", json, kJsonHelp);
   if (!line.parse(words)) return 0;
@@ -33,6 +36,7 @@ int export_verb(const Words& words) {
   const diff::Rules rules{rule_options.read()};
   const capture::Capture capture{source};
   capture::resolve_failed(capture, ranges);
+  capture::name_only_launch(capture, kernel, ranges);
   Json report = rule_options.report_unused(rules, {&capture});
   const NewFolder folder{output};
   Words files;
@@ -41,7 +45,7 @@ int export_verb(const Words& words) {
     if (!buffers.has_bytes())
       fail("that launch has no stored bytes: {}",
            cursor.launch().gap.empty() ? "record it with --state full" : cursor.launch().gap);
-    files = report::export_launch(buffers, folder.draft(), most_bytes);
+    files = report::export_launch(buffers, folder.draft(), most_bytes, whole);
   });
   folder.publish();
   report.update({{"output", output}, {"files", files}});

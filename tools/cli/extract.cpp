@@ -13,10 +13,18 @@
 namespace reprise::cli {
 namespace {
 
+bool is_earlier_extract(const fs::path& file) {
+  try {
+    return fs::is_regular_file(file) && capture::Capture{file}.is_extract();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 void check_destination(const fs::path& file, const capture::Capture& source, bool force) {
   if (!fs::exists(file)) return;
   if (!force) fail("{} exists already; add --force to replace it, or name another file with -o", file.string());
-  if (!fs::is_regular_file(file) || !capture::has_manifest(file) || fs::equivalent(file, source.folder()))
+  if (!is_earlier_extract(file) || fs::equivalent(file, source.folder()))
     fail("--force replaces only a file that 'reprise extract' wrote, and not the one being read; name another with -o");
 }
 
@@ -71,8 +79,6 @@ int extract_verb(const Words& words) {
   if (!line.parse(words)) return 0;
 
   if (output.empty()) fail("name the file to write with -o");
-  if (options.replay.ranges.empty() && options.replay.kernel_pattern.empty() && !options.each_kernel)
-    fail("name a launch, or give --kernel or --each-kernel; 'reprise show' lists the launches");
   if (!max_size.empty()) options.max_size = in_option("--max-size", parse_size, max_size);
   options.budget = in_option("--budget", parse_duration, budget);
   if (!timeout.empty()) options.replay.timeout = in_option("--timeout", parse_duration, timeout);
@@ -82,12 +88,17 @@ int extract_verb(const Words& words) {
   if (imported::imported_process(capture) != nullptr)
     fail("{} was imported, and has just the one launch of its file; send that file, or this folder", source);
   capture::resolve_failed(capture, options.replay.ranges);
+  capture::Selection{options.replay.ranges, {}}.check_against(capture);
+  capture::name_only_launch(capture, options.replay.kernel_pattern, options.replay.ranges);
+  if (options.replay.ranges.empty() && options.replay.kernel_pattern.empty() && !options.each_kernel)
+    fail("name a launch, or give --kernel or --each-kernel; 'reprise show' lists the launches");
   std::optional<NewFolder> folder;
   if (standalone && !capture::Selection{options.replay.ranges, {}}.names_one_launch())
     fail("--standalone takes one launch; name it by its number");
   if (standalone) folder.emplace(output);
   if (!standalone) check_destination(output, capture, force);
-  options.destination = folder ? folder->draft() / "launch.reprise" : fs::path{output};
+  std::optional<DraftFolder> draft;
+  options.destination = (folder ? folder->draft() : draft.emplace(output).path()) / "launch.reprise";
 
   diff::ExtractResult result = [&] {
     ProgressBar bar{"shrinking"};
@@ -95,6 +106,10 @@ int extract_verb(const Words& words) {
   }();
   if (folder && result.size != 0)
     result.size = write_program(options.destination, result.launches.at(0).verdict, *folder);
+  if (draft && result.size != 0) {
+    check_destination(output, capture, force);  // again, since the search took a while
+    fs::rename(options.destination, output);
+  }
   const std::string path = shell_word(path_argument(output));
   const std::string next =
       standalone ? fmt::format("cd {} && {}", path, replay::kStandaloneBuild) : "reprise replay " + path;
