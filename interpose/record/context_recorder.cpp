@@ -246,8 +246,7 @@ bool ContextRecorder::await_snapshot(std::uint32_t snapshot, std::optional<std::
   const snapshot::Ring& ring = scanner_->ring();
   stalled_ = 0ms;
   for (auto pause = 10us; ring.finished() < snapshot; pause = std::min(2 * pause, 500us)) {
-    if (check_failed() || (ring.has_lease_lapsed() && !ring.is_scanning()) || (patience && stalled_.load() > *patience))
-      return false;
+    if (check_failed() || ring.has_stopped() || (patience && stalled_.load() > *patience)) return false;
     std::this_thread::sleep_for(pause);
   }
   return true;
@@ -278,7 +277,7 @@ void ContextRecorder::watch(std::chrono::milliseconds stalled) {
   stalled_ = stalled;
   const snapshot::Ring& ring = scanner_->ring();
   // A stream that is let go may free what a scan is reading.
-  if (ring.has_lease_lapsed() && (failed_ || !ring.is_scanning())) return order_.release(scanner_->last_queued());
+  if (ring.has_stopped() || (failed_ && ring.abandoned())) return order_.release(scanner_->last_queued());
   if (failed_ || ring.abandoned() || ring.is_scanning()) return;
   if (order_.last_held_snapshot() <= ring.finished() && !gate_.has_waiters() && unmapping_ == 0) return;
   if (const auto limit = watchdog_.judge(stalled, ring.finished())) give_up_ordering(*limit);

@@ -148,9 +148,9 @@ __device__ inline std::uint32_t take_slot(const ScanParameters& scan, Place& pla
   return index;
 }
 
-// The next slot for this block to scan. `ticket` is one that it has drawn already, or kNoTicket.
+// The next slot for this block to scan. `ticket` is one that it has drawn.
 __device__ inline std::uint32_t claim_slot(const ScanParameters& scan, Place& place, std::uint32_t ticket, Slot& slot) {
-  for (ticket = ticket != kNoTicket ? ticket : draw_ticket(scan);; ticket = draw_ticket(scan)) {
+  for (;; ticket = draw_ticket(scan)) {
     if (ticket >= place.tickets) await_ticket(scan, place, ticket);
     if (ticket >= place.tickets) return kNoSlot;
     const std::uint32_t index = take_slot(scan, place, ticket, slot);

@@ -11,8 +11,6 @@ namespace reprise::snapshot {
 inline constexpr unsigned kBlockThreads = 256;
 // With four, the scan spills registers and is a tenth slower.
 inline constexpr unsigned kBlocksPerMultiprocessor = 3;
-// For this long after a snapshot has found that it was not abandoned, later ones may begin to read before they know.
-inline constexpr unsigned long long kLeaseNanoseconds = 1'000'000;
 
 // One tracked allocation. The GPU keeps them sorted by address, to find the one that a pointer lies in.
 struct Region {
@@ -67,7 +65,7 @@ struct Counters {
   alignas(128) unsigned long long opened;
   std::uint32_t last_abandoned;
   alignas(128) std::uint32_t last_entered;
-  alignas(128) std::uint32_t next_ticket;  // 0 between snapshots, unless they were abandoned
+  alignas(128) std::uint32_t next_ticket;  // 0 between snapshots
   alignas(128) unsigned long long queued;  // jobs << 32 | tickets; one atomic reserves both
   std::uint32_t finished_tickets;
   alignas(128) unsigned long long ring_reserved;
@@ -86,7 +84,6 @@ struct Counters {
   std::uint32_t ended_at_after;
   std::uint32_t ended_at_this;  // as this snapshot started, and the one before it
   std::uint32_t ended_at_previous;
-  unsigned long long leased_at;  // on the GPU's clock
 };
 
 // In pinned memory, which outlives a GPU fault. Snapshots are numbered from 1.
@@ -94,6 +91,7 @@ struct Marks {
   alignas(64) unsigned long long consumed;  // ring entries that the host is done with
   alignas(64) std::uint32_t abandoned;      // set by the host: snapshots that have not started do nothing
   alignas(64) std::uint32_t started;
+  std::uint32_t declined;  // one has seen `abandoned`; those before it are over, and those after it will see it too
   std::uint32_t finished;
   std::uint32_t passed;  // as `finished`, but streams wait on it, so the watchdog may raise it
   std::uint32_t grows;   // some snapshot had more to scan than the host could know

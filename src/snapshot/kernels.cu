@@ -137,30 +137,24 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiproce
   __shared__ std::uint32_t indices[2];
   __shared__ Place place;
   __shared__ Entrance entrance;
-  std::uint32_t ticket = kNoTicket;
-  if (threadIdx.x == 0) {
-    ticket = enter(scan, entrance);
-    place = {scan.needed_tickets, scan.needed_tickets, 0, 0, {}, 0};
-    indices[0] = ticket < scan.needed_tickets ? take_slot(scan, place, ticket, slots[0]) : kNoSlot;
-  }
+  if (threadIdx.x == 0) enter(scan, entrance);
   __syncthreads();
   if (entrance.is_first) open_snapshot(scan, entrance);
+  if (threadIdx.x == 0) {
+    const std::uint32_t listed = await_opening(scan);
+    place = {listed, listed, 0, 0, {}, 0};
+    if (listed != kNoTicket) indices[0] = claim_slot(scan, place, draw_ticket(scan), slots[0]);
+  }
+  __syncthreads();
+  if (place.listed == kNoTicket) return;
 
-  // The first turn reads the chunk of the head start, if there is one, and acts on it only once the snapshot is open.
-  for (std::uint32_t turn = 0;; ++turn) {
+  for (std::uint32_t turn = 0; indices[turn % 2] != kNoSlot; ++turn) {
     const Slot& slot = slots[turn % 2];
     const std::uint32_t index = indices[turn % 2];
-    const Reading reading = index != kNoSlot ? read_slot(scan, slot) : Reading{};
+    const Reading reading = read_slot(scan, slot);
     // Now, since the report hides its trip. Any earlier, it might be one that another block would get to sooner.
-    if (threadIdx.x == 0 && index != kNoSlot) ticket = draw_ticket(scan);
-    if (turn == 0) {
-      if (threadIdx.x == 0) place.listed = place.tickets = await_opening(scan);
-      __syncthreads();
-      if (place.listed == kNoTicket) return;
-    } else if (index == kNoSlot) {
-      break;
-    }
-    if (index != kNoSlot) report_slot(scan, index, slot, reading);
+    const std::uint32_t ticket = threadIdx.x == 0 ? draw_ticket(scan) : kNoTicket;
+    report_slot(scan, index, slot, reading);
     if (threadIdx.x == 0) indices[~turn % 2] = claim_slot(scan, place, ticket, slots[~turn % 2]);
     __syncthreads();
   }

@@ -5,36 +5,25 @@
 
 namespace reprise::snapshot {
 
-__device__ inline unsigned long long nanoseconds_now() {
-#ifdef __CUDA_ARCH__
-  unsigned long long now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  return now;
-#else
-  return static_cast<unsigned long long>(clock64());
-#endif
-}
-
 struct Entrance {
   // Read before the block entered. The first block's is thus older than all that the snapshot reads.
   unsigned long long unordered;
   bool is_first;
 };
 
-// Under a lease, gives a ticket with which the block may start while the first one asks the host.
-__device__ inline std::uint32_t enter(const ScanParameters& scan, Entrance& entrance) {
+__device__ inline void enter(const ScanParameters& scan, Entrance& entrance) {
   Counters& counters = *scan.tables.counters;
-  const unsigned long long leased_at = peek(counters.leased_at);
   poke(entrance.unordered, peek(reinterpret_cast<const unsigned long long&>(counters.unordered_begun)));
-  const bool may_start = scan.needed_tickets != 0 && nanoseconds_now() - leased_at < kLeaseNanoseconds;
   entrance.is_first = atomicMax(&counters.last_entered, scan.snapshot) < scan.snapshot;
-  return may_start && !entrance.is_first ? draw_ticket(scan) : kNoTicket;
 }
 
 // Returns the tickets of the stretches that are to be scanned, or kNoTicket if the host has abandoned snapshots.
 __device__ inline std::uint32_t reset_counters(const ScanParameters& scan, unsigned long long unordered) {
   Counters& counters = *scan.tables.counters;
-  const unsigned long long asked_at = nanoseconds_now();
+  // The GPU and the host each write their own mark before they read the other's. So either this snapshot sees that it
+  // was abandoned, or the host sees that it has started, and keeps the memory until it has finished.
+  poke(scan.tables.marks->started, scan.snapshot);
+  __threadfence_system();
   // All reads come first, so that their trips overlap.
   const std::uint32_t abandoned = peek(scan.tables.marks->abandoned);
   const std::uint32_t ended_at_after = peek(counters.ended_at_after);
@@ -47,7 +36,6 @@ __device__ inline std::uint32_t reset_counters(const ScanParameters& scan, unsig
   const bool trusts = static_cast<std::uint32_t>(unordered) == ended_at_after &&
                       (bulk_points_at == 0 || bulk_points_at != scan.trusted_after);
   const std::uint32_t listed = trusts ? scan.needed_tickets : stretches_of(scan)[scan.stretch_count].first_ticket;
-  counters.leased_at = asked_at;
   counters.trusts = trusts;
   counters.queued = listed;
   counters.finished_tickets = counters.exited_blocks = 0;
@@ -97,10 +85,11 @@ __device__ inline void open_snapshot(const ScanParameters& scan, const Entrance&
   Counters& counters = *tables.counters;
   if (threadIdx.x == 0) listed = reset_counters(scan, entrance.unordered);
   __syncthreads();
-  if (listed == kNoTicket && threadIdx.x == 0) atomicMax(&counters.last_abandoned, scan.snapshot);
+  if (listed == kNoTicket && threadIdx.x == 0) {
+    poke(tables.marks->declined, 1U);
+    atomicMax(&counters.last_abandoned, scan.snapshot);
+  }
   if (listed == kNoTicket) return;
-  // By another warp, since a fence would wait for this to reach the host.
-  if (threadIdx.x == blockDim.x - 1) poke(tables.marks->started, scan.snapshot);
   queue_first_jobs(scan);
   __syncthreads();
   if (threadIdx.x != 0) return;

@@ -5,9 +5,6 @@ namespace {
 
 constexpr std::uint32_t kEntriesWithBytes = 4096;  // 256 MiB
 constexpr std::uint32_t kEntriesWithoutBytes = 65536;
-// With room for a block that has just found the lease valid to finish its chunk, even if other processes have their
-// turn on the GPU first.
-constexpr std::chrono::nanoseconds kLongestLease{50 * kLeaseNanoseconds};
 
 constexpr std::size_t header_size(std::uint32_t capacity) {
   return round_up(sizeof(Marks) + capacity * sizeof(RingEntry), kChunkSize);
@@ -36,14 +33,10 @@ const RingEntry* Ring::entry(std::uint64_t position) const {
   return std::atomic_ref{entry.check}.load(std::memory_order_acquire) == check_of(entry) ? &entry : nullptr;
 }
 
-void Ring::abandon() {
-  if (std::atomic_ref{marks_->abandoned}.exchange(1) == 0) lease_lapses_ = Clock::now() + kLongestLease;
-}
-
 void Ring::resume(std::uint32_t last) {
-  lease_lapses_ = Clock::time_point::max();
   while (entry(consumed()) != nullptr) consume_up_to(consumed() + 1);
   for (std::uint32_t* mark : {&marks_->started, &marks_->finished, &marks_->passed}) std::atomic_ref{*mark}.store(last);
+  std::atomic_ref{marks_->declined}.store(0);
   std::atomic_ref{marks_->abandoned}.store(0);
 }
 

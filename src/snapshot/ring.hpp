@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 
 #include "base/bytes.hpp"
 #include "driver/support.hpp"
@@ -28,7 +27,9 @@ class Ring {
   void consume_up_to(std::uint64_t position) { std::atomic_ref{marks_->consumed}.store(position); }
 
   std::uint64_t consumed() const { return std::atomic_ref{marks_->consumed}.load(); }
-  std::uint32_t started() const { return std::atomic_ref{marks_->started}.load(); }
+  std::uint32_t started() const {
+    return std::atomic_ref{marks_->declined}.load() != 0 ? finished() : std::atomic_ref{marks_->started}.load();
+  }
   std::uint32_t finished() const { return std::atomic_ref{marks_->finished}.load(); }
   bool grows() const { return std::atomic_ref{marks_->grows}.load() != 0; }
   bool is_scanning() const { return started() != finished(); }
@@ -37,24 +38,21 @@ class Ring {
   CUdeviceptr passed_word() const { return memory_.on_device(&marks_->passed); }
   void pass(std::uint32_t snapshot) { std::atomic_ref{marks_->passed}.store(snapshot); }
 
-  // From now on, snapshot kernels that have not started report nothing. One thread at a time may call this.
-  void abandon();
+  // From now on, snapshot kernels that have not started read and report nothing.
+  void abandon() { std::atomic_ref{marks_->abandoned}.store(1); }
   bool abandoned() const { return std::atomic_ref{marks_->abandoned}.load() != 0; }
-  // Whether that was so long ago that they read nothing either.
-  bool has_lease_lapsed() const { return Clock::now() > lease_lapses_.load(); }
+  // Once this has been true, no snapshot reads the program's memory until resume().
+  bool has_stopped() const { return abandoned() && !is_scanning(); }
 
   // Undoes that, once none is queued any more. Drops what is in the ring, and goes on as if `last` had finished.
   void resume(std::uint32_t last);
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   std::uint32_t capacity_;
   PinnedMemory memory_;
   Marks* marks_;
   RingEntry* entries_;
   std::byte* buffers_;
-  std::atomic<Clock::time_point> lease_lapses_ = Clock::time_point::max();
 };
 
 }  // namespace reprise::snapshot

@@ -142,10 +142,7 @@ void Scanner::apply_edits(CUstream stream, Regions& edits, bool insert) {
 }
 
 void Scanner::update_tables(CUstream stream) {
-  if (std::exchange(slots_are_stale_, false)) {
-    clear(device_, stream, tables_.slots, slots_.capacity() * sizeof(Slot));
-    clear(device_, stream, &counters_->next_ticket, sizeof(Counters::next_ticket));
-  }
+  if (std::exchange(slots_are_stale_, false)) clear(device_, stream, tables_.slots, slots_.capacity() * sizeof(Slot));
   // Removals first: an inserted region may have taken a removed one's slots or address.
   apply_edits(stream, to_remove_, false);
   apply_edits(stream, to_insert_, true);

@@ -372,7 +372,6 @@ TEST_F(Scanning, SharedMemoryIsScannedOnlyWhileSomethingPointsIntoIt) {
   EXPECT_THAT(before({table, shared}).reached, ElementsAre(1));
 }
 
-// They follow each other within the lease, so most blocks have a head start.
 TEST_F(Scanning, SnapshotsInCloseSuccessionReportEachChangeOnce) {
   start({.reachable_only = true});
   constexpr std::size_t kSize = 2 * kChunkSize + 1;
@@ -394,8 +393,7 @@ TEST_F(Scanning, SnapshotsInCloseSuccessionReportEachChangeOnce) {
   }
 }
 
-// Each round is a chance for the abandoned snapshot to start within the lease, and so to draw tickets.
-TEST_F(Scanning, ASnapshotAbandonedAfterItsHeadStartReportsNothingAndCostsTheNextNoChunk) {
+TEST_F(Scanning, AnAbandonedSnapshotReportsNothingAndCostsTheNextNoChunk) {
   start({});
   const std::uint64_t addresses[] = {add_zeroed(0, 64), add_zeroed(1, 64), add_zeroed(2, 64)};
   snapshot::Ring& ring = scanner->ring();
@@ -412,23 +410,43 @@ TEST_F(Scanning, ASnapshotAbandonedAfterItsHeadStartReportsNothingAndCostsTheNex
   }
 }
 
-TEST_F(Scanning, OnceTheLeaseHasLapsedAnAbandonedSnapshotReadsNothing) {
+TEST_F(Scanning, AnAbandonedSnapshotReadsNothingHoweverSoonItFollowsAnother) {
   start({});
   constexpr std::size_t kHole = 2 << 20;
   CUdeviceptr unmapped = 0;
   gpu->check(gpu->device.cuMemAddressReserve(&unmapped, kHole, 0, 0, 0), "reserve");
   snapshot::Ring& ring = scanner->ring();
   before();
-  EXPECT_FALSE(ring.has_lease_lapsed());
-  const auto abandoned_at = std::chrono::steady_clock::now();
+  gpu->synchronize("scan");
+  EXPECT_FALSE(ring.has_stopped());
   ring.abandon();
-  ASSERT_TRUE(poll_until(std::chrono::seconds{10}, [&] { return ring.has_lease_lapsed(); }));
-  EXPECT_GT(std::chrono::steady_clock::now() - abandoned_at, std::chrono::nanoseconds{snapshot::kLeaseNanoseconds});
+  EXPECT_TRUE(ring.has_stopped());
   scanner->add(0, unmapped, kHole, false);
   scanner->after(gpu->stream);
   EXPECT_EQ(driver->cuStreamSynchronize(gpu->stream), CUDA_SUCCESS);
+  EXPECT_TRUE(ring.has_stopped());
   scanner->restart();
-  EXPECT_FALSE(ring.has_lease_lapsed());
+  EXPECT_FALSE(ring.has_stopped());
+}
+
+// Each round abandons a little later, so that some fall on the moment at which a snapshot starts.
+TEST_F(Scanning, NoSnapshotGoesOnOnceTheRingHasStopped) {
+  start({});
+  add_zeroed(0, 64);
+  snapshot::Ring& ring = scanner->ring();
+  for (int round = 0; round < 100; ++round) {
+    scanner->before(gpu->stream, {});
+    scanner->after(gpu->stream);
+    const auto until =
+        std::chrono::steady_clock::now() + std::chrono::microseconds{on_real_gpu() ? round / 4 : round * 20};
+    while (std::chrono::steady_clock::now() < until) continue;
+    ring.abandon();
+    ASSERT_TRUE(poll_until(std::chrono::seconds{10}, [&] { return ring.has_stopped(); }));
+    const std::uint32_t last = ring.finished();
+    gpu->synchronize("scan");
+    ASSERT_EQ(ring.finished(), last) << round;
+    scanner->restart();
+  }
 }
 
 TEST_F(Scanning, AllocationsPastTheLimitAreRefused) {
