@@ -86,6 +86,9 @@ void Launcher::configure(const capture::Launch& launch, CUfunction function, boo
   }
   for (const SettableAttribute& attribute : kSettableAttributes) {
     const auto recorded = std::ranges::find(launch.function_attributes, attribute.id, &capture::Setting::id);
+    if (attribute.id == kFunctionSharedMemoryMode && recorded == launch.function_attributes.end() &&
+        !has_mode_attributes(gpu_.device))
+      continue;
     int wanted = recorded == launch.function_attributes.end() ? attribute.unset : static_cast<int>(recorded->value);
     int current = attribute.unset;
     gpu_.device.cuFuncGetAttribute(&current, attribute.id, function);

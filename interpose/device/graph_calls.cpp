@@ -49,10 +49,9 @@ CUresult PassThroughDevice::cuGraphInstantiateWithParams(DefaultStream mode, CUg
               [&] { graphs_.instantiated(*handle, graph, parameters->flags); });
 }
 
-CUresult PassThroughDevice::cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count,
-                                                    unsigned flags) {
-  return done(__func__, inner_.cuGraphRetainUserObject(graph, object, count, flags),
-              [&] { graphs_.note_user_objects(); });
+CUresult PassThroughDevice::cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn destroy, unsigned references,
+                                               unsigned flags) {
+  return done(__func__, graphs_.user_objects().create(object, {destroy, data}, references, flags), [] {});
 }
 
 CUresult PassThroughDevice::cuGraphExecDestroy(CUgraphExec handle) {
@@ -64,7 +63,7 @@ CUresult PassThroughDevice::update_graph(const char* name, CUgraphExec handle, C
   const auto executable = graphs_.find(handle);
   if (!executable) return done(name, call.run(), [] {});
   const std::lock_guard lock{executable->mutex};
-  graphs_.outlive_launches(*executable);
+  guarded([&] { graphs_.outlive_launches(*executable); });
   return done(name, call.run(), [&] { executable->model.update(graph); });
 }
 

@@ -2,7 +2,6 @@
 
 #include "device/graph_streams.hpp"
 #include "device/pass_through_device.hpp"
-#include "device/written_spans.hpp"
 
 namespace reprise::interpose {
 namespace {
@@ -99,6 +98,13 @@ CUresult queue_memset(Device& device, const CUDA_MEMSET_NODE_PARAMS& set, CUstre
   return device.cuMemsetD2D32Async(address, pitch, value, width, height, stream);
 }
 
+std::optional<Transfer> transfer_of_node(const GraphNode& node) {
+  if (!node.enabled) return std::nullopt;
+  if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.action)) return transfer_of(copy);
+  if (const auto* set = std::get_if<CUDA_MEMSET_NODE_PARAMS>(&node.action)) return transfer_of(set);
+  return std::nullopt;
+}
+
 LaunchDetails as_one_step(const Executable& graph, const Kernel& kernel, const Stream& stream, std::string why) {
   LaunchDetails details;
   details.record.call = kCall;
@@ -112,6 +118,14 @@ LaunchDetails as_one_step(const Executable& graph, const Kernel& kernel, const S
 
 }  // namespace
 
+// Readers tell copies and memsets by the start of their names.
+void PassThroughDevice::log_node(const GraphNode& node, const Stream& launched_in) {
+  if (const auto transfer = transfer_of_node(node))
+    observer_.called(
+        transfer->logged(transfer->value ? "cuMemset (a graph's memset node)" : "cuMemcpy (a graph's copy node)",
+                         CUDA_SUCCESS, launched_in.id));
+}
+
 // Any node but a kernel.
 CUresult PassThroughDevice::run_node(const GraphNode& node, const Stream& stream) {
   const auto write = [&](std::optional<AddressSpan> written, DriverCall call) {
@@ -120,10 +134,9 @@ CUresult PassThroughDevice::run_node(const GraphNode& node, const Stream& stream
   };
   if (!node.enabled) return CUDA_SUCCESS;
   if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.action))
-    return write(destination(copy), DriverCall([&] { return queue_copy(inner_, *copy, stream); }));
+    return write(transfer_of(copy).written(), DriverCall([&] { return queue_copy(inner_, *copy, stream); }));
   if (const auto* set = std::get_if<CUDA_MEMSET_NODE_PARAMS>(&node.action))
-    return write(rows(set->dst, set->pitch, set->width * set->elementSize, set->height),
-                 DriverCall([&] { return queue_memset(inner_, *set, stream.handle); }));
+    return write(transfer_of(set).written(), DriverCall([&] { return queue_memset(inner_, *set, stream.handle); }));
   if (const auto* host = std::get_if<CUDA_HOST_NODE_PARAMS>(&node.action)) {
     observer_.stream_blocking(stream);
     return inner_.cuLaunchHostFunc(stream.handle, host->fn, host->userData);
@@ -152,6 +165,12 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
     details.record.graph = {graph.id, graph.launches, static_cast<std::uint32_t>(numbers[index])};
     return details;
   };
+  auto unlogged = graph.model.order().begin();
+  const auto log_transfers_before = [&](std::size_t index) {
+    for (; unlogged != graph.model.order().end() && (index == numbers.size() || *unlogged != numbers[index]);
+         ++unlogged)
+      log_node(nodes[*unlogged], stream);
+  };
   const auto take_apart = [&](const GraphLaunch::NodeListener& listener) {
     const ScopedContext scope{inner_, stream.scope};
     std::optional<GraphStreams> streams;
@@ -163,6 +182,7 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
       const KernelNode* node = nodes[number].running_kernel();
       if (node == nullptr) return run_node(nodes[number], running_on);
       const std::size_t index = next++;
+      guarded([&] { log_transfers_before(index); });
       const SharedMemoryAllowance allowance{inner_, *node};
       const auto launch = [&] { return NodeRequest{*node, running_on.handle}.launch(inner_); };
       DriverCall node_call{launch};
@@ -180,8 +200,9 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
                              : as_one_step(graph, code_.whole_graph(), stream, std::string{capture::kRanWhole});
   };
   observer_.graph_launch({stream, kernels, [&](std::size_t index) { return describe(index, stream, Detail::brief); },
-                          std::cref(describe_whole), std::cref(take_apart)},
+                          std::cref(describe_whole), std::cref(take_apart), std::cref(log_transfers_before)},
                          call);
+  if (call.run() == CUDA_SUCCESS) log_transfers_before(numbers.size());
 }
 
 void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, const std::string& why,
@@ -216,7 +237,7 @@ void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, co
     for (const GraphNode& node : model.nodes()) {
       if (const KernelNode* running = node.running_kernel()) add_roots(details, stream, running->arguments.bytes);
       if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.action))
-        details.roots.push_back(destination(copy).value_or(AddressSpan{}).address);
+        details.roots.push_back(transfer_of(copy).to.address.value_or(0));
     }
     add_surroundings(details, stream);
     // Its copies may write any array.
@@ -231,6 +252,11 @@ void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, co
   observer_.launch({kCall, stream, whole, std::cref(describe), kernels, !to_add.empty()}, call);
   if (call.run() != CUDA_SUCCESS) return allocations_.restore(released);
   for (const capture::Allocation& allocation : to_add) allocations_.add(allocation.address, allocation);
+  // What it writes on the GPU is the step's own result. No snapshot shows what it copies to the host.
+  for (const std::size_t number : model.order())
+    if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&model.nodes()[number].action);
+        copy != nullptr && graphs_.is_pageable(copy->dstMemoryType, copy->dstHost, copy->dstDevice))
+      log_node(model.nodes()[number], stream);
 }
 
 CUresult PassThroughDevice::cuGraphLaunch(DefaultStream mode, CUgraphExec handle, CUstream stream) {

@@ -137,6 +137,9 @@ void GraphModel::read_kernel(std::size_t number, CUgraphNode handle) {
   };
   for (const CUlaunchAttributeID id : kNodeAttributes)
     if (const auto attribute = read(id)) node.attributes.push_back(*attribute);
+  for (const CUlaunchAttributeID id : {kPortableClusterSizeMode, kSharedMemoryMode})
+    if (const auto attribute = has_mode_attributes(device) ? read(id) : std::nullopt)
+      node.attributes.push_back(*attribute);
   if (read(CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE)) make_opaque("kernels can update its nodes");
   set_kernel(number, parameters);
 }

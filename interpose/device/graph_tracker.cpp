@@ -1,7 +1,5 @@
 #include "device/graph_tracker.hpp"
 
-#include "base/thread.hpp"
-
 namespace reprise::interpose {
 
 void GraphTracker::instantiated(CUgraphExec handle, CUgraph graph, std::uint64_t flags) {
@@ -27,6 +25,7 @@ void GraphTracker::destroying(CUgraphExec handle) {
 }
 
 void GraphTracker::context_ended(const Context& context) {
+  user_objects_.context_ended(context);
   const std::lock_guard lock{mutex_};
   for (const auto& [handle, graph] : executables_) {
     const std::lock_guard launching{graph->mutex};
@@ -34,12 +33,8 @@ void GraphTracker::context_ended(const Context& context) {
   }
 }
 
-// The launch may be waiting for this very thread, so the wait has an end.
-void GraphTracker::outlive_launches(const Executable& graph) const {
-  using namespace std::chrono_literals;
-  if (!has_user_objects_ || !graph.was_taken_apart || graph.done == nullptr) return;
-  const ScopedContext scope{sources_.device, graph.last_stream.context->handle};
-  poll_until(60s, [&] { return sources_.device.cuEventQuery(graph.done) != CUDA_ERROR_NOT_READY; });
+void GraphTracker::outlive_launches(const Executable& graph) {
+  if (graph.was_taken_apart && graph.done != nullptr) user_objects_.keep_until(*graph.last_stream.context, graph.done);
 }
 
 void GraphTracker::follow_last_launch(const Executable& graph, const Stream& stream) const {
@@ -61,13 +56,14 @@ void GraphTracker::mark_launch(Executable& graph, const Stream& stream) const {
   graph.last_stream = stream;
 }
 
+bool GraphTracker::is_pageable(CUmemorytype type, const void* host, CUdeviceptr unified) const {
+  return (type == CU_MEMORYTYPE_HOST || type == CU_MEMORYTYPE_UNIFIED) &&
+         !allocations_.place_of(type == CU_MEMORYTYPE_HOST ? address_of(host) : unified);
+}
+
 // The driver was seen to read a copy's pageable source as the graph is launched, before any node has run. Node by
 // node, the copy might get what an earlier one wrote there.
 bool GraphTracker::reads_own_pageable_memory(const GraphModel& model) const {
-  const auto is_pageable = [&](CUmemorytype type, const void* host, CUdeviceptr unified) {
-    return (type == CU_MEMORYTYPE_HOST || type == CU_MEMORYTYPE_UNIFIED) &&
-           !allocations_.place_of(type == CU_MEMORYTYPE_HOST ? address_of(host) : unified);
-  };
   bool may_have_written = false;
   for (const std::size_t number : model.order()) {
     const auto& action = model.nodes()[number].action;

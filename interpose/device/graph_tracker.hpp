@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/graph_model.hpp"
+#include "device/user_objects.hpp"
 
 namespace reprise::interpose {
 
@@ -29,9 +30,9 @@ class GraphTracker {
   void destroying(CUgraphExec handle);
   void context_ended(const Context& context);
 
-  void note_user_objects() { has_user_objects_ = true; }
+  UserObjects& user_objects() { return user_objects_; }
   // The driver keeps a graph's user objects until its launches end. Call this before it lets go of them.
-  void outlive_launches(const Executable& graph) const;
+  void outlive_launches(const Executable& graph);
 
   // Around each launch, with the graph's mutex held.
   void follow_last_launch(const Executable& graph, const Stream& stream) const;
@@ -39,6 +40,8 @@ class GraphTracker {
 
   // Why this launch cannot be taken apart, or nothing.
   std::string why_opaque(const Executable& graph, const Stream& stream) const;
+  // Of one side of a copy.
+  bool is_pageable(CUmemorytype type, const void* host, CUdeviceptr unified) const;
 
  private:
   bool reads_own_pageable_memory(const GraphModel& model) const;
@@ -49,7 +52,7 @@ class GraphTracker {
   std::mutex mutex_;
   std::unordered_map<CUgraphExec, std::shared_ptr<Executable>> executables_;
   std::atomic<std::uint32_t> next_id_ = 0;
-  std::atomic<bool> has_user_objects_ = false;
+  UserObjects user_objects_{sources_.device};
   std::atomic<bool> has_device_graphs_ = false;
 };
 

@@ -1,6 +1,7 @@
 // PassThroughDevice: launches.
 
 #include "device/pass_through_device.hpp"
+#include "driver/attributes.hpp"
 #include "driver/launch_limits.hpp"
 
 namespace reprise::interpose {
@@ -29,6 +30,7 @@ void PassThroughDevice::add_roots(LaunchDetails& details, const Stream& stream, 
 }
 
 void PassThroughDevice::add_surroundings(LaunchDetails& details, const Stream& stream) {
+  hooks_.follow_libraries();
   details.record.limits = contexts_.limits(*stream.context);
   if (contexts_.any_peers()) details.record.peers = true;
   textures_.attach(details, stream);
@@ -41,6 +43,8 @@ LaunchDetails PassThroughDevice::details_of(const LaunchRequest& request, const 
   if (detail == Detail::brief) return details;
   details.record.function_attributes = function_attributes(inner_, kernel);
   details.module = kernel.module;
+  for (const auto& attribute : details.record.attributes)
+    if (!is_known_launch_attribute(attribute.id)) observer_.unsupported(launch_attribute_name(attribute.id));
   add_roots(details, stream, details.record.arguments);
   add_surroundings(details, stream);
   return details;

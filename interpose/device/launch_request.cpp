@@ -70,6 +70,7 @@ capture::Launch describe_launch(const LaunchRequest& request, const Stream& stre
 std::vector<capture::Setting> function_attributes(Device& device, const Kernel& kernel) {
   std::vector<capture::Setting> settings;
   for (const SettableAttribute& attribute : kSettableAttributes) {
+    if (attribute.id == kFunctionSharedMemoryMode && !has_mode_attributes(device)) continue;
     int value = attribute.unset;
     device.cuFuncGetAttribute(&value, attribute.id, kernel.function);
     if (value != attribute.unset) settings.push_back({attribute.id, value});

@@ -84,17 +84,37 @@ CUresult PassThroughDevice::free(const char* name, AddressSpan pointers, DriverC
   return result;
 }
 
+// The program's own memory comes before the linear copies of its arrays. A `size` of 0 is one that is not known.
+CUresult PassThroughDevice::with_room(std::uint64_t size, const std::function<CUresult()>& allocate) {
+  const CUresult result = allocate();
+  bool has_more = false;
+  if (result == CUDA_ERROR_OUT_OF_MEMORY)
+    guarded([&] { has_more = textures_.give_up_copies(contexts_.use_current(), size); });
+  return has_more ? allocate() : result;
+}
+
+// reprise takes its share of a context as that is first used, which has to be before the program learns what is free.
+CUresult PassThroughDevice::cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
+  guarded([&] {
+    if (observer_.queues_own_work()) contexts_.use_current();
+  });
+  return inner_.cuMemGetInfo_v2(free, total);
+}
+
 // The span is read only once the driver has accepted the pointers that it comes from.
 #define REPRISE_SPAN(address, size) [&] { return AddressSpan{address, size}; }
 
 CUresult PassThroughDevice::cuMemAlloc_v2(CUdeviceptr* address, std::size_t size) {
-  return allocated(__func__, inner_.cuMemAlloc_v2(address, size), REPRISE_SPAN(*address, size), MemoryKind::device);
+  return allocated(__func__, with_room(size, [&] { return inner_.cuMemAlloc_v2(address, size); }),
+                   REPRISE_SPAN(*address, size), MemoryKind::device);
 }
 
 CUresult PassThroughDevice::cuMemAllocPitch_v2(CUdeviceptr* address, std::size_t* pitch, std::size_t width,
                                                std::size_t height, unsigned element) {
-  return allocated(__func__, inner_.cuMemAllocPitch_v2(address, pitch, width, height, element),
-                   REPRISE_SPAN(*address, height * *pitch), MemoryKind::device);
+  return allocated(
+      __func__,
+      with_room(width * height, [&] { return inner_.cuMemAllocPitch_v2(address, pitch, width, height, element); }),
+      REPRISE_SPAN(*address, height * *pitch), MemoryKind::device);
 }
 
 CUresult PassThroughDevice::cuMemAllocHost_v2(void** pointer, std::size_t size) {
@@ -126,14 +146,18 @@ CUresult PassThroughDevice::cuMemAllocManaged(CUdeviceptr* address, std::size_t 
 
 CUresult PassThroughDevice::cuMemAllocAsync(DefaultStream mode, CUdeviceptr* address, std::size_t size,
                                             CUstream stream) {
-  return allocate_in_stream(__func__, mode, stream, REPRISE_SPAN(*address, size),
-                            REPRISE_FORWARD(cuMemAllocAsync(mode, address, size, stream)));
+  return with_room(size, [&, name = __func__] {
+    return allocate_in_stream(name, mode, stream, REPRISE_SPAN(*address, size),
+                              REPRISE_FORWARD(cuMemAllocAsync(mode, address, size, stream)));
+  });
 }
 
 CUresult PassThroughDevice::cuMemAllocFromPoolAsync(DefaultStream mode, CUdeviceptr* address, std::size_t size,
                                                     CUmemoryPool pool, CUstream stream) {
-  return allocate_in_stream(__func__, mode, stream, REPRISE_SPAN(*address, size),
-                            REPRISE_FORWARD(cuMemAllocFromPoolAsync(mode, address, size, pool, stream)));
+  return with_room(size, [&, name = __func__] {
+    return allocate_in_stream(name, mode, stream, REPRISE_SPAN(*address, size),
+                              REPRISE_FORWARD(cuMemAllocFromPoolAsync(mode, address, size, pool, stream)));
+  });
 }
 
 CUresult PassThroughDevice::cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc* access, std::size_t count) {

@@ -135,6 +135,8 @@ struct GraphLaunch {
   std::function<LaunchDetails()> describe_whole;             // as its kernel, if it has no other node
   // Does the graph's work node by node, and leaves each kernel's call to the listener. It does not throw.
   std::function<CUresult(const NodeListener&)> take_apart;
+  // Once it has been queued whole: logs the copies and memsets that come before this kernel.
+  std::function<void(std::size_t index)> log_transfers_before;
 };
 
 // A capture::Call that is quick to queue.
@@ -146,6 +148,13 @@ struct LoggedCall {
   std::optional<std::uint64_t> address{};
   std::optional<std::uint64_t> source{};
   std::optional<std::uint64_t> size{};
+  std::optional<std::uint64_t> value{};
+  std::optional<std::uint32_t> flags{};
+  struct Gaps {
+    std::optional<capture::Rows> rows;
+    std::optional<capture::Rows> source_rows;
+  };
+  std::shared_ptr<const Gaps> gaps{};  // rare, and large
 };
 
 // All that the observer asks of further work in a stream, until it calls Shortcut::revoke().
@@ -191,7 +200,9 @@ class Observer {
   // Such work was being queued as the idling ended. The gate is still shared. It does not throw.
   virtual void overtook(const Stream& stream) = 0;
 
-  // These three come before the call.
+  // These five come before the call. With a context, they are about all the streams of that scope.
+  virtual void context_event_recording(const Context& context, CUcontext scope, CUevent event) = 0;
+  virtual void context_event_awaiting(const Context& context, CUcontext scope, CUevent event) = 0;
   virtual void event_recording(const Stream& stream, CUevent event) = 0;
   virtual void event_awaiting(const Stream& stream, CUevent event) = 0;
   // The stream may wait there for the host.
@@ -207,6 +218,10 @@ class Observer {
   virtual void refused(const Kernel& kernel, const std::string& limit) = 0;
   virtual void profiler_range(bool inside) = 0;
   virtual void unsupported(std::string_view call) = 0;
+  // What the program is about to do may write any memory, on any stream.
+  virtual void untracked_work() = 0;
+  // It may take memory away, or make a stream unfit for snapshots. Returns once none can run any more.
+  virtual void untracked_change(std::string_view why) = 0;
   // Tracking has lost its footing.
   virtual void failed(std::string_view why) = 0;
 };

@@ -6,6 +6,7 @@
 #include "device/shortcut.hpp"
 #include "device/stream_tracker.hpp"
 #include "device/texture_tracker.hpp"
+#include "device/transfer.hpp"
 #include "device/virtual_memory.hpp"
 
 namespace reprise::interpose {
@@ -14,10 +15,11 @@ namespace reprise::interpose {
 // The methods of TRACKED rows are in the files named after their subject; the others are generated.
 class PassThroughDevice final : public Device {
  public:
-  // How cuGetProcAddress finds the entry points that lead here. Both give null for a call that has none.
   struct Hooks {
-    void* (*named)(std::string_view symbol);
-    void* (*replacing)(void* driver_address);
+    // What cuGetProcAddress is to give for a symbol, in place of the driver's address.
+    void* (*entry_point)(const char* symbol, void* driver_address);
+    // Sees to it that the unknown calls of newly loaded libraries lead here.
+    void (*follow_libraries)();
   };
 
   PassThroughDevice(Device& inner, Observer& observer, Hooks hooks)
@@ -27,6 +29,9 @@ class PassThroughDevice final : public Device {
 #define REPRISE_STREAM_CALL(call, arity, role, suffix) \
   CUresult call(DefaultStream mode, REPRISE_PARAMETERS_##arity(call)) override;
 #include "driver/calls.def"
+
+  // The program is about to make a call that calls.def does not hold.
+  void unknown_call(std::string_view name);
 
  private:
   enum class Role { LOGGED, BLOCKS, WAITS, WRITES, UNSUPPORTED };
@@ -43,14 +48,6 @@ class PassThroughDevice final : public Device {
     void note(CUstream* place) { new_stream = place; }
     void note(CUevent* place) { new_event = place; }
     void note(const auto& /*other*/) {}
-  };
-
-  struct Transfer {
-    const char* call;
-    DefaultStream mode;
-    std::optional<CUstream> stream;  // none: a synchronous call
-    std::optional<AddressSpan> written;
-    std::optional<std::uint64_t> source{};
   };
 
   // What the deprecated cuLaunchGrid takes from earlier calls.
@@ -81,6 +78,11 @@ class PassThroughDevice final : public Device {
     return result;
   }
 
+  // The call became part of a graph, and runs later or never, so the log must not hold it.
+  bool was_captured(DefaultStream mode, CUstream stream, CUresult result) const {
+    return streams_.any_capture() && result == CUDA_SUCCESS && streams_.is_capturing(mode, stream);
+  }
+
   CUresult routine(const char* name, Role role, std::optional<DefaultStream> mode, const Handles& handles,
                    DriverCall call);
   Work writing(const Stream& stream, std::optional<AddressSpan> written);
@@ -94,6 +96,8 @@ class PassThroughDevice final : public Device {
 
   void tell_of_stream(DefaultStream mode, CUstream stream, const std::function<void(const Stream&)>& tell);
   CUresult record_event(const char* name, DefaultStream mode, CUevent event, CUstream stream, DriverCall call);
+  CUresult context_event(const char* name, CUcontext scope, EventNode use, DriverCall call);
+  CUcontext scope_of(CUgreenCtx green);
   CUresult destroy_stream(const char* name, CUstream stream, DriverCall call);
   CUresult destroy_event(const char* name, CUevent event, DriverCall call);
   CUresult begin_capture(const char* name, DriverCall call);
@@ -106,7 +110,14 @@ class PassThroughDevice final : public Device {
   CUresult free(const char* name, AddressSpan pointers, DriverCall call, const Stream* in_stream = nullptr);
   CUresult import_pointer(const char* name, CUresult result, const CUdeviceptr* address);
   void unmap_graphics(CUgraphicsResource resource, const Stream* in_stream);
-  CUresult transfer(const Transfer& transfer, DriverCall call);
+  CUresult with_room(std::uint64_t size, const std::function<CUresult()>& allocate);
+
+  CUresult transfer(const char* name, DefaultStream mode, std::optional<CUstream> asynchronous_in,
+                    const Transfer& transfer, DriverCall call);
+  CUresult transfer_batch(const char* name, DefaultStream mode, CUstream stream, std::size_t count,
+                          const std::function<std::optional<Transfer>(std::size_t)>& part, DriverCall call);
+  CUresult memory_operations(const char* name, DefaultStream mode, CUstream stream, unsigned count,
+                             const CUstreamBatchMemOpParams* operations, DriverCall call);
 
   CUresult unload(const char* name, const void* handle, DriverCall call);
   void use_library_variables(CUlibrary library);
@@ -129,6 +140,7 @@ class PassThroughDevice final : public Device {
   void launch_whole(Executable& graph, const Stream& stream, const std::string& why, DriverCall& call);
   void launch_nodes(Executable& graph, const Stream& stream, DriverCall& call);
   CUresult run_node(const GraphNode& node, const Stream& stream);
+  void log_node(const GraphNode& node, const Stream& launched_in);
 
   Device& inner_;
   Observer& observer_;

@@ -41,7 +41,9 @@ CUresult PassThroughDevice::routine(const char* name, Role role, std::optional<D
     LoggedCall record{name, result};
     if (stream) record.stream = streams_.number(mode.value_or(DefaultStream::legacy), *stream);
     if (event) record.event = events_.number(*event);
-    observer_.called(record);
+    if (unsigned flags = 0; succeeded && handles.new_stream && inner_.cuStreamGetFlags(*stream, &flags) == CUDA_SUCCESS)
+      record.flags = flags;
+    if (!mode || !handles.stream || !was_captured(*mode, *handles.stream, result)) observer_.called(record);
     if (role == Role::UNSUPPORTED && succeeded) observer_.unsupported(name);
     if (role == Role::WAITS) observer_.waited(result);
   });
@@ -72,12 +74,27 @@ CUresult PassThroughDevice::routine(const char* name, Role role, std::optional<D
 #include "driver/calls.def"
 
 void PassThroughDevice::substitute_hook(const char* symbol, void** address) {
-  if (symbol == nullptr || address == nullptr || *address == nullptr) return;
-  if (void* hook = hooks_.replacing(*address)) {
-    *address = hook;
-  } else if (hooks_.named(symbol) != nullptr) {
-    guarded([&] { observer_.unsupported(fmt::format("a version of {} that is newer than this reprise", symbol)); });
-  }
+  if (symbol != nullptr && address != nullptr && *address != nullptr)
+    guarded([&] { *address = hooks_.entry_point(symbol, *address); });
+}
+
+// Only its name tells whether a snapshot could harm the program afterwards.
+void PassThroughDevice::unknown_call(std::string_view name) {
+  const auto has = [&](std::string_view word) { return name.find(word) != std::string_view::npos; };
+  constexpr std::array kTakingAway{"Free",    "Unmap", "Unload", "Unregister", "Unbind",  "Destroy",
+                                   "Release", "Reset", "Close",  "Detach",     "Disable", "SetAccess"};
+  guarded([&] {
+    const std::string call = fmt::format("{} (a call that this reprise does not know)", name);
+    observer_.unsupported(call);
+    observer_.untracked_work();
+    const bool may_capture = has("Begin") && has("apture");
+    if (may_capture) {
+      streams_.capture_beginning();
+      contexts_.use_current();
+    }
+    if (may_capture || std::ranges::any_of(kTakingAway, has))
+      observer_.untracked_change(fmt::format("a snapshot could fault after {}; upgrade reprise", call));
+  });
 }
 
 CUresult PassThroughDevice::cuGetProcAddress(const char* symbol, void** address, int version, cuuint64_t flags) {

@@ -72,6 +72,39 @@ CUresult PassThroughDevice::cuStreamWaitEvent(DefaultStream mode, CUstream strea
                  REPRISE_FORWARD(cuStreamWaitEvent(mode, stream, event, flags)));
 }
 
+CUresult PassThroughDevice::context_event(const char* name, CUcontext scope, EventNode use, DriverCall call) {
+  guarded([&] {
+    if (scope == nullptr) inner_.cuCtxGetCurrent(&scope);
+    const Context* context = observer_.takes_snapshots() ? contexts_.use(scope) : nullptr;
+    if (context == nullptr) return;
+    use.waits ? observer_.context_event_awaiting(*context, scope, use.event)
+              : observer_.context_event_recording(*context, scope, use.event);
+  });
+  return routine(name, Role::LOGGED, std::nullopt, {std::nullopt, use.event}, std::move(call));
+}
+
+CUcontext PassThroughDevice::scope_of(CUgreenCtx green) {
+  CUcontext scope = nullptr;
+  if (green != nullptr) inner_.cuCtxFromGreenCtx(&scope, green);
+  return scope;
+}
+
+CUresult PassThroughDevice::cuCtxRecordEvent(CUcontext context, CUevent event) {
+  return context_event(__func__, context, {event, false}, REPRISE_FORWARD(cuCtxRecordEvent(context, event)));
+}
+
+CUresult PassThroughDevice::cuCtxWaitEvent(CUcontext context, CUevent event) {
+  return context_event(__func__, context, {event, true}, REPRISE_FORWARD(cuCtxWaitEvent(context, event)));
+}
+
+CUresult PassThroughDevice::cuGreenCtxRecordEvent(CUgreenCtx green, CUevent event) {
+  return context_event(__func__, scope_of(green), {event, false}, REPRISE_FORWARD(cuGreenCtxRecordEvent(green, event)));
+}
+
+CUresult PassThroughDevice::cuGreenCtxWaitEvent(CUgreenCtx green, CUevent event) {
+  return context_event(__func__, scope_of(green), {event, true}, REPRISE_FORWARD(cuGreenCtxWaitEvent(green, event)));
+}
+
 CUresult PassThroughDevice::begin_capture(const char* name, DriverCall call) {
   streams_.capture_beginning();
   Shortcut::revoke();
@@ -93,6 +126,24 @@ CUresult PassThroughDevice::cuStreamBeginCaptureToGraph(DefaultStream mode, CUst
                                                         std::size_t count, CUstreamCaptureMode kind) {
   return begin_capture(__func__,
                        REPRISE_FORWARD(cuStreamBeginCaptureToGraph(mode, stream, graph, nodes, edges, count, kind)));
+}
+
+CUresult PassThroughDevice::cuStreamBeginRecaptureToGraph(DefaultStream mode, CUstream stream, CUstreamCaptureMode kind,
+                                                          CUgraph graph, CUgraphRecaptureCallback callback,
+                                                          void* data) {
+  return begin_capture(__func__,
+                       REPRISE_FORWARD(cuStreamBeginRecaptureToGraph(mode, stream, kind, graph, callback, data)));
+}
+
+// The stream's work then runs whenever the graphics API submits it, and may not wait for a snapshot.
+CUresult PassThroughDevice::cuStreamBeginCaptureToCig(DefaultStream mode, CUstream stream,
+                                                      CUstreamCigCaptureParams_st* parameters) {
+  guarded([&] {
+    contexts_.use_current();
+    observer_.untracked_change("the program captures a stream into a graphics command list");
+  });
+  return routine(__func__, Role::UNSUPPORTED, mode, {stream, {}},
+                 REPRISE_FORWARD(cuStreamBeginCaptureToCig(mode, stream, parameters)));
 }
 
 CUresult PassThroughDevice::cuStreamEndCapture(DefaultStream mode, CUstream stream, CUgraph* graph) {

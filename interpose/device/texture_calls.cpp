@@ -4,6 +4,19 @@
 
 namespace reprise::interpose {
 
+CUresult PassThroughDevice::cuArrayCreate_v2(CUarray* array, const CUDA_ARRAY_DESCRIPTOR* shape) {
+  return with_room(0, [&] { return inner_.cuArrayCreate_v2(array, shape); });
+}
+
+CUresult PassThroughDevice::cuArray3DCreate_v2(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape) {
+  return with_room(0, [&] { return inner_.cuArray3DCreate_v2(array, shape); });
+}
+
+CUresult PassThroughDevice::cuMipmappedArrayCreate(CUmipmappedArray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape,
+                                                   unsigned levels) {
+  return with_room(0, [&] { return inner_.cuMipmappedArrayCreate(array, shape, levels); });
+}
+
 CUresult PassThroughDevice::cuTexObjectCreate(CUtexObject* object, const CUDA_RESOURCE_DESC* resource,
                                               const CUDA_TEXTURE_DESC* sampling, const CUDA_RESOURCE_VIEW_DESC* view) {
   return done(__func__, inner_.cuTexObjectCreate(object, resource, sampling, view), [&] {

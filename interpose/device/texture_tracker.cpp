@@ -3,6 +3,8 @@
 namespace reprise::interpose {
 namespace {
 
+constexpr const char* kNoRoomForCopy = "an array that the GPU has no room to copy";
+
 // Programs leave the rest of the union as they found it.
 Bytes without_handles(const CUDA_RESOURCE_DESC& resource) {
   CUDA_RESOURCE_DESC kept;
@@ -24,8 +26,7 @@ bool TextureTracker::use_array(const Context& context, const void* handle, bool 
                                   : ArrayLevels{device_, static_cast<CUarray>(name)}};
   const auto size = array.levels.linear_size();
   if (!size || device_.cuMemAlloc_v2(&array.copy, *size) != CUDA_SUCCESS) {
-    observer_.unsupported(size ? "an array that the GPU has no room to copy"
-                               : "an array that is sparse, or of a compressed or video format");
+    observer_.unsupported(size ? kNoRoomForCopy : "an array that is sparse, or of a compressed or video format");
     return false;
   }
   const CUDA_ARRAY3D_DESCRIPTOR& shape = array.levels.shape();
@@ -111,23 +112,46 @@ void TextureTracker::set_mapped(CUgraphicsResource resource, bool mapped) {
 }
 
 void TextureTracker::destroying(const void* handle) {
+  std::unique_lock lock{mutex_};
+  const std::vector<const void*> parts = parts_of(handle);
+  for (const void* part : parts) parts_.erase(part);
+  free_copies(parts, lock);
+}
+
+void TextureTracker::free_copies(std::span<const void* const> handles, std::unique_lock<std::mutex>& lock) {
   std::vector<Array> gone;
-  {
-    const std::lock_guard lock{mutex_};
-    for (const void* part : parts_of(handle)) {
-      parts_.erase(part);
-      auto array = arrays_.extract(part);
-      if (array.empty()) continue;
-      gone.push_back(std::move(array.mapped()));
-      for (auto object = objects_.begin(); object != objects_.end();)
-        object = object->second.array == part ? drop(object) : std::next(object);
-    }
+  for (const void* handle : handles) {
+    auto array = arrays_.extract(handle);
+    if (array.empty()) continue;
+    gone.push_back(std::move(array.mapped()));
+    for (auto object = objects_.begin(); object != objects_.end();)
+      object = object->second.array == handle ? drop(object) : std::next(object);
   }
+  lock.unlock();
   for (const Array& array : gone) {
     allocations_.release({array.copy, 1});
     const ScopedContext scope{device_, array.context->handle};
     device_.cuMemFree_v2(array.copy);
   }
+}
+
+bool TextureTracker::give_up_copies(const Context* context, std::uint64_t wanted) {
+  constexpr std::uint64_t kPage = 2 << 20;
+  const std::lock_guard creating{creating_};
+  std::size_t room = 0;
+  std::size_t total = 0;
+  device_.cuMemGetInfo_v2(&room, &total);
+  std::unique_lock lock{mutex_};
+  std::vector<const void*> handles;
+  for (const auto& [handle, array] : arrays_) {
+    if (context != nullptr && array.context->record.device != context->record.device) continue;
+    handles.push_back(handle);
+    room += round_up(*array.levels.linear_size(), kPage);
+  }
+  if (handles.empty() || room < wanted) return false;
+  observer_.unsupported(kNoRoomForCopy);
+  free_copies(handles, lock);
+  return true;
 }
 
 void TextureTracker::context_ended(const Context& context) {

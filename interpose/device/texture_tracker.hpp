@@ -23,6 +23,9 @@ class TextureTracker {
   // An array, a mipmapped array or a graphics resource, with all that is part of it.
   void destroying(const void* handle);
   void context_ended(const Context& context);
+  // Frees the linear copies on that context's GPU, if that may make room for `wanted` bytes. Their arrays are then not
+  // recorded.
+  bool give_up_copies(const Context* context, std::uint64_t wanted);
 
   // A handle is a small number that any argument or word of memory may hold, so every launch may use every object.
   void attach(LaunchDetails& launch, const Stream& stream);
@@ -50,6 +53,8 @@ class TextureTracker {
   using Objects = std::map<std::pair<const Context*, std::uint64_t>, Object>;
 
   bool use_array(const Context& context, const void* handle, bool mipmapped);
+  // Releases the lock, which is on `mutex_`.
+  void free_copies(std::span<const void* const> handles, std::unique_lock<std::mutex>& lock);
   // With `mutex_` held.
   std::vector<const void*> parts_of(const void* whole) const;
   Objects::iterator drop(Objects::iterator object);

@@ -19,7 +19,7 @@ CUresult PassThroughDevice::cuMemAddressFree(CUdeviceptr address, std::size_t si
 
 CUresult PassThroughDevice::cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t size,
                                         const CUmemAllocationProp* properties, unsigned long long flags) {
-  return done(__func__, inner_.cuMemCreate(handle, size, properties, flags),
+  return done(__func__, with_room(size, [&] { return inner_.cuMemCreate(handle, size, properties, flags); }),
               [&] { virtual_memory_.created(*handle, false); });
 }
 

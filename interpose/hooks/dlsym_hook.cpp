@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include "hooks/hook_table.hpp"
+#include "hooks/unknown_calls.hpp"
 
 namespace reprise::interpose {
 namespace {
@@ -31,6 +32,14 @@ void* find_hooked_symbol(void* handle, const char* name) {
   return hook_replacing(found) != nullptr ? hook : found;
 }
 
+void* find_unknown_symbol(void* handle, const char* name) {
+  void* const of_driver = driver_symbol(name);
+  void* found = real_dlsym()(handle, name);
+  if (found == nullptr && handle == RTLD_DEFAULT) found = find_beside_caller(__builtin_return_address(0), name);
+  if (found == nullptr) return real_dlsym()(handle, name);  // fails, and sets dlerror
+  return found == of_driver ? entry_point_for(name, found) : found;
+}
+
 }  // namespace
 
 Dlsym real_dlsym() {
@@ -42,8 +51,13 @@ Dlsym real_dlsym() {
 }
 
 extern "C" [[gnu::used]] Dlsym reprise_route_dlsym(void* /*handle*/, const char* name) {
-  const bool hooked = name != nullptr && name[0] == 'c' && name[1] == 'u' && hook_named(name) != nullptr;
-  return hooked ? &find_hooked_symbol : real_dlsym();
+  // Most libraries that a program loads are entered through here.
+  if (is_driver_found()) redirect_unknown_imports();
+  if (name == nullptr || name[0] != 'c' || name[1] != 'u') return real_dlsym();
+  if (hook_named(name) != nullptr) return &find_hooked_symbol;
+  if (!is_unknown_call(name)) return real_dlsym();
+  find_loaded_driver();
+  return driver_symbol(name) != nullptr ? &find_unknown_symbol : real_dlsym();
 }
 
 }  // namespace reprise::interpose

@@ -13,6 +13,7 @@
 #include "device/pass_through_device.hpp"
 #include "driver/cuda_device.hpp"
 #include "hooks/hook_table.hpp"
+#include "hooks/unknown_calls.hpp"
 #include "record/recorder.hpp"
 
 namespace reprise::interpose {
@@ -21,6 +22,7 @@ namespace {
 void* load_driver() {
   void* driver = dlopen(kDriverLibrary, RTLD_LAZY);
   find_loaded_driver();
+  redirect_unknown_imports();
   return driver;
 }
 
@@ -31,7 +33,7 @@ struct Recording {
   CudaDevice driver{load_driver(), real_dlsym()};
   // Registered once the driver has registered its own handler, so that this one runs while the driver is still up.
   Recorder recorder{driver, [] { std::atexit(&drain_recording); }};
-  PassThroughDevice device{driver, recorder, {&hook_named, &hook_replacing}};
+  PassThroughDevice device{driver, recorder, {&entry_point_for, &redirect_unknown_imports}};
   Recording* inherited = nullptr;
 };
 
@@ -60,6 +62,7 @@ class Entry {
   Entry& operator=(const Entry&) = delete;
   ~Entry() { inside_hook = nested_; }
 
+  bool is_nested() const { return nested_; }
   Device& device() const { return nested_ ? static_cast<Device&>(recording().driver) : recording().device; }
 
  private:
@@ -78,6 +81,15 @@ void drain_recording() { at_exit(&Recorder::drain); }
 [[gnu::destructor]] void finish_recording() { at_exit(&Recorder::finish); }
 
 }  // namespace
+
+void report_unknown_call(std::string_view name) {
+  if (const Entry entry; !entry.is_nested()) recording().device.unknown_call(name);
+}
+
+void report_unseen_work() {
+  if (Recording* active = current) active->recorder.untracked_work();
+}
+
 }  // namespace reprise::interpose
 
 #define REPRISE_EXPORT(symbol, call, arity, ...)                                             \

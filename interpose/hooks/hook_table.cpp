@@ -24,7 +24,7 @@ void* const kHookAddresses[] = {
 };
 
 constinit std::array<std::atomic<void*>, kHooks> driver_addresses{};
-constinit std::atomic<bool> driver_found = false;
+constinit std::atomic<void*> found_driver = nullptr;
 
 }  // namespace
 
@@ -35,13 +35,22 @@ void* hook_named(std::string_view symbol) {
 }
 
 void find_loaded_driver() {
-  if (driver_found) return;
+  if (is_driver_found()) return;
   // Never closed, so that the addresses stay the driver's.
   void* driver = dlopen(kDriverLibrary, RTLD_LAZY | RTLD_NOLOAD);
   if (driver == nullptr) return;
   for (std::size_t i = 0; i < kHooks; ++i) driver_addresses[i] = real_dlsym()(driver, kNames[i]);
   dlerror();  // an older driver lacks some of them
-  driver_found = true;
+  found_driver = driver;
+}
+
+bool is_driver_found() { return found_driver != nullptr; }
+
+void* driver_symbol(const char* symbol) {
+  if (!is_driver_found()) return nullptr;
+  void* const address = real_dlsym()(found_driver, symbol);
+  dlerror();
+  return address;
 }
 
 void* hook_replacing(void* driver_address) {

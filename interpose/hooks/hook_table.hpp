@@ -20,6 +20,9 @@ void* hook_named(std::string_view symbol);
 
 // Notes the driver's addresses, if the driver is loaded. It changes what dlerror() returns.
 void find_loaded_driver();
+bool is_driver_found();
+// Null unless the driver has been found, and exports it. It clears what dlerror() returns.
+void* driver_symbol(const char* symbol);
 
 // The hook for one of the driver's own addresses, or null. Going by address picks the right version of a call, and
 // leaves alone a symbol of the same name in some other library.

@@ -160,9 +160,9 @@ void ContextRecorder::record_launch(const Stream& stream, LaunchEntry& entry, Dr
   PendingSnapshots& pending = entry.pending;
   if (!pass || abandoned() || !attempt([&] { take_before(stream, details, pending); })) {
     pending = {};
-    details.record.gap = failed_    ? "an earlier launch had failed"
-                         : active() ? std::string{kReleased}
-                                    : journal_.stop_reason();
+    details.record.gap = failed_ || has_timed_out_ ? "an earlier launch had failed"
+                         : active()                ? std::string{kReleased}
+                                                   : journal_.stop_reason();
     if (active()) details.record.overlapped = true;
     run_in_order(stream, std::nullopt, call);
     if (entry.was_made(call)) entry.log();
@@ -255,12 +255,6 @@ bool ContextRecorder::await_snapshot(std::uint32_t snapshot, std::optional<std::
 void ContextRecorder::drain() {
   if (auditor_ && auditor_->is_owed())
     if (const Gate::Pass pass{gate_, Gate::Mode::shared, watchdog_.timeout()}; pass) pay_audit();
-  // Streams of other contexts would write to words that go with this one.
-  poll_until(watchdog_.timeout(), [&] {
-    bool is_busy = false;
-    attempt([&] { is_busy = order_.has_foreign_work(); });
-    return !is_busy;
-  });
   if (await_snapshot(scanner_->last_queued(), watchdog_.timeout()) || failed_ || abandoned()) return;
   const std::string message = fmt::format(
       "a launch was still running {} after the program was done with the GPU, so it has no result; if it needs longer, "
@@ -268,8 +262,27 @@ void ContextRecorder::drain() {
       format_duration(watchdog_.timeout()));
   journal_.add_note(message);
   tell_user(message);
-  failed_ = true;
+  has_timed_out_ = true;
   abandon({});
+}
+
+// However long it takes, since they would fault on words that go with this context.
+void ContextRecorder::await_foreign_work(const std::function<bool(const Context&)>& is_running) {
+  const auto is_over = [&] {
+    std::unique_lock lock{mutex_};
+    const std::set<const Context*> writers = order_.foreign_writers();
+    lock.unlock();
+    return std::ranges::none_of(writers, [&](const Context* other) { return is_running(*other); });
+  };
+  while (!poll_until(watchdog_.timeout(), is_over)) give_up_ordering(watchdog_.timeout());
+}
+
+void ContextRecorder::await_last_scan() {
+  // A launch that is being recorded has queued its snapshots by then.
+  insist_on(Gate::Pass{gate_, Gate::Mode::shared, watchdog_.timeout()});
+  ++unmapping_;
+  await_snapshot(scanner_->last_queued(), std::nullopt);
+  --unmapping_;
 }
 
 // On the collector's thread.

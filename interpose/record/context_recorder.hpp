@@ -45,12 +45,16 @@ class ContextRecorder {
   bool check_failed();
   // Waits for the snapshots that are queued, and gives them up if the GPU shows no progress for the timeout.
   void drain();
+  // Before the context ends: waits for the streams of other contexts that were ordered here, while those contexts run.
+  void await_foreign_work(const std::function<bool(const Context&)>& is_running);
+  // Once snapshots have been stopped: returns when none can read memory any more.
+  void await_last_scan();
   void close() { collector()->close(); }
   // Snapshots that are queued do nothing, and hold nothing up.
   void abandon(std::string_view gap);
 
  private:
-  bool active() const { return !failed_ && !journal_.snapshots_stopped(); }
+  bool active() const { return !failed_ && !has_timed_out_ && !journal_.snapshots_stopped(); }
   bool is_idling(const Stream& stream) const { return unrecorded_work_ && order_.is_still_working(stream); }
   bool abandoned() const { return scanner_->ring().abandoned(); }
   std::shared_ptr<Collector> collector();
@@ -88,6 +92,7 @@ class ContextRecorder {
   std::atomic<bool> unrecorded_work_ = false;
   std::atomic<bool> outside_writes_ = false;
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> has_timed_out_ = false;  // unlike after a fault, a scan may still be reading
   std::atomic<bool> has_waited_to_resume_ = false;
   std::atomic<int> unmapping_ = 0;
   std::atomic<std::chrono::milliseconds> stalled_{};

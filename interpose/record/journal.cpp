@@ -319,8 +319,11 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
 
 void Journal::write(Item& item) {
   for (const auto& [logged, thread, next_launch] : item.calls) {
-    const auto& [name, result, stream, event, address, source, size] = logged;
-    capture::Call call{name, result, stream, event, address, source, size};
+    capture::Call call{logged.name,    logged.result, logged.stream, logged.event,
+                       logged.address, logged.source, logged.size};
+    if (logged.gaps) std::tie(call.rows, call.source_rows) = std::tie(logged.gaps->rows, logged.gaps->source_rows);
+    call.value = logged.value;
+    call.flags = logged.flags;
     if (thread != 0) call.thread = thread;
     if (call.size) call.next_launch = next_launch;
     attempt([&] { keeper_->add(call, {}); });

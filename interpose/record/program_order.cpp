@@ -22,12 +22,15 @@ ProgramOrder::Clock& ProgramOrder::clock_of(const Stream& stream) {
       lines_.clear();
       ahead_of_legacy_.clear();
       events_.clear();
+      awaited_by_all_.clear();
     }
     unsigned flags = CU_STREAM_NON_BLOCKING;
     if (stream.handle != CU_STREAM_LEGACY) device_.cuStreamGetFlags(stream.handle, &flags);
-    line = lines_.emplace(stream.key(), Line{{}, (flags & CU_STREAM_NON_BLOCKING) == 0}).first;
+    line = lines_.emplace(stream.key(), Line{{}, (flags & CU_STREAM_NON_BLOCKING) == 0, stream.context->handle}).first;
   }
   Clock& clock = line->second.clock;
+  for (const auto& [scope, awaited] : awaited_by_all_)
+    if (scope == stream.scope || scope == stream.context->handle) merge(clock, awaited);
   if (stream.handle == CU_STREAM_LEGACY) {
     std::erase_if(ahead_of_legacy_, [&](const Stream::Key& other) {
       if (other.first == stream.scope) merge(clock, lines_[other].clock);
@@ -57,6 +60,21 @@ void ProgramOrder::await(const Stream& stream, CUevent event) {
   const std::lock_guard lock{mutex_};
   Clock& clock = clock_of(stream);
   if (const auto found = events_.find(event); found != events_.end()) merge(clock, found->second);
+}
+
+void ProgramOrder::record_all(CUcontext scope, CUevent event) {
+  const std::lock_guard lock{mutex_};
+  ++now_;
+  if (events_.size() == kMostEvents) events_.clear();
+  Clock& all = events_[event] = awaited_by_all_[scope];
+  for (const auto& [key, line] : lines_)
+    if (key.first == scope || line.context == scope) merge(all, line.clock);
+}
+
+void ProgramOrder::await_all(CUcontext scope, CUevent event) {
+  const std::lock_guard lock{mutex_};
+  ++now_;
+  if (const auto found = events_.find(event); found != events_.end()) merge(awaited_by_all_[scope], found->second);
 }
 
 bool ProgramOrder::follows(const Stream& stream, Point point) {

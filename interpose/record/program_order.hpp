@@ -27,6 +27,10 @@ class ProgramOrder {
   bool is_latest(Point point) const { return point.time != 0 && point.time == now_; }
   void record(const Stream& stream, CUevent event);
   void await(const Stream& stream, CUevent event);
+  // The same for all the streams of a context, those yet to be used included. A primary context has those of its green
+  // ones.
+  void record_all(CUcontext scope, CUevent event);
+  void await_all(CUcontext scope, CUevent event);
   bool follows(const Stream& stream, Point point);
 
  private:
@@ -34,6 +38,7 @@ class ProgramOrder {
   struct Line {
     Clock clock{};
     bool blocking = false;  // is ordered with the legacy stream
+    CUcontext context = nullptr;
   };
 
   Clock& clock_of(const Stream& stream);
@@ -44,6 +49,7 @@ class ProgramOrder {
   std::map<Stream::Key, Line> lines_;
   std::set<Stream::Key> ahead_of_legacy_;
   std::unordered_map<CUevent, Clock> events_;
+  std::map<CUcontext, Clock> awaited_by_all_;
 };
 
 }  // namespace reprise::interpose

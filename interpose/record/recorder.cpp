@@ -171,7 +171,13 @@ void Recorder::context_opened(const Context& context) {
 
 void Recorder::context_may_end(const Context& context) {
   if (Lookout* lookout = lookout_) lookout->drain(&context);
-  if (const auto recorder = find(context.record.id)) recorder->drain();
+  if (const auto recorder = find(context.record.id)) {
+    recorder->drain();
+    recorder->await_foreign_work([this](const Context& other) {
+      const auto its_recorder = find(other.record.id);
+      return its_recorder && !its_recorder->check_failed();
+    });
+  }
   journal_.persist_finished();
 }
 
@@ -198,6 +204,17 @@ void Recorder::releasing(const capture::Allocation& allocation, Release release)
 bool Recorder::kernel_found(const Kernel& kernel) {
   journal_.add(kernel.record);
   return selector_.matches(kernel.record);
+}
+
+void Recorder::context_event_recording(const Context& /*context*/, CUcontext scope, CUevent event) {
+  program_order_.record_all(scope, event);
+  Shortcut::revoke();
+}
+
+void Recorder::context_event_awaiting(const Context& context, CUcontext scope, CUevent event) {
+  note_other_work();
+  program_order_.await_all(scope, event);
+  if (const auto recorder = find(context.record.id)) recorder->close(std::nullopt);
 }
 
 void Recorder::event_recording(const Stream& stream, CUevent event) {
@@ -259,6 +276,20 @@ void Recorder::unsupported(std::string_view call) {
     reported_.emplace(call);
   }
   journal_.add_note(fmt::format("{} was forwarded, and not recorded", call), std::string{call});
+}
+
+void Recorder::untracked_work() {
+  note_other_work();
+  for (const auto all = contexts(); const auto& [id, context] : *all) context->note_outside_writes();
+}
+
+void Recorder::untracked_change(std::string_view why) {
+  Shortcut::revoke();
+  const auto all = contexts();
+  // With no context there is nothing to take away, and no stream.
+  if (all->empty()) return;
+  journal_.stop_snapshots(std::string{why});
+  for (const auto& [id, context] : *all) context->await_last_scan();
 }
 
 void Recorder::failed(std::string_view why) {

@@ -39,6 +39,8 @@ class Recorder final : public Observer {
   void stream_work(const Stream& stream, const Work& work, DriverCall& call) override;
   std::optional<Idling> idling_on(const Stream& stream) override;
   void overtook(const Stream& stream) override;
+  void context_event_recording(const Context& context, CUcontext scope, CUevent event) override;
+  void context_event_awaiting(const Context& context, CUcontext scope, CUevent event) override;
   void event_recording(const Stream& stream, CUevent event) override;
   void event_awaiting(const Stream& stream, CUevent event) override;
   void stream_blocking(const Stream& stream) override;
@@ -48,6 +50,8 @@ class Recorder final : public Observer {
   void refused(const Kernel& kernel, const std::string& limit) override;
   void profiler_range(bool inside) override;
   void unsupported(std::string_view call) override;
+  void untracked_work() override;
+  void untracked_change(std::string_view why) override;
   void failed(std::string_view why) override;
 
  private:

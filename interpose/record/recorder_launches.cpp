@@ -171,6 +171,7 @@ void Recorder::graph_launch(const GraphLaunch& graph, DriverCall& call) {
   }
   run_without_snapshots(graph.stream, unordered, call);
   for (std::size_t index = 0; index < choices.size(); ++index) {
+    if (call.run() == CUDA_SUCCESS) graph.log_transfers_before(index);
     if (call.run() != CUDA_SUCCESS) {
       selector_.take_back(choices[index]);
     } else if (choices[index] == Choice::selected) {

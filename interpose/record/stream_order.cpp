@@ -154,10 +154,12 @@ bool StreamOrder::is_idle() {
   return lanes_.empty();
 }
 
-bool StreamOrder::has_foreign_work() {
-  return std::ranges::any_of(lanes_, [&](const auto& entry) {
-    return entry.second.stream.context != &context_ && !is_finished(entry.second);
-  });
+std::set<const Context*> StreamOrder::foreign_writers() const {
+  std::set<const Context*> contexts;
+  for (const auto& [key, lane] : lanes_)
+    if (lane.stream.context != &context_ && lane.word && std::atomic_ref{word(*lane.word)}.load() != marks_[*lane.word])
+      contexts.insert(lane.stream.context);
+  return contexts;
 }
 
 // A word is put far ahead and never to its last mark, so that it still tells when the real write has landed.

@@ -41,7 +41,8 @@ class StreamOrder {
 
   // Whether all the work and all the snapshots that it knows of are over.
   bool is_idle();
-  bool has_foreign_work();
+  // The other contexts whose streams have yet to write to our words.
+  std::set<const Context*> foreign_writers() const;
 
   // Some stream that the program had left free may be waiting until this snapshot finishes. 0 if none ever has.
   std::uint32_t last_held_snapshot() const { return last_held_snapshot_; }

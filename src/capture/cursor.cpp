@@ -9,7 +9,7 @@ constexpr std::size_t kMostCopies = 1 << 16;
 
 bool is_copy(const Call& call) {
   return call.result == 0 && call.address && call.size &&
-         (call.name.starts_with("cuMemcpy") || call.name.starts_with("cuMemset"));
+         (call.name.starts_with("cuMemcpy") || call.name.starts_with("cuMemset") || call.value);
 }
 
 }  // namespace

@@ -27,6 +27,8 @@ constexpr LaunchAttributeFacts kLaunchAttributes[] = {
     {CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, 0, "device-updatable node"},
     {CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 4, "shared memory carve-out"},
     {CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING, 4, "NVLink-centric scheduling"},
+    {kPortableClusterSizeMode, 4, "portable cluster size mode"},
+    {kSharedMemoryMode, 4, "shared memory mode"},
 };
 
 const LaunchAttributeFacts* facts_of(std::uint32_t id) {
@@ -35,6 +37,13 @@ const LaunchAttributeFacts* facts_of(std::uint32_t id) {
 }
 
 }  // namespace
+
+bool has_mode_attributes(Device& device) {
+  int version = 0;
+  return device.cuDriverGetVersion(&version) == CUDA_SUCCESS && version >= 13010;
+}
+
+bool is_known_launch_attribute(std::uint32_t id) { return facts_of(id) != nullptr; }
 
 std::size_t value_size(std::uint32_t launch_attribute) {
   const LaunchAttributeFacts* facts = facts_of(launch_attribute);

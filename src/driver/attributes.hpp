@@ -5,9 +5,17 @@
 #include <array>
 #include <string>
 
-#include "driver/cuda_api.hpp"
+#include "driver/device.hpp"
 
 namespace reprise {
+
+// Those that the cuda.h of CUDA 13.0 lacks.
+inline constexpr auto kPortableClusterSizeMode = static_cast<CUlaunchAttributeID>(17);
+inline constexpr auto kSharedMemoryMode = static_cast<CUlaunchAttributeID>(18);
+inline constexpr auto kFunctionSharedMemoryMode = static_cast<CUfunction_attribute>(17);
+
+// Whether to ask the driver about those. It would log each refusal.
+bool has_mode_attributes(Device& device);
 
 struct SettableAttribute {
   CUfunction_attribute id;
@@ -15,7 +23,7 @@ struct SettableAttribute {
   const char* name;
 };
 
-inline constexpr std::array<SettableAttribute, 7> kSettableAttributes{{
+inline constexpr std::array<SettableAttribute, 8> kSettableAttributes{{
     {CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 0, "max dynamic shared memory"},
     {CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, -1, "shared memory carve-out"},
     {CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 0, "non-portable cluster size"},
@@ -23,8 +31,10 @@ inline constexpr std::array<SettableAttribute, 7> kSettableAttributes{{
     {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT, 0, "required cluster height"},
     {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH, 0, "required cluster depth"},
     {CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE, 0, "cluster scheduling policy"},
+    {kFunctionSharedMemoryMode, 0, "shared memory mode"},
 }};
 
+bool is_known_launch_attribute(std::uint32_t id);
 // The bytes of a CUlaunchAttributeValue that matter; programs leave the rest uninitialised.
 std::size_t value_size(std::uint32_t launch_attribute);
 // Its value is an event or a graph node of the recorded process, and does not affect what the kernel computes.

@@ -12,6 +12,39 @@
 
 static_assert(CUDA_VERSION >= 13000, "reprise builds with the CUDA 13 toolkit; tools/setup installs one");
 
+// The calls of CUDA 13.1 to 13.5 that reprise intercepts. A toolkit that has them declares them in the same way.
+// NOLINTBEGIN(readability-identifier-naming)
+struct CUstreamCigCaptureParams_st;
+struct CUDA_FABRIC_COPY_BATCH_OP_st;
+#if CUDA_VERSION < 13030
+using CUgraphRecaptureCallback = CUresult (*)(void*, CUgraphNode, const CUgraphNodeParams*, const CUgraphNodeParams*,
+                                              int);
+#endif
+// NOLINTEND(readability-identifier-naming)
+#define REPRISE_DECLARE_TWINS(call, ...) \
+  CUresult call(__VA_ARGS__);            \
+  CUresult call##_ptsz(__VA_ARGS__);
+extern "C" {
+REPRISE_DECLARE_TWINS(cuLaunchHostFunc_v2, CUstream, CUhostFn, void*, unsigned)
+REPRISE_DECLARE_TWINS(cuMemcpyWithAttributesAsync, CUdeviceptr, CUdeviceptr, size_t, CUmemcpyAttributes*, CUstream)
+REPRISE_DECLARE_TWINS(cuMemcpy3DWithAttributesAsync, CUDA_MEMCPY3D_BATCH_OP*, unsigned long long, CUstream)
+REPRISE_DECLARE_TWINS(cuFabricCpyBatchAsync, size_t, CUDA_FABRIC_COPY_BATCH_OP_st*, unsigned long long, CUstream)
+REPRISE_DECLARE_TWINS(cuStreamBeginCaptureToCig, CUstream, CUstreamCigCaptureParams_st*)
+REPRISE_DECLARE_TWINS(cuStreamBeginRecaptureToGraph, CUstream, CUstreamCaptureMode, CUgraph, CUgraphRecaptureCallback,
+                      void*)
+CUresult cuMulticastBindMem_v2(CUmemGenericAllocationHandle, CUdevice, size_t, CUmemGenericAllocationHandle, size_t,
+                               size_t, unsigned long long);
+CUresult cuMulticastBindAddr_v2(CUmemGenericAllocationHandle, CUdevice, size_t, CUdeviceptr, size_t,
+                                unsigned long long);
+CUresult cuLogicalEndpointBindAddr(cuuint32_t, CUdevice, cuuint64_t, void*, cuuint64_t, unsigned long long);
+CUresult cuLogicalEndpointBindMem(cuuint32_t, CUdevice, cuuint64_t, CUmemGenericAllocationHandle, cuuint64_t,
+                                  cuuint64_t, unsigned long long);
+#if CUDA_VERSION < 13030
+CUresult cuLogicalEndpointImport(cuuint32_t, const void*, int);
+#endif
+}
+#undef REPRISE_DECLARE_TWINS
+
 namespace reprise {
 
 template <class Function>

@@ -53,14 +53,14 @@ void* row_of(CUmemorytype type, const void* host, CUdeviceptr device, CUarray ar
 
 }  // namespace
 
-// From the origin to the origin only.
+// In an array, from the origin only.
 void copy_3d(const CUDA_MEMCPY3D& copy) {
   for (std::size_t z = 0; z < copy.Depth; ++z)
     for (std::size_t y = 0; y < copy.Height; ++y)
       std::memmove(row_of(copy.dstMemoryType, copy.dstHost, copy.dstDevice, copy.dstArray,
-                          (z * copy.dstHeight + y) * copy.dstPitch, y, z),
+                          ((copy.dstZ + z) * copy.dstHeight + copy.dstY + y) * copy.dstPitch + copy.dstXInBytes, y, z),
                    row_of(copy.srcMemoryType, copy.srcHost, copy.srcDevice, copy.srcArray,
-                          (z * copy.srcHeight + y) * copy.srcPitch, y, z),
+                          ((copy.srcZ + z) * copy.srcHeight + copy.srcY + y) * copy.srcPitch + copy.srcXInBytes, y, z),
                    copy.WidthInBytes);
 }
 
@@ -116,8 +116,7 @@ CUresult cuMemcpy3DAsync_v2(const CUDA_MEMCPY3D* copy, CUstream handle) {
     const CUDA_RESOURCE_DESC nothing{};
     create_object(&taken, &nothing);
   });
-  return with_stream(
-      handle, [&](Stream& stream, Lock&) { return submit(stream, [kept = *copy] { copy_3d(kept); }), CUDA_SUCCESS; });
+  return with_stream(handle, [&](Stream& stream, Lock&) { return submit(stream, *copy), CUDA_SUCCESS; });
 }
 
 CUresult cuTexObjectCreate(CUtexObject* object, const CUDA_RESOURCE_DESC* resource,

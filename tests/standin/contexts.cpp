@@ -170,7 +170,9 @@ CUresult cuGetProcAddress_v2(const char* symbol, void** address, int version, cu
   const auto lookup = reinterpret_cast<void* (*)(void*, const char*)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"));
   void* self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   const std::string name = symbol;
-  const bool second_version = version >= (name == "cuGetProcAddress" ? 12000 : 3020);
+  const bool second_version = version >= (name == "cuGetProcAddress"   ? 12000
+                                          : name == "cuLaunchHostFunc" ? 13010
+                                                                       : 3020);
   *address = nullptr;
   for (const std::string& versioned : {second_version ? name + "_v2" : name, name})
     for (const char* suffix : {"_ptsz", "_ptds", ""})

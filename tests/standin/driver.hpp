@@ -120,6 +120,10 @@ void capture_launch(Graph& graph, const CUlaunchConfig& config, CUfunction funct
                     Context& context);
 void capture_other(Graph& graph, Operation operation);
 void copy_3d(const CUDA_MEMCPY3D& copy);
+// These become nodes if the stream is being captured.
+void submit(Stream& stream, const CUDA_MEMCPY3D& copy);
+void submit(Stream& stream, const CUDA_MEMSET_NODE_PARAMS& set);
+bool is_allocated(CUdeviceptr address, std::size_t size);
 
 void submit(Stream& stream, Operation operation);
 CUresult await(Stream& stream, Lock& lock);

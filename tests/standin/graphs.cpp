@@ -27,9 +27,12 @@ struct GraphNode {
   Graph* child = nullptr;
 };
 
+using UserObject = std::shared_ptr<void>;
+
 struct Graph {
   std::deque<GraphNode> nodes;  // each after those that it depends on
   Event last_launch{};
+  std::vector<UserObject> objects{};
 };
 
 namespace {
@@ -89,11 +92,20 @@ GraphNode copy_node(const CUDA_MEMCPY3D& copy) {
   return {.type = CU_GRAPH_NODE_TYPE_MEMCPY, .run = [copy] { copy_3d(copy); }, .copy = copy};
 }
 
-// One row of 32-bit elements only.
 GraphNode memset_node(const CUDA_MEMSET_NODE_PARAMS& set) {
-  return {.type = CU_GRAPH_NODE_TYPE_MEMSET,
-          .run = [set] { std::fill_n(static_cast<unsigned*>(pointer(set.dst)), set.width, set.value); },
-          .set = set};
+  const auto fill = [set] {
+    for (std::size_t row = 0; row < set.height; ++row) {
+      void* const start = pointer(set.dst + row * set.pitch);
+      if (set.elementSize == 1) std::memset(start, static_cast<int>(set.value), set.width);
+      if (set.elementSize == 2) std::fill_n(static_cast<std::uint16_t*>(start), set.width, set.value);
+      if (set.elementSize == 4) std::fill_n(static_cast<std::uint32_t*>(start), set.width, set.value);
+    }
+  };
+  return {.type = CU_GRAPH_NODE_TYPE_MEMSET, .run = fill, .set = set};
+}
+
+void submit_node(Stream& stream, GraphNode node) {
+  stream.capture != nullptr ? append_in_line(*stream.capture, std::move(node)) : submit(stream, std::move(node.run));
 }
 
 GraphNode host_node(const CUDA_HOST_NODE_PARAMS& host) {
@@ -165,6 +177,9 @@ void capture_launch(Graph& graph, const CUlaunchConfig& config, CUfunction funct
                                     context));
 }
 
+void submit(Stream& stream, const CUDA_MEMCPY3D& copy) { submit_node(stream, copy_node(copy)); }
+void submit(Stream& stream, const CUDA_MEMSET_NODE_PARAMS& set) { submit_node(stream, memset_node(set)); }
+
 // It has no parameters to give, so it is of a type that makes the graph opaque.
 void capture_other(Graph& graph, Operation operation) {
   append_in_line(graph, {CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, std::move(operation)});
@@ -181,6 +196,13 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
 
 CUresult cuStreamBeginCapture_v2(CUstream handle, CUstreamCaptureMode /*mode*/) {
   return with_stream(handle, [](Stream& stream, Lock&) { return stream.capture = keep(Graph{}), CUDA_SUCCESS; });
+}
+
+CUresult cuStreamBeginRecaptureToGraph(CUstream handle, CUstreamCaptureMode /*mode*/, CUgraph graph,
+                                       CUgraphRecaptureCallback /*callback*/, void* /*data*/) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    return graph_of(graph) = {}, stream.capture = &graph_of(graph), CUDA_SUCCESS;
+  });
 }
 
 CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
@@ -203,6 +225,20 @@ CUresult cuGraphCreate(CUgraph* graph, unsigned /*flags*/) {
 // What is read from it afterwards is wrong.
 CUresult cuGraphDestroy(CUgraph graph) {
   for (GraphNode& node : graph_of(graph).nodes) node = {};
+  graph_of(graph).objects.clear();
+  return driver_status();
+}
+
+// With one reference only, which must be moved to a graph.
+CUresult cuUserObjectCreate(CUuserObject* object, void* data, CUhostFn destroy, unsigned /*references*/,
+                            unsigned /*flags*/) {
+  return with_driver([&](Lock&) {
+    return give(object, reinterpret_cast<CUuserObject>(keep(UserObject{data, destroy})));
+  });
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned /*count*/, unsigned /*flags*/) {
+  graph_of(graph).objects.push_back(std::move(*reinterpret_cast<UserObject*>(object)));
   return driver_status();
 }
 
@@ -325,7 +361,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, uns
   return with_driver([&](Lock&) { return give(executable, reinterpret_cast<CUgraphExec>(clone(graph_of(graph)))); });
 }
 
-CUresult cuGraphExecDestroy(CUgraphExec /*executable*/) { return driver_status(); }
+CUresult cuGraphExecDestroy(CUgraphExec executable) { return graph_of(executable).objects.clear(), driver_status(); }
 
 // Events are waited for before the first node, and recorded after the last.
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
@@ -334,10 +370,11 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
     // As with the real driver, pageable memory is read now.
     for (GraphNode& node : graph->nodes) {
       CUDA_MEMCPY3D copy = node.copy;
-      if (copy.srcMemoryType != CU_MEMORYTYPE_HOST ||
-          driver().allocations.contains(reinterpret_cast<CUdeviceptr>(copy.srcHost)))
+      if (copy.srcMemoryType != CU_MEMORYTYPE_HOST || is_allocated(reinterpret_cast<CUdeviceptr>(copy.srcHost), 1))
         continue;
-      copy.srcHost = keep(reprise::copy_of({static_cast<const std::byte*>(copy.srcHost), copy.WidthInBytes}))->data();
+      const std::size_t last_row = (copy.srcZ + copy.Depth - 1) * copy.srcHeight + copy.srcY + copy.Height - 1;
+      const std::size_t size = last_row * copy.srcPitch + copy.srcXInBytes + copy.WidthInBytes;
+      copy.srcHost = keep(reprise::copy_of({static_cast<const std::byte*>(copy.srcHost), size}))->data();
       node.run = copy_node(copy).run;
     }
     for (const GraphNode& node : graph->nodes)
@@ -346,6 +383,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
     await_event(stream, last_launch);
     submit(stream, [graph] {
       if (!run(*graph)) trap();
+      graph->objects.clear();
     });
     record_event(stream, last_launch);
     for (const GraphNode& node : graph->nodes)

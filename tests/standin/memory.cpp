@@ -24,12 +24,6 @@ void scribble(CUdeviceptr address, std::size_t size) {
   std::memset(pointer(address), 0xcd, std::min<std::size_t>(size, 1 << 20));
 }
 
-bool is_allocated(CUdeviceptr address, std::size_t size) {
-  const auto next = driver().allocations.upper_bound(address);
-  return next != driver().allocations.begin() &&
-         address + size <= std::prev(next)->first + std::prev(next)->second.size;
-}
-
 CUresult allocate_for_program(CUdeviceptr* address, std::size_t size, Memory kind) {
   return with_context([&](Context& context, Lock&) {
     if (address == nullptr || size == 0) return CUDA_ERROR_INVALID_VALUE;
@@ -50,26 +44,19 @@ CUresult free_for_program(CUdeviceptr address, Memory kind) {
   });
 }
 
-enum class Wait { no, yes };
-CUresult transfer(CUstream handle, Wait wait, CUdeviceptr on_device, std::size_t size, const Operation& operation) {
-  return with_stream(handle, [&](Stream& stream, Lock& lock) {
-    if (!is_allocated(on_device, size)) return CUDA_ERROR_INVALID_VALUE;
-    submit(stream, operation);
-    return wait == Wait::yes ? await(stream, lock) : CUDA_SUCCESS;
+CUresult in_order(CUstream handle, CUdeviceptr on_device, std::size_t size, const Operation& operation) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    return is_allocated(on_device, size) ? (submit(stream, operation), CUDA_SUCCESS) : CUDA_ERROR_INVALID_VALUE;
   });
 }
 
-CUresult copy(CUstream handle, Wait wait, CUdeviceptr on_device, void* to, const void* from, std::size_t size) {
-  return transfer(handle, wait, on_device, size, [=] { std::memmove(to, from, size); });
-}
-
-template <class T>
-CUresult set(CUstream handle, CUdeviceptr address, T value, std::size_t count) {
-  return transfer(handle, Wait::no, address, count * sizeof value,
-                  [=] { std::fill_n(static_cast<T*>(pointer(address)), count, value); });
-}
-
 }  // namespace
+
+bool is_allocated(CUdeviceptr address, std::size_t size) {
+  const auto next = driver().allocations.upper_bound(address);
+  return next != driver().allocations.begin() &&
+         address + size <= std::prev(next)->first + std::prev(next)->second.size;
+}
 
 bool map_at(CUdeviceptr address, std::size_t size, int protection, int placement) {
   return mmap(pointer(address), size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | placement, -1, 0) ==
@@ -155,12 +142,12 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr* address, size_t* pitch, size_t width, s
 CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream handle) {
   if (const CUresult result = cuMemAlloc_v2(address, size); result != CUDA_SUCCESS) return result;
   mprotect(pointer(*address), size, PROT_NONE);
-  return transfer(handle, Wait::no, *address, size,
+  return in_order(handle, *address, size,
                   [start = *address, size] { mprotect(pointer(start), size, PROT_READ | PROT_WRITE); });
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
-  return transfer(handle, Wait::no, address, 1, [address] {
+  return in_order(handle, address, 1, [address] {
     const Lock lock{driver().mutex};
     release(address);
   });
@@ -215,60 +202,4 @@ CUresult cuMemHostUnregister(void* address) {
 CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr* on_device, void* address, unsigned /*flags*/) {
   *on_device = reinterpret_cast<CUdeviceptr>(address);
   return driver_status();
-}
-
-CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void* from, size_t size) {
-  return copy(nullptr, Wait::yes, to, pointer(to), from, size);
-}
-CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, size_t size) {
-  return copy(nullptr, Wait::yes, from, to, pointer(from), size);
-}
-CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t size) {
-  return cuMemcpyDtoDAsync_v2(to, from, size, nullptr);
-}
-
-CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t size, CUstream stream) {
-  return copy(stream, Wait::no, to, pointer(to), from, size);
-}
-
-CUresult cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t size, CUstream stream) {
-  return copy(stream, Wait::no, from, to, pointer(from), size);
-}
-
-CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
-  return copy(stream, Wait::no, to, pointer(to), pointer(from), size);
-}
-
-// From the host to the device only.
-CUresult cuMemcpy2D_v2(const CUDA_MEMCPY2D* request) {
-  if (request == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  return transfer(nullptr, Wait::yes, request->dstDevice, 1, [rows = *request] {
-    for (size_t row = 0; row < rows.Height; ++row)
-      std::memcpy(pointer(rows.dstDevice + (rows.dstY + row) * rows.dstPitch + rows.dstXInBytes),
-                  static_cast<const char*>(rows.srcHost) + row * rows.srcPitch, rows.WidthInBytes);
-  });
-}
-
-CUresult cuMemsetD8_v2(CUdeviceptr address, unsigned char value, size_t count) {
-  return set(nullptr, address, value, count);
-}
-CUresult cuMemsetD32_v2(CUdeviceptr address, unsigned value, size_t count) {
-  return set(nullptr, address, value, count);
-}
-CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t count, CUstream stream) {
-  return set(stream, address, value, count);
-}
-CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream stream) {
-  return set(stream, address, value, count);
-}
-
-CUresult cuMemsetD2D8_v2(CUdeviceptr address, size_t pitch, unsigned char value, size_t width, size_t height) {
-  return transfer(nullptr, Wait::no, address, 1, [=] {
-    for (size_t row = 0; row < height; ++row) std::memset(pointer(address + row * pitch), value, width);
-  });
-}
-
-CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext /*to_context*/, CUdeviceptr from, CUcontext /*from_context*/,
-                           size_t size, CUstream stream) {
-  return cuMemcpyDtoDAsync_v2(to, from, size, stream);
 }

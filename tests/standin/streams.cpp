@@ -185,6 +185,22 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned /*flags*/) {
   return with_stream(handle, [&](Stream& stream, Lock&) { return await_event(stream, event), CUDA_SUCCESS; });
 }
 
+CUresult cuCtxRecordEvent(CUcontext /*current*/, CUevent event) {
+  return with_context([&](Context& context, Lock&) {
+    Stream& joining = *keep(Stream{&context});
+    for (Stream& stream : context.streams) follow(joining, {&stream, stream.submitted});
+    return record_event(joining, event), CUDA_SUCCESS;
+  });
+}
+
+// For the streams that exist.
+CUresult cuCtxWaitEvent(CUcontext /*current*/, CUevent event) {
+  return with_context([&](Context& context, Lock&) {
+    for (Stream& stream : context.streams) await_event(stream, event);
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuStreamGetFlags(CUstream handle, unsigned* flags) {
   return with_stream(handle, [&](Stream& stream, Lock&) {
     return *flags = stream.blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING, CUDA_SUCCESS;
@@ -194,4 +210,8 @@ CUresult cuStreamGetFlags(CUstream handle, unsigned* flags) {
 CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
   return with_stream(handle,
                      [&](Stream& stream, Lock&) { return submit(stream, [=] { function(data); }), CUDA_SUCCESS; });
+}
+
+CUresult cuLaunchHostFunc_v2(CUstream handle, CUhostFn function, void* data, unsigned /*how_to_wait*/) {
+  return cuLaunchHostFunc(handle, function, data);
 }

@@ -27,9 +27,11 @@ std::set<std::string> declared_calls() {
 TEST(Coverage, EveryCallOfTheToolkitIsClassedOnce) {
   std::string hooked;
   std::string direct;
+  std::string undeclared;
 #define REPRISE_CALL(call, arity, role) (std::string_view{#role} == "OWN" ? direct : hooked) += #call " ";
 #define REPRISE_STREAM_CALL(call, arity, role, suffix) hooked += #call " " #call #suffix " ";
 #define REPRISE_HARMLESS(...) direct += #__VA_ARGS__ " ";
+#define REPRISE_HARMLESS_UNDECLARED(...) undeclared += #__VA_ARGS__ " ";
 #include "driver/calls.def"
 
   std::set<std::string> unclassed = declared_calls();
@@ -37,8 +39,8 @@ TEST(Coverage, EveryCallOfTheToolkitIsClassedOnce) {
   for (const std::string& call : words_of(hooked + direct))
     EXPECT_EQ(unclassed.erase(call), 1) << call << " is listed twice, or is no call";
   // The twin of an intercepted call has to be intercepted too, so only the others get theirs for free.
-  for (const std::string& call : words_of(direct))
-    for (const char* suffix : {"_ptsz", "_ptds"}) unclassed.erase(call + suffix);
+  for (const std::string& call : words_of(direct + undeclared))
+    for (const char* suffix : {"", "_ptsz", "_ptds"}) unclassed.erase(call + suffix);
   EXPECT_THAT(unclassed, testing::IsEmpty()) << "add these to src/driver/calls.def";
 }
 
