@@ -1,7 +1,7 @@
 """Installs reprise in each way that the README gives, and records and replays with it on the stand-in driver.
 
 Nothing may lean on the checkout or on a build folder, so each package is built from a copy that is then deleted, or is
-checked for their paths. Two of the tests compile all of reprise, as an unoptimised unity build to save time.
+checked for their paths. Two of the tests compile all of reprise, unoptimised and for one GPU to save time.
 """
 
 import os
@@ -138,7 +138,7 @@ class Packages(unittest.TestCase):
             add_subdirectory(examples)
         """)
         folder = project / "build"
-        run("cmake", "-S", project, "-B", folder, "-DCMAKE_UNITY_BUILD=ON", **self.toolchain)
+        run("cmake", "-S", project, "-B", folder, "-DREPRISE_ARCHITECTURES=90", **self.toolchain)
         run("cmake", "--build", folder, **self.toolchain)
         self.expect_examples_to_work(folder / "_deps/reprise-build/bin/reprise", folder / "examples")
 
@@ -151,7 +151,7 @@ class Packages(unittest.TestCase):
             "install",
             "--no-cache-dir",
             "--config-settings=cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0",
-            "--config-settings=cmake.define.CMAKE_UNITY_BUILD=ON",
+            "--config-settings=cmake.define.REPRISE_ARCHITECTURES=90",
             f"git+file://{repository}",
             TMPDIR=self.scratch,
             **self.toolchain,
