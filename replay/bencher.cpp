@@ -49,30 +49,33 @@ void multiply(std::vector<Candidate>& variants, const std::vector<Value>& values
 
 }  // namespace
 
-Bencher::Bencher(Stage& stage, const Settings& settings, const diff::Rules& rules, Replayer::PhaseListener listener)
+Bencher::Bencher(Stage& stage, const Settings& settings, const diff::Rules& rules, const capture::Selection& selection,
+                 Replayer::PhaseListener listener)
     : stage_{stage},
       settings_{settings.bench.value()},
       listener_{std::move(listener)},
       replayer_{stage, settings, rules,
-                [this](diff::ReplayedLaunch stuck, bool is_partial) {
-                  stuck.variant = running_;
-                  listener_(std::move(stuck), is_partial);
+                [this](Message phase) {
+                  phase.launch.value().variant = running_;
+                  listener_(std::move(phase));
                 }},
       stopwatch_{stage, settings_.cold} {
   for (const std::string& file : texts_of(settings.new_files))
-    new_code_.emplace_back(
-        file,
-        NewCode{{file}, texts_of(settings.nvrtc_options), stage.cursor.process(), stage.gpu.properties.architecture});
+    new_code_.emplace_back(file, NewCode{{file},
+                                         texts_of(settings.nvrtc_options),
+                                         stage.cursor.process(),
+                                         selection,
+                                         stage.gpu.properties.architecture});
 }
 
-bool Bencher::has_new_code(const std::string& symbol) const {
-  return std::ranges::any_of(new_code_, [&](const auto& file) { return file.second.find(symbol) != nullptr; });
+bool Bencher::has_new_code(const capture::Kernel& kernel) const {
+  return std::ranges::any_of(new_code_, [&](const auto& file) { return file.second.find(kernel) != nullptr; });
 }
 
 std::vector<Candidate> Bencher::candidates() const {
   std::vector<Candidate> all;
   for (std::uint32_t file = 0; file < new_code_.size(); ++file)
-    if (const NewCode::Match* match = new_code_[file].second.find(stage_.cursor.kernel().symbol))
+    if (const NewCode::Match* match = new_code_[file].second.find(stage_.cursor.kernel()))
       all.push_back({new_code_[file].first, {match}, file});
   if (all.empty()) all.emplace_back();
   multiply(all, settings_.blocks, &Variant::block, [](auto block) { return "block " + dimensions_text(block); });
@@ -109,7 +112,7 @@ void Bencher::announce(Phase phase) {
   stuck.phase = phase;
   stuck.variant = running_;
   if (phase == Phase::launch) stuck.verdict = Verdict::hang;
-  listener_(std::move(stuck), stage_.memory.is_partial());
+  listener_({Message::Kind::phase, {}, std::move(stuck), stage_.memory.is_partial(), replayer_.took().count()});
 }
 
 // Each round starts with another variant, so that none always follows the same one.

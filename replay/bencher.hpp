@@ -14,9 +14,10 @@ struct Candidate {
 // Checks each variant of the launch that a cursor stands on, and times those that hold, in turns.
 class Bencher {
  public:
-  Bencher(Stage& stage, const Settings& settings, const diff::Rules& rules, Replayer::PhaseListener listener);
+  Bencher(Stage& stage, const Settings& settings, const diff::Rules& rules, const capture::Selection& selection,
+          Replayer::PhaseListener listener);
 
-  bool has_new_code(const std::string& symbol) const;
+  bool has_new_code(const capture::Kernel& kernel) const;
   // The result of the variant that fared worst, with all of them in `variants`. As Replayer::replay otherwise.
   diff::ReplayedLaunch bench();
 

@@ -2,61 +2,82 @@
 
 #include <set>
 
-#include "diff/noise_gauge.hpp"
 #include "diff/replay_result.hpp"
-#include "replay/gpu_memory.hpp"
+#include "replay/launch_noise.hpp"
 
 namespace reprise::replay {
 
-// What the replays of one launch have shown. The first that differs from the recording is the reference for the others.
+// Code whose result differs is run this often at least. While its spread has yet to explain that, it is run on.
+inline constexpr std::uint32_t kFewestReplays = 8;
+constexpr std::uint32_t most_replays(bool they_vary) { return they_vary ? 48 : 16; }
+
+// What the replays of one launch have shown. Noise is always that of the recorded code: other code cannot excuse itself
+// by varying.
 class Evidence {
  public:
   // The worst over all buffers, the mildest first.
   enum class Finding {
     exact,
-    close,      // within the tolerance, or ignored
-    rounding,   // replays vary by float rounding, and the recording lies within their spread
-    accepted,   // the same with a larger spread, which a rule accepts
-    large,      // and which none does
-    undecided,  // within the tolerance if a type was guessed right
+    close,       // within the tolerance, or ignored
+    rounding,    // the recorded code varies by float rounding, and that explains the difference
+    accepted,    // the same with a larger spread, which a rule accepts
+    large,       // and which none does
+    unmeasured,  // other code varies, and the recorded code cannot be run beside it
+    undecided,   // within the tolerance if a type was guessed right
     unexplained,
   };
+  // Runs the recorded code, beside other work or not, and gives the chunks that differ from the recording.
+  using RunControl = std::function<std::vector<ChunkKey>(std::uint32_t number)>;
 
-  Evidence(const diff::LaunchBuffers& buffers, GpuMemory& memory) : buffers_{buffers}, memory_{memory} {}
+  Evidence(const diff::LaunchBuffers& buffers, GpuMemory& memory, bool is_other_code, RunControl run_control)
+      : buffers_{buffers}, memory_{memory}, is_other_code_{is_other_code}, run_control_{std::move(run_control)} {}
 
-  // Memory holds a replay's result, which differs from the recording in these chunks.
+  // Memory holds a replay's result, which differs from the recording in these chunks. Afterwards it may not.
   void add_replay(const std::vector<ChunkKey>& different);
-  // The chunks in which the result now in memory differs from the reference.
-  std::vector<ChunkKey> unlike_reference(const std::vector<ChunkKey>& different) const;
+  bool has_seen(const std::vector<ChunkKey>& different) const {
+    return results_.contains(memory_.fingerprint(different));
+  }
 
   bool replays_vary() const { return results_.size() > 1; }
-  Finding finding() const;
+  bool control_has_run() const { return control_runs_ != 0; }
+  bool control_varies() const { return control_results_.size() > 1; }
+  bool is_within_tolerance() const;
+  // This may take more runs of the recorded code.
+  Finding finding();
   const diff::Spread& spread() const { return spread_; }
   // Between the recording and the replay that the rules think worst of.
   const std::vector<diff::Difference>& differences() const { return differences_; }
-  // Those that would accept every buffer whose finding is `large`.
+  // Those that would accept every buffer whose last finding was `large`.
   std::vector<std::string> rules_to_accept() const;
 
  private:
-  using Chunks = std::map<ChunkKey, Bytes>;
-  using Measure = void (diff::NoiseGauge::*)(std::uint64_t, ByteView, ByteView);
-
   struct Watched {
-    diff::Buffer buffer;
-    diff::NoiseGauge gauge;
+    std::optional<std::uint32_t> argument;
+    diff::Standing standing = diff::Standing::ignored;  // the worst in any replay
+    // Against the recorded code's noise: the worst finding, and the elements that were outliers in every replay.
+    diff::NoiseGauge::Judgement against_control{};
+    Finding finding = Finding::close;
   };
 
-  void compare_with_recording(const std::vector<ChunkKey>& different, const Chunks& replayed);
-  void gauge(Measure measure, ChunkKey key, ByteView reference, ByteView other);
-  Finding finding_for(const Watched& watched) const;
+  // Returns the buffers that are not within the tolerance.
+  std::set<diff::Buffer::Key> compare_with_recording(const std::vector<ChunkKey>& different);
+  bool run_control_on();
+  void judge_against_control();
+  Finding finding_for(diff::Buffer::Key key, const Watched& watched, const LaunchNoise::Judgements& own) const;
 
   const diff::LaunchBuffers& buffers_;
   GpuMemory& memory_;
-  Chunks reference_;  // elsewhere, the reference equals the recording
-  std::map<ChunkKey, Hash> reference_hashes_;
+  bool is_other_code_;
+  RunControl run_control_;  // empty, if there is nothing to compare with
+
+  Chunks last_;                                 // the latest replay with a result of its own
+  std::set<diff::Buffer::Key> last_unsettled_;  // its buffers that are not within the tolerance
   std::set<Hash> results_;
+  LaunchNoise own_noise_{buffers_};
+  std::uint32_t control_runs_ = 0;
+  std::set<Hash> control_results_;
+  LaunchNoise control_noise_{buffers_};
   std::map<diff::Buffer::Key, Watched> watched_;
-  std::map<diff::Buffer::Key, diff::Standing> standings_;  // the worst in any replay
   std::vector<diff::Difference> differences_;
   diff::Spread spread_;
 };

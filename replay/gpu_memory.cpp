@@ -124,6 +124,10 @@ void GpuMemory::upload(std::span<const ChunkKey> keys, AllocationIds& pointed_to
     std::ranges::copy(bytes, staging_.host() + i * kChunkSize);
   });
   for (AllocationIds& ids : found) pointed_to.merge(ids);
+  send(keys);
+}
+
+void GpuMemory::send(std::span<const ChunkKey> keys) {
   each_run(keys, [&](CUdeviceptr address, const std::byte* staged, std::size_t size) {
     scanner_.mark_written(address, size);
     return gpu_.device.cuMemcpyHtoDAsync_v2(address, staged, size, gpu_.stream);
@@ -146,6 +150,16 @@ void GpuMemory::restore() {
         fmt::format("{} does not hold what was written to it, at offset {}",
                     diff::allocation_label(*held_.find(stale[0].allocation)), capture::chunk_offset(stale[0].chunk)),
         stale[0].allocation};
+}
+
+void GpuMemory::overwrite(const Chunks& chunks) {
+  std::vector<ChunkKey> keys;
+  for (const auto& [key, bytes] : chunks) keys.push_back(key);
+  each_batch(keys, [&](std::span<const ChunkKey> batch) {
+    for (std::size_t i = 0; i < batch.size(); ++i)
+      std::ranges::copy(chunks.at(batch[i]), staging_.host() + i * kChunkSize);
+    send(batch);
+  });
 }
 
 void GpuMemory::poison_out_of_scope() {
@@ -230,15 +244,17 @@ std::vector<ChunkKey> GpuMemory::compare() {
   return different;
 }
 
-void GpuMemory::read(const std::vector<ChunkKey>& keys, const std::function<void(ChunkKey, ByteView)>& visit) {
+Chunks GpuMemory::read(const std::vector<ChunkKey>& keys) {
+  Chunks chunks;
   each_batch(keys, [&](std::span<const ChunkKey> batch) {
     each_run(batch, [&](CUdeviceptr address, std::byte* staged, std::size_t size) {
       return gpu_.device.cuMemcpyDtoHAsync_v2(staged, address, size, gpu_.stream);
     });
     for (std::size_t i = 0; i < batch.size(); ++i)
-      visit(batch[i],
-            {staging_.host() + i * kChunkSize, capture::chunk_size(*held_.find(batch[i].allocation), batch[i].chunk)});
+      chunks[batch[i]] = copy_of(
+          {staging_.host() + i * kChunkSize, capture::chunk_size(*held_.find(batch[i].allocation), batch[i].chunk)});
   });
+  return chunks;
 }
 
 }  // namespace reprise::replay

@@ -10,6 +10,7 @@
 namespace reprise::replay {
 
 using diff::ChunkKey;
+using Chunks = std::map<ChunkKey, Bytes>;
 
 class AllocationError : public Error {
  public:
@@ -38,6 +39,8 @@ class GpuMemory {
   void restore();
   // Fills what lies outside the launch's scope with a pattern, to find out whether the launch reads it.
   void poison_out_of_scope();
+  // Until the next restore().
+  void overwrite(const Chunks& chunks);
 
   // The chunks in scope that now differ from the recorded "after".
   std::vector<ChunkKey> compare();
@@ -52,7 +55,7 @@ class GpuMemory {
   // Equal for two results that differ from the recording in the same way.
   Hash fingerprint(const std::vector<ChunkKey>& different) const;
   Hash hash(ChunkKey key) const { return held_.hash(key.allocation, key.chunk); }
-  void read(const std::vector<ChunkKey>& keys, const std::function<void(ChunkKey, ByteView)>& visit);
+  Chunks read(const std::vector<ChunkKey>& keys);
 
   const snapshot::Scanner& scanner() const { return scanner_; }
 
@@ -62,6 +65,7 @@ class GpuMemory {
   void make_resident(std::uint32_t id);
   bool admit(AllocationIds reached);
   void upload(std::span<const ChunkKey> keys, AllocationIds& pointed_to);
+  void send(std::span<const ChunkKey> keys);  // from the staging memory
   // Calls copy(address, staging, size) for each run of neighbouring chunks.
   void each_run(std::span<const ChunkKey> keys,
                 const std::function<CUresult(CUdeviceptr, std::byte*, std::size_t)>& copy);

@@ -42,7 +42,7 @@ void JobRunner::end_worker() {
 Kind JobRunner::supervise(Job& job, const Listener& listener) {
   if (!worker_) worker_.emplace(command_);
   worker_->send(job);
-  std::optional<diff::ReplayedLaunch> in_progress;
+  std::optional<Message> in_progress;
   bool is_partial = false;
   // False if it has to run again, with all its memory.
   const auto conclude = [&](Message message) {
@@ -52,18 +52,21 @@ Kind JobRunner::supervise(Job& job, const Listener& listener) {
     return true;
   };
   for (;;) {
-    const bool is_running = in_progress && in_progress->phase == diff::Phase::launch;
-    auto message = worker_->receive(is_running ? timeout_ : std::nullopt);
+    auto message = worker_->receive(in_progress ? limit_for(*in_progress) : std::nullopt);
+    if (in_progress && !in_progress->pattern.empty() && (!message || message->kind == Kind::restart)) {
+      job.unsafe_patterns.push_back(in_progress->pattern);
+      return Kind::restart;
+    }
     if (!message && !in_progress)
       fail("{} ({})",
            command_.tool.empty() ? "the replay worker died between launches"
                                  : command_.tool[0] + " ended before the replay did",
            worker_->stop());
     if (!message) {
-      conclude({Kind::result, {}, stuck_result(std::move(*in_progress))});
+      conclude({Kind::result, {}, stuck_result(*in_progress)});
       return Kind::restart;
     }
-    in_progress = message->kind == Kind::phase ? message->launch : std::nullopt;
+    in_progress = message->kind == Kind::phase ? message : std::nullopt;
     is_partial = message->is_partial;
     if (message->kind == Kind::ready) {
       listener(std::move(*message));
@@ -80,15 +83,27 @@ Kind JobRunner::supervise(Job& job, const Listener& listener) {
   }
 }
 
-diff::ReplayedLaunch JobRunner::stuck_result(diff::ReplayedLaunch launch) {
+// A launch that is known to be slow gets more time. One on a pattern may wait for a lock that the pattern has set.
+std::optional<std::chrono::milliseconds> JobRunner::limit_for(const Message& phase) const {
+  constexpr int kSlowest = 4;
+  constexpr std::chrono::seconds kOnPattern{2};
+  if (phase.launch.value().phase != diff::Phase::launch) return std::nullopt;
+  const std::chrono::milliseconds slow{kSlowest * phase.took_ms};
+  if (!phase.pattern.empty()) return slow + kOnPattern;
+  return timeout_ ? std::optional{std::max(*timeout_, slow)} : std::nullopt;
+}
+
+diff::ReplayedLaunch JobRunner::stuck_result(const Message& phase) {
+  diff::ReplayedLaunch launch = phase.launch.value();
   const bool has_died = worker_->ended();
   const std::string how = worker_->stop();
   if (has_died) {
     launch.verdict = Verdict::skipped;
     launch.reason = fmt::format("{}: the replay worker died ({})", name_of(launch.phase.value()), how);
-  } else if (launch.verdict == Verdict::hang) {
-    launch.reason = fmt::format("launch: still running after {}; raise --timeout if it needs longer",
-                                format_duration(timeout_.value()));
+  } else if (launch.reason.empty()) {
+    launch.reason = fmt::format("launch: still running after {}{}; raise --timeout if it needs longer",
+                                format_duration(limit_for(phase).value()),
+                                launch.verdict == Verdict::hang ? "" : ", although it finished when it was recorded");
   }
   return launch;
 }

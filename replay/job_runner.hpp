@@ -27,7 +27,8 @@ class JobRunner {
 
  private:
   Message::Kind supervise(Job& job, const Listener& listener);
-  diff::ReplayedLaunch stuck_result(diff::ReplayedLaunch launch);
+  std::optional<std::chrono::milliseconds> limit_for(const Message& phase) const;
+  diff::ReplayedLaunch stuck_result(const Message& phase);
   void end_worker();
 
   WorkerCommand command_;

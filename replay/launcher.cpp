@@ -102,20 +102,22 @@ void Launcher::configure(const capture::Launch& launch, CUfunction function, boo
   }
 }
 
-void Launcher::write(const std::vector<LoadedModule::Table>& tables) const {
-  for (const auto& [address, bytes] : tables)
-    gpu_.check(gpu_.device.cuMemcpyHtoDAsync_v2(address, bytes.data(), bytes.size(), gpu_.stream),
-               "write a table of virtual functions");
+void Launcher::write(const std::vector<Substitute>& substitutes) const {
+  for (const Substitute& one : substitutes)
+    gpu_.check(gpu_.device.cuMemcpyHtoDAsync_v2(one.address, one.bytes.data(), one.bytes.size(), gpu_.stream),
+               "write a variable");
 }
 
-void Launcher::enter(const LoadedModule& module) {
+void Launcher::enter(const Modules::Function& function) {
+  const LoadedModule& module = function.module;
   if (!module.functions.empty())
     scanner_.translate(gpu_.stream, module.to_loaded, static_cast<std::uint32_t>(module.functions.size()));
-  replaced_tables_ = module.virtual_tables;
-  for (auto& [address, bytes] : replaced_tables_)
-    gpu_.check(gpu_.device.cuMemcpyDtoHAsync_v2(bytes.data(), address, bytes.size(), gpu_.stream),
-               "read a table of virtual functions");
-  write(module.virtual_tables);
+  replaced_ = function.variables.substitutes;
+  std::erase_if(replaced_, [](const Substitute& one) { return !one.is_undone; });
+  for (Substitute& one : replaced_)
+    gpu_.check(gpu_.device.cuMemcpyDtoHAsync_v2(one.bytes.data(), one.address, one.bytes.size(), gpu_.stream),
+               "read a variable");
+  write(function.variables.substitutes);
   for (const LoadedModule::Constant& constant : module.constants)
     gpu_.check(gpu_.device.cuMemcpyDtoDAsync_v2(constant.loaded, constant.recorded, constant.size, gpu_.stream),
                "restore a __constant__ variable");
@@ -123,8 +125,9 @@ void Launcher::enter(const LoadedModule& module) {
   gpu_.synchronize("restore the module's variables");
 }
 
-void Launcher::leave(const LoadedModule& module) const {
-  write(replaced_tables_);
+void Launcher::leave(const Modules::Function& function) const {
+  const LoadedModule& module = function.module;
+  write(replaced_);
   if (!module.functions.empty())
     scanner_.translate(gpu_.stream, module.to_recorded, static_cast<std::uint32_t>(module.functions.size()));
 }

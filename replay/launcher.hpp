@@ -34,9 +34,9 @@ class Launcher {
 
   // Sets the context's limits and the function's attributes.
   void configure(const capture::Launch& launch, CUfunction function, bool is_as_recorded);
-  // Readies restored memory for this module's code, and afterwards makes it comparable again.
-  void enter(const LoadedModule& module);
-  void leave(const LoadedModule& module) const;
+  // Readies restored memory for this code, and afterwards makes it comparable again.
+  void enter(const Modules::Function& function);
+  void leave(const Modules::Function& function) const;
 
   // Starts work that shakes the scheduling of the next launch.
   void compete(std::uint32_t seed) const;
@@ -44,14 +44,14 @@ class Launcher {
   void launch(const capture::Kernel& kernel, const capture::Launch& launch, const Modules::Function& function) const;
 
  private:
-  void write(const std::vector<LoadedModule::Table>& tables) const;
+  void write(const std::vector<Substitute>& substitutes) const;
 
   const Gpu& gpu_;
   const snapshot::Scanner& scanner_;
   bool is_profiled_;
   CUdeviceptr scratch_;
   std::map<std::uint32_t, std::int64_t> limits_;
-  std::vector<LoadedModule::Table> replaced_tables_;
+  std::vector<Substitute> replaced_;
 };
 
 }  // namespace reprise::replay

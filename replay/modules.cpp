@@ -1,8 +1,8 @@
 #include "replay/modules.hpp"
 
-#include "diff/difference.hpp"
 #include "driver/attributes.hpp"
 #include "driver/ptx_compiler.hpp"
+#include "image/variables.hpp"
 #include "snapshot/kernel_abi.hpp"
 
 namespace reprise::replay {
@@ -26,15 +26,25 @@ struct Variables {
   std::vector<const capture::Allocation*> constants;
 };
 
-Variables variables_of(const capture::Cursor& cursor, const capture::Module& module) {
+// Empty if new code does not share that variable.
+std::string loaded_name(const std::string& recorded, const NewVariables* variables) {
+  if (variables == nullptr) return recorded;
+  const auto found = variables->names().find(recorded);
+  return found == variables->names().end() ? "" : found->second;
+}
+
+Variables variables_of(const capture::Cursor& cursor, const capture::Module& module,
+                       const NewVariables* new_variables = nullptr) {
   Variables variables;
   for (const auto& [id, entry] : cursor.memory().entries()) {
     const capture::Allocation& allocation = entry.allocation;
     if (allocation.module != module.id) continue;
+    const std::string name = loaded_name(allocation.name, new_variables);
+    if (name.empty()) continue;
     if (allocation.kind == capture::MemoryKind::constant) {
       variables.constants.push_back(&allocation);
     } else {
-      variables.globals[allocation.name] = allocation.address;
+      variables.globals[name] = allocation.address;
     }
   }
   return variables;
@@ -67,10 +77,9 @@ WordSwap inverse(const WordSwap& swap) {
 
 }  // namespace
 
-Bytes rebound_cubin(const capture::Cursor& cursor) {
+Bytes rebound_cubin(const capture::Cursor& cursor, std::uint32_t architecture) {
   const capture::Process& process = cursor.process();
   const capture::Module& module = *process.module(cursor.launch());
-  const std::uint32_t architecture = process.context(cursor.launch()).architecture;
   const auto code = image::choose_code(process.chunks().read_image(module), architecture);
   return rebound(code.at(image::index_of_kernel(code, process.kernel(cursor.launch()).symbol)), module,
                  variables_of(cursor, module).globals, architecture);
@@ -112,10 +121,10 @@ CUdeviceptr Modules::variable(CUmodule module, const std::string& name) const {
   return gpu_.device.cuModuleGetGlobal_v2(&address, &size, module, name.c_str()) == CUDA_SUCCESS ? address : 0;
 }
 
-void Modules::pair_functions(const capture::Module& module, LoadedModule& loaded) const {
+void Modules::pair_functions(const capture::Module& module, const NewVariables* variables, LoadedModule& loaded) const {
   WordSwap pairs;
   for (const capture::FunctionPointer& pointer : module.function_pointers) {
-    const CUdeviceptr address = variable(loaded.handle, pointer.variable);
+    const CUdeviceptr address = variable(loaded.handle, loaded_name(pointer.variable, variables));
     if (address == 0) continue;
     std::uint64_t value = 0;
     gpu_.check(gpu_.device.cuMemcpyDtoH_v2(&value, address + pointer.offset, sizeof value), "read a function pointer");
@@ -129,8 +138,8 @@ void Modules::pair_functions(const capture::Module& module, LoadedModule& loaded
 }
 
 LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module& module, const Bytes& image,
-                           const image::Code& code) const {
-  const auto [globals, constants] = variables_of(cursor, module);
+                           const image::Code& code, const NewVariables* variables) const {
+  const auto [globals, constants] = variables_of(cursor, module, variables);
 
   LoadedModule loaded;
   const std::string_view text = text_of(code.bytes);
@@ -148,11 +157,11 @@ LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module&
   }
 
   for (const capture::Allocation* constant : constants)
-    if (const CUdeviceptr address = variable(loaded.handle, constant->name))
+    if (const CUdeviceptr address = variable(loaded.handle, loaded_name(constant->name, variables)))
       loaded.constants.push_back({constant->address, address, constant->size});
   for (const capture::TextureReference& texture : module.textures)
     loaded.textures.emplace_back(gpu_, loaded.handle, texture);
-  pair_functions(module, loaded);
+  pair_functions(module, variables, loaded);
   return loaded;
 }
 
@@ -187,21 +196,30 @@ CUfunction Modules::find_kernel(const LoadedModule& loaded, const std::string& s
   return handle;
 }
 
-void Modules::adapt_variables(const capture::Cursor& cursor, std::uint32_t module, LoadedModule& loaded) const {
-  for (const auto& [id, entry] : cursor.memory().entries()) {
-    const capture::Allocation& recorded = entry.allocation;
+LoadedModule Modules::load_new(const capture::Cursor& cursor, const capture::Module& module,
+                               const image::Code& code) const {
+  if (image::variables_of(code).empty()) return load(cursor, module, code.bytes, code);
+  const std::uint32_t architecture = gpu_.properties.architecture;
+  const image::Code cubin{image::CodeKind::cubin, rebound(code, module, {}, architecture)};
+  NewVariables variables{cursor, cubin.bytes};
+  LoadedModule loaded = load(cursor, module, cubin.bytes, cubin, &variables);
+  loaded.from_ptx = code.kind == image::CodeKind::ptx;
+  const auto read = [&](const std::string& name) {
     CUdeviceptr address = 0;
     std::size_t size = 0;
-    if (recorded.module != module ||
-        gpu_.device.cuModuleGetGlobal_v2(&address, &size, loaded.handle, recorded.name.c_str()) != CUDA_SUCCESS)
-      continue;
-    if (size != recorded.size)
-      fail("the new code's {} has {} bytes, and had {} when it was recorded; record the new build, and use diff",
-           diff::allocation_label(recorded), size, recorded.size);
-    if (!recorded.name.starts_with("_ZTV")) continue;
-    Bytes& table = loaded.virtual_tables.emplace_back(LoadedModule::Table{recorded.address, Bytes(size)}).loaded;
-    gpu_.check(gpu_.device.cuMemcpyDtoH_v2(table.data(), address, size), "read a table of virtual functions");
-  }
+    gpu_.check(gpu_.device.cuModuleGetGlobal_v2(&address, &size, loaded.handle, name.c_str()), "find a variable");
+    Bytes value(size);
+    gpu_.check(gpu_.device.cuMemcpyDtoH_v2(value.data(), address, size), "read a variable");
+    return value;
+  };
+  // An imported launch has PTX, and no architecture.
+  const std::uint32_t recorded_on =
+      cursor.info().imported.empty() ? cursor.process().context(cursor.launch()).architecture : architecture;
+  variables.compare_initial_values(
+      rebound_cubin(cursor, recorded_on),
+      rebound(cubin, module, variables_of(cursor, module, &variables).globals, architecture), read);
+  loaded.new_variables = std::move(variables);
+  return loaded;
 }
 
 void Modules::check_parameters(const capture::Kernel& recorded, CUfunction function) const {
@@ -228,15 +246,11 @@ Modules::Function Modules::function(const capture::Cursor& cursor, const NewCode
   if (module == nullptr) fail("its code was loaded in a way that reprise did not see");
   check_signatures(kernel.symbol, match.symbol);
   const std::pair key{module->id, match.code};
-  if (!new_modules_.contains(key)) {
-    LoadedModule loaded = load(cursor, *module, match.code->bytes, *match.code);
-    adapt_variables(cursor, module->id, loaded);
-    new_modules_[key] = std::move(loaded);
-  }
-  const LoadedModule& loaded = new_modules_[key];
+  if (!new_modules_.contains(key)) new_modules_.emplace(key, load_new(cursor, *module, *match.code));
+  const LoadedModule& loaded = new_modules_.at(key);
   CUfunction handle = find_kernel(loaded, match.symbol);
   check_parameters(kernel, handle);
-  return {handle, loaded};
+  return {handle, loaded, loaded.new_variables ? loaded.new_variables->for_launch(cursor) : NewVariables::ForLaunch{}};
 }
 
 }  // namespace reprise::replay

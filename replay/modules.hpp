@@ -7,6 +7,7 @@
 #include "image/rebind.hpp"
 #include "replay/gpu.hpp"
 #include "replay/new_code.hpp"
+#include "replay/new_variables.hpp"
 #include "replay/texture_references.hpp"
 
 namespace reprise::replay {
@@ -16,9 +17,8 @@ using WordSwap = std::map<std::uint64_t, std::uint64_t>;
 // Extends old -> new pairs until every word that is swapped in is also swapped out.
 WordSwap close_swap(const WordSwap& pairs);
 
-// The code of a launch that has replayed, for the GPU that recorded it and with its variables at their recorded
-// addresses.
-Bytes rebound_cubin(const capture::Cursor& cursor);
+// The code of a launch, with its variables at their recorded addresses.
+Bytes rebound_cubin(const capture::Cursor& cursor, std::uint32_t architecture);
 
 struct LoadedModule {
   // The code reads __constant__ variables from the driver's copy, so they are copied there before each launch.
@@ -30,12 +30,7 @@ struct LoadedModule {
 
   CUmodule handle = nullptr;
   std::vector<Constant> constants;
-  // New code numbers its virtual functions in its own way, so its tables stand in for the recorded ones while it runs.
-  struct Table {
-    CUdeviceptr recorded;
-    Bytes loaded;
-  };
-  std::vector<Table> virtual_tables;
+  std::optional<NewVariables> new_variables;
   std::vector<BoundReference> textures;
   image::Hazards hazards;
   bool from_ptx = false;
@@ -53,6 +48,7 @@ class Modules {
   struct Function {
     CUfunction handle;
     const LoadedModule& module;
+    NewVariables::ForLaunch variables{};
   };
   // The kernel of the cursor's launch.
   Function function(const capture::Cursor& cursor);
@@ -66,14 +62,15 @@ class Modules {
     std::map<std::size_t, LoadedModule> loaded;  // by index into `code`
   };
 
+  // `variables` are those of new code.
   LoadedModule load(const capture::Cursor& cursor, const capture::Module& module, const Bytes& image,
-                    const image::Code& code) const;
-  void adapt_variables(const capture::Cursor& cursor, std::uint32_t module, LoadedModule& loaded) const;
+                    const image::Code& code, const NewVariables* variables = nullptr) const;
+  LoadedModule load_new(const capture::Cursor& cursor, const capture::Module& module, const image::Code& code) const;
   void check_parameters(const capture::Kernel& recorded, CUfunction function) const;
   CUfunction find_kernel(const LoadedModule& loaded, const std::string& symbol) const;
   CUmodule load_bytes(Bytes bytes, const capture::Module& module) const;
   CUdeviceptr variable(CUmodule module, const std::string& name) const;
-  void pair_functions(const capture::Module& module, LoadedModule& loaded) const;
+  void pair_functions(const capture::Module& module, const NewVariables* variables, LoadedModule& loaded) const;
 
   const Gpu& gpu_;
   std::map<std::uint32_t, Image> images_;

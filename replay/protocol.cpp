@@ -31,8 +31,12 @@ std::optional<std::string> Channel::receive(std::optional<std::chrono::milliseco
   std::size_t newline = received_.find('\n');
   while (newline == std::string::npos) {
     pollfd readable{socket_.descriptor(), POLLIN, 0};
-    const int wait = timeout ? static_cast<int>(std::min<std::int64_t>(timeout->count(), INT32_MAX)) : -1;
-    if (TEMP_FAILURE_RETRY(poll(&readable, 1, wait)) == 0) return std::nullopt;
+    // However long the process is stopped for, as by Ctrl-Z, that uses up one step.
+    constexpr std::chrono::milliseconds kStep{20};
+    if (TEMP_FAILURE_RETRY(poll(&readable, 1, timeout ? static_cast<int>(kStep.count()) : -1)) == 0) {
+      if ((timeout.value() -= kStep).count() < 0) return std::nullopt;
+      continue;
+    }
     std::array<char, 1 << 14> block{};
     const ssize_t count = TEMP_FAILURE_RETRY(read(socket_.descriptor(), block.data(), block.size()));
     ended_ = count <= 0;

@@ -60,9 +60,10 @@ struct Job {
   bool reach_first = false;   // begin with only the memory that each launch can reach
   Settings settings{};
   std::optional<Trial> trial{};
-  bool only_reserves = false;  // to learn whether the addresses can be had
+  bool only_reserves = false;                  // to learn whether the addresses can be had
+  std::vector<std::string> unsafe_patterns{};  // buffers on whose pattern the recorded code faulted or hung
   REPRISE_FIELDS(process, context, ranges, first_launch, last_launch, device, last_attempt, reach_first, settings,
-                 trial, only_reserves)
+                 trial, only_reserves, unsafe_patterns)
 };
 
 struct Message {
@@ -82,7 +83,11 @@ struct Message {
   std::string text{};
   std::optional<diff::ReplayedLaunch> launch{};
   bool is_partial = false;  // `launch` ran with memory left out
-  REPRISE_FIELDS(kind, text, launch, is_partial)
+  // Of a phase: how long the launch took when it first finished here, and the buffer that holds a pattern, if the
+  // recorded code is running on one.
+  std::int64_t took_ms = 0;
+  std::string pattern{};
+  REPRISE_FIELDS(kind, text, launch, is_partial, took_ms, pattern)
 };
 
 constexpr std::array<std::string_view, 10> enum_names(Message::Kind /*unused*/) {
@@ -97,7 +102,8 @@ class Channel {
 
   // What the other end has gone before reading is dropped.
   void send(std::string_view line) const;
-  // Nothing when the time runs out or the other end is gone; ended() tells which.
+  // Nothing when the time runs out or the other end is gone; ended() tells which. Time during which this process was
+  // stopped does not count.
   std::optional<std::string> receive(std::optional<std::chrono::milliseconds> timeout = {});
   bool ended() const { return ended_; }
 

@@ -2,6 +2,7 @@
 
 #include "base/quantity.hpp"
 #include "capture/surroundings.hpp"
+#include "replay/store_check.hpp"
 
 namespace reprise::replay {
 namespace {
@@ -9,15 +10,18 @@ namespace {
 using diff::Phase;
 using Finding = Evidence::Finding;
 
-// A launch that differs is run this often at least. While the spread has yet to explain the recording, it is run on.
-constexpr std::uint32_t kFewestReplays = 8;
-constexpr std::uint32_t kMostReplaysThatAgree = 16;
-constexpr std::uint32_t kMostReplays = 48;
-
 void excuse(diff::ReplayedLaunch& result, std::string_view what_happened, const Excuse& why) {
   result.verdict = Verdict::skipped;
   result.reason = fmt::format("{}, but {}", what_happened, why.reason);
   result.argument = why.argument;
+}
+
+bool may_start_early(const capture::Launch& launch) {
+  return (launch.graph && launch.graph->programmatic.value_or(false)) ||
+         std::ranges::any_of(launch.attributes, [](const capture::LaunchAttribute& attribute) {
+           return attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+                  std::ranges::any_of(attribute.value, [](std::byte one) { return one != std::byte{0}; });
+         });
 }
 
 }  // namespace
@@ -36,7 +40,8 @@ Replayer::Replayer(Stage& stage, const Settings& settings, const diff::Rules& ru
       memory_{stage.memory},
       modules_{stage.modules},
       launcher_{stage.launcher},
-      textures_{stage.textures} {}
+      textures_{stage.textures},
+      unsafe_patterns_{stage.unsafe_patterns} {}
 
 void Replayer::begin(Phase phase) {
   phase_ = phase;
@@ -45,11 +50,12 @@ void Replayer::begin(Phase phase) {
   stuck.replays = result_.replays;
   stuck.new_code = result_.new_code;
   if (phase == Phase::launch) {
-    stuck.verdict = Verdict::hang;
+    // Nothing says how long it took when it was recorded, so it may only be slow.
+    if (took_ || !cursor_.launch().after) stuck.verdict = Verdict::hang;
     if (const auto why = control_ == Control::not_run ? excuse_for_hang(cursor_, hazards_) : std::nullopt)
       excuse(stuck, "it does not finish", *why);
   }
-  listener_(std::move(stuck), is_partial());
+  listener_({Message::Kind::phase, {}, std::move(stuck), is_partial(), took().count(), pattern_});
 }
 
 std::optional<std::uint32_t> Replayer::argument_into(std::uint32_t allocation) const {
@@ -61,6 +67,7 @@ std::optional<std::uint32_t> Replayer::argument_into(std::uint32_t allocation) c
 
 diff::ReplayedLaunch Replayer::replay(const Variant& variant, bool runs_once) {
   runs_once_ = runs_once;
+  pattern_.clear();
   result_ = skipped(cursor_.process(), cursor_.launch(), {});
   try {
     run_all(variant);
@@ -83,6 +90,10 @@ void Replayer::conclude_fault(const std::string& error) {
   result_.phase = Phase::launch;
   if (const auto why = control_ == Control::not_run ? excuse_for_fault(cursor_, hazards_) : std::nullopt)
     return excuse(result_, "it fails with " + error, *why);
+  if (setup_ && !setup_->function.variables.doubt.empty()) {
+    result_.is_undecided = true;
+    return excuse(result_, "it fails with " + error, {setup_->function.variables.doubt});
+  }
   result_.verdict = Verdict::fault;
   result_.reason = "launch: " + error;
   if (const auto stray = stray_pointer(cursor_)) {
@@ -105,24 +116,23 @@ void Replayer::conclude_overrun(const GpuMemory::Overrun& overrun) {
 }
 
 void Replayer::run_control() {
-  std::optional<Setup> setup;
   try {
-    setup.emplace(Setup{modules_.function(cursor_), cursor_.launch(), true});
-    launcher_.configure(setup->launch, setup->function.handle, true);
+    const Setup setup{modules_.function(cursor_), cursor_.launch(), true};
+    launcher_.configure(setup.launch, setup.function.handle, true);
+    control_setup_.emplace(setup);
   } catch (const capture::Damage&) {
     throw;
   } catch (const Error&) {
     return;  // new code can run where the recorded code cannot
   }
-  hazards_ = setup->function.module.hazards;
-  control_ = run_once(*setup, false).empty() ? Control::exact : Control::differs;
-  result_.replays = 0;
+  hazards_ = control_setup_->function.module.hazards;
+  control_ = run_aside(*control_setup_).empty() ? Control::exact : Control::differs;
 }
 
 Setup Replayer::prepare(const Variant& variant) {
   begin(Phase::load);
   Setup setup{variant.code ? modules_.function(cursor_, *variant.code) : modules_.function(cursor_), cursor_.launch(),
-              variant.is_as_recorded()};
+              variant.changes_nothing()};
   setup.launch.grid = variant.grid.value_or(setup.launch.grid);
   setup.launch.block = variant.block.value_or(setup.launch.block);
   setup.launch.shared = variant.shared.value_or(setup.launch.shared);
@@ -147,7 +157,14 @@ void Replayer::run_all(const Variant& variant) {
     result_.reason = "its result was accepted from newer code than the one stored; replay it with --with";
     return;
   }
+  if (variant.code != nullptr && !variant.code->problem.empty()) {
+    result_.reason = variant.code->problem;
+    return;
+  }
   control_ = Control::not_run;
+  setup_.reset();
+  control_setup_.reset();
+  took_.reset();
   result_.new_code = false;
   result_.changed_nothing = cursor_.launch().after && cursor_.after().chunks.empty();
   if (!cursor_.launch().after) memory_.widen();
@@ -155,7 +172,7 @@ void Replayer::run_all(const Variant& variant) {
   memory_.reserve();
   const Setup& setup = setup_.emplace(prepare(variant));
 
-  const std::vector<ChunkKey> different = run_once(setup, false);
+  const std::vector<ChunkKey> different = run_once(setup);
   result_.fingerprint = memory_.fingerprint(different);
   if (memory_.overrun() && (different.empty() || !is_partial())) {
     conclude_overrun(*memory_.overrun());
@@ -169,35 +186,48 @@ void Replayer::run_all(const Variant& variant) {
     result_.verdict = different.empty() ? Verdict::exact : Verdict::mismatch;
   } else {
     if (settings_.keeps_results)
-      memory_.read(different, [&](ChunkKey key, ByteView bytes) {
-        result_.results.push_back({key.allocation, key.chunk, copy_of(bytes)});
-      });
+      for (auto& [key, bytes] : memory_.read(different))
+        result_.results.push_back({key.allocation, key.chunk, std::move(bytes)});
     judge(setup, different);
+    if (result_.verdict <= Verdict::nondeterministic && variant.code != nullptr && !variant.code->is_same_kernel &&
+        !settings_.bench && may_start_early(cursor_.launch()))
+      excuse(result_, "its result holds",
+             {"it is a dependent launch and ran alone here, which does not show that the new code waits for the launch "
+              "before it"});
   }
 }
 
-std::vector<ChunkKey> Replayer::run_once(const Setup& setup, bool beside_other_work) {
+std::vector<ChunkKey> Replayer::run_aside(const Setup& setup, std::uint32_t number, const Chunks& patterned) {
+  std::vector<ChunkKey> different = run_once(setup, number, patterned);
+  --result_.replays;
+  return different;
+}
+
+std::vector<ChunkKey> Replayer::run_once(const Setup& setup, std::uint32_t number, const Chunks& patterned) {
   const Modules::Function& function = setup.function;
   begin(Phase::restore);
   memory_.restore();
+  memory_.overwrite(patterned);
   textures_.enter();
-  launcher_.enter(function.module);
+  launcher_.enter(function);
 
   ++result_.replays;
   begin(Phase::launch);
+  const auto start = std::chrono::steady_clock::now();
   try {
-    if (beside_other_work) launcher_.compete(result_.replays);
+    if (number % 2 == 1) launcher_.compete(number);
     launcher_.launch(cursor_.process().kernel(cursor_.launch()), setup.launch, function);
   } catch (const Error&) {
     if (gpu_.has_failed()) throw Fault{error_name(gpu_.device, gpu_.device.cuCtxSynchronize())};
-    launcher_.leave(function.module);
+    launcher_.leave(function);
     throw;
   }
   if (const CUresult status = gpu_.device.cuCtxSynchronize(); status != CUDA_SUCCESS)
     throw Fault{error_name(gpu_.device, status)};
+  if (!took_) took_ = std::chrono::ceil<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
 
   begin(Phase::compare);
-  launcher_.leave(function.module);
+  launcher_.leave(function);
   textures_.leave();
   return memory_.compare();
 }
@@ -221,37 +251,45 @@ std::optional<Excuse> Replayer::excuse_from_outside(const std::vector<ChunkKey>&
 
 bool Replayer::reads_outside_scope(const Setup& setup, const Evidence& evidence) {
   memory_.poison_out_of_scope();
-  const std::vector<ChunkKey> different = run_once(setup, false);
-  --result_.replays;  // it ran on other memory
-  return !evidence.unlike_reference(different).empty();
+  return !evidence.has_seen(run_aside(setup));
 }
 
-bool Replayer::needs_more_replays(const Evidence& evidence) const {
-  const Finding finding = evidence.finding();
-  if (result_.replays < settings_.repeat) return true;
-  if (finding == Finding::exact || (finding == Finding::close && !settings_.strict)) return false;
+Finding Replayer::replay_until_known(const Setup& setup, Evidence& evidence) {
+  const auto replay_to = [&](std::uint32_t count) {
+    while (result_.replays < count) evidence.add_replay(run_once(setup, result_.replays));
+  };
+  replay_to(settings_.repeat);
+  if (evidence.spread().differing == 0 || (evidence.is_within_tolerance() && !settings_.strict))
+    return evidence.finding();
+
   // A kernel that waits for the host is slow without it, and a flag that the host set has no rounding to be found.
   const auto is_hosts_flag = [](const diff::Difference& difference) {
     return is_shared(difference.kind) && difference.values && !is_floating(difference.values->dtype);
   };
-  if (control_ != Control::exact && std::ranges::all_of(evidence.differences(), is_hosts_flag) &&
-      !evidence.replays_vary())
-    return result_.replays < 2;
-  return result_.replays < (finding < Finding::undecided ? kFewestReplays
-                            : evidence.replays_vary()    ? kMostReplays
-                                                         : kMostReplaysThatAgree);
+  if (control_ != Control::exact && std::ranges::all_of(evidence.differences(), is_hosts_flag)) {
+    replay_to(2);
+    if (!evidence.replays_vary()) return evidence.finding();
+  }
+  for (replay_to(kFewestReplays);; replay_to(result_.replays + kFewestReplays)) {
+    const Finding finding = evidence.finding();
+    // Where the noise is the recorded code's, more replays of other code cannot help it.
+    if (finding < Finding::undecided || result_.replays >= most_replays(evidence.replays_vary()) ||
+        (evidence.control_has_run() && !cursor_.launch().updated))
+      return finding;
+  }
 }
 
 void Replayer::judge(const Setup& setup, const std::vector<ChunkKey>& different) {
   const std::optional<Excuse> from_outside = different.empty() ? std::nullopt : excuse_from_outside(different);
   const diff::LaunchBuffers buffers{cursor_, rules_};
-  Evidence evidence{buffers, memory_};
+  Evidence::RunControl run_control;
+  if (control_setup_) run_control = [&](std::uint32_t number) { return run_aside(*control_setup_, number); };
+  Evidence evidence{buffers, memory_, !setup.is_as_recorded, run_control};
   evidence.add_replay(different);
-  while (needs_more_replays(evidence)) evidence.add_replay(run_once(setup, result_.replays % 2 == 1));
+  const Finding finding = replay_until_known(setup, evidence);
   result_.differences = evidence.differences();
   result_.spread = evidence.spread();
 
-  const Finding finding = evidence.finding();
   const bool is_ignored = worst_standing(result_.differences) == diff::Standing::ignored;
   if (finding == Finding::exact) {
     result_.verdict = Verdict::exact;
@@ -263,11 +301,16 @@ void Replayer::judge(const Setup& setup, const std::vector<ChunkKey>& different)
     result_.beyond_rounding = finding >= Finding::accepted;
     result_.is_undecided = finding == Finding::large;
     result_.rules = evidence.rules_to_accept();
-    result_.reason = fmt::format("replays differ from one another {}",
+    result_.reason = fmt::format("replays {}differ from one another {}",
+                                 evidence.control_varies() ? "of the recorded code too " : "",
                                  finding == Finding::close      ? "within the tolerance"
                                  : finding == Finding::rounding ? "by float rounding"
                                  : finding == Finding::accepted ? "by more than float rounding, which a rule accepts"
                                                                 : "by more than float rounding");
+  } else if (finding == Finding::unmeasured) {
+    result_.is_undecided = true;
+    result_.reason =
+        "replays vary, and the recorded code cannot run here to show whether it does too; give a tolerance";
   } else if (finding == Finding::undecided) {
     result_.is_undecided = true;
     result_.reason = diff::kTypeInDoubt;
@@ -275,15 +318,55 @@ void Replayer::judge(const Setup& setup, const std::vector<ChunkKey>& different)
   } else {
     explain(setup, evidence, from_outside);
   }
+  if (!control_setup_ || result_.verdict > Verdict::nondeterministic) return;
+  // A tool would report what the pattern does, and the stored code of an updated launch is out of date.
+  if (!result_.beyond_rounding && !settings_.has_tool && !cursor_.launch().updated) check_stores(setup, buffers);
+  if (settings_.bench) run_aside(setup);  // it learns from memory what the variant writes
+}
+
+void Replayer::check_stores(const Setup& setup, const diff::LaunchBuffers& buffers) {
+  for (const diff::Buffer& buffer : possible_outputs(buffers)) {
+    const std::string name = fmt::format("{} {} {}", cursor_.kernel().id, buffer.argument().value_or(UINT32_MAX),
+                                         buffer.pointer ? buffer.pointer->offset : 0);
+    if (std::ranges::count(unsafe_patterns_, name) != 0) continue;
+    const auto run = [&](const Chunks& patterned, bool is_recorded_code) {
+      pattern_ = is_recorded_code ? name : "";
+      try {
+        std::vector<ChunkKey> different = run_aside(is_recorded_code ? control_setup_.value() : setup, 0, patterned);
+        pattern_.clear();
+        std::erase_if(different, [&](ChunkKey key) { return !patterned.contains(key); });
+        return memory_.read(different);
+      } catch (const Fault& fault) {
+        if (is_recorded_code) throw UnsafePattern{};
+        throw Fault{
+            fmt::format("{}, on an output filled with a pattern that the recorded code overwrites", fault.what())};
+      }
+    };
+    std::vector<diff::Difference> dropped = find_dropped_stores(buffers, buffer, run);
+    if (dropped.empty()) continue;
+    result_.verdict = Verdict::mismatch;
+    result_.reason =
+        "its result depends on what the output held before: the recorded code overwrites a pattern there, and "
+        "this does not";
+    result_.spread = {};
+    result_.differences = std::move(dropped);
+    // Accepting it changes no byte, and marks the stored code as out of date.
+    const diff::Difference& first = result_.differences[0];
+    const ChunkKey key{first.allocation, static_cast<std::uint32_t>(first.offset / kChunkSize)};
+    if (settings_.keeps_results && result_.results.empty())
+      result_.results.push_back({key.allocation, key.chunk, buffers.after(key)});
+    return;
+  }
 }
 
 void Replayer::explain(const Setup& setup, const Evidence& evidence, const std::optional<Excuse>& from_outside) {
   std::vector<diff::Difference> unexplained = result_.differences;
   std::erase_if(unexplained,
                 [](const diff::Difference& difference) { return difference.standing <= diff::Standing::close; });
-  const auto why = control_ == Control::exact ? std::nullopt
-                   : from_outside             ? from_outside
-                                              : excuse_for_difference(cursor_, hazards_, unexplained);
+  const auto why = !setup.function.variables.doubt.empty() ? Excuse{setup.function.variables.doubt}
+                   : control_ == Control::exact            ? std::nullopt
+                   : from_outside                          ? from_outside
+                                                           : excuse_for_difference(cursor_, hazards_, unexplained);
   if (why) {
     excuse(result_, "it differs from the recording", *why);
     result_.is_undecided = result_.new_code;
@@ -291,8 +374,10 @@ void Replayer::explain(const Setup& setup, const Evidence& evidence, const std::
     result_.reason = "it reads " + unreached_memory(cursor_);
   } else {
     result_.verdict = Verdict::mismatch;
-    result_.reason = evidence.replays_vary() ? "replays vary, and the recording lies far outside their spread"
-                                             : "replays agree with one another, and not with the recording";
+    result_.reason = evidence.control_varies()  ? "it differs from the recording by more than the recorded code varies"
+                     : !evidence.replays_vary() ? "replays agree with one another, and not with the recording"
+                     : evidence.control_has_run() ? "replays vary, and those of the recorded code do not"
+                                                  : "replays vary, and the recording lies far outside their spread";
   }
 }
 

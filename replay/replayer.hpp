@@ -9,15 +9,18 @@ namespace reprise::replay {
 // Runs the launch that a cursor stands on, as often as it takes to give a verdict.
 class Replayer {
  public:
-  // Is told, as each phase begins, the result that holds if it never ends, and is_partial().
-  using PhaseListener = std::function<void(diff::ReplayedLaunch, bool)>;
+  // Is told, as each phase begins, the result that holds if it never ends.
+  using PhaseListener = std::function<void(Message)>;
+  // The recorded code faulted on a pattern. That says nothing of the launch, which a new worker must take up again.
+  struct UnsafePattern : std::exception {};
 
   Replayer(Stage& stage, const Settings& settings, const diff::Rules& rules, PhaseListener listener);
 
-  // Throws only Damage. After a result that has a phase, the GPU may have failed.
+  // Throws only Damage and UnsafePattern. After a result that has a phase, the GPU may have failed.
   diff::ReplayedLaunch replay(const Variant& variant, bool runs_once = false);
   // Of the last replay, if that ran.
   const Setup& setup() const { return setup_.value(); }
+  std::chrono::milliseconds took() const { return took_.value_or(std::chrono::milliseconds{}); }
 
  private:
   class Fault : public Error {
@@ -34,10 +37,13 @@ class Replayer {
   void run_all(const Variant& variant);
   void run_control();
   Setup prepare(const Variant& variant);
-  // Returns the chunks that differ from the recording.
-  std::vector<ChunkKey> run_once(const Setup& setup, bool beside_other_work);
+  // Returns the chunks that differ from the recording. Runs with an odd number have other work beside them.
+  std::vector<ChunkKey> run_once(const Setup& setup, std::uint32_t number = 0, const Chunks& patterned = {});
+  // The same for a run that is no replay of the variant as it was recorded, and is not counted.
+  std::vector<ChunkKey> run_aside(const Setup& setup, std::uint32_t number = 0, const Chunks& patterned = {});
   void judge(const Setup& setup, const std::vector<ChunkKey>& different);
-  bool needs_more_replays(const Evidence& evidence) const;
+  Evidence::Finding replay_until_known(const Setup& setup, Evidence& evidence);
+  void check_stores(const Setup& setup, const diff::LaunchBuffers& buffers);
   void explain(const Setup& setup, const Evidence& evidence, const std::optional<Excuse>& from_outside);
   std::optional<Excuse> excuse_from_outside(const std::vector<ChunkKey>& different) const;
   bool reads_outside_scope(const Setup& setup, const Evidence& evidence);
@@ -54,8 +60,12 @@ class Replayer {
   Modules& modules_;
   Launcher& launcher_;
   Textures& textures_;
+  const std::vector<std::string>& unsafe_patterns_;
 
   std::optional<Setup> setup_;
+  std::optional<Setup> control_setup_;
+  std::optional<std::chrono::milliseconds> took_;  // its first run that finished
+  std::string pattern_;                            // the buffer that holds one, while the recorded code runs on it
   diff::ReplayedLaunch result_;
   diff::Phase phase_ = diff::Phase::read;
   image::Hazards hazards_;

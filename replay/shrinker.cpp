@@ -3,13 +3,14 @@
 #include "base/thread.hpp"
 #include "capture/excerpt_writer.hpp"
 #include "diff/buffers.hpp"
+#include "image/variables.hpp"
 #include "replay/reach.hpp"
 
 namespace reprise::replay {
 namespace {
 
 using diff::ChunkKey;
-using Chunks = std::vector<ChunkKey>;
+using ChunkKeys = std::vector<ChunkKey>;
 
 // Dropping too much can itself cause the fault that is being looked for. So a launch that fails keeps every allocation
 // that it can reach, and every chunk that holds a pointer.
@@ -26,11 +27,14 @@ class Shrinker {
     const AllocationIds direct = within_scope(reached_directly(cursor_));
     if (!((!fails && start_with(direct)) || start_with(follow_all_pointers(direct)) || start_with(in_scope_)))
       return std::nullopt;
-    if (!fails) holding_pointers_.clear();
+    if (!fails) kept_.clear();
+    // New code may read its output's old contents, though this code does not.
+    for (const capture::ChunkChange& change : cursor_.after().chunks) kept_.insert({change.allocation, change.chunk});
+    keep_initial_values();
 
     // An allocation is emptied before it is removed, since an access to one that is gone costs a new process.
     drop_by_halves(std::vector(allocations_.begin(), allocations_.end()), [&](std::span<const std::uint32_t> ids) {
-      Chunks all;
+      ChunkKeys all;
       for (const std::uint32_t id : ids) std::ranges::copy(chunks_of(id), std::back_inserter(all));
       return try_without({}, all);
     });
@@ -53,7 +57,7 @@ class Shrinker {
     const capture::MemoryState& memory = cursor_.memory();
     const capture::ChunkReader& reader = cursor_.process().chunks();
     for (AllocationIds read; read != reached;) {
-      Chunks unread;
+      ChunkKeys unread;
       for (const std::uint32_t id : reached)
         if (read.insert(id).second)
           for (const auto& [chunk, hash] : memory.entries().at(id).chunks) unread.push_back({id, chunk});
@@ -62,13 +66,36 @@ class Shrinker {
         follow_pointers(memory, reader.read(memory.hash(unread[i].allocation, unread[i].chunk), kChunkSize), found[i]);
       });
       for (std::size_t i = 0; i < unread.size(); ++i) {
-        if (!found[i].empty()) holding_pointers_.insert(unread[i]);
+        if (!found[i].empty()) kept_.insert(unread[i]);
         reached.merge(found[i]);
       }
       add_neighbours(memory, reached);
       reached = within_scope(std::move(reached));
     }
     return reached;
+  }
+
+  // Such as an assert's text, which no experiment misses. The code holds these bytes anyway.
+  void keep_initial_values() {
+    const capture::Module* module = cursor_.process().module(cursor_.launch());
+    if (module == nullptr) return;
+    const capture::ChunkReader& reader = cursor_.process().chunks();
+    const std::uint32_t architecture = cursor_.process().context(cursor_.launch()).architecture;
+    image::InitialValues initial;
+    for (const image::Code& code : image::choose_code(reader.read_image(*module), architecture))
+      if (code.kind == image::CodeKind::cubin) initial.merge(image::initial_values(code.bytes));
+    for (const auto& [id, entry] : cursor_.memory().entries()) {
+      const capture::Allocation& variable = entry.allocation;
+      if (variable.module != module->id) continue;
+      const ByteView value = initial[variable.name].bytes;
+      for (const auto& [chunk, hash] : entry.chunks) {
+        const ByteView rest = value.subspan(std::min<std::size_t>(value.size(), capture::chunk_offset(chunk)));
+        Bytes expected = copy_of(rest.first(std::min<std::size_t>(rest.size(), kChunkSize)));
+        expected.resize(chunk_size(variable, chunk));
+        if (image::is_literal(variable.name) || expected == reader.read(hash, expected.size()))
+          kept_.insert({id, chunk});
+      }
+    }
   }
 
   bool start_with(const AllocationIds& ids) {
@@ -82,7 +109,7 @@ class Shrinker {
     return behaves_the_same_(whole);
   }
 
-  Chunks chunks_of(std::uint32_t id) const {
+  ChunkKeys chunks_of(std::uint32_t id) const {
     return {chunks_.lower_bound({id, 0}), chunks_.upper_bound({id, UINT32_MAX})};
   }
 
@@ -98,8 +125,8 @@ class Shrinker {
     return excerpt;
   }
 
-  bool try_without(std::span<const std::uint32_t> ids, Chunks chunks) {
-    std::erase_if(chunks, [&](ChunkKey key) { return holding_pointers_.contains(key); });
+  bool try_without(std::span<const std::uint32_t> ids, ChunkKeys chunks) {
+    std::erase_if(chunks, [&](ChunkKey key) { return kept_.contains(key); });
     if (ids.empty() && chunks.empty()) return true;
     ++result_.experiments;
     if (!behaves_the_same_(excerpt_without(ids, chunks))) return false;
@@ -137,7 +164,7 @@ class Shrinker {
     const auto is_changed = [&](ChunkKey key) {
       return cursor_.hash_after(key.allocation, key.chunk) != cursor_.memory().hash(key.allocation, key.chunk);
     };
-    const Chunks all{chunks_.begin(), chunks_.end()};
+    const ChunkKeys all{chunks_.begin(), chunks_.end()};
     std::multimap<std::size_t, std::span<const ChunkKey>> groups;
     for (std::size_t first = 0, end = 1; first < all.size(); first = end++) {
       while (end < all.size() && all[end].allocation == all[first].allocation && !starts.contains(all[end]) &&
@@ -156,7 +183,7 @@ class Shrinker {
   AllocationIds in_scope_;
   AllocationIds allocations_;
   std::set<ChunkKey> chunks_;
-  std::set<ChunkKey> holding_pointers_;
+  std::set<ChunkKey> kept_;  // whatever the experiments show
   Shrunk result_;
 };
 

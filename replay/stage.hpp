@@ -15,7 +15,8 @@ struct Stage {
         memory{on, space, walk, job.reach_first},
         modules{on},
         launcher{on, memory.scanner(), job.settings.has_tool},
-        textures{on, walk} {}
+        textures{on, walk},
+        unsafe_patterns{job.unsafe_patterns} {}
 
   const Gpu& gpu;
   const capture::Cursor& cursor;
@@ -23,6 +24,7 @@ struct Stage {
   Modules modules;
   Launcher launcher;
   Textures textures;
+  std::vector<std::string> unsafe_patterns;
 };
 
 // What to use in place of a launch's recorded code and geometry.
@@ -33,6 +35,8 @@ struct Variant {
   std::optional<std::uint32_t> shared{};
 
   bool is_as_recorded() const { return code == nullptr && !grid && !block && !shared; }
+  // Whether that is so but for the file that the code comes from.
+  bool changes_nothing() const { return (code == nullptr || code->is_same_module) && !grid && !block && !shared; }
 };
 
 // A variant that is loaded.

@@ -149,7 +149,8 @@ void refuse_what_needs_reprise(const Cursor& cursor) {
 
 void write_standalone(const Cursor& cursor, const fs::path& folder) {
   refuse_what_needs_reprise(cursor);
-  File::create(folder / "kernel.cubin").append(rebound_cubin(cursor));
+  File::create(folder / "kernel.cubin")
+      .append(rebound_cubin(cursor, cursor.process().context(cursor.launch()).architecture));
   std::string source = reprise_standalone_source;
   for (const auto& [mark, text] : {std::pair<std::string_view, std::string>{"@BUILD@", kStandaloneBuild},
                                    {"@LAUNCH@", launch_text(cursor) + write_memory(cursor, folder)}})

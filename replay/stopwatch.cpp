@@ -52,7 +52,7 @@ PreparedLaunch Stopwatch::enter(const Setup& setup, const Stash& inputs) {
   stage_.launcher.configure(setup.launch, setup.function.handle, setup.is_as_recorded);
   inputs.restore();
   stage_.textures.enter();
-  stage_.launcher.enter(setup.function.module);
+  stage_.launcher.enter(setup.function);
   if (evict_ != nullptr) {
     constexpr unsigned kThreads = 256;
     constexpr unsigned kBlocksEach = 8;
@@ -66,7 +66,7 @@ PreparedLaunch Stopwatch::enter(const Setup& setup, const Stash& inputs) {
 }
 
 void Stopwatch::leave(const Setup& setup) const {
-  stage_.launcher.leave(setup.function.module);
+  stage_.launcher.leave(setup.function);
   stage_.textures.leave();
 }
 

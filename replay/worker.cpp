@@ -44,15 +44,12 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
   const diff::Rules rules{settings.rules};
   // A bench keeps each file apart.
   const NewCode new_code{settings.bench ? std::vector<std::string>{} : texts_of(settings.new_files),
-                         texts_of(settings.nvrtc_options), process, gpu.properties.architecture};
+                         texts_of(settings.nvrtc_options), process, selection, gpu.properties.architecture};
   capture::Cursor cursor{process, job.first_launch};
   Stage stage{gpu, space, cursor, job};
-  const auto tell_phase = [&](diff::ReplayedLaunch stuck, bool is_partial) {
-    send({Kind::phase, {}, std::move(stuck), is_partial});
-  };
-  Replayer replayer{stage, settings, rules, tell_phase};
+  Replayer replayer{stage, settings, rules, send};
   std::optional<Bencher> bencher;
-  if (settings.bench) bencher.emplace(stage, settings, rules, tell_phase);
+  if (settings.bench) bencher.emplace(stage, settings, rules, selection, send);
   send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
   if (job.trial) return run_trials(cursor, replayer, gpu, job, channel);
 
@@ -60,8 +57,8 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
     if (cursor.launch().context != job.context) continue;
     if (cursor.launch().number < job.first_launch || !selection.selects(process, cursor.launch())) continue;
     const std::string& symbol = process.kernel(cursor.launch()).symbol;
-    const NewCode::Match* match = new_code.find(symbol);
-    const bool has_new_code = bencher ? bencher->has_new_code(symbol) : match != nullptr;
+    const NewCode::Match* match = new_code.find(cursor.kernel());
+    const bool has_new_code = bencher ? bencher->has_new_code(cursor.kernel()) : match != nullptr;
     if (rules.ignores(symbol) || (!has_new_code && !settings.new_files.empty())) {
       send({rules.ignores(symbol) ? Kind::ignored : Kind::lacks_new_code, {}, skipped(process, cursor.launch(), {})});
       continue;
@@ -87,6 +84,8 @@ void run_worker(const std::string& capture, const std::string& kernel_pattern) {
     if (!line) return;
     const Job job = parse_job(*line);
     last = {work(capture::Process{capture, job.process}, {job.ranges, kernel_pattern}, job, channel)};
+  } catch (const Replayer::UnsafePattern&) {
+    last = {Kind::restart};
   } catch (const capture::Damage& damage) {
     last = {Kind::damage, fmt::format("read: {}", damage.what())};
   } catch (const std::exception& error) {

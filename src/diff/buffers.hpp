@@ -69,7 +69,8 @@ class Buffers {
   // Nothing, when there are only hashes and the chunks that changed are shared with another buffer.
   std::optional<bool> is_written(const Buffer& buffer) const;
 
-  Policy policy_of(const Buffer& buffer) const { return rules_.policy(symbol(), buffer.argument()); }
+  Policy policy_of(std::optional<std::uint32_t> argument) const { return rules_.policy(symbol(), argument); }
+  Policy policy_of(const Buffer& buffer) const { return policy_of(buffer.argument()); }
   // Whether it wrote only buffers that the rules ignore, so that no comparison of it proves anything.
   bool wrote_only_ignored() const;
   numeric::TypeHints hints_of(const Buffer& buffer) const;

@@ -1,6 +1,7 @@
 #include "diff/noise_profile.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "diff/noise_gauge.hpp"
 #include "numeric/arithmetic.hpp"
@@ -36,6 +37,12 @@ double least_share(ElementType type) {
                                     : std::ldexp(2, -static_cast<int>(mantissa_bits(part)));
 }
 
+std::vector<std::uint64_t> tails_of(const numeric::ValueDifference& values) {
+  std::vector<std::uint64_t> tails = values.histogram;
+  std::partial_sum(tails.rbegin(), tails.rend(), tails.rbegin());
+  return tails;
+}
+
 }  // namespace
 
 void NoiseProfile::learn(const LaunchDiff& launch) {
@@ -49,11 +56,38 @@ void NoiseProfile::learn(const LaunchDiff& launch) {
     Level& level = levels_[{launch.either().number, difference.buffer}];
     level.bytes = std::max(level.bytes, difference.count);
     level.has_nonfinite |= has_nonfinite(difference);
-    if (difference.values) level.largest = std::max(level.largest, difference.values->max_abs);
+    if (!difference.values) continue;
+    level.largest = std::max(level.largest, difference.values->max_abs);
+    const std::vector<std::uint64_t> tails = tails_of(*difference.values);
+    level.tails.resize(std::max(level.tails.size(), tails.size()));
+    for (std::size_t width = 0; width < tails.size(); ++width)
+      level.tails[width] = std::max(level.tails[width], tails[width]);
   }
 }
 
-bool NoiseProfile::is_within(const Level& level, const Difference& difference) {
+// Each element is measured in ULP of its own value, so the noise of a large one excuses nothing in the small ones.
+bool NoiseProfile::has_like_elements(const Level& level, const numeric::ValueDifference& values,
+                                     bool has_equal_inputs) {
+  constexpr std::size_t kFewUlpWidth = std::bit_width(kFewUlp) - 1;
+  constexpr std::uint64_t kSpare = 16;
+  const std::vector<std::uint64_t> tails = tails_of(values);
+  const auto at = [](const std::vector<std::uint64_t>& all, std::size_t width) {
+    return width < all.size() ? all[width] : 0;
+  };
+  const auto allowed = [&](std::size_t width) {
+    return kAllowedMultiple * at(level.tails, width - std::min(width, kFewUlpWidth));
+  };
+  const std::size_t mantissa = mantissa_bits(part_of(values.dtype));
+  // Noise that came in with the inputs grows by chance, but does not leave most of what differs wholly wrong.
+  if (!has_equal_inputs) return at(tails, mantissa) <= allowed(mantissa) + values.count / 2 + kSpare;
+  // Cancellation puts a few elements far off, and the good runs may have missed those by chance.
+  const std::size_t far = std::max<std::size_t>(mantissa / 2, 6);
+  for (std::size_t width = 0; width < tails.size(); ++width)
+    if (tails[width] > allowed(width) + values.count / 256 + (width <= far ? kSpare : 0)) return false;
+  return true;
+}
+
+bool NoiseProfile::is_within(const Level& level, const Difference& difference, bool has_equal_inputs) {
   if (!difference.values) return true;
   if (has_nonfinite(difference) && !level.has_nonfinite) return false;
   const numeric::ValueDifference& values = *difference.values;
@@ -61,7 +95,9 @@ bool NoiseProfile::is_within(const Level& level, const Difference& difference) {
     return difference.count <= kAllowedMultiple * level.bytes &&
            (values.certainty > numeric::Certainty::name || is_floating(values.dtype) ||
             values.max_abs <= kAllowedMultiple * level.largest);
-  return values.max_abs <= std::max(kAllowedMultiple * level.largest, least_share(values.dtype) * values.max_expected);
+  return values.max_abs <=
+             std::max(kAllowedMultiple * level.largest, least_share(values.dtype) * values.max_expected) &&
+         has_like_elements(level, values, has_equal_inputs);
 }
 
 void NoiseProfile::discount(LaunchDiff& launch) const {
@@ -76,7 +112,8 @@ void NoiseProfile::discount(LaunchDiff& launch) const {
   for (Difference& difference : launch.differences) {
     const auto level = levels_.find({launch.either().number, difference.buffer});
     if (difference.standing > Standing::noise &&
-        (level != levels_.end() ? is_within(level->second, difference) : is_suspect && is_within({}, difference)))
+        (level != levels_.end() ? is_within(level->second, difference, launch.blame->role == Role::cause)
+                                : is_suspect && is_within({}, difference, false)))
       difference.standing = Standing::noise;
   }
 }

@@ -61,11 +61,11 @@ std::string_view without_parameters(std::string_view name) {
   return name;
 }
 
-std::string without_template_arguments(std::string_view name) {
+std::string without_template_arguments(std::string_view name, std::string_view mark = "<...>") {
   std::string outer;
   int depth = 0;
   for (const char letter : name) {
-    if (letter == '<' && depth++ == 0) outer += "<...>";
+    if (letter == '<' && depth++ == 0) outer += mark;
     if (depth == 0) outer += letter;
     if (letter == '>' && depth > 0) --depth;
   }
@@ -130,7 +130,7 @@ std::string qualified_name(const std::string& symbol) {
   return name.starts_with("void ") ? name.substr(5) : name;
 }
 
-std::string template_name(const std::string& symbol) { return without_template_arguments(qualified_name(symbol)); }
+std::string template_name(const std::string& symbol) { return without_template_arguments(qualified_name(symbol), ""); }
 
 std::vector<std::string> parameter_types(const std::string& symbol) {
   const std::string name = demangle(symbol);

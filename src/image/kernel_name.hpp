@@ -18,7 +18,7 @@ std::string short_name(const std::string& symbol);
 
 // The demangled name without its return type and parameters, as C++ source would refer to the kernel.
 std::string qualified_name(const std::string& symbol);
-// The same with "<...>" for its template arguments, so that a template's instantiations all have one.
+// The same without template arguments, so that a template's instantiations all have one.
 std::string template_name(const std::string& symbol);
 // As the demangler spells them. None, if the name does not give them.
 std::vector<std::string> parameter_types(const std::string& symbol);

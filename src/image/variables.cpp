@@ -87,4 +87,25 @@ bool uses_heap(const Code& code) {
   });
 }
 
+Bytes InitialValue::whole() const {
+  Bytes all = bytes;
+  all.resize(size);
+  return all;
+}
+
+InitialValues initial_values(ByteView cubin) {
+  const Cubin view{cubin};
+  InitialValues values;
+  for (const Cubin::Symbol& symbol : view.symbols()) {
+    if (!symbol.is_variable()) continue;
+    const Cubin::Section& section = view.sections()[symbol.entry.st_shndx];
+    ByteView bytes;
+    if (section.name != ".nv.global" && section.header.sh_type != SHT_NOBITS)
+      bytes = slice(view.contents(section), symbol.entry.st_value, symbol.entry.st_size);
+    while (!bytes.empty() && bytes.back() == std::byte{0}) bytes = bytes.first(bytes.size() - 1);
+    values[std::string{symbol.name}] = {symbol.entry.st_size, copy_of(bytes), symbol.space == Cubin::Space::constant};
+  }
+  return values;
+}
+
 }  // namespace reprise::image

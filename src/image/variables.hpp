@@ -2,6 +2,7 @@
 
 // A module's __device__, __constant__ and __managed__ variables, vtables included.
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -22,5 +23,21 @@ struct Variable {
 std::vector<Variable> variables_of(const Code& code);
 // Whether it calls malloc, and so may keep values in the device heap.
 bool uses_heap(const Code& code);
+
+// Strings and tables that the compiler made. The program has no name for them, so they never change.
+inline bool is_literal(std::string_view name) { return name.starts_with('$') || name.starts_with("__unnamed_"); }
+
+// A variable as its cubin has it, before the loader has put in any addresses.
+struct InitialValue {
+  std::uint64_t size = 0;
+  Bytes bytes;  // without the zeros at its end, which may be gigabytes
+  bool is_constant = false;
+
+  bool is_zero() const { return bytes.empty(); }
+  Bytes whole() const;
+  bool operator==(const InitialValue&) const = default;
+};
+using InitialValues = std::map<std::string, InitialValue>;
+InitialValues initial_values(ByteView cubin);
 
 }  // namespace reprise::image

@@ -95,7 +95,11 @@ TEST_F(Verdicts, ALaunchThatTheDriverRefusesNamesItsPhase) {
 TEST_F(VerdictsOnStandIn, LaunchesAfterAHangAreStillReplayed) {
   record({"basic"});
   environment["STANDIN_HANG"] = "stamp_build";
-  EXPECT_THAT(replay({"--timeout", "1s"}).each("/verdict"), ElementsAre("exact", "exact", "hang", "exact", "exact"));
+  const Finished replayed = replay({"--timeout", "1s"});
+  EXPECT_THAT(replayed.each("/verdict"), ElementsAre("exact", "exact", "skipped", "exact", "exact"));
+  // It may only be slow.
+  EXPECT_EQ(replayed.status, 3);
+  EXPECT_THAT(replayed.at("/launches/2/reason"), HasSubstr("finished when it was recorded; raise --timeout"));
 }
 
 TEST_F(VerdictsOnStandIn, TakenAddressesAreTriedAgainInANewProcess) {

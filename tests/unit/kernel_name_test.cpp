@@ -41,8 +41,8 @@ TEST(LocalKernelNames, ThatOnlyLookLocalStayAsTheyAre) {
 }
 
 TEST(LocalKernelNames, InstantiationsShareTheirTemplatesName) {
-  EXPECT_EQ(template_name("_Z6squareILi4EEvPf"), "square<...>");
-  EXPECT_EQ(template_name("_Z6squareILi8EEvPf"), "square<...>");
+  EXPECT_EQ(template_name("_Z6squareILi4EEvPf"), "square");
+  EXPECT_EQ(template_name("_Z6squareILi8EEvPf"), "square");
 }
 
 }  // namespace

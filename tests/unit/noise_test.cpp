@@ -10,20 +10,24 @@ namespace {
 
 using Finding = diff::NoiseGauge::Finding;
 
-// Eight replays and a recording drawn from `run`; `spoil` then changes the recording.
+// Good runs and a result drawn from `run`; `spoil` then changes the result. As replay does, it takes more good runs
+// before it gives up.
 template <class T>
-Finding judge(const std::function<std::vector<T>()>& run, const std::function<void(std::vector<T>&)>& spoil = {}) {
+Finding judge(const std::function<std::vector<T>()>& run, const std::function<void(std::vector<T>&)>& spoil = {},
+              bool is_other_code = false) {
   const std::vector<T> reference = run();
-  std::vector<T> recorded = run();
-  if (spoil) spoil(recorded);
+  std::vector<T> result = run();
+  if (spoil) spoil(result);
+  const auto against_reference = [&](const std::vector<T>& values) {
+    return diff::NoiseGauge::Run{{0, std::as_bytes(std::span{reference}), std::as_bytes(std::span{values})}};
+  };
   diff::NoiseGauge gauge;
-  gauge.add_recording(0, std::as_bytes(std::span{reference}), std::as_bytes(std::span{recorded}));
-  for (int replay = 0; replay < 8; ++replay) {
-    const std::vector<T> replayed = run();
-    gauge.add_replay(0, std::as_bytes(std::span{reference}), std::as_bytes(std::span{replayed}));
-    gauge.end_replay();
+  Finding finding = Finding::beyond;
+  for (int round = 0; round < 6 && finding == Finding::beyond; ++round) {
+    for (int good = 0; good < 8; ++good) gauge.add_good(against_reference(run()));
+    finding = gauge.judge(against_reference(result), is_other_code).finding;
   }
-  return gauge.finding();
+  return finding;
 }
 
 // The same sums every time, added up in a new order.
@@ -69,6 +73,41 @@ TEST(Noise, TheLastBitOfBfloat16IsRounding) {
   };
   EXPECT_EQ(judge<std::uint16_t>(run), Finding::rounding);
   EXPECT_EQ(judge<std::uint16_t>(run, [](auto& values) { values[8] = 0x4200; }), Finding::beyond);
+}
+
+// One large sum that varies, and small values that do not.
+std::function<std::vector<float>()> sum_beside_small_values() {
+  return [sums = shuffled_sums<float>(1, 0)] {
+    std::vector<float> values(256, 1e-3F);
+    values[0] = 1e6F * sums()[0];
+    return values;
+  };
+}
+
+TEST(Noise, ALargeSumExcusesNothingInTheSmallValuesBesideIt) {
+  EXPECT_EQ(judge<float>(sum_beside_small_values()), Finding::rounding);
+  EXPECT_EQ(judge<float>(sum_beside_small_values(), [](auto& values) { values[9] = std::nextafter(values[9], 1.0F); }),
+            Finding::rounding);
+  for (const std::size_t wrong : {1, 8, 255})
+    EXPECT_EQ(judge<float>(sum_beside_small_values(), [&](auto& values) { values[wrong] *= 1.001F; }), Finding::beyond);
+}
+
+TEST(Noise, OtherCodeMayNotMoveManyMoreElements) {
+  const auto nudge = [](std::vector<float>& values) {
+    for (float& value : values) value = std::nextafter(value, 0.0F);
+  };
+  EXPECT_EQ(judge<float>(sum_beside_small_values(), nudge, true), Finding::beyond);
+  EXPECT_EQ(judge<float>(sum_beside_small_values(), {}, true), Finding::rounding);
+}
+
+TEST(Noise, ARaceAmongSmallValuesIsNotRounding) {
+  std::mt19937 random{4};
+  const auto run = [&, good = sum_beside_small_values()] {
+    std::vector<float> values = good();
+    for (std::size_t i = 1; i < values.size(); ++i) values[i] *= static_cast<float>(1 + random() % 3);
+    return values;
+  };
+  EXPECT_EQ(judge<float>(run), Finding::large);
 }
 
 TEST(Noise, IntegersThatVaryAreNeverRounding) {
