@@ -65,6 +65,12 @@ TEST_F(Import, TexturesAreBound) {
   EXPECT_EQ(take_in_and_replay(Checkpoint{.error = 1}.look_up()).status, 1);
 }
 
+TEST_F(Import, ATextureOfSizeMinus1TakesTheRestOfItsAllocation) {
+  const Finished replayed = take_in_and_replay(replaced(Checkpoint{}.look_up(), "1024, 1, 1", "-1, 1, 1"));
+  EXPECT_EQ(replayed.status, 0) << replayed.out << replayed.err;
+  EXPECT_THAT(take_in(replaced(Checkpoint{}.look_up(), "64, 2, 1", "64, -1, 1")).err, HasSubstr("runs past"));
+}
+
 TEST_F(ImportOnStandIn, TheTexturesOfOtherKernelsAreLeftAlone) {
   const std::string odd_texels = replaced(Checkpoint{}.look_up(), "[32,0,0,0]", "[32,32,32,0]");
   const Finished taken =
