@@ -1,7 +1,5 @@
 #include "capture/cursor.hpp"
 
-#include "capture/launch_table.hpp"
-
 namespace reprise::capture {
 namespace {
 
@@ -80,6 +78,9 @@ bool Cursor::next() {
     }
     if (auto* launch = std::get_if<Launch>(&*record)) {
       launch_ = std::move(*launch);
+      // Only the table tells whether the line lies where it was written.
+      if (!table_) table_.emplace(process_, launch_.number);
+      table_->check_next(launch_, line());
       memory_.look_from(launch_.context);
       if (launch_.before) before_ = read(*launch_.before);
       apply(before_);
@@ -87,6 +88,7 @@ bool Cursor::next() {
       return true;
     }
   }
+  if (table_) table_->check_end();
   return false;
 }
 
@@ -100,15 +102,12 @@ void verify(const Process& process, const std::function<void(std::uint64_t bytes
   };
   Cursor cursor{process};
   cursor.watch([&](const ChunkChange& change) { require(change.hash); });
-  LaunchList table{process};
   while (cursor.next()) {
     progress(0);
-    table.check_next(cursor.launch(), cursor.line());
     process.context(cursor.launch());
     if (const Module* module = process.module(cursor.launch()); module != nullptr && cursor.launch().before)
       std::ranges::for_each(module->chunks, require);
   }
-  table.check_end();
 
   // The cursor passed over the states of keyframes.
   const File states = File::open(process.files().states());

@@ -4,6 +4,7 @@
 
 #include "capture/capture.hpp"
 #include "capture/launch_memory.hpp"
+#include "capture/launch_table.hpp"
 
 namespace reprise::capture {
 
@@ -39,6 +40,7 @@ class Cursor final : public LaunchMemory {
   const Process& process_;
   JournalReader journal_;
   File states_;
+  std::optional<LaunchList> table_;  // from the first launch on
   std::function<void(const ChunkChange&)> watcher_;
   std::function<void(std::uint32_t)> allocation_watcher_;
   std::optional<MemoryState> whole_;  // while it is narrowed

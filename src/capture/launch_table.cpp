@@ -123,7 +123,8 @@ void LaunchList::check_next(const Launch& launch, std::uint64_t line) {
   if (!table_) return;
   if (next_row_ == process_.index().recorded ||
       !std::ranges::equal(object_bytes(row(next_row_)), object_bytes(row_of(launch, line))))
-    damaged(process_, next_row_);
+    fail<Damage>("{} does not agree with row {} of {}; copy or record the capture again",
+                 process_.files().journal().string(), next_row_, table_->path().string());
   ++next_row_;
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-// `skip` counts among the launches that the process recorded.
+// All but the program. `skip` counts among the launches that the process recorded.
 std::string record_command(const capture::Capture& capture, std::uint32_t process, std::uint64_t skip,
                            std::uint64_t count, const std::string& output) {
   const capture::ProcessInfo& info = capture.find(process)->info();
@@ -24,13 +24,13 @@ std::string record_command(const capture::Capture& capture, std::uint32_t proces
   }
   if (info.rank) words.insert(words.end(), {"--rank", std::to_string(*info.rank)});
   words.insert(words.end(), {"--skip", std::to_string(skip), "--count", std::to_string(count), "--"});
-  words.insert(words.end(), capture.manifest().command.begin(), capture.manifest().command.end());
   return shell_line(words);
 }
 
 }  // namespace
 
-Words fetch_commands(const diff::RunDiff& result, const capture::Capture& first, const capture::Capture& second) {
+Words fetch_commands(const diff::RunDiff& result, const capture::Capture& first, const capture::Capture& second,
+                     bool is_for_sending) {
   const diff::LaunchDiff* launch = result.first_divergence();
   if (launch == nullptr) {
     const auto found = std::ranges::find(result.launches, true, &diff::LaunchDiff::needs_bytes);
@@ -49,6 +49,7 @@ Words fetch_commands(const diff::RunDiff& result, const capture::Capture& first,
     outputs.push_back(fmt::format("{}-{}.reprise", capture == &first ? "first" : "second", launch->id().number));
     commands.push_back(record_command(*capture, launch->process, select_alike ? lowest : ordinals.at(capture != &first),
                                       select_alike ? highest - lowest + 1 : 1, outputs.back()));
+    commands.back() += is_for_sending ? " PROGRAM ARGS..." : " " + shell_line(capture->manifest().command);
   }
   commands.push_back("reprise diff " + shell_line(outputs));
   return commands;

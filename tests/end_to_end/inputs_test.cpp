@@ -53,7 +53,7 @@ TEST_F(Inputs, TheOnlyLaunchOfAFileNeedsNoNumber) {
 
 TEST_F(Inputs, AProgramThatExpectsItsOnlyLaunchToFailKeepsItsStatus) {
   const Finished recorded =
-      reprise({"record", "--", "sh", "-c", "\"$0\" first past=0xfffffff0; true", program("pipeline")});
+      reprise({"record", "--skip", "1", "--", "sh", "-c", "\"$0\" fault; true", program("failing")});
   EXPECT_THAT(recorded.err, HasSubstr("faulted or never finished"));
   EXPECT_EQ(recorded.status, 0);
 }

@@ -135,17 +135,18 @@ TEST_F(OutputsOnStandIn, ByDefaultHalfOfTheFreeSpaceIsLeft) {
 }
 
 TEST_F(OutputsOnStandIn, TheLogStopsWithinThatHalfToo) {
-  const auto finished = with_disk("512k", R"("$R" record --state none -o disk/a -- "$ROUNDS" 700 >/dev/null; printf $?
-    head -c 256K /dev/zero > disk/checkpoint; printf $?)");
+  const auto finished = with_disk("512k", R"(head -c 256K /dev/zero > disk/earlier
+    "$R" record --state none -o disk/a -- "$P" first $(yes pad | head -2000) >/dev/null; printf $?
+    head -c 112K /dev/zero > disk/checkpoint; printf $?)");
   if (!finished) GTEST_SKIP() << "this test needs to mount a tmpfs";
   EXPECT_EQ(finished->out, "20") << finished->err;
   EXPECT_THAT(finished->err, HasSubstr("later launches were not even logged"));
 }
 
 TEST_F(OutputsOnStandIn, TheSummarySaysWhenTheLogItselfIsCutShort) {
-  const Finished recorded = script(R"(ulimit -f 40; "$R" record --state digest -o a -- "$ROUNDS" 100)");
+  const Finished recorded = script(R"(ulimit -f 12; "$R" record --state digest -o a -- "$ROUNDS" 15)");
   EXPECT_EQ(recorded.status, 2);
-  EXPECT_EQ(recorded.out, run({program("rounds"), "100"}).out);
+  EXPECT_EQ(recorded.out, run({program("rounds"), "15"}).out);
   EXPECT_THAT(recorded.err, HasSubstr("saw at least "));
   EXPECT_THAT(recorded.err, HasSubstr("the capture is cut short"));
   EXPECT_THAT(type("show a").out, HasSubstr("the log is cut short"));

@@ -66,6 +66,15 @@ TEST_F(Privacy, AFileToSendHasNoArgumentsHostOrFolders) {
   EXPECT_EQ(type("replay sent/golden").status, 0);
 }
 
+TEST_F(Privacy, AReportHasNoneOfTheProgramsArguments) {
+  diff_steps("first upload=1.2345678 axpy", "second upload=1.2345678 axpy", "--state digest");
+  EXPECT_THAT(type("diff a b --junit xml --html html").out, HasSubstr("upload=1.2345678"));
+  for (const char* report : {"xml", "html"}) {
+    EXPECT_EQ(occurrences(read_text(scratch / report), "upload=1.2345678"), 0) << report;
+    EXPECT_NE(occurrences(read_text(scratch / report), "-- PROGRAM ARGS..."), 0) << report;
+  }
+}
+
 TEST_F(Privacy, ExportStopsWhereACopyOrALaunchShowedTheBufferToEnd) {
   ASSERT_EQ(record({"pooled"}).status, 0);
   for (const std::string launch : {"0", "1"}) {

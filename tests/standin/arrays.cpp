@@ -82,8 +82,11 @@ unsigned& texel(unsigned long long handle, unsigned x, unsigned y, unsigned laye
 using namespace standin;
 
 CUresult cuArray3DCreate_v2(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape) {
-  return with_context(
-      [&](Context&, Lock&) { return *array = reinterpret_cast<CUarray>(keep(Array{*shape})), CUDA_SUCCESS; });
+  return with_context([&](Context&, Lock&) {
+    Array* made = keep(Array{*shape});
+    driver().device_bytes += made->texels.size() * sizeof(unsigned);
+    return *array = reinterpret_cast<CUarray>(made), CUDA_SUCCESS;
+  });
 }
 
 CUresult cuArray3DGetDescriptor_v2(CUDA_ARRAY3D_DESCRIPTOR* shape, CUarray array) {
@@ -105,7 +108,12 @@ CUresult cuMipmappedArrayGetLevel(CUarray* array, CUmipmappedArray whole, unsign
   return *array = reinterpret_cast<CUarray>(&levels[level]), driver_status();
 }
 
-CUresult cuArrayDestroy(CUarray /*array*/) { return cuCtxSynchronize(); }
+CUresult cuArrayDestroy(CUarray array) {
+  with_driver([&](Lock&) {
+    return driver().device_bytes -= reinterpret_cast<Array*>(array)->texels.size() * sizeof(unsigned), CUDA_SUCCESS;
+  });
+  return cuCtxSynchronize();
+}
 CUresult cuMipmappedArrayDestroy(CUmipmappedArray /*array*/) { return cuCtxSynchronize(); }
 
 // As with the real driver, the first copy takes a handle for good.

@@ -31,7 +31,7 @@ int compare(const DiffRequest& request, const ReportFiles& files) {
                                                    request.allow_skipped, ProgressBar{}.listener());
 
   const Json unused = request.rules.report_unused(rules, {&first, &second});
-  const report::Lines fetch = report::fetch_commands(result, first, second);
+  const report::Lines fetch = report::fetch_commands(result, first, second, false);
   request.json ? report::print_diff_json(result, fetch, unused) : report::print_diff(result, fetch);
   std::fflush(stdout);
   if (result.damage) {
@@ -40,7 +40,8 @@ int compare(const DiffRequest& request, const ReportFiles& files) {
     tell_user("no recorded launch is selected; " + report::kernels_seen(first.processes()));
   }
   const ExitStatus status = result.exit_status(request.allow_skipped);
-  if (files.are_wanted()) files.write(report::diff_gate(result, fetch), status);
+  if (files.are_wanted())
+    files.write(report::diff_gate(result, report::fetch_commands(result, first, second, true)), status);
   return status_code(status);
 }
 
