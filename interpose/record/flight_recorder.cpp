@@ -118,7 +118,15 @@ std::optional<capture::Catch> FlightRecorder::search(Window::Entry& entry) {
   const auto found =
       diff::find_nonfinite({*this, rules_}, kinds_, [&](Hash hash) { return spool_.suspect_types(hash); });
   if (!found) return std::nullopt;
+  capture::Watch& watch = count_.watch.value();
+  if (found->kind == diff::NonFinite::Kind::fill) watch.nan_fills = watch.nan_fills.value_or(0) + 1;
+  if (found->kind == diff::NonFinite::Kind::doubt) {
+    watch.doubtful = watch.doubtful.value_or(0) + 1;
+    if (watch.first_doubt.empty()) watch.first_doubt = report::doubt_lines(*found);
+  }
+  if (found->kind != diff::NonFinite::Kind::finding) return std::nullopt;
   capture::Catch caught{found->is_nan ? Event::nan : Event::inf, report::nonfinite_lines(*found)};
+  if (watch.doubtful) caught.details.push_back("it may not be the first: " + watch.first_doubt.at(0));
   diff::Rule excuse = diff::rule_for(found->symbol, found->argument);
   excuse.ignore = true;
   caught.details.push_back("if that is meant, excuse it in --rules with " + rule_text(excuse));

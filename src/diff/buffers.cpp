@@ -159,7 +159,8 @@ numeric::Sample Buffers::sample_of(const Buffer& buffer, const std::function<num
 numeric::TypeHints Buffers::hints_of(const Buffer& buffer) const {
   const Signature& signature = signature_of(scene_.kernel());
   // What lies below every pointer was reached in some way that the name does not describe.
-  if (buffer.pointer == nullptr) return {std::nullopt, numeric::type_hints(signature.name, {}).mentioned};
+  if (buffer.pointer == nullptr)
+    return {.mentioned = numeric::type_hints(signature.name, {}).mentioned, .may_hold_others = true};
   return numeric::type_hints(signature.name, signature.parameters[buffer.pointer->argument]);
 }
 

@@ -1,64 +1,54 @@
 #include "diff/nonfinite.hpp"
 
 #include "diff/difference.hpp"
+#include "diff/nan_sighting.hpp"
 #include "diff/values.hpp"
-#include "numeric/arithmetic.hpp"
+#include "numeric/columns.hpp"
 
 namespace reprise::diff {
 namespace {
 
-using numeric::ElementType;
 using numeric::NonFiniteKinds;
-
-struct Sighting {
-  std::uint64_t count = 0;
-  std::uint64_t offset = 0;
-  std::string value;
-  bool is_nan = false;
-};
-
-Sighting look_in(const numeric::TypeGuess& guess, NonFiniteKinds kinds, std::uint64_t offset, ByteView values,
-                 const std::function<Bytes()>& read_earlier) {
-  const ElementType part = part_of(guess.type);
-  Sighting found;
-  if (!may_hold(part, kinds, values)) return found;
-  Bytes earlier;
-  for (std::size_t at = 0; at + size_of(part) <= values.size(); at += size_of(part)) {
-    const std::uint64_t bits = bits_at(part, &values[at]);
-    const double value = value_of(part, bits);
-    if (!kinds.holds(value) || (std::isnan(value) && !guess.is_stated() && !is_usual_nan(part, bits))) continue;
-    if (read_earlier && earlier.empty()) earlier = read_earlier();
-    if (read_earlier && bits_at(part, &earlier[at]) == bits) continue;
-    if (found.count++ == 0) found = {1, offset + at, value_text(part, &values[at]), std::isnan(value)};
-  }
-  return found;
-}
-
-// Any byte can pass for an 8-bit float.
-bool is_worth_searching(const numeric::TypeGuess& guess) {
-  return is_floating(guess.type) && (size_of(guess.type) > 1 || guess.certainty <= numeric::Certainty::name);
-}
 
 // Nothing says where an input ends, so each is taken to have as many elements as were written. The buffer that was
 // written comes last, since what it held before may be left over from something else.
-std::optional<std::uint32_t> tainted_argument(const Buffers& buffers, const Buffer& written, NonFiniteKinds kinds,
-                                              std::uint64_t elements) {
+std::optional<EarlierValue> earlier_value(const Buffers& buffers, const Buffer& written, NonFiniteKinds kinds,
+                                          std::uint64_t elements) {
   constexpr std::uint64_t kMostBytes = 256 << 20;
-  const auto is_tainted = [&](const Buffer& buffer) {
+  const auto look_at = [&](const Buffer& buffer) -> std::optional<EarlierValue> {
     const numeric::TypeGuess& guess = buffers.type_of(buffer);
+    numeric::TypeHints hints = buffers.hints_of(buffer);
+    hints.may_hold_others = false;
     const std::uint64_t size =
         std::min(std::clamp(elements * size_of(guess.type), kFirstBytes, kMostBytes), buffers.room_of(buffer));
-    return is_worth_searching(guess) &&
-           look_in(guess, kinds, 0, buffers.read(buffer.start(), size, false), {}).count != 0;
+    for (std::uint64_t at = 0; buffer.pointer != nullptr && at < size; at += kChunkSize) {
+      const Bytes values = buffers.read(buffer.start() + at, std::min<std::uint64_t>(kChunkSize, size - at), false);
+      const Sighting found = look_in(hints, guess, kinds, values, [&] { return Bytes(values.size()); });
+      if (found.evidence >= Evidence::plausible)
+        return EarlierValue{buffer.pointer->argument, at + found.offset, buffer.start() == written.start()};
+    }
+    return std::nullopt;
   };
   for (const capture::ArgumentPointer& pointer : buffers.pointers())
-    if (pointer.value != written.start() && is_tainted(buffers.buffer_of(pointer))) return pointer.argument;
-  return is_tainted(written) ? written.argument() : std::nullopt;
+    if (auto found = pointer.value != written.start() ? look_at(buffers.buffer_of(pointer)) : std::nullopt) return found;
+  return look_at(written);
+}
+
+bool was_given_floats(const Buffers& buffers, const Buffer& written) {
+  constexpr std::uint64_t kEnough = 256;
+  return std::ranges::any_of(buffers.pointers(), [&](const capture::ArgumentPointer& pointer) {
+    const Buffer buffer = buffers.buffer_of(pointer);
+    // The output's old contents may be left over from something else, unless it is passed again as an input.
+    if (&pointer == written.pointer) return false;
+    const numeric::ElementType type = part_of(buffers.type_of(buffer).type);
+    return is_floating(type) &&
+           are_floats(type, buffers.read(buffer.start(), std::min(kEnough, buffers.room_of(buffer)), false));
+  });
 }
 
 // Guessing a type costs more than all the rest, so the filter is asked first about every type that it could be.
-std::vector<Piece> suspect_pieces(const Buffers& buffers, std::vector<Piece> pieces, const ChunkFilter& filter) {
-  const Buffer buffer = pieces[0].buffer;
+std::vector<Piece> suspect_pieces(const Buffers& buffers, std::vector<Piece> pieces, const numeric::TypeHints& hints,
+                                  const ChunkFilter& filter) {
   const auto keep_those_with = [&](numeric::TypeSet types) {
     std::erase_if(pieces, [&](const Piece& piece) {
       // The filter reads elements from the chunk's start.
@@ -67,52 +57,66 @@ std::vector<Piece> suspect_pieces(const Buffers& buffers, std::vector<Piece> pie
       return (suspect & types).none();
     });
   };
-  if (filter) {
-    const numeric::TypeHints hints = buffers.hints_of(buffer);
-    numeric::TypeSet possible =
-        numeric::type_set({ElementType::f64, ElementType::f32, ElementType::f16, ElementType::bf16});
-    possible |= numeric::type_set(hints.mentioned);
-    for (const auto& stated : {hints.declared, buffers.policy_of(buffer).dtype})
-      if (stated) possible |= numeric::type_set({*stated});
-    keep_those_with(possible);
-  }
-  if (pieces.empty() || !is_worth_searching(buffers.type_of(buffer))) return {};
-  if (filter) keep_those_with(numeric::type_set({buffers.type_of(buffer).type}));
+  if (!filter) return pieces;
+  const Buffer buffer = pieces[0].buffer;
+  const auto given = buffers.policy_of(buffer).dtype;
+  keep_those_with(possible_types(hints) | (given ? numeric::type_set({*given}) : numeric::TypeSet{}));
+  if (!pieces.empty()) keep_those_with(searched_types(hints, buffers.type_of(buffer)));
   return pieces;
+}
+
+// The surest in the buffer, with its offset from the buffer's start and the count of all those like it.
+Sighting search_buffer(const Buffers& buffers, const std::vector<Piece>& touched, NonFiniteKinds kinds,
+                       const ChunkFilter& filter) {
+  const Buffer& buffer = touched[0].buffer;
+  const numeric::TypeHints hints = buffers.hints_of(buffer);
+  const std::vector<Piece> pieces = suspect_pieces(buffers, touched, hints, filter);
+  if (pieces.empty()) return {};
+  const numeric::TypeGuess& guess = buffers.type_of(buffer);
+  std::vector<Sighting> found(pieces.size());
+  each_piece(buffers, pieces, guess.type, [&](std::size_t i, std::uint64_t offset, ByteView after, const auto& before) {
+    found[i] = look_in(hints, guess, kinds, after, before);
+    found[i].offset += offset;
+  });
+  Sighting surest = *std::ranges::max_element(found, {}, &Sighting::evidence);
+  surest.count = 0;
+  for (const Sighting& one : found) surest.count += one.type.type == surest.type.type ? one.count : 0;
+  if (surest.evidence == Evidence::plausible)
+    surest.evidence = was_given_floats(buffers, buffer) ? Evidence::sure : Evidence::doubtful;
+  return surest;
 }
 
 }  // namespace
 
 std::optional<NonFinite> find_nonfinite(const Buffers& buffers, NonFiniteKinds kinds, const ChunkFilter& filter) {
+  std::optional<NonFinite> result;
   for (const auto& [key, touched] : buffers.touched()) {
     const Buffer& buffer = touched[0].buffer;
     if (buffers.policy_of(buffer).ignore) continue;
-    const std::vector<Piece> pieces = suspect_pieces(buffers, touched, filter);
-    if (pieces.empty()) continue;
-    const numeric::TypeGuess& guess = buffers.type_of(buffer);
-    std::vector<Sighting> found(pieces.size());
-    each_piece(buffers, pieces, guess.type,
-               [&](std::size_t i, std::uint64_t offset, ByteView after, const auto& before) {
-                 found[i] = look_in(guess, kinds, offset, after, before);
-               });
-    const auto first = std::ranges::find_if(found, [](const Sighting& one) { return one.count != 0; });
-    if (first == found.end()) continue;
+    const Sighting found = search_buffer(buffers, touched, kinds, filter);
+    const bool is_sure = found.evidence == Evidence::sure;
+    if (found.evidence == Evidence::none || (result && !is_sure)) continue;
     const capture::Launch& launch = buffers.scene().launch();
-    NonFinite result{{0, launch.number},
-                     buffers.symbol(),
-                     launch.ranges,
-                     buffer.argument(),
-                     allocation_label(*buffer.allocation),
-                     guess,
-                     first->offset / size_of(guess.type),
-                     first->value,
-                     first->is_nan};
-    for (const Sighting& one : found) result.count += one.count;
-    result.tainted_argument = tainted_argument(buffers, buffer, {true, true, kinds.negative_inf},
-                                               (touched.back().offset + touched.back().size) / size_of(guess.type));
-    return result;
+    result = {{0, launch.number},
+              buffers.symbol(),
+              launch.ranges,
+              buffer.argument(),
+              allocation_label(*buffer.allocation),
+              found.type,
+              found.offset / size_of(found.type.type),
+              found.value,
+              found.is_nan,
+              found.count};
+    if (!is_sure) continue;
+    result->kind = found.is_nan && numeric::is_framework_fill(buffers.symbol()) ? NonFinite::Kind::fill
+                                                                                : NonFinite::Kind::finding;
+    result->has_pointers = !buffers.pointers().empty();
+    if (result->kind == NonFinite::Kind::finding)
+      result->earlier = earlier_value(buffers, buffer, {true, true, kinds.negative_inf},
+                                      (touched.back().offset + touched.back().size) / size_of(found.type.type));
+    break;
   }
-  return std::nullopt;
+  return result;
 }
 
 NanSearch find_first_nan(const capture::Capture& capture, const capture::Selection& selection, const Rules& rules,
@@ -127,14 +131,23 @@ NanSearch find_first_nan(const capture::Capture& capture, const capture::Selecti
       if (rules.ignores(buffers.symbol())) return true;
       const bool can_search = buffers.has_bytes() && cursor.launch().after && cursor.launch().gap.empty();
       ++(can_search ? search.searched : search.without_bytes);
-      const auto look_for = [&](NonFiniteKinds kinds, std::optional<NonFinite>& first) {
-        auto found = can_search && !is_settled(first) ? find_nonfinite(buffers, kinds) : std::nullopt;
-        if (!found) return;
-        found->id.process = process.number();
-        first = std::move(found);
+      const auto look_for = [&](NonFiniteKinds kinds) {
+        auto found = can_search ? find_nonfinite(buffers, kinds) : std::nullopt;
+        if (found) found->id.process = process.number();
+        return found;
       };
-      look_for({.negative_inf = true}, search.first_mask);
-      look_for({.nan = true, .inf = true}, search.first);
+      if (!is_settled(search.first_mask))
+        if (auto mask = look_for({.negative_inf = true}); mask && mask->kind == NonFinite::Kind::finding)
+          search.first_mask = std::move(mask);
+      auto found = look_for({.nan = true, .inf = true});
+      if (!found) return true;
+      search.fills += found->kind == NonFinite::Kind::fill;
+      search.doubtful += found->kind == NonFinite::Kind::doubt;
+      if (found->kind == NonFinite::Kind::finding) {
+        search.first = std::move(found);
+      } else if (found->kind == NonFinite::Kind::doubt && !is_settled(search.first_doubt)) {
+        search.first_doubt = std::move(found);
+      }
       return true;
     });
   }

@@ -84,12 +84,17 @@ double float_bits(ElementType type, const std::vector<std::uint64_t>& elements) 
   return plain + signs.bits() + exponents.bits() + lengths.bits();
 }
 
-// Integers are short.
+// Integers are short, but for the largest, which marks what is missing and has the bits of a NaN.
 double integer_bits(ElementType type, const std::vector<std::uint64_t>& elements) {
+  constexpr int kLargest = 100;
   AdaptiveCode lengths;
   double plain = 0;
   for (const std::uint64_t bits : elements) {
     if (type == boolean && bits > 1) return kImpossible;
+    if (size_of(type) > 1 && bits == sign_bit(type) - 1) {
+      lengths.add(kLargest, 0.004);
+      continue;
+    }
     const bool is_negative = is_signed_integer(type) && sign_extended(type, bits) < 0;
     const int length =
         static_cast<int>(std::bit_width(is_negative ? static_cast<std::uint64_t>(~sign_extended(type, bits)) : bits));

@@ -113,7 +113,18 @@ std::optional<ElementType> pointee_of(std::string_view parameter) {
   return found == language_types().end() ? std::nullopt : std::optional{found->second};
 }
 
+bool points_to_struct(std::string_view parameter) {
+  std::string_view type = without_qualifiers(parameter);
+  if (!type.ends_with('*') || pointee_of(parameter)) return false;
+  type = without_qualifiers(type.substr(0, type.size() - 1));
+  return type != "void" && type != "char";
+}
+
 }  // namespace
+
+bool is_framework_fill(std::string_view symbol) {
+  return symbol.starts_with("_ZN2at6native") && contains(symbol, "11FillFunctorI");
+}
 
 bool points_to_const(std::string_view parameter) { return without_qualifiers(parameter).ends_with(" const*"); }
 
@@ -124,6 +135,11 @@ TypeHints type_hints(std::string_view kernel_name, std::string_view parameter) {
                      std::ranges::any_of(kTellingLibraries, is_in_name);
   std::ranges::copy(types_in(kernel_name), std::back_inserter(hints.mentioned));
   std::stable_partition(hints.mentioned.begin(), hints.mentioned.end(), is_floating);
+  hints.has_structs = points_to_struct(parameter);
+  hints.may_hold_others = points_to_const(parameter) || std::ranges::count(parameter, '*') > 1;
+  // PyTorch's kernels are templates over their element types, or move elements as opaque words.
+  hints.has_no_floats =
+      is_in_name("at::native::") && is_in_name("<") && std::ranges::none_of(hints.mentioned, is_floating);
   // cuDNN's generated kernels say f16 for either of the two.
   if (is_in_name("cudnn_generated") && is_in_name("_f16_")) hints.mentioned = {bf16, f16, f32};
   const bool is_transform = is_in_name("kernel_arguments_t") || is_in_name("_fft<") || is_in_name("_r2c") ||

@@ -5,6 +5,7 @@
 #include "capture/line_codec.hpp"
 #include "capture/selection.hpp"
 #include "report/launch_details.hpp"
+#include "report/nan_report.hpp"
 #include "report/record_summary.hpp"
 
 namespace reprise::report {
@@ -21,6 +22,8 @@ Watch total_watch(std::span<const Process> processes) {
     total.with_memory += own.with_memory;
     total.searched += own.searched;
     total.unsearched += own.unsearched;
+    if (own.doubtful) total.doubtful = total.doubtful.value_or(0) + *own.doubtful;
+    if (own.nan_fills) total.nan_fills = total.nan_fills.value_or(0) + *own.nan_fills;
     if (own.cut_short || !process.complete()) total.cut_short = true;
   }
   return total;
@@ -79,6 +82,17 @@ Lines catch_report(const fs::path& folder, const Process& process, const capture
   return lines;
 }
 
+std::string outcome_text(std::vector<capture::Event> events, const Watch& total) {
+  const bool is_open = total.doubtful || total.unsearched != 0 || total.searched == 0;
+  std::vector<capture::Event> open;
+  if (is_open) std::ranges::copy_if(events, std::back_inserter(open), capture::is_in_values);
+  if (is_open) std::erase_if(events, capture::is_in_values);
+  std::string text = events.empty() ? "" : "caught no " + capture::events_text(events, " or ");
+  if (!open.empty())
+    text += fmt::format("{}cannot rule out {}", events.empty() ? "" : ", but ", capture::events_text(open, " or "));
+  return text;
+}
+
 Lines quiet_report(std::span<const Process> processes) {
   const Watch total = total_watch(processes);
   std::uint64_t seen = 0;
@@ -86,10 +100,15 @@ Lines quiet_report(std::span<const Process> processes) {
   if (total.watched == 0 && seen == 0) return {"nothing was watched: reprise saw no kernel launch"};
   const capture::ProcessInfo& info = processes[0].info();
   Lines lines{total.watched == 0 ? fmt::format("nothing was watched, of the {} seen", counted(seen, "launch"))
-                                 : fmt::format("watched {} of {}, and caught no {}", total.watched,
-                                               counted(seen, "launch"), capture::events_text(info.on, " or "))};
+                                 : fmt::format("watched {} of {}, and {}", total.watched,
+                                               counted(seen, "launch"), outcome_text(info.on, total))};
   if (searches_values(processes[0]) && total.searched != total.watched)
     lines.push_back(fmt::format("the values of {} were searched", total.searched));
+  if (total.nan_fills) lines.push_back(fills_text(*total.nan_fills));
+  if (total.doubtful) lines.push_back(doubts_text(*total.doubtful));
+  for (const Process& process : processes)
+    for (const Watch own = process.index().watch.value_or(Watch{}); const std::string& line : own.first_doubt)
+      lines.push_back(fmt::format("  process {}: {}", process.number(), printable(line)));
   if (total.unsearched != 0)
     lines.push_back(
         fmt::format("{} selected, but had no snapshots to search; raise --hold, or excuse collectives in --rules",
@@ -138,7 +157,7 @@ Lines flight_summary(const fs::path& folder, std::span<const Process> processes,
 
 bool watch_was_conclusive(std::span<const Process> processes) {
   const Watch total = total_watch(processes);
-  return total.watched != 0 && !total.cut_short && total.unsearched == 0 &&
+  return total.watched != 0 && !total.cut_short && total.unsearched == 0 && !total.doubtful &&
          (total.searched != 0 || !searches_values(processes[0]));
 }
 

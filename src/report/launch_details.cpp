@@ -50,6 +50,8 @@ Contents contents_of(const LaunchBuffers& buffers, const ArgumentPointer& pointe
 std::string statistics_text(const numeric::Statistics& values, bool is_written) {
   std::string text =
       is_written ? counted(values.count, "value") + " changed" : "the first " + counted(values.count, "value");
+  // Nothing says where an input ends, so what is counted may belong to a neighbour.
+  if (!is_written && values.finite() != values.count) text += ", which may run past its end";
   if (values.finite() != 0)
     text += fmt::format(": min {:.6g}, max {:.6g}, mean {:.6g}", values.min, values.max, values.mean);
   for (const auto& [count, name] :
@@ -154,7 +156,7 @@ Lines launch_lines(const LaunchBuffers& buffers) {
                               launch.call, launch.stream, process.context(launch).name));
   lines.push_back("kernel      " + demangle(process.kernel(launch).symbol));
   for (const std::string& range : launch.ranges) lines.push_back("inside      " + range);
-  for (const std::string& line : launch.caught.value_or(capture::Catch{}).details)
+  for (const auto caught = launch.caught.value_or(capture::Catch{}); const std::string& line : caught.details)
     lines.push_back("caught      " + line);
   if (launch.graph) lines.push_back("part of     " + graph_text(launch));
   if (launch.opaque.empty())
