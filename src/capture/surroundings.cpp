@@ -2,6 +2,9 @@
 
 #include <set>
 
+#include "capture/arguments.hpp"
+#include "image/kernel_name.hpp"
+
 namespace reprise::capture {
 
 Neighbours neighbours_of(const MemoryState& memory, std::uint64_t address) {
@@ -59,6 +62,18 @@ std::vector<std::pair<std::uint32_t, std::uint64_t>> stray_words(const MemorySta
       words.emplace_back(at, value);
   }
   return words;
+}
+
+std::vector<std::uint32_t> stray_arguments(const Kernel& kernel, const Launch& launch, const MemoryState& memory) {
+  std::vector<std::uint32_t> arguments;
+  for (std::uint32_t argument = 0; argument < kernel.parameters.size(); ++argument) {
+    const ByteView bytes = argument_bytes(launch, kernel.parameters[argument]);
+    if (bytes.size() != sizeof(void*) || stray_words(memory, bytes).empty()) continue;
+    const std::vector<std::string> types = parameter_types(kernel.symbol);
+    if (types.size() != kernel.parameters.size() || types[argument].find('*') != std::string::npos)
+      arguments.push_back(argument);
+  }
+  return arguments;
 }
 
 }  // namespace reprise::capture

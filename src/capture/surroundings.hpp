@@ -30,4 +30,7 @@ std::map<std::uint64_t, FreedAllocation> last_freed_at(const Cursor& cursor,
 // The words of an argument that look like pointers, and lead to no allocation. Each comes with its offset.
 std::vector<std::pair<std::uint32_t, std::uint64_t>> stray_words(const MemoryState& memory, ByteView argument);
 
+// The arguments that are such a word by themselves, unless the signature says that they are no pointers.
+std::vector<std::uint32_t> stray_arguments(const Kernel& kernel, const Launch& launch, const MemoryState& memory);
+
 }  // namespace reprise::capture

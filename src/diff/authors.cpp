@@ -1,52 +1,267 @@
 #include "diff/authors.hpp"
 
 namespace reprise::diff {
+namespace {
 
-void Authors::assign(std::uint64_t start, Author author) {
-  const auto split_at = [&](std::uint64_t address) {
-    const auto next = by_start_.lower_bound(address);
-    if (next == by_start_.begin() || std::prev(next)->second.end <= address) return next;
-    const auto rest = by_start_.emplace(address, std::prev(next)->second).first;
-    std::prev(rest)->second.end = address;
-    return rest;
+using capture::AddressRange;
+using capture::Allocation;
+
+// A chunk that holds the ends of buffers has many authors. One in the middle of a buffer seldom has more than one.
+constexpr std::size_t kSharedDepth = 48;
+constexpr std::size_t kInnerDepth = 4;
+
+AddressRange overlap(AddressRange first, AddressRange second) {
+  return {std::max(first.start, second.start), std::min(first.end, second.end)};
+}
+
+bool is_empty(AddressRange range) { return range.start >= range.end; }
+
+bool copy_covers(const capture::Call& copy, std::uint64_t address) {
+  std::uint64_t offset = address - copy.address.value();
+  if (offset >= copy.size.value()) return false;
+  if (!copy.rows) return true;
+  const capture::Rows& rows = *copy.rows;
+  if (rows.depth > 1 && rows.layer_pitch != 0) offset %= rows.layer_pitch;
+  return rows.pitch == 0 ? offset < rows.width : offset / rows.pitch < rows.height && offset % rows.pitch < rows.width;
+}
+
+template <class Counts>
+AddressRange trimmed_to(AddressRange range, const Counts& counts) {
+  while (!is_empty(range) && !counts(range.start)) ++range.start;
+  while (!is_empty(range) && !counts(range.end - 1)) --range.end;
+  return range;
+}
+
+AddressRange copied_part(const capture::Call& copy, AddressRange range) {
+  return trimmed_to(overlap(range, {copy.address.value(), copy.address.value() + copy.size.value()}),
+                    [&](std::uint64_t address) { return copy_covers(copy, address); });
+}
+
+}  // namespace
+
+std::uint64_t Author::copied() const {
+  return copy.rows ? copy.rows->width * copy.rows->height * copy.rows->depth : copy.size.value_or(0);
+}
+
+Authors::Shared Authors::make(Author author) {
+  author.order = ++order_;
+  return std::make_shared<const Author>(std::move(author));
+}
+
+bool Authors::is_kept(const Allocation& allocation, std::uint32_t chunk) const {
+  const std::uint64_t start = allocation.address + capture::chunk_offset(chunk);
+  return !focus_ || !is_empty(overlap(*focus_, {start, start + capture::chunk_size(allocation, chunk)}));
+}
+
+Authors::AllocationLog& Authors::log_of(const capture::Cursor& cursor, const Allocation& allocation) {
+  const auto [entry, is_new] = allocations_.try_emplace(allocation.id);
+  AllocationLog& log = entry->second;
+  if (!is_new) return log;
+  log.origin = make({starts_late_ ? Author::Kind::forgotten : Author::Kind::allocation, cursor.launch().number});
+  for (const auto& [chunk, hash] : cursor.memory().entries().at(allocation.id).chunks)
+    if (is_kept(allocation, chunk)) log.chunks[chunk] = {hash, hash, {}};
+  return log;
+}
+
+void Authors::add_before(const capture::Cursor& cursor) {
+  const auto& live = cursor.memory().entries();
+  for (auto entry = live.lower_bound(next_allocation_); entry != live.end(); ++entry) {
+    log_of(cursor, entry->second.allocation);
+    next_allocation_ = entry->first + 1;
+  }
+  starts_late_ = false;
+  if (!focus_ && allocations_.size() > 2 * live.size())
+    std::erase_if(allocations_, [&](const auto& entry) { return !live.contains(entry.first); });
+  for (const capture::Call& call : cursor.copies()) add_copy(cursor, call);
+  if (!cursor.launch().before) return;
+  add_unexplained(cursor);
+  last_snapshots_[cursor.launch().context] = cursor.launch().number;
+  for (const std::uint32_t id : cursor.before().reached)
+    if (const Allocation* allocation = cursor.memory().find(id))
+      log_of(cursor, *allocation).last_reached = cursor.launch().number;
+}
+
+void Authors::add_copy(const capture::Cursor& cursor, const capture::Call& call) {
+  const AddressRange whole{call.address.value(),
+                           *call.address + std::min(call.size.value(), capture::kLargestAllocation)};
+  Shared author;
+  // It may run on through several mappings.
+  const Allocation* target = nullptr;
+  for (std::uint64_t at = whole.start; at < whole.end && (target = cursor.memory().holding(at)) != nullptr;) {
+    const auto chunk = static_cast<std::uint32_t>((at - target->address) / kChunkSize);
+    const bool is_inner = at != whole.start && whole.end - at > kChunkSize && !call.rows;
+    at = target->address + capture::chunk_offset(chunk) + capture::chunk_size(*target, chunk);
+    if (!is_kept(*target, chunk)) continue;
+    ChunkLog& log = log_of(cursor, *target).chunks[chunk];
+    if (!author) {
+      const Allocation* source = call.source ? cursor.memory().holding(*call.source) : nullptr;
+      const bool is_from_host =
+          source == nullptr ? call.name.find("Ato") == std::string::npos : is_host_writable(source->kind);
+      author = make(
+          {.kind = Author::Kind::copy, .launch = cursor.launch().number, .copy = call, .is_from_host = is_from_host});
+    }
+    log.versions.push_back({author, {}, {}});
+    trim(log, is_inner ? kInnerDepth : kSharedDepth);
+  }
+}
+
+// Memory outside a launch's scope is seen again only later, so the copies since it was last seen may explain a change.
+void Authors::add_unexplained(const capture::Cursor& cursor) {
+  const capture::Launch& launch = cursor.launch();
+  Shared author;
+  for (const capture::ChunkChange& change : cursor.before().chunks) {
+    const Allocation& allocation = *cursor.memory().find(change.allocation);
+    if (!is_kept(allocation, change.chunk)) continue;
+    AllocationLog& owner = log_of(cursor, allocation);
+    ChunkLog& log = owner.chunks[change.chunk];
+    if (log.last == change.hash) continue;
+    std::optional<std::uint64_t> seen = owner.last_reached;
+    if (const auto last = last_snapshots_.find(launch.context);
+        last != last_snapshots_.end() && cursor.is_always_in_scope(allocation) && last->second >= owner.origin->launch)
+      seen = last->second;
+    if (!seen && log.last.is_zero()) {
+      log.first = log.last = change.hash;
+      continue;
+    }
+    if (!author) author = make({Author::Kind::unrecorded, launch.number});
+    auto place = log.versions.end();
+    while (place != log.versions.begin() && std::prev(place)->author->kind == Author::Kind::copy &&
+           (!seen || std::prev(place)->author->launch > *seen))
+      --place;
+    log.versions.insert(place, {author, std::exchange(log.last, change.hash), change.hash});
+    trim(log, kSharedDepth);
+  }
+}
+
+void Authors::add_launch(const capture::Cursor& cursor, Author::Result result) {
+  has_different_launch_ |= result == Author::Result::different;
+  const capture::Launch& launch = cursor.launch();
+  const std::vector<capture::ChunkChange>& changed = cursor.after().chunks;
+  Shared author;
+  for (std::size_t i = 0; i < changed.size(); ++i) {
+    const auto& [id, chunk, hash] = changed[i];
+    const Allocation& allocation = *cursor.memory().find(id);
+    if (!is_kept(allocation, chunk)) continue;
+    ChunkLog& log = log_of(cursor, allocation).chunks[chunk];
+    if (!author) {
+      Author own{.kind = Author::Kind::launch,
+                 .launch = launch.number,
+                 .kernel = &cursor.kernel(),
+                 .result = result,
+                 .overlapped = launch.overlapped.has_value()};
+      for (const auto& pointer : capture::argument_pointers(cursor.kernel(), launch, cursor.memory()))
+        own.pointers.push_back(pointer.value);
+      if (focus_) own.ranges = launch.ranges;
+      author = make(std::move(own));
+    }
+    log.versions.push_back({author, cursor.memory().hash(id, chunk), hash});
+    log.last = hash;
+    const auto is_next = [&](std::size_t first) {
+      return changed[first].allocation == changed[first + 1].allocation &&
+             changed[first].chunk + 1 == changed[first + 1].chunk;
+    };
+    trim(log, i != 0 && i + 1 != changed.size() && is_next(i - 1) && is_next(i) ? kInnerDepth : kSharedDepth);
+  }
+}
+
+// A loop's launches overwrite their own results, so the oldest that came again goes first. A query sees the gap.
+void Authors::trim(ChunkLog& log, std::size_t depth) const {
+  std::vector<Version>& versions = log.versions;
+  if (focus_ || versions.size() <= depth) return;
+  const Author& newest = *versions.back().author;
+  auto dropped = std::ranges::find_if(versions, [&](const Version& version) {
+    const Author& old = *version.author;
+    return old.kernel == newest.kernel && old.kind == newest.kind && old.pointers == newest.pointers &&
+           old.copy.address == newest.copy.address && old.copy.size == newest.copy.size;
+  });
+  if (dropped + 1 == versions.end()) dropped = versions.begin();
+  // Without the copy, the version that holds its bytes would pass for the host's.
+  const auto end = dropped + 1;
+  if (dropped->author->kind == Author::Kind::copy) {
+    auto below = dropped;
+    while (below != versions.begin() && below->author->kind == Author::Kind::copy) --below;
+    if (below->author->kind == Author::Kind::unrecorded && below->author->launch >= dropped->author->launch) {
+      std::rotate(below, below + 1, end);
+      --dropped;
+    }
+  }
+  versions.erase(dropped, end);
+  log.has_forgotten = true;
+}
+
+void Authors::add_changes(const capture::Process& process, const AllocationLog& owner, const ChunkLog& log,
+                          std::uint64_t base, AddressRange range, std::size_t most, std::vector<Change>& found) const {
+  const std::size_t enough = found.size() + most;
+  std::vector<const Author*> copies;  // between the version at hand and the next
+  const auto add = [&](const Shared& author, Hash before, Hash after, std::uint64_t last_launch) {
+    if (before == after) return;
+    std::erase_if(copies, [&](const Author* copy) { return copy->launch > last_launch; });
+    AddressRange span = range;
+    if (process.info().state == capture::StateLevel::full) {
+      const Bytes old_bytes = process.chunks().read(before, kChunkSize);
+      const Bytes new_bytes = process.chunks().read(after, kChunkSize);
+      span = trimmed_to(range, [&](std::uint64_t address) {
+        return old_bytes[address - base] != new_bytes[address - base] &&
+               std::ranges::none_of(copies, [&](const Author* copy) { return copy_covers(copy->copy, address); });
+      });
+    } else if (!copies.empty()) {
+      return;
+    }
+    if (!is_empty(span)) found.push_back({author, span});
   };
-  split_at(start);
-  const auto after = split_at(author.end);
-  by_start_.erase(by_start_.lower_bound(start), after);
-  by_start_.emplace(start, std::move(author));
-}
-
-void Authors::add_copies(const capture::Cursor& cursor) {
-  for (const capture::Call& call : cursor.copies()) {
-    const std::uint64_t size = std::min(call.size.value(), capture::kLargestAllocation);
-    if (const capture::Allocation* target = cursor.memory().holding(call.address.value());
-        target != nullptr && size != 0)
-      assign(*call.address, {*call.address + size, cursor.launch().number, call.name, size, {}, target->id});
+  // Versions that do not join up had others between them, or a snapshot that belongs to no launch.
+  Hash next = log.last;
+  Shared later;
+  const auto add_gap = [&](Hash before) {
+    const Author::Kind kind = log.has_forgotten ? Author::Kind::forgotten : Author::Kind::unrecorded;
+    if (before != next)
+      add(std::make_shared<const Author>(Author{kind, later ? later->launch : 0, later ? later->order : order_}),
+          before, next, UINT64_MAX);
+  };
+  for (auto version = log.versions.rbegin(); version != log.versions.rend() && found.size() < enough; ++version) {
+    const Shared& author = version->author;
+    if (author->kind == Author::Kind::copy) {
+      copies.push_back(author.get());
+      if (const AddressRange span = copied_part(author->copy, range); !is_empty(span)) found.push_back({author, span});
+      continue;
+    }
+    add_gap(version->after);
+    if (author->kind == Author::Kind::launch) copies.clear();
+    add(author, version->before, version->after, author->launch);
+    copies.clear();
+    next = version->before;
+    later = author;
   }
+  if (found.size() >= enough) return;
+  add_gap(log.first);
+  if (log.has_forgotten)
+    found.push_back({std::make_shared<const Author>(Author{.order = owner.origin->order + 1}), range});
 }
 
-void Authors::add_launch(const LaunchBuffers& buffers, Author::Result result) {
-  for (const auto& [key, pieces] : buffers.touched()) {
-    const Buffer& buffer = pieces.front().buffer;
-    // Hashes tell only the chunk. What lies below a pointer in it, or what others wrote past one, is seldom the
-    // launch's.
-    if (buffer.pointer == nullptr && pieces.size() == 1 && buffers.pieces_of(pieces[0].chunk).size() > 1) continue;
-    const std::uint64_t last_start = buffer.start() + pieces.back().offset;
-    std::uint64_t end = last_start + pieces.back().size;
-    if (const auto next = by_start_.upper_bound(last_start); next != by_start_.end() && next->first % 256 == 0)
-      end = std::min(end, next->first);
-    assign(buffer.start() + pieces.front().offset,
-           {end, buffers.cursor().launch().number, {}, 0, result, buffer.allocation->id});
+std::vector<Change> Authors::changes(const capture::Process& process, const Allocation& allocation, AddressRange range,
+                                     std::size_t most) const {
+  range = overlap(range, {allocation.address, allocation.address + allocation.size});
+  const auto owner = allocations_.find(allocation.id);
+  if (owner == allocations_.end()) return {{std::make_shared<const Author>(), range}};
+  std::vector<Change> found;
+  for (std::uint64_t base = allocation.address + round_down(range.start - allocation.address, kChunkSize);
+       base < range.end; base += kChunkSize) {
+    const auto log = owner->second.chunks.find(static_cast<std::uint32_t>((base - allocation.address) / kChunkSize));
+    if (log != owner->second.chunks.end())
+      add_changes(process, owner->second, log->second, base, overlap(range, {base, base + kChunkSize}), most, found);
   }
-}
-
-std::vector<std::pair<std::uint64_t, Author>> Authors::within(const capture::MemoryState& memory, std::uint64_t start,
-                                                              std::uint64_t end) const {
-  std::vector<std::pair<std::uint64_t, Author>> found;
-  auto at = by_start_.upper_bound(start);
-  for (at = at == by_start_.begin() ? at : std::prev(at); at != by_start_.end() && at->first < end; ++at)
-    if (at->second.end > start && memory.find(at->second.allocation) != nullptr) found.emplace_back(*at);
-  return found;
+  std::ranges::stable_sort(found, std::greater{}, [](const Change& change) { return change.author->order; });
+  std::vector<Change> merged;
+  for (Change& change : found) {
+    if (!merged.empty() && merged.back().author == change.author) {
+      merged.back().span.end = change.span.end;
+    } else {
+      merged.push_back(std::move(change));
+    }
+  }
+  merged.push_back({owner->second.origin, range});
+  merged.resize(std::min(most, merged.size()));
+  return merged;
 }
 
 }  // namespace reprise::diff

@@ -1,5 +1,7 @@
 #include "diff/blame.hpp"
 
+#include "capture/surroundings.hpp"
+
 namespace reprise::diff {
 namespace {
 
@@ -17,35 +19,103 @@ struct Span {
   }
 };
 
+// One run's authors, asked about addresses.
+class RunAuthors {
+ public:
+  RunAuthors(const capture::Cursor& cursor, const Authors& authors) : cursor_{cursor}, authors_{authors} {}
+
+  std::shared_ptr<const Author> of_byte(std::uint64_t address) const { return within(address, 1, 1).front().author; }
+
+  // With hashes alone, those that may have made the chunk differ, the latest first; or else its last author.
+  std::vector<Change> of_chunk(std::uint64_t address) const {
+    const std::vector<Change> all = within(chunk_start(address), kChunkSize, SIZE_MAX / 2);
+    std::vector<Change> suspects = all;
+    std::erase_if(suspects, [](const Change& change) { return !is_suspect(*change.author); });
+    return suspects.empty() ? std::vector{all.front()} : suspects;
+  }
+
+  static bool is_suspect(const Author& author) {
+    return author.kind == Author::Kind::launch ? author.result != Author::Result::equal
+                                               : author.kind != Author::Kind::allocation;
+  }
+
+  // No pointer says where its buffer ends. What was written in one go with its first bytes surely belongs to it.
+  bool is_in_buffer(std::uint64_t pointer, std::uint64_t address) const {
+    constexpr std::uint64_t kLeastTensor = 256;  // frameworks leave at least this much between two tensors
+    const std::shared_ptr<const Author> author = of_byte(address);
+    if (address - pointer < sizeof pointer) return true;
+    if (author->kind == Author::Kind::copy) return author->copy.address <= pointer;
+    const bool is_between =
+        std::ranges::any_of(author->pointers, [&](auto one) { return one > pointer && one <= address; });
+    if (is_between || author->kind == Author::Kind::forgotten) return false;
+    if (author->kind != Author::Kind::launch && !is_host_writable(holder(pointer).kind))
+      return address - pointer < kLeastTensor;
+    return std::ranges::count(author->pointers, pointer) != 0 ||
+           within(pointer, kLeastTensor, 1).front().author == author;
+  }
+
+  // The same with hashes alone, where every suspect must have written this buffer and no other in the chunk.
+  bool is_chunk_of_buffer(std::uint64_t pointer, std::uint64_t address) const {
+    const std::uint64_t start = chunk_start(address);
+    const std::uint64_t end = std::min(start + kChunkSize, holder(address).address + holder(address).size);
+    const std::uint64_t lowest = start < pointer ? holder(pointer).address : pointer;
+    return std::ranges::all_of(of_chunk(address), [&](const Change& change) {
+      const Author& author = *change.author;
+      if (author.kind == Author::Kind::copy) return author.copy.address <= pointer && change.span.end > pointer;
+      const auto is_rival = [&](std::uint64_t one) { return one != pointer && one >= lowest && one < end; };
+      return is_suspect(author) && std::ranges::count(author.pointers, pointer) != 0 &&
+             std::ranges::none_of(author.pointers, is_rival);
+    });
+  }
+
+  std::uint64_t age(const Author& author) const {
+    return 2 * (cursor_.launch().number - author.launch) + (author.kind != Author::Kind::launch ? 1 : 0);
+  }
+  bool has_different_launch() const { return authors_.has_different_launch(); }
+
+ private:
+  const Allocation& holder(std::uint64_t address) const { return *cursor_.memory().holding(address); }
+  std::uint64_t chunk_start(std::uint64_t address) const {
+    return address - (address - holder(address).address) % kChunkSize;
+  }
+  std::vector<Change> within(std::uint64_t start, std::uint64_t size, std::size_t most) const {
+    return authors_.changes(cursor_.process(), holder(start), {start, start + size}, most);
+  }
+
+  const capture::Cursor& cursor_;
+  const Authors& authors_;
+};
+
 class Inquiry {
  public:
   Inquiry(const LaunchPair& pair, const Authors& first, const Authors& second)
       : pair_{pair},
         ours_{pair.first.cursor().memory()},
         theirs_{pair.second.cursor().memory()},
-        first_{first},
-        second_{second},
+        first_{pair.first.cursor(), first},
+        second_{pair.second.cursor(), second},
         sees_false_differences_{!pair.has_bytes() && pair.addresses_differ()} {}
 
   Blame run(const std::vector<Difference>& differences) {
     for (const capture::ArgumentPointer& pointer : pair_.first.pointers())
-      if (const Buffer buffer = pair_.first.buffer_of(pointer); buffer.pointer == &pointer) look_at(buffer);
-    const auto& module = pair_.first.cursor().process().kernel(pair_.first.cursor().launch()).module;
+      if (const Buffer buffer = pair_.first.buffer_of(pointer); buffer.pointer == &pointer) look_at_argument(buffer);
+    const auto& module = pair_.first.cursor().kernel().module;
     for (const auto& [id, entry] : ours_.entries())
-      if (module && entry.allocation.module == module) reach(entry.allocation);
-    for (const Difference& difference : differences)
-      if (!difference.argument) reach(*ours_.find(difference.allocation));
-    for (std::size_t next = 0; next < reached_.size() && blame_.role != Role::effect; ++next) look_at({reached_[next]});
+      if (module && entry.allocation.module == module) reach(entry.allocation.address, Claim::given);
+    for (std::size_t next = 0; next < reached_.size() && blame_.role != Role::effect; ++next)
+      look_at_target(reached_[next]);
     const bool had_differing_input = blame_.role == Role::effect;
     for (const Difference& difference : differences) look_under(difference);
     blame_.is_by_old_contents = !had_differing_input && blame_.role == Role::effect;
-    // It found that memory through pointers, which hashes do not show, and may have found its inputs in the same way.
+    // It found that memory through pointers, and may have found its inputs in the same way.
     const auto is_indirect = [](const Difference& difference) {
       return !difference.argument && difference.name.empty();
     };
-    if (!pair_.has_bytes() && std::ranges::any_of(differences, is_indirect))
+    may_read_anything_ |= std::ranges::any_of(differences, is_indirect);
+    for (const LaunchBuffers* side : {&pair_.first, &pair_.second}) look_for_hidden_inputs(side->cursor());
+    if (may_read_anything_)
       for (const auto& [id, entry] : ours_.entries())
-        if (const auto span = span_of({&entry.allocation})) examine({&entry.allocation}, *span, Role::unclear);
+        if (const auto span = span_of({&entry.allocation})) examine({&entry.allocation}, *span, Claim::near);
     return blame_;
   }
 
@@ -53,9 +123,37 @@ class Inquiry {
   static constexpr std::size_t kMostReached = 256;
   static constexpr std::size_t kMostChunksRead = 256;
 
-  void reach(const Allocation& allocation) {
-    if (reached_.size() < kMostReached && std::ranges::count(reached_, &allocation) == 0)
-      reached_.push_back(&allocation);
+  // What is known of the launch and a span of memory.
+  enum class Claim {
+    near,   // it may have read some
+    given,  // a buffer of its own begins there
+    read,
+  };
+  struct Target {
+    std::uint64_t address;
+    Claim claim;
+  };
+
+  void doubt(Unseen unseen) {
+    if (blame_.role == Role::cause) blame_ = {.role = Role::unclear, .unseen = unseen};
+  }
+
+  void reach(std::uint64_t address, Claim claim) {
+    if (std::ranges::count(reached_, address, &Target::address) != 0) return;
+    may_read_anything_ |= reached_.size() == kMostReached;
+    if (reached_.size() < kMostReached) reached_.push_back({address, claim});
+  }
+
+  void look_for_hidden_inputs(const capture::Cursor& cursor) {
+    const capture::Launch& launch = cursor.launch();
+    const capture::Kernel& kernel = cursor.kernel();
+    // A texture's handle may lie anywhere, and an opaque graph has no arguments.
+    may_read_anything_ |= !launch.opaque.empty() || !cursor.memory().textures().empty();
+    if (const capture::Module* module = cursor.process().module(launch);
+        module != nullptr && !module->heap_kernels.empty())
+      doubt(Unseen::device_heap);
+    if (!launch.opaque.empty() && cursor.info().scope != capture::Scope::all) doubt(Unseen::unrecorded);
+    if (!capture::stray_arguments(kernel, launch, cursor.memory()).empty()) doubt(Unseen::unrecorded);
   }
 
   std::optional<Span> span_of(const Buffer& buffer) const {
@@ -80,8 +178,10 @@ class Inquiry {
           ours_.hash(ours.id, offset / kChunkSize) == theirs_.hash(theirs.id, their_offset / kChunkSize))
         continue;
       if (!pair_.has_bytes()) return piece;
-      if (++chunks_read_ > kMostChunksRead && blame_.role == Role::cause) blame_.role = Role::unclear;
-      if (chunks_read_ > kMostChunksRead) break;
+      if (++chunks_read_ > kMostChunksRead) {
+        doubt(Unseen::too_much);
+        break;
+      }
       const Bytes our_bytes = pair_.first.read(piece.ours, piece.size, false);
       Bytes their_bytes = pair_.second.read(piece.theirs, piece.size, false);
       pair_.equate_pointers(our_bytes, their_bytes);
@@ -92,51 +192,81 @@ class Inquiry {
     return std::nullopt;
   }
 
-  DifferingInput describe(const Buffer& buffer, Span span) const {
-    DifferingInput input{buffer.argument(), allocation_label(*buffer.allocation), {}};
-    std::uint64_t least_age = UINT64_MAX;
-    const auto consider = [&](const Authors& authors, const LaunchBuffers& side, std::uint64_t start) {
-      for (const auto& [unused, author] : authors.within(side.cursor().memory(), start, start + span.size)) {
-        const std::uint64_t age = 2 * (side.cursor().launch().number - author.launch) + !author.copy.empty();
-        // A launch whose results were equal did not make the difference.
-        const bool is_innocent = author.copy.empty() && author.result == Author::Result::equal;
-        if (!is_innocent && age < least_age)
-          std::tie(input.author, input.is_in_second_run, least_age) = std::tuple{author, &side == &pair_.second, age};
-      }
+  DifferingInput describe(const Buffer& buffer, Span differing) const {
+    DifferingInput input{buffer.argument(), allocation_label(*buffer.allocation)};
+    input.is_whole_chunk = !pair_.has_bytes();
+    const auto author_of = [&](const RunAuthors& run, std::uint64_t address) {
+      return input.is_whole_chunk ? run.of_chunk(address).front().author : run.of_byte(address);
     };
-    consider(first_, pair_.first, span.ours);
-    consider(second_, pair_.second, span.theirs);
+    input.authors = {author_of(first_, differing.ours), author_of(second_, differing.theirs)};
+    const auto rank = [](const RunAuthors& run, const Author& author) {
+      return std::tuple{author.kind > Author::Kind::copy, !RunAuthors::is_suspect(author), run.age(author)};
+    };
+    input.is_in_second_run = rank(second_, *input.authors[1]) < rank(first_, *input.authors[0]);
+    input.parts_runs = !first_.has_different_launch() && !second_.has_different_launch() &&
+                       std::ranges::all_of(input.authors, [](const auto& author) { return author->is_from_host; });
     return input;
   }
 
-  // `role` is what a difference there would make of the launch.
-  void examine(const Buffer& buffer, Span span, Role role) {
-    if (blame_.role == Role::effect || (blame_.role == role && blame_.input)) return;
-    const auto differing = first_difference(span);
-    if (!differing) return;
-    DifferingInput input = describe(buffer, *differing);
-    const bool has_sure_author = input.author && (input.author->copy.empty() || !sees_false_differences_);
-    if (role == Role::unclear && !has_sure_author) return;
-    blame_ = {has_sure_author || !sees_false_differences_ ? role : Role::unclear, std::move(input)};
+  bool is_in_buffer(Span span, Span differing) const {
+    if (pair_.has_bytes())
+      return first_.is_in_buffer(span.ours, differing.ours) || second_.is_in_buffer(span.theirs, differing.theirs);
+    return first_.is_chunk_of_buffer(span.ours, differing.ours) &&
+           second_.is_chunk_of_buffer(span.theirs, differing.theirs);
   }
 
-  // No pointer says where its buffer ends. What was written in one go with its first byte surely belongs to it.
-  void look_at(const Buffer& buffer) {
+  void examine(const Buffer& buffer, Span span, Claim claim) {
+    if (blame_.role == Role::effect || (claim == Claim::near && blame_.input)) return;
+    auto differing = first_difference(span);
+    if (!differing) return;
+    bool is_input = claim == Claim::read || (claim == Claim::given && is_in_buffer(span, *differing));
+    // A buffer may share its first chunk with another, and have the next to itself.
+    if (!is_input && claim == Claim::given && !pair_.has_bytes())
+      if (const auto next = first_difference(span.part(differing->ours + differing->size, UINT64_MAX));
+          next && is_in_buffer(span, *next))
+        std::tie(differing, is_input) = std::pair{next, true};
+    DifferingInput input = describe(buffer, *differing);
+    const Author& author = input.author();
+    if (sees_false_differences_) is_input &= author.kind == Author::Kind::launch && RunAuthors::is_suspect(author);
+    input.parts_runs &= is_input || pair_.has_bytes();
+    if (is_input || !blame_.input) blame_ = {is_input ? Role::effect : Role::unclear, std::move(input)};
+  }
+
+  void look_at_argument(const Buffer& buffer) {
+    // A struct's padding may hold any old pointer.
+    const bool is_plain = pair_.first.cursor().kernel().parameters[buffer.pointer->argument].size == sizeof(void*);
     const auto span = span_of(buffer);
+    if (!pair_.first.cursor().in_scope(*buffer.allocation)) doubt(Unseen::unrecorded);
+    if (!span && is_plain) doubt(Unseen::unpaired);
     if (!span || span->size == 0) return;
-    const auto authors = first_.within(ours_, span->ours, span->ours + span->size);
-    std::uint64_t sure_end = authors.empty() ? span->ours + span->size : authors[0].first;
-    if (sure_end <= span->ours) sure_end = authors[0].second.end;
-    const bool is_written = pair_.first.is_written(buffer).value_or(false);
-    examine(buffer, span->part(span->ours, sure_end), is_written ? Role::unclear : Role::effect);
-    for (const auto& [start, author] : authors)
-      if (start >= sure_end && (!author.copy.empty() || author.result != Author::Result::equal))
-        examine(buffer, span->part(start, author.end), Role::unclear);
-    if (!pair_.has_bytes() || is_written) return;
+    // Hashes do not show where the pointers in a table lead.
+    const numeric::TypeHints hints = pair_.first.hints_of(buffer);
+    may_read_anything_ |= !pair_.has_bytes() && (hints.has_structs || hints.declared == numeric::ElementType::u64);
+    look_at(buffer, *span, pair_.first.is_written(buffer).value_or(false) ? Claim::near : Claim::given);
+  }
+
+  void look_at_target(Target target) {
+    const Buffer buffer{ours_.holding(target.address)};
+    const auto span = span_of(buffer);
+    if (!span) return doubt(pair_.first.cursor().in_scope(*buffer.allocation) ? Unseen::unpaired : Unseen::unrecorded);
+    const Claim claim = pair_.first.is_written(buffer).value_or(false) ? Claim::near : target.claim;
+    if (target.address - span->ours < span->size) look_at(buffer, span->part(target.address, UINT64_MAX), claim);
+  }
+
+  void look_at(const Buffer& buffer, Span span, Claim claim) {
     constexpr std::uint64_t kTableSize = 4096;
-    const Bytes table = pair_.first.read(span->ours, std::min({kTableSize, span->size, sure_end - span->ours}), false);
-    for (std::size_t at = 0; at + 8 <= table.size(); at += 8)
-      if (const Allocation* target = ours_.holding(load<std::uint64_t>(table, at))) reach(*target);
+    examine(buffer, span, claim);
+    if (!pair_.has_bytes() || blame_.role == Role::effect) return;
+    const Bytes table = pair_.first.read(span.ours, std::min(kTableSize, span.size), false);
+    for (std::size_t at = 0; at + 8 <= table.size(); at += 8) {
+      const auto word = load<std::uint64_t>(table, at);
+      if (ours_.holding(word) == nullptr) continue;
+      const bool is_own =
+          claim == Claim::given && reached_.size() < kMostReached && first_.is_in_buffer(span.ours, span.ours + at);
+      reach(word, is_own ? Claim::given : Claim::near);
+      // The table may go on.
+      may_read_anything_ |= span.size > kTableSize && at >= kTableSize / 2;
+    }
   }
 
   // A kernel that works in place has read what it overwrote.
@@ -149,16 +279,17 @@ class Inquiry {
     const ChunkKey chunk{allocation.id, static_cast<std::uint32_t>(difference.offset / kChunkSize)};
     for (const Piece& piece : pair_.first.pieces_of(chunk))
       if (const auto span = span_of(piece.buffer); span && address - span->ours < span->size)
-        examine(piece.buffer, span->part(start, end), Role::effect);
+        examine(piece.buffer, span->part(start, end), Claim::read);
   }
 
   const LaunchPair& pair_;
   const capture::MemoryState& ours_;
   const capture::MemoryState& theirs_;
-  const Authors& first_;
-  const Authors& second_;
+  RunAuthors first_;
+  RunAuthors second_;
   bool sees_false_differences_;  // hashes of memory that holds pointers
-  std::vector<const Allocation*> reached_;
+  bool may_read_anything_ = false;
+  std::vector<Target> reached_;
   std::size_t chunks_read_ = 0;
   Blame blame_;
 };

@@ -45,10 +45,9 @@ class NanFinder {
     if (!kinds_.holds(value)) return false;
     const bool is_known = type == own_ && (guess_.is_stated() || (size_of(type) == 1 && is_named()));
     // The two 8-bit types are easily confused, and agree on this NaN alone.
-    const bool is_likely =
-        std::isinf(value) ? size_of(type) > 1 || type == own_
-        : size_of(type) == 1 || (size_of(type) == 2 && type != own_) ? is_largest_integer(type, bits)
-                                                                     : is_usual_nan(type, bits);
+    const bool is_likely = std::isinf(value) ? size_of(type) > 1 || type == own_
+                           : size_of(type) == 1 || (size_of(type) == 2 && type != own_) ? is_largest_integer(type, bits)
+                                                                                        : is_usual_nan(type, bits);
     if (!is_known && (!is_likely || (type != own_ && ends_larger_integer(type, at)))) return false;
     if (earlier_.empty()) earlier_ = read_earlier_();
     return bits != bits_at(type, &earlier_[at]);

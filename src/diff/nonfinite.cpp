@@ -30,7 +30,8 @@ std::optional<EarlierValue> earlier_value(const Buffers& buffers, const Buffer& 
     return std::nullopt;
   };
   for (const capture::ArgumentPointer& pointer : buffers.pointers())
-    if (auto found = pointer.value != written.start() ? look_at(buffers.buffer_of(pointer)) : std::nullopt) return found;
+    if (auto found = pointer.value != written.start() ? look_at(buffers.buffer_of(pointer)) : std::nullopt)
+      return found;
   return look_at(written);
 }
 
@@ -108,8 +109,8 @@ std::optional<NonFinite> find_nonfinite(const Buffers& buffers, NonFiniteKinds k
               found.is_nan,
               found.count};
     if (!is_sure) continue;
-    result->kind = found.is_nan && numeric::is_framework_fill(buffers.symbol()) ? NonFinite::Kind::fill
-                                                                                : NonFinite::Kind::finding;
+    result->kind =
+        found.is_nan && numeric::is_framework_fill(buffers.symbol()) ? NonFinite::Kind::fill : NonFinite::Kind::finding;
     result->has_pointers = !buffers.pointers().empty();
     if (result->kind == NonFinite::Kind::finding)
       result->earlier = earlier_value(buffers, buffer, {true, true, kinds.negative_inf},

@@ -42,7 +42,8 @@ struct NonFinite {
 // Gives the float types in which a chunk may hold what is looked for. It spares reading the others.
 using ChunkFilter = std::function<numeric::TypeSet(Hash)>;
 
-// In the first buffer that surely has any, or else the first that may. The launch must have bytes on both sides. It leaves the process of `id` at 0.
+// In the first buffer that surely has any, or else the first that may. The launch must have bytes on both sides. It
+// leaves the process of `id` at 0.
 std::optional<NonFinite> find_nonfinite(const Buffers& buffers, numeric::NonFiniteKinds kinds,
                                         const ChunkFilter& filter = {});
 

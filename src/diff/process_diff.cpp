@@ -17,13 +17,13 @@ using Result = Author::Result;
 class Reader {
  public:
   struct Place {
-    Place(const Process& process, std::uint64_t from) : cursor{process, from} {}
+    Place(const Process& process, std::uint64_t from) : cursor{process, from}, authors{from != 0} {}
     capture::Cursor cursor;
     Authors authors;
     std::optional<Result> result;  // of the launch that it stands on
   };
 
-  Reader(const Process& process, const Rules& rules) : process_{process}, rules_{rules} {}
+  explicit Reader(const Process& process) : process_{process} {}
 
   Place& at(std::uint64_t number) {
     constexpr std::size_t kMostPlaces = 32;
@@ -40,19 +40,18 @@ class Reader {
     do {
       // A launch that this cursor did not compare may have made any difference.
       if (!place.cursor.after().chunks.empty())
-        place.authors.add_launch({place.cursor, rules_}, place.result.value_or(Result::different));
+        place.authors.add_launch(place.cursor, place.result.value_or(Result::different));
       place.result.reset();
       if (!place.cursor.next())
         fail<capture::Damage>("{} lacks launch {}; record the capture again", process_.files().journal().string(),
                               number);
-      place.authors.add_copies(place.cursor);
+      place.authors.add_before(place.cursor);
     } while (reached(place) < number);
     return place;
   }
 
  private:
   const Process& process_;
-  const Rules& rules_;
   std::list<Place> places_;  // the last used first
 };
 
@@ -90,8 +89,8 @@ class ProcessDiff {
         rules_{rules},
         noise_{noise},
         alignment_{first, second},
-        first_reader_{first, rules},
-        second_reader_{second, rules},
+        first_reader_{first},
+        second_reader_{second},
         has_other_architectures_{have_other_architectures(first, second)} {
     known_.has_several_streams = alignment_.has_several_streams();
   }

@@ -31,7 +31,8 @@ class Tally {
 
   Column kind() const {
     if (others_ != 0 && integers_ == others_ && floats_ == 0) return Column::integers;
-    if (floats_ < (is_wide_ ? 4 : 16)) return is_wide_ && floats_ != 0 && others_ == 0 ? Column::unknown : Column::mixed;
+    if (floats_ < (is_wide_ ? 4 : 16))
+      return is_wide_ && floats_ != 0 && others_ == 0 ? Column::unknown : Column::mixed;
     if (others_ > floats_ / 8) return Column::mixed;
     const std::span seen{exponents_.data(), floats_};
     double mean = 0;

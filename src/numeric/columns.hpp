@@ -23,7 +23,8 @@ struct ColumnGuess {
 // Judges places in one stretch of memory by the elements that a launch changed there.
 class Columns {
  public:
-  // In an array of structs, a member that holds nothing else stays `unknown`, although the members beside it are floats.
+  // In an array of structs, a member that holds nothing else stays `unknown`, although the members beside it are
+  // floats.
   Columns(ByteView before, ByteView after, bool has_structs)
       : before_{before}, after_{after}, has_structs_{has_structs} {}
 

@@ -2,6 +2,7 @@
 
 #include "base/quantity.hpp"
 #include "diff/difference.hpp"
+#include "report/blame_report.hpp"
 #include "report/common.hpp"
 
 namespace reprise::report {
@@ -14,34 +15,6 @@ using diff::RunDiff;
 
 constexpr auto kOutcomes = enum_names(Outcome{});
 constexpr Sides kRuns{"first run", "second run"};
-
-// The driver's names say which way most copies go. Those that do not say are copies between any two addresses.
-std::string_view copy_kind(std::string_view call) {
-  const auto has = [&](std::string_view part) { return call.find(part) != std::string_view::npos; };
-  return has("Memset") ? "memset" : has("Hto") ? "host copy" : "copy";
-}
-
-std::string author_text(std::uint32_t process, const diff::DifferingInput& input) {
-  if (!input.author) return "no launch or copy that was recorded wrote that";
-  const diff::Author& author = *input.author;
-  const std::string launch = to_string({process, author.launch}) + (input.is_in_second_run ? " of the second run" : "");
-  if (author.copy.empty()) return fmt::format("launch {} wrote that", launch);
-  return fmt::format("the runs part at a {}: {} of {}, before launch {}", copy_kind(author.copy), author.copy,
-                     format_size(author.copied), launch);
-}
-
-std::string blame_text(const LaunchDiff& launch, const diff::Blame& blame) {
-  if (blame.role == Role::cause) return "a cause: the memory that it was given was equal in both runs";
-  if (!blame.input) return "a cause or an effect: too much of the memory around its inputs differed to tell";
-  const diff::DifferingInput& input = *blame.input;
-  const std::string buffer = input.argument ? fmt::format("argument {}", *input.argument) : input.allocation;
-  return fmt::format(
-      "{}; {}",
-      blame.role == Role::effect
-          ? fmt::format("an effect: {} differed before it ran", buffer)
-          : fmt::format("a cause or an effect: memory at or after {} differed, which it may have read", buffer),
-      author_text(launch.process, input));
-}
 
 std::string changes_text(const diff::LaunchChanges& changes) {
   std::string arguments;
@@ -68,7 +41,7 @@ Lines explanation(const LaunchDiff& launch) {
   if (launch.first && launch.second && (launch.is_renamed || launch.first->number != launch.second->number))
     lines.push_back(fmt::format("in the second run it is {} {}", to_string({launch.process, launch.second->number}),
                                 short_name(launch.second->kernel->symbol)));
-  if (launch.blame) lines.push_back(blame_text(launch, *launch.blame));
+  if (launch.blame) lines.push_back(blame_text(launch.process, *launch.blame));
   if (launch.changes) lines.push_back(changes_text(*launch.changes));
   extend(lines, rule_lines(rules_for(launch)));
   return lines;
@@ -115,38 +88,24 @@ Lines notes(const RunDiff& result, const Lines& fetch) {
   return notes;
 }
 
-Json input_json(const LaunchDiff& launch) {
-  if (!launch.blame || !launch.blame->input) return {};
-  const diff::DifferingInput& input = *launch.blame->input;
-  Json object{
-      {"argument", encode(input.argument)}, {"allocation", input.allocation}, {"launch", nullptr}, {"copy", nullptr}};
-  if (!input.author) return object;
-  const std::string id = to_string({launch.process, input.author->launch});
-  object["run"] = input.is_in_second_run ? "second" : "first";
-  if (input.author->copy.empty()) {
-    object["launch"] = id;
-  } else {
-    object["copy"] = {{"call", input.author->copy}, {"size", input.author->copied}, {"before", id}};
-  }
-  return object;
-}
-
 Json launch_json(KernelNames& names, const LaunchDiff& launch) {
   const auto side_json = [&](const std::optional<diff::RunLaunch>& side) {
     return side ? names.identify({launch.process, side->number}, side->kernel->symbol) : Json{};
   };
   Json object = names.identify(launch.id(), launch.symbol());
-  object.update({{"outcome", name_of(launch.outcome)},
-                 {"reason", text_or_null(launch.reason)},
-                 {"added", !launch.first},
-                 {"second", side_json(launch.second)},
-                 {"ranges", launch.ranges},
-                 {"role", launch.blame ? Json(name_of(launch.blame->role)) : Json{}},
-                 {"input", input_json(launch)},
-                 {"changes", nullptr},
-                 {"undecided", launch.is_undecided},
-                 {"rules", rules_json(rules_for(launch))},
-                 {"differences", differences_json(launch.differences)}});
+  object.update(
+      {{"outcome", name_of(launch.outcome)},
+       {"reason", text_or_null(launch.reason)},
+       {"added", !launch.first},
+       {"second", side_json(launch.second)},
+       {"ranges", launch.ranges},
+       {"role", launch.blame ? Json(name_of(launch.blame->role)) : Json{}},
+       {"input",
+        launch.blame && launch.blame->input ? differing_input_json(launch.process, *launch.blame->input) : Json{}},
+       {"changes", nullptr},
+       {"undecided", launch.is_undecided},
+       {"rules", rules_json(rules_for(launch))},
+       {"differences", differences_json(launch.differences)}});
   if (const auto& changes = launch.changes)
     object["changes"] = {
         {"code", encode(changes->code)}, {"geometry", changes->geometry}, {"arguments", changes->arguments}};

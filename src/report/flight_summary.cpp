@@ -100,8 +100,8 @@ Lines quiet_report(std::span<const Process> processes) {
   if (total.watched == 0 && seen == 0) return {"nothing was watched: reprise saw no kernel launch"};
   const capture::ProcessInfo& info = processes[0].info();
   Lines lines{total.watched == 0 ? fmt::format("nothing was watched, of the {} seen", counted(seen, "launch"))
-                                 : fmt::format("watched {} of {}, and {}", total.watched,
-                                               counted(seen, "launch"), outcome_text(info.on, total))};
+                                 : fmt::format("watched {} of {}, and {}", total.watched, counted(seen, "launch"),
+                                               outcome_text(info.on, total))};
   if (searches_values(processes[0]) && total.searched != total.watched)
     lines.push_back(fmt::format("the values of {} were searched", total.searched));
   if (total.nan_fills) lines.push_back(fills_text(*total.nan_fills));

@@ -8,31 +8,38 @@
 namespace reprise::report {
 namespace {
 
-using Kind = diff::Writer::Kind;
+using Kind = diff::Author::Kind;
 
-std::string writer_text(std::uint32_t process, const diff::Writer& writer, bool has_bytes) {
-  const std::string id = to_string({process, writer.launch});
-  const std::string span = fmt::format("bytes {} to {}", writer.start, writer.end - 1);
-  switch (writer.kind) {
+std::string writer_text(std::uint32_t process, const diff::Writer& writer, std::uint64_t pointer, bool has_bytes) {
+  const auto& [author, span] = writer.change;
+  const std::string id = to_string({process, author->launch});
+  const std::string bytes = fmt::format("bytes {} to {}", span.start - pointer, span.end - 1 - pointer);
+  const std::string changed = (has_bytes ? "changed " : "changed the chunk that holds ") + bytes;
+  switch (author->kind) {
     case Kind::launch:
-      return fmt::format("{} {} changed {}{}", id, short_name(writer.name), has_bytes ? "" : "the chunk that holds ",
-                         span);
+      return fmt::format("{} {} {}{}", id, short_name(author->kernel->symbol), changed,
+                         author->overlapped ? ", unless the work that ran beside it did"
+                         : writer.is_shared ? ", unless another that shares this memory did meanwhile"
+                                            : "");
     case Kind::copy:
-      return fmt::format("before {}, {} wrote {}", id, writer.name, span);
+      return fmt::format("before {}, {} wrote {}{}", id, author->copy.name, author->copy.rows ? "rows in " : "", bytes);
     case Kind::allocation:
       return fmt::format("before {}, the allocation was made or first seen", id);
     default:
-      return fmt::format("before {}, the host or work that was not recorded changed {}{}", id,
-                         has_bytes ? "" : "the chunk that holds ", span);
+      return fmt::format("before {}, the host or work that was not recorded {}", id, changed);
   }
 }
 
-Json writer_json(std::uint32_t process, const diff::Writer& writer) {
-  const LaunchId id{process, writer.launch};
-  Json object = writer.kind == Kind::launch ? KernelNames{}.identify(id, writer.name) : Json{{"before", to_string(id)}};
-  object.update(
-      {{"kind", name_of(writer.kind)}, {"start", writer.start}, {"end", writer.end}, {"ranges", writer.ranges}});
-  if (writer.kind == Kind::copy) object["call"] = writer.name;
+Json writer_json(std::uint32_t process, const diff::Writer& writer, std::uint64_t pointer) {
+  const auto& [author, span] = writer.change;
+  const LaunchId id{process, author->launch};
+  Json object = author->kind == Kind::launch ? KernelNames{}.identify(id, author->kernel->symbol)
+                                             : Json{{"before", to_string(id)}};
+  object.update({{"kind", name_of(author->kind)},
+                 {"start", span.start - pointer},
+                 {"end", span.end - pointer},
+                 {"ranges", author->ranges}});
+  if (author->kind == Kind::copy) object["call"] = author->copy.name;
   return object;
 }
 
@@ -56,13 +63,14 @@ std::size_t print_history(const capture::Cursor& cursor, std::uint32_t argument,
     if (writers.empty() && kernel.parameters[argument].size > sizeof address) continue;
     histories.push_back({{"at", at}, {"address", fmt::format("{:#x}", address)}, {"writers", Json::array()}});
     for (const diff::Writer& writer : writers)
-      histories.back()["writers"].push_back(writer_json(process.number(), writer));
+      histories.back()["writers"].push_back(writer_json(process.number(), writer, address));
     if (as_json) continue;
     print_line(fmt::format("the {} at {:#x}, from byte {} of argument {}; {}", format_size(size), address, at, argument,
                            writers.empty() ? "no allocation was ever seen there" : "the latest change first:"));
     for (const diff::Writer& writer : writers) {
-      print_indented({writer_text(process.number(), writer, process.info().state == capture::StateLevel::full)});
-      for (const std::string& line : range_lines(writer.ranges)) print_indented({"    " + line});
+      print_indented(
+          {writer_text(process.number(), writer, address, process.info().state == capture::StateLevel::full)});
+      for (const std::string& line : range_lines(writer.change.author->ranges)) print_indented({"    " + line});
     }
   }
   if (!as_json && !process.info().on.empty())

@@ -17,7 +17,7 @@ std::string inputs_text(const diff::NonFinite& found) {
   if (!found.earlier) return "its inputs held none, as far as they were searched";
   return fmt::format("there was a NaN or an infinity already, where argument {} points, at byte {}; {}",
                      found.earlier->argument, found.earlier->offset,
-                     found.earlier->is_in_output ? "that is its output, which it may not have read"
+                     found.earlier->is_in_output  ? "that is its output, which it may not have read"
                      : found.earlier->offset == 0 ? "it may have read that"
                                                   : "it may have read that, or its input may end sooner");
 }
@@ -74,8 +74,8 @@ void print_nan_search(const diff::NanSearch& search) {
                            search.doubtful != 0 ? fmt::format(" of {}", search.searched) : ""));
   }
   if (const auto& doubt = search.first_doubt) {
-    print_line(fmt::format("Not settled: {}. The first is in process {}:", doubts_text(search.doubtful),
-                           doubt->id.process));
+    print_line(
+        fmt::format("Not settled: {}. The first is in process {}:", doubts_text(search.doubtful), doubt->id.process));
     print_indented(doubt_lines(*doubt));
   }
   if (search.fills != 0) print_line(fills_text(search.fills) + ".");
@@ -90,7 +90,11 @@ Json nan_search_json(const diff::NanSearch& search) {
   return {{"first_nan", found_json(search.first)},
           {"first_negative_inf", found_json(search.first_mask)},
           {"first_doubt", found_json(search.first_doubt)},
-          {"summary", {{"searched", search.searched}, {"not_searched", search.without_bytes}, {"doubtful", search.doubtful}, {"nan_fills", search.fills}}}};
+          {"summary",
+           {{"searched", search.searched},
+            {"not_searched", search.without_bytes},
+            {"doubtful", search.doubtful},
+            {"nan_fills", search.fills}}}};
 }
 
 }  // namespace reprise::report

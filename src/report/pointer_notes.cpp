@@ -18,24 +18,37 @@ PointerNotes::PointerNotes(const capture::Cursor& cursor) : cursor_{cursor} {
   const capture::Kernel& kernel = cursor.process().kernel(launch);
   for (const capture::ArgumentPointer& pointer : capture::argument_pointers(kernel, launch, cursor.memory()))
     pointers_.push_back({pointer.argument, pointer.offset, pointer.value, false});
+  const std::vector<std::uint32_t> plain = stray_arguments(kernel, launch, cursor.memory());
   for (std::uint32_t argument = 0; argument < kernel.parameters.size(); ++argument)
     for (const auto& [at, address] :
          stray_words(cursor.memory(), capture::argument_bytes(launch, kernel.parameters[argument])))
-      pointers_.push_back({argument, at, address, true});
+      pointers_.push_back({argument, at, address, true, std::ranges::count(plain, argument) == 0});
   std::vector<std::uint64_t> addresses;
   addresses.reserve(pointers_.size());
   for (const Pointer& pointer : pointers_) addresses.push_back(pointer.address);
   freed_ = last_freed_at(cursor, addresses);
+  // A struct's padding holds whatever was on the host's stack. Only a word that once led to GPU memory, or misses it
+  // narrowly, is likely to be a pointer.
+  const auto rest = std::ranges::stable_partition(pointers_, [&](const Pointer& pointer) {
+    constexpr std::uint64_t kNear = 2 << 20;
+    if (!pointer.is_in_struct || freed_.contains(pointer.address)) return true;
+    const auto [below, above, past, before] = neighbours_of(cursor.memory(), pointer.address);
+    return (past < kNear && !is_host_writable(below->kind)) || (before < kNear && !is_host_writable(above->kind));
+  });
+  unexplained_.assign(rest.begin(), rest.end());
+  pointers_.erase(rest.begin(), rest.end());
 }
 
 Lines PointerNotes::lines(std::uint32_t argument) const {
   Lines lines;
-  for (const auto& [own_argument, at, address, is_stray] : pointers_) {
+  for (const auto& [own_argument, at, address, is_stray, is_in_struct] : pointers_) {
     if (own_argument != argument) continue;
     const auto freed = freed_.find(address);
     if (is_stray) {
       lines.push_back(
-          fmt::format("{:#x}{} is in no allocation", address, at != 0 ? fmt::format(", at byte {},", at) : ""));
+          is_in_struct
+              ? fmt::format("{:#x}, at byte {}, is in no allocation; it may be a pointer, or padding", address, at)
+              : fmt::format("{:#x} is in no allocation", address));
       const auto [below, above, past, before] = neighbours_of(cursor_.memory(), address);
       if (below != nullptr)
         lines.push_back(fmt::format("  {} past the end of {}", format_size(past), allocation_text(*below)));
@@ -51,12 +64,16 @@ Lines PointerNotes::lines(std::uint32_t argument) const {
                                 age == 0 ? "just before this launch" : counted(age, "launch") + " ago"));
     for (const std::string& line : stack_lines(cursor_.process(), stack, "freed from")) lines.push_back("  " + line);
   }
+  if (const auto first = std::ranges::find(unexplained_, argument, &Pointer::argument); first != unexplained_.end())
+    lines.push_back(fmt::format(
+        "{} of it could be padding, numbers or addresses outside GPU memory; the first is {:#x}, at byte {}",
+        counted(std::ranges::count(unexplained_, argument, &Pointer::argument), "word"), first->address, first->at));
   return lines;
 }
 
 Json PointerNotes::json(std::uint32_t argument) const {
   Json list = Json::array();
-  for (const auto& [own_argument, at, address, is_stray] : pointers_) {
+  for (const auto& [own_argument, at, address, is_stray, is_in_struct] : pointers_) {
     const auto freed = freed_.find(address);
     if (own_argument != argument || (!is_stray && freed == freed_.end())) continue;
     Json object{{"at", at},          {"address", fmt::format("{:#x}", address)},

@@ -20,10 +20,12 @@ class PointerNotes {
     std::uint32_t at;
     std::uint64_t address;
     bool is_stray;
+    bool is_in_struct = false;
   };
 
   const capture::Cursor& cursor_;
   std::vector<Pointer> pointers_;
+  std::vector<Pointer> unexplained_;  // words of structs that only look like addresses
   std::map<std::uint64_t, capture::FreedAllocation> freed_;
 };
 

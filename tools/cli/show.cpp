@@ -31,8 +31,9 @@ ExitStatus show_first_nan(const capture::Capture& capture, const report::ShowOpt
   if (search.first) return ExitStatus::finding;
   const Words omissions = options.selection.ranges().empty() ? capture.omissions() : Words{};
   for (const std::string& omission : omissions) tell_user("not searched: " + omission);
-  return search.searched == 0 || search.without_bytes != 0 || search.doubtful != 0 || !omissions.empty() ? ExitStatus::inconclusive
-                                                                                 : ExitStatus::holds;
+  return search.searched == 0 || search.without_bytes != 0 || search.doubtful != 0 || !omissions.empty()
+             ? ExitStatus::inconclusive
+             : ExitStatus::holds;
 }
 
 ExitStatus show_history(const capture::Capture& capture, const capture::Selection& selection,
