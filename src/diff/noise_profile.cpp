@@ -25,8 +25,8 @@ bool has_nonfinite(const Difference& difference) {
 }
 
 bool follows_a_copy(const LaunchDiff& launch) {
-  return launch.blame && launch.blame->role == Role::effect && launch.blame->input && launch.blame->input->author &&
-         !launch.blame->input->author->copy.empty();
+  return launch.blame && launch.blame->role == Role::effect && launch.blame->input &&
+         launch.blame->input->author().kind == Author::Kind::copy;
 }
 
 // Two runs may happen to lie very close, so this much is allowed wherever there is noise at all.
@@ -107,7 +107,7 @@ void NoiseProfile::discount(LaunchDiff& launch) const {
     return;
   // The good runs may have agreed here by luck.
   const auto& input = launch.blame->input;
-  const bool inherits = input && input->author && input->author->result == Author::Result::accepted;
+  const bool inherits = input && input->author().result == Author::Result::accepted;
   const bool is_suspect = inherits || sources_.contains(launch.symbol());
   for (Difference& difference : launch.differences) {
     const auto level = levels_.find({launch.either().number, difference.buffer});
