@@ -149,8 +149,7 @@ class Inquiry {
     const capture::Kernel& kernel = cursor.kernel();
     // A texture's handle may lie anywhere, and an opaque graph has no arguments.
     may_read_anything_ |= !launch.opaque.empty() || !cursor.memory().textures().empty();
-    if (const capture::Module* module = cursor.process().module(launch);
-        module != nullptr && !module->heap_kernels.empty())
+    if (std::ranges::any_of(cursor.process().modules(), [](const auto& one) { return one.second.heap.has_value(); }))
       doubt(Unseen::device_heap);
     if (!launch.opaque.empty() && cursor.info().scope != capture::Scope::all) doubt(Unseen::unrecorded);
     if (!capture::stray_arguments(kernel, launch, cursor.memory()).empty()) doubt(Unseen::unrecorded);

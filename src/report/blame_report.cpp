@@ -51,7 +51,7 @@ std::string authors_text(std::uint32_t process, const diff::DifferingInput& inpu
 std::string blame_text(std::uint32_t process, const diff::Blame& blame) {
   constexpr std::array kUnseen{"too much of the memory around its inputs differed to tell",
                                "it may have read memory that was not recorded",
-                               "its module uses the device heap, which is not recorded",
+                               "the program uses the device heap, which is not recorded",
                                "some of the memory that it was given has no counterpart in the other run"};
   if (blame.role == diff::Role::cause) return "a cause: the memory that it was given was equal in both runs";
   if (!blame.input) return fmt::format("a cause or an effect: {}", kUnseen.at(static_cast<std::size_t>(blame.unseen)));
