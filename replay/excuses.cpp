@@ -52,19 +52,19 @@ std::string unreached_memory(const Cursor& cursor) {
              : "memory that no pointer leads to, which was not recorded; record with --scope all";
 }
 
-std::optional<Excuse> stray_pointer(const Cursor& cursor) {
-  const auto& parameters = cursor.process().kernel(cursor.launch()).parameters;
-  // A word of a struct is more often something else.
-  for (const bool in_structs : {false, true}) {
-    for (std::uint32_t argument = 0; argument < parameters.size(); ++argument) {
-      const ByteView bytes = capture::argument_bytes(cursor.launch(), parameters[argument]);
-      for (const auto& [at, value] : stray_words(cursor.memory(), bytes))
-        if ((in_structs || bytes.size() == 8) && !cursor.memory().holding(value - 1))
-          return Excuse{fmt::format("argument {} ({:#x}) points to no allocation that was recorded", argument, value),
-                        argument};
-    }
-  }
-  return std::nullopt;
+std::optional<Excuse> stray_pointer(const Cursor& cursor, bool takes_unlikely) {
+  std::vector<capture::StrayWord> words = stray_words(cursor);
+  std::erase_if(words, [&](const capture::StrayWord& word) {
+    return cursor.memory().holding(word.address - 1) != nullptr || (!word.is_likely && !takes_unlikely);
+  });
+  const auto word = std::ranges::max_element(words, {}, [](const capture::StrayWord& one) {
+    return std::pair{one.is_pointer, one.is_likely};
+  });
+  if (word == words.end()) return std::nullopt;
+  return Excuse{
+      fmt::format("argument {} ({:#x}{}) points to no allocation that was recorded", word->argument, word->address,
+                  word->is_pointer ? "" : fmt::format(" at byte {}, if that is a pointer", word->at)),
+      word->argument};
 }
 
 std::optional<Excuse> excuse_for_hang(const Cursor& cursor, const image::Hazards& hazards) {
@@ -80,7 +80,7 @@ std::optional<Excuse> excuse_for_hang(const Cursor& cursor, const image::Hazards
 
 std::optional<Excuse> excuse_for_fault(const Cursor& cursor, const image::Hazards& hazards) {
   if (!cursor.launch().after) return std::nullopt;
-  if (auto excuse = stray_pointer(cursor)) return excuse;
+  if (auto excuse = stray_pointer(cursor, true)) return excuse;
   if (auto excuse = unrecorded_state(cursor, hazards)) return excuse;
   for (const auto& [id, entry] : cursor.memory().entries()) {
     const Allocation& allocation = entry.allocation;

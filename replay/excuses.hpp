@@ -25,7 +25,8 @@ std::optional<Excuse> excuse_for_difference(const capture::Cursor& cursor, const
 // Names the memory that lies outside a launch's scope, with the remedy if there is one.
 std::string unreached_memory(const capture::Cursor& cursor);
 
-// The first argument that looks like a pointer and lies in no live allocation.
-std::optional<Excuse> stray_pointer(const capture::Cursor& cursor);
+// The first argument that looks like a pointer and lies in no live allocation. A word of a struct that is more
+// likely padding counts only on request.
+std::optional<Excuse> stray_pointer(const capture::Cursor& cursor, bool takes_unlikely = false);
 
 }  // namespace reprise::replay

@@ -76,4 +76,27 @@ std::vector<std::uint32_t> stray_arguments(const Kernel& kernel, const Launch& l
   return arguments;
 }
 
+std::vector<StrayWord> stray_words(const Cursor& cursor) {
+  constexpr std::uint64_t kNear = 2 << 20;
+  const Kernel& kernel = cursor.kernel();
+  const std::vector<std::uint32_t> pointers = stray_arguments(kernel, cursor.launch(), cursor.memory());
+  std::vector<StrayWord> words;
+  std::vector<std::uint64_t> addresses;
+  for (std::uint32_t argument = 0; argument < kernel.parameters.size(); ++argument) {
+    for (const auto& [at, address] :
+         stray_words(cursor.memory(), argument_bytes(cursor.launch(), kernel.parameters[argument]))) {
+      words.push_back({argument, at, address, std::ranges::count(pointers, argument) != 0});
+      addresses.push_back(address);
+    }
+  }
+  const auto freed = last_freed_at(cursor, addresses);
+  for (StrayWord& word : words) {
+    const auto [below, above, past, before] = neighbours_of(cursor.memory(), word.address);
+    word.is_likely = word.is_pointer || freed.contains(word.address) ||
+                     (past < kNear && !is_host_writable(below->kind)) ||
+                     (before < kNear && !is_host_writable(above->kind));
+  }
+  return words;
+}
+
 }  // namespace reprise::capture

@@ -33,4 +33,17 @@ std::vector<std::pair<std::uint32_t, std::uint64_t>> stray_words(const MemorySta
 // The arguments that are such a word by themselves, unless the signature says that they are no pointers.
 std::vector<std::uint32_t> stray_arguments(const Kernel& kernel, const Launch& launch, const MemoryState& memory);
 
+struct StrayWord {
+  std::uint32_t argument = 0;
+  std::uint32_t at = 0;
+  std::uint64_t address = 0;
+  bool is_pointer = false;  // else it is part of a struct, or declared as a number
+  // A struct's padding holds whatever was on the host's stack. Only a word that once led to GPU memory, or misses it
+  // narrowly, is likely to be a pointer.
+  bool is_likely = false;
+};
+
+// Of all the arguments of the cursor's launch.
+std::vector<StrayWord> stray_words(const Cursor& cursor);
+
 }  // namespace reprise::capture

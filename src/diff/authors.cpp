@@ -25,6 +25,15 @@ bool copy_covers(const capture::Call& copy, std::uint64_t address) {
   return rows.pitch == 0 ? offset < rows.width : offset / rows.pitch < rows.height && offset % rows.pitch < rows.width;
 }
 
+// Most calls say it by their names. A copy from an array has no source.
+bool is_from_host(const capture::Call& copy, const capture::MemoryState& memory) {
+  const auto is_named = [&](std::string_view part) { return copy.name.find(part) != std::string::npos; };
+  if (copy.value || is_named("Memset") || is_named("Hto")) return true;
+  if (!copy.source || is_named("Dto") || is_named("Peer")) return false;
+  const Allocation* source = memory.holding(*copy.source);
+  return source == nullptr || is_host_writable(source->kind);
+}
+
 template <class Counts>
 AddressRange trimmed_to(AddressRange range, const Counts& counts) {
   while (!is_empty(range) && !counts(range.start)) ++range.start;
@@ -94,11 +103,10 @@ void Authors::add_copy(const capture::Cursor& cursor, const capture::Call& call)
     if (!is_kept(*target, chunk)) continue;
     ChunkLog& log = log_of(cursor, *target).chunks[chunk];
     if (!author) {
-      const Allocation* source = call.source ? cursor.memory().holding(*call.source) : nullptr;
-      const bool is_from_host =
-          source == nullptr ? call.name.find("Ato") == std::string::npos : is_host_writable(source->kind);
-      author = make(
-          {.kind = Author::Kind::copy, .launch = cursor.launch().number, .copy = call, .is_from_host = is_from_host});
+      author = make({.kind = Author::Kind::copy,
+                     .launch = cursor.launch().number,
+                     .copy = call,
+                     .is_from_host = is_from_host(call, cursor.memory())});
     }
     log.versions.push_back({author, {}, {}});
     trim(log, is_inner ? kInnerDepth : kSharedDepth);

@@ -37,13 +37,17 @@ class NanFinder {
   }
 
  private:
+  // What a launch writes beyond a pointer to const, it reached in another way, so the signature says little of it.
+  bool is_stated() const {
+    return guess_.certainty == Certainty::given || (guess_.is_stated() && !hints_.may_hold_others);
+  }
   bool is_named() const { return guess_.certainty == Certainty::name && hints_.is_telling && !hints_.has_structs; }
 
   bool is_wanted(ElementType type, std::size_t at) {
     const std::uint64_t bits = bits_at(type, &values_[at]);
     const double value = value_of(type, bits);
     if (!kinds_.holds(value)) return false;
-    const bool is_known = type == own_ && (guess_.is_stated() || (size_of(type) == 1 && is_named()));
+    const bool is_known = type == own_ && (is_stated() || (size_of(type) == 1 && is_named()));
     // The two 8-bit types are easily confused, and agree on this NaN alone.
     const bool is_likely = std::isinf(value) ? size_of(type) > 1 || type == own_
                            : size_of(type) == 1 || (size_of(type) == 2 && type != own_) ? is_largest_integer(type, bits)
@@ -82,7 +86,7 @@ class NanFinder {
     for (std::size_t at = 0; at + size <= values_.size() && best_.evidence != Evidence::sure; at += size) {
       run = is_wanted(type, at) ? run + 1 : 0;
       if (run == 0 || run > kSameColumn) continue;
-      if (type == own_ && (guess_.is_stated() || is_named())) return note(Evidence::sure, type, at, size);
+      if (type == own_ && (is_stated() || is_named())) return note(Evidence::sure, type, at, size);
       if (!columns) columns.emplace(earlier_, values_, hints_.has_structs);
       const auto [column, stride] = columns->around(type, at, size > 1 || hints_.has_structs);
       const Evidence evidence = evidence_for(type, bits_at(type, &values_[at]), column);
@@ -112,7 +116,7 @@ numeric::TypeSet possible_types(const numeric::TypeHints& hints) {
   using enum ElementType;
   numeric::TypeSet types = numeric::type_set(hints.mentioned);
   if (hints.declared) types |= numeric::type_set({*hints.declared});
-  if (hints.declared && !hints.may_hold_others) return types;
+  if (hints.declared && !hints.may_hold_others && !hints.may_carry_floats) return types;
   types |= numeric::type_set({f64, f32, f16, bf16});
   if (!hints.is_telling || hints.has_structs) types |= numeric::type_set({f8e4m3, f8e5m2});
   return types;
@@ -126,9 +130,9 @@ numeric::TypeSet searched_types(const numeric::TypeHints& hints, const numeric::
   const auto may_hold = [&](ElementType type) {
     const bool is_mentioned = std::ranges::count(hints.mentioned, type) != 0;
     if (type == own) return size_of(type) > 1 || is_mentioned || guess.is_stated() || !hints.is_telling;
-    // Narrow floats are often passed as unsigned integers of their size.
-    if (guess.is_stated() && !hints.may_hold_others)
-      return is_mentioned && size_of(type) == size_of(own) && (own == ElementType::u8 || own == ElementType::u16);
+    if (guess.is_stated() && !hints.may_hold_others && !hints.may_carry_floats) return false;
+    if (guess.is_stated() && size_of(type) == 1) return is_mentioned;
+    if (own == ElementType::u16 && !hints.may_hold_others) return size_of(type) == 2;
     if (size_of(type) >= 4) return true;
     if (hints.is_telling && !hints.has_structs && !is_mentioned) return false;
     if (size_of(type) == 2) return !is_floating(own) || hints.has_structs || hints.may_hold_others;

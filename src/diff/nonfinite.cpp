@@ -25,7 +25,8 @@ std::optional<EarlierValue> earlier_value(const Buffers& buffers, const Buffer& 
       const Bytes values = buffers.read(buffer.start() + at, std::min<std::uint64_t>(kChunkSize, size - at), false);
       const Sighting found = look_in(hints, guess, kinds, values, [&] { return Bytes(values.size()); });
       if (found.evidence >= Evidence::plausible)
-        return EarlierValue{buffer.pointer->argument, at + found.offset, buffer.start() == written.start()};
+        return EarlierValue{buffer.pointer->argument, at + found.offset, found.value,
+                            buffer.start() == written.start()};
     }
     return std::nullopt;
   };

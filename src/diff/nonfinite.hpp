@@ -13,6 +13,7 @@ namespace reprise::diff {
 struct EarlierValue {
   std::uint32_t argument = 0;
   std::uint64_t offset = 0;
+  std::string value;
   bool is_in_output = false;
 };
 

@@ -113,11 +113,14 @@ std::optional<ElementType> pointee_of(std::string_view parameter) {
   return found == language_types().end() ? std::nullopt : std::optional{found->second};
 }
 
+bool points_to_any(std::string_view parameter, std::initializer_list<std::string_view> names) {
+  const std::string_view type = without_qualifiers(parameter);
+  return type.ends_with('*') && std::ranges::count(names, without_qualifiers(type.substr(0, type.size() - 1))) != 0;
+}
+
 bool points_to_struct(std::string_view parameter) {
-  std::string_view type = without_qualifiers(parameter);
-  if (!type.ends_with('*') || pointee_of(parameter)) return false;
-  type = without_qualifiers(type.substr(0, type.size() - 1));
-  return type != "void" && type != "char";
+  return without_qualifiers(parameter).ends_with('*') && !pointee_of(parameter) &&
+         !points_to_any(parameter, {"void", "char"});
 }
 
 }  // namespace
@@ -137,6 +140,7 @@ TypeHints type_hints(std::string_view kernel_name, std::string_view parameter) {
   std::stable_partition(hints.mentioned.begin(), hints.mentioned.end(), is_floating);
   hints.has_structs = points_to_struct(parameter);
   hints.may_hold_others = points_to_const(parameter) || std::ranges::count(parameter, '*') > 1;
+  hints.may_carry_floats = points_to_any(parameter, {"unsigned char", "unsigned short", "int4", "uint2", "uint4"});
   // PyTorch's kernels are templates over their element types, or move elements as opaque words.
   hints.has_no_floats =
       is_in_name("at::native::") && is_in_name("<") && std::ranges::none_of(hints.mentioned, is_floating);

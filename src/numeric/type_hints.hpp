@@ -15,9 +15,10 @@ struct TypeHints {
   bool is_complex = false;
   // The mentions come from the parameter's own type, or from a library whose names are known to tell.
   bool is_telling = false;
-  bool has_structs = false;      // the parameter points to a type that is no number
-  bool may_hold_others = false;  // what the launch wrote there, it may have reached through another pointer
-  bool has_no_floats = false;    // the kernel's name would say if it computed with any
+  bool has_structs = false;       // the parameter points to a type that is no number
+  bool may_hold_others = false;   // what the launch wrote there, it may have reached through another pointer
+  bool may_carry_floats = false;  // the declared integers are of a type in which programs move raw bytes
+  bool has_no_floats = false;     // the kernel's name would say if it computed with any
 };
 
 // `parameter` is the type of the argument as the demangler spells it, or empty.

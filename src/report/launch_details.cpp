@@ -61,7 +61,7 @@ std::string statistics_text(const numeric::Statistics& values, bool is_written) 
 }
 
 void add_contents(Lines& lines, const Contents& contents) {
-  const std::string_view direction = !contents.is_written ? "" : *contents.is_written ? "written; " : "only passed; ";
+  const std::string_view direction = !contents.is_written ? "" : *contents.is_written ? "written; " : "not changed; ";
   lines.push_back(fmt::format("              {}{}", direction, type_text(contents.type.type, contents.type.certainty)));
   if (contents.statistics)
     lines.push_back("              " + statistics_text(*contents.statistics, contents.is_written == true));

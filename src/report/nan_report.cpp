@@ -15,8 +15,8 @@ std::string place_text(const diff::NonFinite& found) {
 std::string inputs_text(const diff::NonFinite& found) {
   if (!found.has_pointers) return "nothing says where its inputs are, so they were not searched";
   if (!found.earlier) return "its inputs held none, as far as they were searched";
-  return fmt::format("there was a NaN or an infinity already, where argument {} points, at byte {}; {}",
-                     found.earlier->argument, found.earlier->offset,
+  return fmt::format("{} was there already, {} past where argument {} points; {}", found.earlier->value,
+                     counted(found.earlier->offset, "byte"), found.earlier->argument,
                      found.earlier->is_in_output  ? "that is its output, which it may not have read"
                      : found.earlier->offset == 0 ? "it may have read that"
                                                   : "it may have read that, or its input may end sooner");

@@ -18,25 +18,12 @@ PointerNotes::PointerNotes(const capture::Cursor& cursor) : cursor_{cursor} {
   const capture::Kernel& kernel = cursor.process().kernel(launch);
   for (const capture::ArgumentPointer& pointer : capture::argument_pointers(kernel, launch, cursor.memory()))
     pointers_.push_back({pointer.argument, pointer.offset, pointer.value, false});
-  const std::vector<std::uint32_t> plain = stray_arguments(kernel, launch, cursor.memory());
-  for (std::uint32_t argument = 0; argument < kernel.parameters.size(); ++argument)
-    for (const auto& [at, address] :
-         stray_words(cursor.memory(), capture::argument_bytes(launch, kernel.parameters[argument])))
-      pointers_.push_back({argument, at, address, true, std::ranges::count(plain, argument) == 0});
+  for (const auto& [argument, at, address, is_pointer, is_likely] : stray_words(cursor))
+    (is_likely ? pointers_ : unexplained_).push_back({argument, at, address, true, !is_pointer});
   std::vector<std::uint64_t> addresses;
   addresses.reserve(pointers_.size());
   for (const Pointer& pointer : pointers_) addresses.push_back(pointer.address);
   freed_ = last_freed_at(cursor, addresses);
-  // A struct's padding holds whatever was on the host's stack. Only a word that once led to GPU memory, or misses it
-  // narrowly, is likely to be a pointer.
-  const auto rest = std::ranges::stable_partition(pointers_, [&](const Pointer& pointer) {
-    constexpr std::uint64_t kNear = 2 << 20;
-    if (!pointer.is_in_struct || freed_.contains(pointer.address)) return true;
-    const auto [below, above, past, before] = neighbours_of(cursor.memory(), pointer.address);
-    return (past < kNear && !is_host_writable(below->kind)) || (before < kNear && !is_host_writable(above->kind));
-  });
-  unexplained_.assign(rest.begin(), rest.end());
-  pointers_.erase(rest.begin(), rest.end());
 }
 
 Lines PointerNotes::lines(std::uint32_t argument) const {

@@ -5,6 +5,7 @@
 #include "report/common.hpp"
 #include "report/flight_summary.hpp"
 #include "report/launch_details.hpp"
+#include "report/nan_report.hpp"
 
 namespace reprise::report {
 namespace {
@@ -73,6 +74,8 @@ void print_summary(const Capture& capture) {
     if (const auto& watch = process.index().watch)
       print_line(fmt::format("            --on {}: watched {}, and {}", capture::events_text(info.on, ","),
                              watch->watched, watch->caught ? catch_headline(process) : "caught nothing"));
+    if (const auto& watch = process.index().watch; watch && watch->doubtful)
+      print_line("            " + doubts_text(*watch->doubtful));
     if (info.extracted) print_line("            extracted: each launch has only the memory that it needs");
     if (info.scope == capture::Scope::reachable && !info.extracted)
       print_line(fmt::format("            {} audited by full scans", counted(process.index().audited, "launch")));

@@ -69,6 +69,14 @@ TEST_F(Explanations, ACopyThatIsSeenLateIsNotTakenForTheHost) {
   EXPECT_THAT(history.out, Not(HasSubstr("unrecorded")));
 }
 
+TEST_F(Explanations, AMemsetInAGraphIsAnAuthorOnlyOnceItRuns) {
+  explain("set_slot=5 capture_clear=9 read_slot launch_captured");
+  const Finished before = show({"1", "--history", "0"});
+  EXPECT_EQ(before.at("/history/0/writers/0/id"), "0:0");
+  EXPECT_THAT(before.out, Not(HasSubstr("cuMemset (")));
+  EXPECT_THAT(show({"2", "--history", "0"}).at("/history/0/writers/0/call"), HasSubstr("a graph's memset node"));
+}
+
 TEST_F(Explanations, RowsLeaveTheirGapsToEarlierAuthors) {
   explain("set_slot=5 clear_rows=9 read_gap read_slot");
   EXPECT_EQ(show({"1", "--history", "0"}).at("/history/0/writers/0/id"), "0:0");
@@ -80,6 +88,14 @@ TEST_F(Explanations, PaddingIsNotListedAsPointers) {
   const std::string shown = type("show capture.reprise failed").out;
   EXPECT_EQ(occurrences(shown, "is in no allocation"), 1) << shown;
   EXPECT_THAT(shown, testing::ContainsRegex("STALE.*40 words of it could be padding"));
+  EXPECT_THAT(type("replay capture.reprise").out, HasSubstr(" at byte 0, if that is a pointer"));
+}
+
+TEST_F(Explanations, AReplayedFaultIsNotBlamedOnPadding) {
+  explain("padded=null");
+  const Finished replayed = type("replay capture.reprise");
+  EXPECT_EQ(replayed.status, 1);
+  EXPECT_THAT(replayed.out, Not(HasSubstr("no allocation")));
 }
 
 }  // namespace

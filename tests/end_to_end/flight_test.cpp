@@ -128,7 +128,7 @@ TEST_F(Flight, RulesExcuseKernels) {
   write_rules(R"({"kernel": "mask|divide", "ignore": true}, {"kernel": "typo", "ignore": true})");
   const Finished recorded = fly(steps, "--on nan,inf --rules rules.json");
   expect_caught(recorded, "a NaN in launch 0:3, of copy");
-  EXPECT_THAT(recorded.err, ContainsRegex("matches no kernel.*already, where argument 0 points"));
+  EXPECT_THAT(recorded.err, ContainsRegex("matches no kernel.*already, [0-9]+ bytes? past where argument 0 points"));
 }
 
 TEST_F(Flight, AStalePointerIsExplainedAfterItsFreeHasLeftTheWindow) {

@@ -25,8 +25,11 @@ TEST_F(Nans, AreFoundInAStructsMember) {
   expect_status("upload=floats,nan move", 1);
 }
 
+TEST_F(Nans, AreFoundInFloatsThatAreMovedAsIntegers) { expect_status("upload=floats,nan move_vectors", 1); }
+
 TEST_F(Nans, TheLargestIntegerIsNone) {
-  for (const char* steps : {"upload=integers move", "upload=records,sentinels move_records", "fill_largest"})
+  for (const char* steps : {"upload=integers move", "upload=integers move_vectors", "set_indirectly",
+                            "upload=records,sentinels move_records", "fill_largest"})
     expect_status(steps, 0);
   EXPECT_EQ(show({"0"}).at("/launches/0/arguments/1/pointers/0/statistics/nan"), "0");
 }

@@ -45,6 +45,7 @@ int main(int argc, char** argv) {
   const CUdeviceptr y = allocate(kSlot);
   const CUdeviceptr pool = allocate(4 * kSlot);
   CUstream stream = nullptr;
+  CUgraphExec captured = nullptr;
   std::string value;
   const auto word = [&] { return static_cast<unsigned>(std::stoul(value, nullptr, 0)); };
   const auto run_on = [&](unsigned count, const char* symbol, auto... arguments) {
@@ -55,6 +56,13 @@ int main(int argc, char** argv) {
       {"upload", [&] { CHECK(cuMemcpyHtoD(x, words_for(value).data(), kSlot)); }},
       {"move", [&] { run("move_words", x, y); }},
       {"move_records", [&] { run_on(kWords / 3, "_Z12move_recordsPK6RecordPS_", x, y); }},
+      {"move_vectors", [&] { run_on(kWords / 4, "_Z12move_vectorsPK5uint4PS_", x, y); }},
+      {"set_indirectly",
+       [&] {
+         const CUdeviceptr slot = pool + kSlot;
+         CHECK(cuMemcpyHtoD(x, &slot, sizeof slot));
+         run("_Z14set_indirectlyPKfPKPj", pool, x);
+       }},
       {"fill_nan", [&] { run("_ZN2at6native5applyINS0_11FillFunctorIfEEEEvT_Pc", std::nanf(""), x); }},
       {"fill_largest", [&] { run("_ZN2at6native5applyINS0_11FillFunctorIiEEEEvT_Pc", INT_MAX, x); }},
       {"set", [&] { run("set_words", x, word()); }},
@@ -74,6 +82,18 @@ int main(int argc, char** argv) {
          CHECK(cuMemcpyHtoD(copy, table.data(), table.size() * sizeof x));
          run("follow_far", copy, 1999U, y);
        }},
+      {"capture_clear",
+       [&] {
+         CUgraph graph = nullptr;
+         stream = new_stream();
+         CHECK(cuCtxSynchronize());
+         CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+         CHECK(cuMemsetD32Async(pool, word(), kWords, stream));
+         run("move_words", pool, y);
+         CHECK(cuStreamEndCapture(stream, &graph));
+         CHECK(cuGraphInstantiate(&captured, graph, 0));
+       }},
+      {"launch_captured", [&] { CHECK(cuGraphLaunch(captured, stream)); }},
       {"opaque",
        [&] {
          CUgraph graph = nullptr;
@@ -94,6 +114,7 @@ int main(int argc, char** argv) {
          padded.fill(reinterpret_cast<std::uintptr_t>(&padded));
          padded[0] = allocate(64 << 20);
          CHECK(cuMemFree(padded[0]));
+         if (value == "null") padded[0] = 0;
          run("store_through", padded);
          cuCtxSynchronize();
          std::exit(0);

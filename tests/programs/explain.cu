@@ -26,6 +26,13 @@ KERNEL move_words(const void* from, void* to) {
 
 __global__ void move_records(const Record* from, Record* to) { to[place()] = from[place()]; }
 
+__global__ void move_vectors(const uint4* from, uint4* to) { to[place()] = from[place()]; }
+
+// What it writes lies beyond `scale`, in the same allocation.
+__global__ void set_indirectly(const float* scale, unsigned* const* table) {
+  table[0][place()] = place() % 5 == 0 ? 0x7fffffff : place() + static_cast<unsigned>(*scale);
+}
+
 KERNEL set_words(unsigned* out, unsigned value) { out[place()] = value; }
 
 KERNEL follow_far(const unsigned* const* table, unsigned entry, unsigned* out) { out[place()] = table[entry][place()]; }

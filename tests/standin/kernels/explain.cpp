@@ -3,8 +3,11 @@
 #define KERNEL [[maybe_unused]] static void
 
 namespace explain {
+struct uint4 {
+  unsigned x, y, z, w;
+};
 #include "programs/explain.cu"  // NOLINT(bugprone-suspicious-include)
-}
+}  // namespace explain
 
 [[gnu::constructor]] static void add_explain_kernels() {
   using namespace explain;
@@ -16,6 +19,8 @@ namespace explain {
         false,
         {{"move_words", host_kernel(&move_words)},
          {"_Z12move_recordsPK6RecordPS_", host_kernel(&move_records)},
+         {"_Z12move_vectorsPK5uint4PS_", host_kernel(&move_vectors)},
+         {"_Z14set_indirectlyPKfPKPj", host_kernel(&set_indirectly)},
          {"set_words", host_kernel(&set_words)},
          {"follow_far", host_kernel(&follow_far)},
          {"store_through", host_kernel(&store_through)},
