@@ -67,6 +67,9 @@ class NanFinder {
   Evidence evidence_for(ElementType type, std::uint64_t bits, Column column) const {
     if (type != own_) {
       if (column == Column::floats) return size_of(type) >= 4 ? Evidence::sure : Evidence::doubtful;
+      // A struct's member may hold floats of very different sizes.
+      if (column == Column::mixed && hints_.has_structs && !hints_.is_telling && size_of(type) >= 4)
+        return Evidence::doubtful;
       return column == Column::unknown && !is_named() ? Evidence::doubtful : Evidence::none;
     }
     if (size_of(type) == 1) return guess_.certainty == Certainty::name ? Evidence::sure : Evidence::doubtful;

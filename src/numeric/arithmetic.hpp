@@ -80,7 +80,14 @@ inline bool is_plausible_float(ElementType type, double value) {
 inline bool is_usual_nan(ElementType type, std::uint64_t bits) {
   const std::uint64_t sign = sign_bit(type);
   const std::uint64_t quiet = sign - (std::uint64_t{1} << (mantissa_bits(type) - 1));
-  return std::isnan(value_of(type, bits)) && (bits == sign - 1 || (bits & ~sign) == quiet);
+  if (!std::isnan(value_of(type, bits))) return false;
+  // A GPU's own NaN is all ones, and gains zeros when it is widened.
+  const auto is_from = [&](ElementType narrow) {
+    return size_of(narrow) < size_of(type) &&
+           bits == sign - (std::uint64_t{1} << (mantissa_bits(type) - mantissa_bits(narrow)));
+  };
+  return bits == sign - 1 || (bits & ~sign) == quiet || is_from(ElementType::f32) || is_from(ElementType::f16) ||
+         is_from(ElementType::bf16);
 }
 
 }  // namespace reprise::numeric
