@@ -27,18 +27,18 @@ class NanSighting : public testing::Test {
   }
 
   static Bytes array_of(ElementType type, const std::function<std::uint64_t(std::size_t)>& element) {
-    Bytes bytes(kCount * size_of(type));
+    Bytes values(kCount * size_of(type));
     for (std::size_t i = 0; i < kCount; ++i) {
       const std::uint64_t bits = element(i);
-      std::memcpy(&bytes[i * size_of(type)], &bits, size_of(type));
+      std::memcpy(&values[i * size_of(type)], &bits, size_of(type));
     }
-    return bytes;
+    return values;
   }
 
-  static Evidence evidence_in(const Bytes& bytes, std::string_view parameter = {}) {
+  static Evidence evidence_in(const Bytes& values, std::string_view parameter = {}) {
     const numeric::TypeHints hints = numeric::type_hints("kernel", parameter);
-    const numeric::TypeGuess guess = guess_type(hints, {{bytes.begin(), bytes.begin() + kCount}, kCount});
-    return look_in(hints, guess, {.nan = true}, bytes, [&] { return Bytes(bytes.size()); }).evidence;
+    const numeric::TypeGuess guess = guess_type(hints, {{values.begin(), values.begin() + kCount}, kCount});
+    return look_in(hints, guess, {.nan = true}, values, [&] { return Bytes(values.size()); }).evidence;
   }
 
   double normal() { return std::normal_distribution{}(random_); }
@@ -50,11 +50,11 @@ TEST_F(NanSighting, NoFloatsNanIsPassedOver) {
   for (const ElementType type : {f64, f32, f16, bf16, f8e4m3, f8e5m2}) {
     for (const std::size_t period : {std::size_t{1}, std::size_t{2}, std::size_t{37}, kCount}) {
       for (const double mean : {0.0, 1.5, 60.0}) {
-        const Bytes bytes = array_of(type, [&](std::size_t i) {
+        const Bytes values = array_of(type, [&](std::size_t i) {
           return (i + 777) % period == 0 ? sign_bit(type) - 1 : encoded(type, mean + normal() * (0.3 + mean / 8));
         });
         const bool is_clear = size_of(type) > 1 && period > 2;
-        EXPECT_GE(evidence_in(bytes), is_clear ? Evidence::sure : Evidence::doubtful)
+        EXPECT_GE(evidence_in(values), is_clear ? Evidence::sure : Evidence::doubtful)
             << name_of(type) << ", one in " << period << ", around " << mean;
       }
     }
