@@ -68,6 +68,7 @@ bool Cursor::next() {
     if (const auto* texture = std::get_if<Texture>(&*record)) memory_.add(*texture);
     if (const auto* free = std::get_if<Free>(&*record)) remove(free->id);
     if (const auto* state = std::get_if<State>(&*record)) apply(read(state->offset));
+    if (const auto* call = std::get_if<Call>(&*record); call != nullptr && call_watcher_) call_watcher_(*call);
     if (auto* call = std::get_if<Call>(&*record); call != nullptr && is_copy(*call) && copies_.size() < kMostCopies)
       copies_.push_back(std::move(*call));
     // A keyframe repeats what a reader that came through the records before it knows.

@@ -18,6 +18,8 @@ class Cursor final : public LaunchMemory {
   void watch(std::function<void(const ChunkChange&)> watcher) { watcher_ = std::move(watcher); }
   // The same for each allocation that is added to it or removed.
   void watch_allocations(std::function<void(std::uint32_t id)> watcher) { allocation_watcher_ = std::move(watcher); }
+  // Is told of each call in the log, while memory() is as the launch before it left it.
+  void watch_calls(std::function<void(const Call&)> watcher) { call_watcher_ = std::move(watcher); }
 
   bool next();
   // Until the next launch, memory() has only this part of what it had. The part has all that the launch changed.
@@ -43,6 +45,7 @@ class Cursor final : public LaunchMemory {
   std::optional<LaunchList> table_;  // from the first launch on
   std::function<void(const ChunkChange&)> watcher_;
   std::function<void(std::uint32_t)> allocation_watcher_;
+  std::function<void(const Call&)> call_watcher_;
   std::optional<MemoryState> whole_;  // while it is narrowed
   std::vector<Call> copies_;
 };

@@ -1,70 +1,50 @@
 #pragma once
 
-// Lines up the launches of two processes, although some were added, removed or renamed, or streams took turns in
-// another order. It reads both lists once to pair their streams, and once more with a bounded look ahead.
+// Lines up the launches of two processes, although some were added, removed or renamed, or streams and threads took
+// turns in another order.
 
-#include <deque>
+#include <unordered_set>
 
-#include "capture/launch_table.hpp"
-#include "diff/edit_script.hpp"
+#include "diff/timeline.hpp"
 
 namespace reprise::diff {
 
 class Alignment {
  public:
+  // Places in the two timelines.
   struct Step {
-    std::optional<Entry> first;
-    std::optional<Entry> second;
-    bool is_past_end = false;  // it has only one launch, and the other run has no more in that stream
+    std::uint32_t first = kNone;
+    std::uint32_t second = kNone;
+    bool is_past_end = false;  // it has only one launch, and the other run has no more in that lane
   };
 
-  Alignment(const capture::Process& first, const capture::Process& second);
+  // Gives all work its lane, and launches their names and twins.
+  Alignment(Timeline& first, Timeline& second);
 
   // In the order of the first run.
-  std::optional<Step> next();
-  bool has_several_streams() const { return has_several_streams_; }
+  const std::vector<Step>& steps() const { return steps_; }
+  bool has_several_lanes() const { return has_several_lanes_; }
   // Runs that selected other launches are lined up by number.
   bool is_by_number() const { return is_by_number_; }
+  bool turns_differ() const { return turns_differ_; }
+  // Whether other threads' work may be in the lane, in either run.
+  bool is_guessed(std::uint32_t lane) const { return lane == kNone || is_guessed_[lane]; }
+  // Whether either launch may be the counterpart of one that another thread made in the other run.
+  bool is_ambiguous(const Work& ours, const Work& theirs) const;
 
  private:
-  struct Lane {
-    std::deque<Entry> entries;
-    std::uint64_t unread = 0;
-  };
-
-  struct Run {
-    explicit Run(const capture::Process& process) : list{process} {}
-    Entry entry_of(const capture::Launch& launch) const;
-    // Reads on until the lane has this many entries, or has no more, or too much is held.
-    std::deque<Entry>& fill(std::size_t lane, std::size_t count);
-    bool read_one();
-    Entry take(std::size_t lane);
-
-    capture::LaunchList list;
-    std::map<std::uint32_t, Entry> kernels;  // the fields that come from each
-    std::map<std::uint32_t, std::size_t> lane_of_stream;
-    std::vector<Lane> lanes;
-    std::deque<std::size_t> turns;  // of the first run: the lane of each entry that is held
-    bool keeps_turns = false;
-    std::size_t held = 0;
-    std::uint64_t read = 0;
-  };
-
-  struct Script {
-    std::deque<Edit> edits;
-    std::size_t hopeless = 0;  // for this many entries, a wide search is known to find nothing
-  };
-
   void name_kernels();
-  void pair_streams();
-  Edit next_edit(std::size_t lane);
+  std::size_t assign_lanes();
+  void line_up(std::size_t lanes);
 
-  Run first_;
-  Run second_;
-  std::vector<Script> scripts_;
-  std::size_t lane_to_drain_ = 0;
-  bool has_several_streams_ = false;
+  std::array<Timeline*, 2> runs_;
+  std::vector<Step> steps_;
+  std::vector<bool> is_guessed_;                                // for each lane
+  std::unordered_set<std::uint32_t> of_several_threads_;        // the names of kernels
+  std::array<std::unordered_set<std::uint64_t>, 2> requested_;  // in each run: those kernels, with shapes and numbers
   bool is_by_number_;
+  bool has_several_lanes_ = false;
+  bool turns_differ_ = false;
 };
 
 }  // namespace reprise::diff

@@ -1,5 +1,7 @@
 #include "diff/buffers.hpp"
 
+#include <ranges>
+
 namespace reprise::diff {
 namespace {
 
@@ -27,12 +29,17 @@ const Signature& signature_of(const capture::Kernel& kernel) {
 Buffers::Buffers(const capture::LaunchMemory& scene, const Rules& rules)
     : scene_{scene},
       rules_{rules},
+      type_names_{signature_of(scene.kernel()).parameters},
       pointers_{capture::argument_pointers(scene.kernel(), scene.launch(), scene.memory())} {
   // The first of equal pointers owns the buffer, and for a kernel that works in place that should be its output.
-  const Signature& signature = signature_of(scene.kernel());
-  std::stable_partition(pointers_.begin(), pointers_.end(), [&](const ArgumentPointer& pointer) {
-    return !numeric::points_to_const(signature.parameters[pointer.argument]);
-  });
+  std::stable_partition(pointers_.begin(), pointers_.end(),
+                        [&](const ArgumentPointer& pointer) { return !is_const(pointer); });
+}
+
+const std::string& Buffers::type_name(std::uint32_t argument) const { return type_names_.at(argument); }
+
+bool Buffers::is_const(const ArgumentPointer& pointer) const {
+  return numeric::points_to_const(type_name(pointer.argument));
 }
 
 Buffer Buffers::buffer_of(const ArgumentPointer& pointer) const {
@@ -111,6 +118,25 @@ std::optional<bool> Buffers::is_written(const Buffer& buffer) const {
   };
   if (std::ranges::any_of(found->second, has_changed)) return true;
   return has_bytes() || buffer.pointer == nullptr ? std::optional{false} : std::nullopt;
+}
+
+std::optional<capture::AddressRange> Buffers::written_extent(const Buffer& buffer) const {
+  if (!is_written(buffer).value_or(true)) return std::nullopt;
+  const std::vector<Piece>& pieces = touched().at(buffer.key());
+  const Piece& first = pieces.front();
+  const Piece& last = pieces.back();
+  capture::AddressRange extent{buffer.start() + first.offset, buffer.start() + last.offset + last.size};
+  if (!has_bytes()) return extent;
+  const auto unchanged = [&](const Piece& piece, auto direction) -> std::uint64_t {
+    const Bytes earlier = before(piece.chunk);
+    const Bytes now = after(piece.chunk);
+    const auto view = piece.in(now) | direction;
+    return std::ranges::mismatch(view, piece.in(earlier) | direction).in1 - view.begin();
+  };
+  // Part of a number often stays as it was.
+  constexpr std::uint64_t kWord = 4;
+  return capture::AddressRange{extent.start + round_down(unchanged(first, std::views::all), kWord),
+                               extent.end - round_down(unchanged(last, std::views::reverse), kWord)};
 }
 
 bool Buffers::wrote_only_ignored() const {

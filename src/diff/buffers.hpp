@@ -53,6 +53,13 @@ class Buffers {
   bool has_bytes() const { return scene_.info().state == capture::StateLevel::full && scene_.launch().before; }
   // Of several arguments that hold the same pointer, one stands for the buffer.
   Buffer buffer_of(const capture::ArgumentPointer& pointer) const;
+  // As the demangler spells it, or empty.
+  const std::string& type_name(std::uint32_t argument) const;
+  bool is_const(const capture::ArgumentPointer& pointer) const;
+  // Whether it is only a part of its argument.
+  bool is_member(const capture::ArgumentPointer& pointer) const {
+    return scene_.kernel().parameters[pointer.argument].size != sizeof pointer.value;
+  }
   // Up to the next pointer, or the end of its allocation.
   std::uint64_t room_of(const Buffer& buffer) const;
 
@@ -68,6 +75,8 @@ class Buffers {
   const std::map<Buffer::Key, std::vector<Piece>>& touched() const;
   // Nothing, when there are only hashes and the chunks that changed are shared with another buffer.
   std::optional<bool> is_written(const Buffer& buffer) const;
+  // From the first word that the launch changed to the last, or with hashes, those of their chunks.
+  std::optional<capture::AddressRange> written_extent(const Buffer& buffer) const;
 
   Policy policy_of(std::optional<std::uint32_t> argument) const { return rules_.policy(symbol(), argument); }
   Policy policy_of(const Buffer& buffer) const { return policy_of(buffer.argument()); }
@@ -82,6 +91,7 @@ class Buffers {
 
   const capture::LaunchMemory& scene_;
   const Rules& rules_;
+  const std::vector<std::string>& type_names_;
   std::vector<capture::ArgumentPointer> pointers_;
   // These are made on first use, since most launches never need them.
   mutable std::optional<std::map<Buffer::Key, std::vector<Piece>>> touched_;

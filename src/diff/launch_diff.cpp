@@ -1,5 +1,6 @@
 #include "diff/launch_diff.hpp"
 
+#include <atomic>
 #include <set>
 
 namespace reprise::diff {
@@ -46,7 +47,35 @@ std::string find_unequal(const LaunchPair& pair, const LaunchBuffers& side, Chun
   return problem;
 }
 
-OutputComparison compare_in_place(const LaunchPair& pair) {
+bool both_changed_a_word(const ChunkVersions& versions) {
+  constexpr std::size_t kWord = 4;
+  for (std::size_t at = 0; at < versions.expected.size(); at += kWord) {
+    const auto differ = [&](const Bytes& one, const Bytes& other) {
+      return std::memcmp(&one[at], &other[at], std::min(kWord, one.size() - at)) != 0;
+    };
+    if (differ(versions.expected, versions.actual) && differ(versions.expected, versions.expected_before) &&
+        differ(versions.actual, versions.actual_before))
+      return true;
+  }
+  return false;
+}
+
+// `load` gives each of the first run's chunks with what stands for it in the second.
+void compare_chunks(const LaunchPair& pair, const std::vector<ChunkKey>& chunks,
+                    const std::function<ChunkVersions(ChunkKey)>& load, OutputComparison& result) {
+  std::atomic<bool> may_be_timing = true;
+  result.differences = compare_bytes(pair.first, chunks, [&](ChunkKey chunk) {
+    ChunkVersions versions = load(chunk);
+    pair.equate_pointers(versions.expected, versions.actual);
+    if (may_be_timing && is_shared(pair.first.cursor().memory().find(chunk.allocation)->kind) &&
+        both_changed_a_word(versions))
+      may_be_timing = false;
+    return versions;
+  });
+  result.may_be_timing = may_be_timing;
+}
+
+OutputComparison compare_in_place(const LaunchPair& pair, bool compares_values) {
   ChunkPairs unequal;
   OutputComparison result;
   result.problem = find_unequal(pair, pair.first, unequal);
@@ -55,97 +84,221 @@ OutputComparison compare_in_place(const LaunchPair& pair) {
   if (unequal.empty()) return result;
   std::vector<ChunkKey> chunks;
   for (const auto& [ours, theirs] : unequal) chunks.push_back(ours);
-  if (!pair.has_bytes()) {
+  if (!compares_values) {
     result.differences = compare_hashes(pair.first, chunks);
+    result.may_be_leftovers = std::ranges::all_of(unequal, [&](const auto& keys) {
+      return pair.first.cursor().memory().hash(keys.first.allocation, keys.first.chunk) !=
+             pair.second.cursor().memory().hash(keys.second.allocation, keys.second.chunk);
+    });
     return result;
   }
-  result.differences = compare_bytes(pair.first, chunks, [&](ChunkKey ours) {
+  const auto load = [&](ChunkKey ours) {
     const ChunkKey theirs = unequal.at(ours);
-    ChunkVersions versions{pair.first.before(ours), pair.first.after(ours), pair.second.before(theirs),
-                           pair.second.after(theirs)};
-    pair.equate_pointers(versions.expected, versions.actual);
-    return versions;
-  });
+    return ChunkVersions{pair.first.before(ours), pair.first.after(ours), pair.second.before(theirs),
+                         pair.second.after(theirs)};
+  };
+  compare_chunks(pair, chunks, load, result);
   return result;
 }
 
-// The first run's chunk, and what lies as far from the same arguments' pointers in the second.
-ChunkVersions versions_by_argument(const LaunchPair& pair, ChunkKey chunk) {
-  ChunkVersions versions{pair.first.before(chunk), pair.first.after(chunk), {}, {}};
-  versions.actual_before = versions.actual = versions.expected_before;
-  for (const Piece& piece : pair.first.pieces_of(chunk)) {
-    const auto twin = pair.twin(pair.first, piece.buffer);
-    const std::uint64_t room = twin ? pair.second.room_of(*twin) : 0;
-    if (piece.offset >= room) continue;
-    for (Bytes* version : {&versions.actual_before, &versions.actual})
-      std::ranges::copy(pair.second.read(twin->start() + piece.offset, std::min(piece.size, room - piece.offset),
-                                         version == &versions.actual),
-                        version->begin() + piece.start);
-  }
-  pair.equate_pointers(versions.expected, versions.actual);
-  return versions;
-}
+// Compares each buffer from its argument's pointer, for when an allocator has put some elsewhere.
+class MovedOutputs {
+ public:
+  explicit MovedOutputs(const LaunchPair& pair) : pair_{pair} {}
 
-OutputComparison compare_by_argument(const LaunchPair& pair) {
-  OutputComparison result;
-  std::set<ChunkKey> chunks;
-  for (const capture::ChunkChange& change : pair.first.cursor().after().chunks)
-    chunks.insert({change.allocation, change.chunk});
-  for (const auto& [key, pieces] : pair.second.touched()) {
-    const auto twin = pair.twin(pair.second, pieces[0].buffer);
-    const std::uint64_t room = twin ? pair.first.room_of(*twin) : 0;
-    for (const Piece& piece : pieces) {
-      const std::size_t shared = std::min(piece.size, room - std::min(room, piece.offset));
-      for (std::size_t end = 0; end < 2 && shared != 0; ++end) {
-        const std::uint64_t address = twin->start() + piece.offset + end * (shared - 1);
-        const Allocation& ours = *pair.first.cursor().memory().holding(address);
-        chunks.insert({ours.id, static_cast<std::uint32_t>((address - ours.address) / kChunkSize)});
+  OutputComparison compare() && {
+    for (const LaunchBuffers* side : {&pair_.first, &pair_.second})
+      for (const auto& [key, pieces] : side->touched()) place(*side, pieces);
+    const std::vector<ChunkKey> chunks{unequal_.begin(), unequal_.end()};
+    if (pair_.has_bytes()) {
+      compare_chunks(
+          pair_, chunks, [&](ChunkKey chunk) { return versions_of(chunk); }, result_);
+    } else {
+      result_.differences = compare_hashes(pair_.first, chunks);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  static std::uint64_t address_of(const Piece& piece) { return piece.buffer.start() + piece.offset; }
+
+  // The other run's chunk that starts where this piece's does.
+  std::optional<ChunkKey> chunk_at(const LaunchBuffers& side, const Piece& piece, std::uint64_t shift) const {
+    const Cursor& other = pair_.other_than(side).cursor();
+    const std::uint64_t start = address_of(piece) - piece.start + shift;
+    const Allocation* theirs = other.memory().holding(start);
+    if (theirs == nullptr || !other.in_scope(*theirs) || (start - theirs->address) % kChunkSize != 0) return {};
+    return ChunkKey{theirs->id, static_cast<std::uint32_t>((start - theirs->address) / kChunkSize)};
+  }
+
+  // Whether the other run ends with all that this one changed in the piece.
+  bool agrees(const LaunchBuffers& side, const Piece& piece, std::uint64_t shift) const {
+    const LaunchBuffers& other = pair_.other_than(side);
+    if (const auto theirs = chunk_at(side, piece, shift))
+      if (side.cursor().hash_after(piece.chunk.allocation, piece.chunk.chunk) ==
+              other.cursor().hash_after(theirs->allocation, theirs->chunk) ||
+          change_of_hash(side.cursor(), piece.chunk) == change_of_hash(other.cursor(), *theirs))
+        return true;
+    if (!pair_.has_bytes()) return false;
+    const Bytes before = side.before(piece.chunk);
+    const Bytes after = side.after(piece.chunk);
+    const Bytes theirs = other.read(address_of(piece) + shift, piece.size, true);
+    if (std::ranges::equal(piece.in(after), theirs)) return true;
+    for (std::size_t at = 0; at < piece.size; ++at)
+      if (after[piece.start + at] != before[piece.start + at] &&
+          (at >= theirs.size() || after[piece.start + at] != theirs[at]))
+        return false;
+    return true;
+  }
+
+  // Its own pointer's comes first. A struct's padding may hold any old pointer, so after a member come those below it.
+  std::vector<std::uint64_t> shifts_for(const LaunchBuffers& side, const Buffer& buffer) const {
+    std::vector<std::uint64_t> shifts;
+    if (const auto twin = pair_.twin(side, buffer)) shifts.push_back(twin->start() - buffer.start());
+    if (buffer.pointer == nullptr || !side.is_member(*buffer.pointer)) return shifts;
+    for (const capture::ArgumentPointer& pointer : side.pointers())
+      if (const auto* twin = pointer.allocation == buffer.allocation ? pair_.twin(side, pointer) : nullptr)
+        if (pointer.value <= buffer.start() && std::ranges::count(shifts, twin->value - pointer.value) == 0)
+          shifts.push_back(twin->value - pointer.value);
+    return shifts;
+  }
+
+  void place(const LaunchBuffers& side, const std::vector<Piece>& pieces) {
+    const Buffer& buffer = pieces[0].buffer;
+    if (!side.is_written(buffer).value_or(true)) return;
+    auto& chosen = result_.shifts.at(&side == &pair_.first ? 0 : 1);
+    const std::vector<std::uint64_t> shifts = shifts_for(side, buffer);
+    for (const std::uint64_t shift : shifts) {
+      if (!std::ranges::all_of(pieces, [&](const Piece& piece) { return agrees(side, piece, shift); })) continue;
+      chosen[buffer.key()] = shift;
+      return;
+    }
+    if (shifts.empty()) {
+      result_.problem = fmt::format("in the {} run it changed {}, which the other run has no counterpart of",
+                                    &side == &pair_.first ? "first" : "second", allocation_label(*buffer.allocation));
+      return;
+    }
+    chosen[buffer.key()] = shifts[0];
+    for (const Piece& piece : pieces)
+      if (!agrees(side, piece, shifts[0])) add_unequal(side, piece, shifts[0]);
+  }
+
+  void add_unequal(const LaunchBuffers& side, const Piece& piece, std::uint64_t shift) {
+    const bool is_first = &side == &pair_.first;
+    if (!pair_.has_bytes()) {
+      // Hashes show a difference only in a chunk that is this buffer's alone, and that was equal.
+      const auto theirs = chunk_at(side, piece, shift);
+      if (theirs && side.pieces_of(piece.chunk).size() == 1 && pair_.other_than(side).pieces_of(*theirs).size() == 1 &&
+          side.cursor().memory().hash(piece.chunk.allocation, piece.chunk.chunk) ==
+              pair_.other_than(side).cursor().memory().hash(theirs->allocation, theirs->chunk)) {
+        unequal_.insert(is_first ? piece.chunk : *theirs);
+      } else {
+        result_.problem = "its buffers lie elsewhere in the second run, which hashes cannot follow";
+        result_.needs_bytes = true;
       }
-      if (shared < piece.size && !std::ranges::equal(piece.in(pair.second.before(piece.chunk)).subspan(shared),
-                                                     piece.in(pair.second.after(piece.chunk)).subspan(shared)))
-        result.finding = fmt::format("in the second run it wrote to a part of {} that the first has no counterpart of",
-                                     allocation_label(*piece.buffer.allocation));
+      return;
+    }
+    if (is_first) return void(unequal_.insert(piece.chunk));
+    const auto twin = pair_.twin(side, piece.buffer);
+    const std::uint64_t room = twin ? pair_.first.room_of(*twin) : 0;
+    const std::size_t shared = std::min(piece.size, room - std::min(room, piece.offset));
+    for (std::size_t end = 0; end < 2 && shared != 0; ++end) {
+      const std::uint64_t address = address_of(piece) + shift + end * (shared - 1);
+      const Allocation& ours = *pair_.first.cursor().memory().holding(address);
+      unequal_.insert({ours.id, static_cast<std::uint32_t>((address - ours.address) / kChunkSize)});
+    }
+    const Piece beyond{piece.buffer, piece.chunk, piece.start + shared, piece.size - shared, piece.offset + shared};
+    if (beyond.size != 0 && !agrees(side, beyond, shift))
+      result_.finding = fmt::format("in the second run it wrote to a part of {} that the first has no counterpart of",
+                                    allocation_label(*piece.buffer.allocation));
+  }
+
+  // The first run's chunk, and what lies as far from the same arguments' pointers in the second.
+  ChunkVersions versions_of(ChunkKey chunk) const {
+    ChunkVersions versions{pair_.first.before(chunk), pair_.first.after(chunk), {}, {}};
+    versions.actual_before = versions.actual = versions.expected_before;
+    for (const Piece& piece : pair_.first.pieces_of(chunk)) {
+      const auto twin = pair_.twin(pair_.first, piece.buffer);
+      const auto chosen = result_.shifts[0].find(piece.buffer.key());
+      if (!twin && chosen == result_.shifts[0].end()) continue;
+      const std::uint64_t shift =
+          chosen != result_.shifts[0].end() ? chosen->second : twin->start() - piece.buffer.start();
+      const Bytes after = pair_.second.read(address_of(piece) + shift, piece.size, true);
+      for (Bytes* version : {&versions.actual_before, &versions.actual})
+        std::ranges::copy(after, version->begin() + piece.start);
+      // What the second run changed past the end of this buffer belongs to another.
+      const std::uint64_t room =
+          twin && twin->start() == piece.buffer.start() + shift ? pair_.second.room_of(*twin) : 0;
+      if (piece.offset < room)
+        std::ranges::copy(
+            pair_.second.read(address_of(piece) + shift, std::min(piece.size, room - piece.offset), false),
+            versions.actual_before.begin() + piece.start);
+    }
+    return versions;
+  }
+
+  const LaunchPair& pair_;
+  OutputComparison result_;
+  std::set<ChunkKey> unequal_;  // of the first run
+};
+
+bool any_output_moved(const LaunchPair& pair) {
+  for (const LaunchBuffers* side : {&pair.first, &pair.second}) {
+    for (const auto& [key, pieces] : side->touched()) {
+      const Buffer& buffer = pieces[0].buffer;
+      const auto ours = side == &pair.first ? buffer : pair.twin(*side, buffer);
+      if (ours && pair.has_moved(*ours) && side->is_written(buffer).value_or(true)) return true;
     }
   }
-  pair.second.cursor().process().chunks();
-  result.differences = compare_bytes(pair.first, {chunks.begin(), chunks.end()},
-                                     [&](ChunkKey chunk) { return versions_by_argument(pair, chunk); });
-  return result;
+  return false;
+}
+
+// Whether the first element that differs is in both runs an address outside every allocation.
+bool is_heap_address(const LaunchPair& pair, const Difference& difference) {
+  const Allocation& ours = *pair.first.cursor().memory().find(difference.allocation);
+  const Allocation* theirs = pair.counterpart(pair.first, ours);
+  const auto holds_one = [&](const LaunchBuffers& side, const Allocation& allocation) {
+    const Bytes word = side.read(allocation.address + round_down(difference.offset, 8), 8, true);
+    return word.size() == 8 && load<std::uint64_t>(word) > UINT32_MAX && load<std::uint64_t>(word) >> 47 == 0 &&
+           side.cursor().memory().holding(load<std::uint64_t>(word)) == nullptr;
+  };
+  return theirs != nullptr && holds_one(pair.first, ours) && holds_one(pair.second, *theirs);
 }
 
 }  // namespace
 
+std::optional<std::uint64_t> OutputComparison::shift_of(const LaunchPair& pair, const LaunchBuffers& side,
+                                                        const Buffer& buffer) const {
+  if (!shifts[0].empty() || !shifts[1].empty()) {
+    const auto& own = shifts.at(&side == &pair.first ? 0 : 1);
+    return own.contains(buffer.key()) ? std::optional{own.at(buffer.key())} : std::nullopt;
+  }
+  const Allocation* theirs = pair.counterpart(side, *buffer.allocation);
+  return theirs != nullptr ? std::optional{theirs->address - buffer.allocation->address} : std::nullopt;
+}
+
 OutputComparison compare_outputs(const LaunchPair& pair) {
-  OutputComparison result = compare_in_place(pair);
-  if (result.differences.empty() && result.problem.empty()) return result;
-  const auto has_moved = [&](const auto& entry) {
-    const Buffer& buffer = entry.second[0].buffer;
-    return pair.has_moved(buffer) && pair.first.is_written(buffer).value_or(true);
-  };
-  if (std::ranges::none_of(pair.first.touched(), has_moved)) return result;
-  if (!pair.has_bytes())
-    return {{}, {}, "its buffers lie elsewhere in the second run, which hashes cannot follow", true};
-  result = compare_by_argument(pair);
-  if (!pair.may_move())
-    result.problem = "it wrote the same values, but at another place, although the runs had allocated alike";
-  return result;
+  OutputComparison by_hash = compare_in_place(pair, false);
+  if (by_hash.differences.empty() && by_hash.problem.empty()) return by_hash;
+  if (!any_output_moved(pair)) return pair.has_bytes() ? compare_in_place(pair, true) : by_hash;
+  return MovedOutputs{pair}.compare();
 }
 
 bool may_be_only_pointers(const LaunchPair& pair, const std::vector<Difference>& differences) {
-  if (pair.has_bytes() || !pair.addresses_differ()) return false;
+  const auto uses_heap = [](const auto& module) { return module.second.heap.has_value(); };
+  const capture::Process& process = pair.first.cursor().process();
+  if (pair.has_bytes())
+    return std::ranges::any_of(process.modules(), uses_heap) &&
+           std::ranges::all_of(differences, [&](const auto& one) { return is_heap_address(pair, one); });
+  const capture::Module* module = process.module(pair.first.cursor().launch());
+  if (!(module != nullptr && module->heap) && !pair.addresses_differ()) return false;
   return std::ranges::all_of(differences, [&](const Difference& difference) {
     const auto pieces = pair.first.touched().find(difference.buffer);
     if (pieces == pair.first.touched().end()) return difference.standing == Standing::ignored;
     const Buffer& buffer = pieces->second[0].buffer;
     const numeric::TypeGuess& guess = pair.first.type_of(buffer);
     const bool holds_numbers = guess.certainty <= numeric::Certainty::name && guess.type != numeric::ElementType::u64;
-    if (!holds_numbers && (guess.is_stated() || pieces->second.size() <= 2)) return true;
-    // At its two ends, a buffer shares a chunk with whatever lay there before, old pointers included.
-    const Allocation& ours = *pair.first.cursor().memory().find(difference.allocation);
-    const auto chunk = static_cast<std::uint32_t>(difference.offset / kChunkSize);
-    const Allocation* theirs = pair.counterpart(pair.first, ours);
-    return difference.count <= 2 * kChunkSize && theirs != nullptr &&
-           pair.first.cursor().memory().hash(ours.id, chunk) != pair.second.cursor().memory().hash(theirs->id, chunk);
+    return !holds_numbers && (guess.is_stated() || pieces->second.size() <= 2);
   });
 }
 

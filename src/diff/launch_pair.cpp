@@ -1,5 +1,7 @@
 #include "diff/launch_pair.hpp"
 
+#include "image/kernel_name.hpp"
+
 namespace reprise::diff {
 namespace {
 
@@ -7,7 +9,8 @@ using capture::Allocation;
 using capture::ArgumentPointer;
 
 bool are_alike(const Allocation& first, const Allocation& second) {
-  return first.size == second.size && first.kind == second.kind && first.name == second.name;
+  return first.size == second.size && first.kind == second.kind &&
+         (first.name == second.name || stable_symbol(first.name) == stable_symbol(second.name));
 }
 
 std::uint64_t offset_of(const ArgumentPointer& pointer) { return pointer.value - pointer.allocation->address; }
@@ -76,10 +79,22 @@ bool LaunchPair::is_same_pointer(std::uint64_t ours, std::uint64_t theirs) const
 
 void LaunchPair::equate_pointers(ByteView ours, Bytes& theirs) const {
   const auto [start, end] = first.cursor().memory().bounds();
+  std::optional<std::vector<std::pair<const Allocation*, std::uint64_t>>> moves;
+  const auto moved_with_argument = [&](std::uint64_t our_word, std::uint64_t their_word) {
+    if (!moves) {
+      moves.emplace();
+      for (const ArgumentPointer& pointer : first.pointers())
+        if (has_moved({pointer.allocation, &pointer}))
+          moves->emplace_back(pointer.allocation, twin(first, pointer)->value - pointer.value);
+    }
+    return std::ranges::count(*moves, std::pair{first.cursor().memory().holding(our_word), their_word - our_word}) != 0;
+  };
   for (std::size_t at = 0; at + 8 <= std::min(ours.size(), theirs.size()); at += 8) {
     std::uint64_t our_word = 0;
     std::memcpy(&our_word, &ours[at], sizeof our_word);
-    if (our_word - start < end - start && is_same_pointer(our_word, load<std::uint64_t>(theirs, at)))
+    if (our_word - start >= end - start) continue;
+    if (const auto their_word = load<std::uint64_t>(theirs, at);
+        is_same_pointer(our_word, their_word) || moved_with_argument(our_word, their_word))
       store(theirs, at, our_word);
   }
 }
@@ -100,8 +115,11 @@ bool LaunchPair::has_moved(const Buffer& buffer) const {
   const ArgumentPointer* theirs = ours ? twin(first, *ours) : nullptr;
   if (theirs == nullptr || (ours->value - theirs->value) % kAllocatorsAlignment != 0) return false;
   const Allocation* expected = counterpart(first, *ours->allocation);
-  if (expected != nullptr && offset_of(*ours) == 0 && offset_of(*theirs) == 0) return false;
-  return expected != theirs->allocation || offset_of(*ours) != offset_of(*theirs);
+  if (offset_of(*ours) != offset_of(*theirs)) return true;
+  if (expected == theirs->allocation) return false;
+  // Another whole allocation is the wrong buffer, unless those who read it go there too.
+  return expected == nullptr || offset_of(*ours) != 0 || may_move() || known_.has_several_streams ||
+         !known_.is_left_behind(ours->allocation->id, theirs->allocation->id);
 }
 
 }  // namespace reprise::diff

@@ -8,9 +8,12 @@ namespace reprise::diff {
 
 // What earlier launches have shown.
 struct Correspondence {
-  // Threads may allocate in any order, so then equal ids mean nothing.
+  // Threads may allocate in any order, so then equal ids mean nothing. Older captures show only their streams.
   bool has_several_streams = false;
-  bool sequences_differ = false;
+  bool has_several_threads = false;
+  bool sequences_differ = false;  // in their kernels or in their turns
+  // Whether the next work to use the first run's allocation does not use the second's there.
+  std::function<bool(std::uint32_t ours, std::uint32_t theirs)> is_left_behind;
   std::array<std::unordered_map<std::uint32_t, std::uint32_t>, 2> allocations;  // from each run to the other
 };
 
@@ -36,10 +39,10 @@ class LaunchPair {
 
   // Whether memory that the launch is given or writes has other addresses.
   bool addresses_differ() const;
-  // Whether the buffer seems to have been put elsewhere by an allocator that divides large blocks.
+  // Whether the buffer seems to have been put elsewhere by an allocator that divides or reuses blocks.
   bool has_moved(const Buffer& buffer) const;
   // Whether the runs differ in a way that would make an allocator do that.
-  bool may_move() const { return !same_layout_ || known_.has_several_streams || known_.sequences_differ; }
+  bool may_move() const { return !same_layout_ || known_.has_several_threads || known_.sequences_differ; }
 
  private:
   const Correspondence& known_;

@@ -36,7 +36,7 @@ std::optional<Bytes> machine_code(const capture::Cursor& cursor, const capture::
 std::optional<bool> has_other_code(const LaunchPair& pair) {
   const capture::Module* ours = pair.first.cursor().process().module(pair.first.cursor().launch());
   const capture::Module* theirs = pair.second.cursor().process().module(pair.second.cursor().launch());
-  if (demangle(pair.first.symbol()) != demangle(pair.second.symbol())) return true;
+  if (demangle(stable_symbol(pair.first.symbol())) != demangle(stable_symbol(pair.second.symbol()))) return true;
   if (ours == nullptr || theirs == nullptr || ours->chunks == theirs->chunks) return false;
   if (!pair.has_bytes()) return std::nullopt;
   const auto code = machine_code(pair.first.cursor(), *ours);
@@ -64,6 +64,14 @@ bool are_same_argument(const LaunchPair& pair, std::uint32_t argument, ByteView 
   return std::ranges::equal(ours, theirs);
 }
 
+bool may_have_padding(const LaunchBuffers& side, std::uint32_t argument) {
+  const std::string& type = side.type_name(argument);
+  const std::uint32_t size = side.cursor().kernel().parameters[argument].size;
+  if (type.empty()) return size > 8 || !std::has_single_bit(size);
+  const bool is_pointer = type.find('*', type.find_last_of(">)") + 1) != std::string::npos;
+  return !is_pointer && !numeric::type_hints({}, type + "*").declared;
+}
+
 std::set<std::uint32_t> architectures_of(const capture::Process& process) {
   std::set<std::uint32_t> all;
   for (const auto& [id, context] : process.contexts()) all.insert(context.architecture);
@@ -84,21 +92,30 @@ Settings settings_of(const capture::Process& process, bool with_libraries) {
 
 }  // namespace
 
+std::optional<bool> ChangeFinder::code(const LaunchPair& pair) {
+  const auto [entry, is_new] =
+      has_other_code_.try_emplace({pair.first.cursor().launch().kernel, pair.second.cursor().launch().kernel});
+  if (is_new) entry->second = has_other_code(pair);
+  return entry->second;
+}
+
 LaunchChanges ChangeFinder::find(const LaunchPair& pair) {
   const capture::Launch& ours = pair.first.cursor().launch();
   const capture::Launch& theirs = pair.second.cursor().launch();
   LaunchChanges changes;
-  const auto [entry, is_new] = has_other_code_.try_emplace({ours.kernel, theirs.kernel});
-  if (is_new) entry->second = has_other_code(pair);
-  changes.code = entry->second;
+  changes.code = code(pair);
   changes.geometry = std::tie(ours.grid, ours.block, ours.shared) != std::tie(theirs.grid, theirs.block, theirs.shared);
   const auto& our_parameters = pair.first.cursor().process().kernel(ours).parameters;
   const auto& their_parameters = pair.second.cursor().process().kernel(theirs).parameters;
-  for (std::uint32_t index = 0; index < std::max(our_parameters.size(), their_parameters.size()); ++index)
+  for (std::uint32_t index = 0; index < std::max(our_parameters.size(), their_parameters.size()); ++index) {
     if (index >= std::min(our_parameters.size(), their_parameters.size()) ||
-        !are_same_argument(pair, index, capture::argument_bytes(ours, our_parameters[index]),
-                           copy_of(capture::argument_bytes(theirs, their_parameters[index]))))
+        our_parameters[index].size != their_parameters[index].size) {
       changes.arguments.push_back(index);
+    } else if (!are_same_argument(pair, index, capture::argument_bytes(ours, our_parameters[index]),
+                                  copy_of(capture::argument_bytes(theirs, their_parameters[index])))) {
+      (may_have_padding(pair.first, index) ? changes.structs : changes.arguments).push_back(index);
+    }
+  }
   return changes;
 }
 

@@ -10,13 +10,17 @@ struct LaunchChanges {
   std::optional<bool> code = false;  // nothing, if its module changed and the capture cannot tell where
   bool geometry = false;
   std::vector<std::uint32_t> arguments;
+  std::vector<std::uint32_t> structs;  // arguments with other bytes, which may be only their padding
 
   bool any() const { return code == true || geometry || !arguments.empty(); }
+  // Apart from such structs.
+  bool none() const { return code == false && !any(); }
 };
 
 class ChangeFinder {
  public:
   LaunchChanges find(const LaunchPair& pair);
+  std::optional<bool> code(const LaunchPair& pair);
 
  private:
   std::map<std::pair<std::uint32_t, std::uint32_t>, std::optional<bool>>

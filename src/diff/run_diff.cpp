@@ -10,6 +10,7 @@ using capture::Process;
 
 constexpr std::size_t kMostListed = 20'000;
 constexpr std::size_t kMostListedWithEqual = 500'000;
+constexpr std::size_t kMostOthers = 5;
 
 void add(RunDiff& result, LaunchDiff launch, bool lists_all) {
   const bool is_first_of_its_kind = result.counts.at(static_cast<std::size_t>(launch.outcome))++ == 0;
@@ -19,8 +20,7 @@ void add(RunDiff& result, LaunchDiff launch, bool lists_all) {
   result.passed += launch.outcome == Outcome::equal ||
                    (launch.outcome < Outcome::different && std::ranges::any_of(launch.differences, has_values));
   result.idle += launch.outcome == Outcome::equal && launch.wrote_nothing;
-  result.unchecked += launch.outcome == Outcome::nondeterministic && !launch.differences.empty() &&
-                      std::ranges::none_of(launch.differences, has_values);
+  result.unchecked += launch.is_unchecked();
   result.added += !launch.first;
   result.removed += !launch.second;
   result.renamed += launch.is_renamed;
@@ -52,7 +52,29 @@ void compare_settings(const Capture& first, const Capture& second, const Rules& 
   }
 }
 
-NoiseProfile learn_noise(const Process& process, const DiffOptions& options, const std::function<void()>& progress) {
+// The copies and the order that differ between good runs.
+class WorkNoise {
+ public:
+  void learn(const WorkDiff& found) {
+    constexpr std::uint64_t kAbsencesForEach = 2;
+    spare_absences_ += found.level == WorkDiff::Level::skipped ? kAbsencesForEach : 0;
+    if (found.subject != kNone) subjects_.emplace(found.level, found.subject);
+  }
+
+  bool explains(const WorkDiff& found) {
+    if (subjects_.contains({found.level, found.subject})) return true;
+    if (found.level != WorkDiff::Level::skipped || spare_absences_ == 0) return false;
+    --spare_absences_;
+    return true;
+  }
+
+ private:
+  std::set<std::pair<WorkDiff::Level, std::uint32_t>> subjects_;
+  std::uint64_t spare_absences_ = 0;
+};
+
+NoiseProfile learn_noise(const Process& process, const DiffOptions& options, WorkNoise& work_noise,
+                         const std::function<void()>& progress) {
   NoiseProfile noise;
   for (const Capture* good : options.noise) {
     const Process* twin = good->find(process.number());
@@ -64,7 +86,8 @@ NoiseProfile learn_noise(const Process& process, const DiffOptions& options, con
       launches += launch.first.has_value();
       shared += launch.first && launch.second && !launch.is_renamed;
     };
-    compare_processes(process, *twin, options, {}, learn, progress);
+    compare_processes(
+        process, *twin, options, {}, learn, [&](const WorkDiff& found) { work_noise.learn(found); }, progress);
     if (shared * 2 < launches)
       fail(
           "{} has only {} of the first run's {} launches, so it is no run of the same program; give --noise one that "
@@ -87,9 +110,10 @@ bool RunDiff::compared_nothing() const {
 
 ExitStatus RunDiff::exit_status(bool allow_skipped) const {
   if (damage) return ExitStatus::error;
-  if (first_divergence() != nullptr) return ExitStatus::finding;
-  const bool left_out = count(Outcome::skipped) != 0 || !doubts.empty();
-  return compared_nothing() || undecided != 0 || lacks_tolerance || (left_out && !allow_skipped)
+  if (first_divergence() != nullptr || count(WorkDiff::Level::different) != 0) return ExitStatus::finding;
+  const bool left_out = count(Outcome::skipped) + count(WorkDiff::Level::skipped) + unchecked != 0 || !doubts.empty();
+  return compared_nothing() || undecided + count(WorkDiff::Level::undecided) != 0 || lacks_tolerance ||
+                 (left_out && !allow_skipped)
              ? ExitStatus::inconclusive
              : ExitStatus::holds;
 }
@@ -108,8 +132,14 @@ RunDiff compare_runs(const Capture& first, const Capture& second, const DiffOpti
       const Process* other = second.find(process.number());
       if (other == nullptr) continue;
       const auto take = [&](LaunchDiff launch) { add(result, std::move(launch), options.lists_all); };
-      result.ignored +=
-          compare_processes(process, *other, options, learn_noise(process, options, progress), take, progress);
+      WorkNoise work_noise;
+      const auto take_other = [&](WorkDiff found) {
+        if (!work_noise.explains(found) &&
+            result.other_counts.at(static_cast<std::size_t>(found.level))++ < kMostOthers)
+          result.others.push_back(std::move(found));
+      };
+      result.ignored += compare_processes(process, *other, options, learn_noise(process, options, work_noise, progress),
+                                          take, take_other, progress);
     }
   } catch (const capture::Damage& damage) {
     if (!result.damage) result.damage = damage.what();

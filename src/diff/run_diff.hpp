@@ -3,6 +3,7 @@
 #include "capture/selection.hpp"
 #include "diff/blame.hpp"
 #include "diff/run_changes.hpp"
+#include "diff/work_diff.hpp"
 #include "reprise/launch_id.hpp"
 #include "reprise/verdict.hpp"
 
@@ -34,6 +35,11 @@ struct LaunchDiff {
   std::optional<Blame> blame{};
   std::optional<LaunchChanges> changes{};
 
+  // It was discounted as noise by its hashes alone.
+  bool is_unchecked() const {
+    return outcome == Outcome::nondeterministic && !differences.empty() &&
+           std::ranges::none_of(differences, [](const Difference& one) { return one.values.has_value(); });
+  }
   const RunLaunch& either() const { return first ? *first : second.value(); }
   LaunchId id() const { return {process, either().number}; }
   const std::string& symbol() const { return either().kernel->symbol; }
@@ -60,6 +66,9 @@ struct RunDiff {
   // In order, and always with the first divergence. Past a limit they are only counted, so that memory does not grow.
   std::vector<LaunchDiff> launches;
   std::uint64_t unlisted = 0;
+  // Copies, memsets and order. The first few of each level are listed.
+  std::array<std::uint64_t, 3> other_counts{};
+  std::vector<WorkDiff> others;
   std::vector<std::string> settings;  // what differs in GPU, driver and libraries
   // What else keeps the runs from being called equal, such as a capture that ends early.
   std::vector<std::string> doubts;
@@ -67,6 +76,7 @@ struct RunDiff {
   std::optional<std::string> damage;
 
   std::uint64_t count(Outcome outcome) const { return counts.at(static_cast<std::size_t>(outcome)); }
+  std::uint64_t count(WorkDiff::Level level) const { return other_counts.at(static_cast<std::size_t>(level)); }
   std::uint64_t total() const { return counts[0] + counts[1] + counts[2] + counts[3] + counts[4]; }
   bool compared_nothing() const;
   const LaunchDiff* first_divergence() const;

@@ -14,22 +14,30 @@ using diff::Role;
 using diff::RunDiff;
 
 constexpr auto kOutcomes = enum_names(Outcome{});
+constexpr auto kLevels = enum_names(diff::WorkDiff::Level{});
 constexpr Sides kRuns{"first run", "second run"};
 
+std::string arguments_text(const std::vector<std::uint32_t>& arguments) {
+  std::string text = arguments.size() == 1 ? "argument" : "arguments";
+  for (const std::uint32_t& argument : arguments)
+    text += fmt::format("{} {}", &argument == arguments.data() ? "" : ",", argument);
+  return text;
+}
+
 std::string changes_text(const diff::LaunchChanges& changes) {
-  std::string arguments;
-  for (const std::uint32_t argument : changes.arguments)
-    arguments += fmt::format("{} {}",
-                             !arguments.empty()              ? ","
-                             : changes.arguments.size() == 1 ? "argument"
-                                                             : "arguments",
-                             argument);
-  return fmt::format("{}; {}; geometry {}",
+  std::string arguments = changes.arguments.empty() ? "" : arguments_text(changes.arguments) + " changed; ";
+  if (!changes.structs.empty())
+    arguments += fmt::format("other bytes in {}, which may be only padding; ", arguments_text(changes.structs));
+  return fmt::format("{}; {}geometry {}",
                      !changes.code   ? "the module that holds its code changed"
                      : *changes.code ? "code changed"
                                      : "code the same",
-                     arguments.empty() ? "arguments the same" : arguments + " changed",
-                     changes.geometry ? "changed" : "the same");
+                     arguments.empty() ? "arguments the same; " : arguments, changes.geometry ? "changed" : "the same");
+}
+
+// A number is the first run's unless it says otherwise.
+std::string numbered(const LaunchDiff& launch) {
+  return to_string(launch.id()) + (launch.first ? "" : " of the second run");
 }
 
 std::vector<std::string> rules_for(const LaunchDiff& launch) {
@@ -41,6 +49,7 @@ Lines explanation(const LaunchDiff& launch) {
   if (launch.first && launch.second && (launch.is_renamed || launch.first->number != launch.second->number))
     lines.push_back(fmt::format("in the second run it is {} {}", to_string({launch.process, launch.second->number}),
                                 short_name(launch.second->kernel->symbol)));
+  if (!launch.first) lines.push_back(fmt::format("{} is its number in the second run", to_string(launch.id())));
   if (launch.blame) lines.push_back(blame_text(launch.process, *launch.blame));
   if (launch.changes) lines.push_back(changes_text(*launch.changes));
   extend(lines, rule_lines(rules_for(launch)));
@@ -55,12 +64,22 @@ std::string headline(const RunDiff& result) {
     if (static_cast<Outcome>(outcome) == Outcome::different)
       counts += fmt::format(" ({})", counted(result.causes, "cause"));
   }
+  for (std::size_t level = kLevels.size(); level-- > 0;)
+    if (const std::uint64_t count = result.other_counts.at(level); count != 0)
+      counts += fmt::format("; {} {} in copies or order", count, kLevels.at(level));
   return counted(result.total(), "launch") + counts;
 }
 
 Lines setting_lines(const RunDiff& result) {
   Lines lines;
   for (const std::string& setting : result.settings) lines.push_back("The runs differ in " + setting);
+  return lines;
+}
+
+Lines other_lines(const RunDiff& result) {
+  Lines lines;
+  for (const diff::WorkDiff& other : result.others)
+    lines.push_back(fmt::format("{}  {}", name_of(other.level), other.reason));
   return lines;
 }
 
@@ -109,11 +128,12 @@ Json launch_json(KernelNames& names, const LaunchDiff& launch) {
   if (const auto& changes = launch.changes)
     object["changes"] = {
         {"code", encode(changes->code)}, {"geometry", changes->geometry}, {"arguments", changes->arguments}};
+  if (launch.changes && !launch.changes->structs.empty()) object["changes"]["structs"] = launch.changes->structs;
   return object;
 }
 
 void print_launch(std::string_view label, const LaunchDiff& launch) {
-  print_line(fmt::format("{}  {} {}: {}", label, to_string(launch.id()), short_name(launch.symbol()), launch.reason));
+  print_line(fmt::format("{}  {} {}: {}", label, numbered(launch), short_name(launch.symbol()), launch.reason));
   print_indented(range_lines(launch.ranges));
   print_indented(difference_lines(launch.differences, kRuns));
   print_indented(explanation(launch));
@@ -141,12 +161,13 @@ void print_diff(const RunDiff& result, const Lines& fetch) {
                  : launch.is_undecided ? "undecided"
                  : is_effect           ? "effect"
                                        : name_of(launch.outcome),
-                 launch.id(), name, launch.reason);
+                 launch.id(), launch.first ? name : name + " of the second run", launch.reason);
     } else if (launch.is_renamed) {
       groups.add("renamed", launch.id(), name, "it wrote the same as " + names.of(launch.second->kernel->symbol).brief);
     }
   }
   groups.print();
+  for (const std::string& line : other_lines(result)) print_line(line);
   print_line(headline(result));
   for (const std::string& note : notes(result, fetch)) print_line(note);
 }
@@ -163,8 +184,12 @@ void print_diff_json(const RunDiff& result, const Lines& fetch, const Json& more
                   {"removed", result.removed},
                   {"renamed", result.renamed}});
   const LaunchDiff* first = result.first_divergence();
+  Json others = Json::array();
+  for (const diff::WorkDiff& other : result.others)
+    others.push_back({{"outcome", name_of(other.level)}, {"reason", other.reason}});
   Json head{{"summary", summary},
             {"first_divergence", first != nullptr ? launch_json(names, *first) : Json{}},
+            {"copies_and_order", others},
             {"settings", result.settings},
             {"lacks_tolerance", result.lacks_tolerance},
             {"fetch_bytes", fetch},
@@ -182,12 +207,13 @@ Gate diff_gate(const RunDiff& result, const Lines& fetch) {
   Gate gate{.headline = headline(result), .notes = setting_lines(result), .sides = kRuns};
   if (result.damage) gate.notes.insert(gate.notes.begin(), *result.damage);
   if (const LaunchDiff* first = result.first_divergence())
-    gate.notes.push_back(fmt::format("First divergence: {} {}", to_string(first->id()), short_name(first->symbol())));
+    gate.notes.push_back(fmt::format("First divergence: {} {}", numbered(*first), short_name(first->symbol())));
+  extend(gate.notes, other_lines(result));
   extend(gate.notes, notes(result, fetch));
   for (const LaunchDiff& launch : result.launches) {
-    const Level level = launch.outcome == Outcome::different ? Level::fail
-                        : launch.outcome == Outcome::skipped ? Level::open
-                                                             : Level::pass;
+    const Level level = launch.outcome == Outcome::different                          ? Level::fail
+                        : launch.outcome == Outcome::skipped || launch.is_unchecked() ? Level::open
+                                                                                      : Level::pass;
     gate.launches.push_back({launch.id(), launch.symbol(), name_of(launch.outcome), level,
                              launch.blame ? name_of(launch.blame->role) : "", launch.reason, launch.ranges,
                              explanation(launch), launch.differences});

@@ -46,7 +46,8 @@ Words fetch_commands(const diff::RunDiff& result, const capture::Capture& first,
   Words commands;
   Words outputs;
   for (const capture::Capture* capture : {&first, &second}) {
-    outputs.push_back(fmt::format("{}-{}.reprise", capture == &first ? "first" : "second", launch->id().number));
+    outputs.push_back(capture == &first ? fmt::format("first-{}.reprise", launch->first.value().number)
+                                        : fmt::format("second-{}.reprise", launch->second.value().number));
     commands.push_back(record_command(*capture, launch->process, select_alike ? lowest : ordinals.at(capture != &first),
                                       select_alike ? highest - lowest + 1 : 1, outputs.back()));
     commands.back() += is_for_sending ? " PROGRAM ARGS..." : " " + shell_line(capture->manifest().command);

@@ -195,8 +195,9 @@ TEST_F(Noise, HashesThatVaryAreNoCheck) {
   record_steps("again", "first copy count=1 upload axpy", "--state digest");
   diff_steps("first copy count=0 upload axpy", "first copy count=2 upload axpy", "--state digest");
   const Finished compared = type("diff a b --noise again");
-  EXPECT_EQ(compared.status, 0);
+  EXPECT_EQ(compared.status, 3);
   EXPECT_THAT(compared.out, HasSubstr("Not checked: 1 launch"));
+  EXPECT_EQ(type("diff a b --noise again --allow-skipped").status, 0);
   EXPECT_EQ(type("diff a b --noise again --kernel copy|count").status, 3);
   record_steps("again", "first copy count=1 upload axpy=3", "--state digest");
   record_steps("b", "first copy count=0 upload=5 axpy", "--state digest");
