@@ -89,9 +89,7 @@ struct Doubts {
   bool other_writers = false;
 };
 
-bool is_fed_by_host(const Blame& blame) {
-  return blame.input && blame.input->author && !blame.input->author->copy.empty();
-}
+bool is_fed_by_host(const Blame& blame) { return blame.input && blame.input->author().kind == Author::Kind::copy; }
 
 bool works_in_place(const LaunchBuffers& side) {
   return std::ranges::any_of(side.pointers(), [&](const capture::ArgumentPointer& pointer) {
