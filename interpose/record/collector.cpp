@@ -105,8 +105,8 @@ bool Collector::retire() {
     const RingEntry& entry = ring_.published(position);
     if (progress_[position % ring_.capacity()] == Progress::lost) lost_ = true;
     if (entry.kind <= EntryKind::audited)
-      current_.chunks.push_back(
-          {entry.allocation, entry.address, std::bit_cast<Hash>(entry.hash), entry.kind != EntryKind::revealed});
+      current_.chunks.push_back({entry.allocation, entry.address, std::bit_cast<Hash>(entry.hash),
+                                 entry.kind != EntryKind::revealed, (entry.size & snapshot::kHoldsAddresses) != 0});
     if (entry.kind == EntryKind::reached) current_.reached.push_back(entry.allocation);
     if (entry.kind != EntryKind::end) continue;
     current_.overlaps = entry.size;

@@ -19,6 +19,7 @@ struct Snapshot {
     std::uint64_t address;
     Hash hash;
     bool is_news;  // not even an audit had seen that hash
+    bool holds_addresses;
   };
   std::vector<Chunk> chunks;
   std::vector<std::uint32_t> reached;

@@ -14,7 +14,8 @@ constexpr std::string_view kReleased =
     "it overlapped with other work, because kernels or streams seemed to wait for each other or for the host";
 
 snapshot::Scanner::Options scanner_options(const capture::RecordOptions& options) {
-  return {options.state == capture::StateLevel::full, options.scope == capture::Scope::reachable};
+  return {options.state == capture::StateLevel::full, options.scope == capture::Scope::reachable,
+          options.lists_addresses()};
 }
 
 }  // namespace

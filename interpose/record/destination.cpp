@@ -11,7 +11,6 @@
 #include "capture/line_codec.hpp"
 #include "capture/process_writer.hpp"
 #include "capture/roster.hpp"
-#include "report/record_summary.hpp"
 
 namespace reprise::interpose {
 namespace {
@@ -89,7 +88,9 @@ std::atomic<bool> has_seen_a_context = false;
 [[gnu::destructor]] void tell_if_bypassed() {
   if (!has_seen_a_context && std::getenv("NV_COMPUTE_PROFILER_PERFWORKS_DIR") != nullptr &&
       dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr)
-    tell_unrecorded(std::string{report::kNsightCompute});
+    tell_unrecorded(
+        "Nsight Compute sends its CUDA calls past reprise; record without it, then profile a launch with "
+        "'reprise replay CAPTURE LAUNCH --under ncu'");
 }
 
 }  // namespace
@@ -147,6 +148,7 @@ capture::ProcessInfo describe_process(Device& device, const capture::RecordOptio
   }
   info.selection = options.selection();
   info.on = options.on;
+  if (options.lists_addresses()) info.lists_addresses = true;
   return info;
 }
 

@@ -251,7 +251,18 @@ std::optional<Snapshot> Journal::take_snapshot(const PendingSnapshots& pending, 
   if (must_wait) set_waiting(true);
   std::optional<Snapshot> snapshot = pending.collector->take(number);
   if (must_wait) set_waiting(false);
+  if (snapshot) list_addresses(*snapshot);
   return snapshot;
+}
+
+void Journal::list_addresses(const Snapshot& snapshot) {
+  constexpr std::size_t kMostInLine = 1 << 16;
+  capture::Addresses listed;
+  for (const Snapshot::Chunk& chunk : snapshot.chunks) {
+    if (chunk.holds_addresses && address_chunks_.insert(chunk.hash).second) listed.chunks.push_back(chunk.hash);
+    if (listed.chunks.size() == kMostInLine || (&chunk == &snapshot.chunks.back() && !listed.chunks.empty()))
+      attempt([&] { writer_->append(std::exchange(listed, {})); });
+  }
 }
 
 capture::StateChange Journal::change_of(const Snapshot& snapshot) const {

@@ -107,6 +107,7 @@ class Journal {
   void write_notes(StrayFinder::Notes notes);
   void write_count(bool is_last);
   std::optional<Snapshot> take_snapshot(const PendingSnapshots& pending, std::uint32_t number);
+  void list_addresses(const Snapshot& snapshot);
   capture::StateChange change_of(const Snapshot& snapshot) const;
   std::optional<std::uint64_t> write_state(capture::StateChange change);
   void flush();
@@ -118,6 +119,7 @@ class Journal {
   std::unique_ptr<SizeBudget> budget_;
   std::unique_ptr<capture::ProcessWriter> writer_;
   capture::ProcessInfo info_;
+  std::set<Hash> address_chunks_;
   std::unique_ptr<Keeper> keeper_;
   FlightRecorder* flight_ = nullptr;  // the keeper, under --on
   bool stores_bytes_ = false;

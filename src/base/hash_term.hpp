@@ -49,4 +49,9 @@ REPRISE_HOST_DEVICE inline Word absorb(Word sum, Word word, std::uint32_t index)
   return (word.x | word.y | word.z | word.w) == 0 ? sum : add_lanes(sum, philox(word, index));
 }
 
+// Linux puts a program's heap, libraries and stack here, and the driver most GPU memory.
+REPRISE_HOST_DEVICE constexpr bool is_like_host_address(std::uint64_t value) {
+  return value % 8 == 0 && value >> 40 >= 0x55 && value >> 47 == 0;
+}
+
 }  // namespace reprise

@@ -90,6 +90,8 @@ void Process::define(Record record) {
   if (auto* module = std::get_if<Module>(&record)) modules_.try_emplace(module->id, std::move(*module));
   if (auto* stack = std::get_if<Stack>(&record)) stacks_.try_emplace(stack->id, std::move(*stack));
   if (auto* note = std::get_if<Note>(&record)) notes_.push_back(std::move(*note));
+  if (auto* listed = std::get_if<Addresses>(&record))
+    address_chunks_.insert(listed->chunks.begin(), listed->chunks.end());
 }
 
 bool Process::running() const { return !complete() && is_being_written(files_); }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "capture/chunk_reader.hpp"
 #include "capture/journal_reader.hpp"
@@ -46,6 +47,11 @@ class Process {
   // Null when there is none.
   const Stack* stack(std::optional<std::uint32_t> id) const;
 
+  // Nothing, if the capture does not tell.
+  std::optional<bool> holds_addresses(Hash chunk) const {
+    return info_.lists_addresses ? std::optional{address_chunks_.contains(chunk)} : std::nullopt;
+  }
+
   // From the last keyframe at or before this launch.
   JournalReader journal(std::uint64_t first_launch = 0) const;
   // Its index is read on first use, by any thread.
@@ -69,6 +75,7 @@ class Process {
   std::map<std::uint32_t, Module> modules_;
   std::map<std::uint32_t, Stack> stacks_;
   std::vector<Note> notes_;
+  std::set<Hash> address_chunks_;
   std::unique_ptr<std::mutex> first_use_ = std::make_unique<std::mutex>();
   mutable std::unique_ptr<ChunkReader> chunks_;
   mutable bool is_table_checked_ = false;

@@ -53,6 +53,8 @@ struct RecordOptions {
 
   // The options that select launches, as they would be typed.
   std::vector<std::string> selection() const;
+  // For diff, which a flight recorder's capture is not meant for.
+  bool lists_addresses() const { return state == StateLevel::digest && on.empty(); }
 };
 
 // "max-size" -> "REPRISE_MAX_SIZE"

@@ -77,12 +77,13 @@ struct ProcessInfo {
   Scope scope = Scope::all;
   std::vector<std::string> selection;
   std::optional<std::uint32_t> rank;
-  std::optional<std::uint32_t> ranks;  // how many should write here, where no launcher can tell
-  std::optional<bool> extracted;       // it has only the memory that each launch needs
-  std::vector<Event> on;               // with any, it has only the launches that led up to one
-  std::string imported;                // from which other tool's file
+  std::optional<std::uint32_t> ranks;   // how many should write here, where no launcher can tell
+  std::optional<bool> extracted;        // it has only the memory that each launch needs
+  std::vector<Event> on;                // with any, it has only the launches that led up to one
+  std::string imported;                 // from which other tool's file
+  std::optional<bool> lists_addresses;  // the journal names every chunk that seems to hold any
   REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection, rank, ranks, extracted, on,
-                 imported)
+                 imported, lists_addresses)
 };
 
 // One of `process`, `unrecorded`, `launcher` and `ended` is set.
@@ -368,14 +369,21 @@ struct Count {
   REPRISE_FIELDS(seen, audited, watch)
 };
 
-using Record =
-    std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count, Texture, Stack>;
+// Chunks that seem to hold addresses, which their hashes do not show.
+struct Addresses {
+  static constexpr std::string_view kType = "addresses";
+  std::vector<Hash> chunks;
+  REPRISE_FIELDS(chunks)
+};
+
+using Record = std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count,
+                            Texture, Stack, Addresses>;
 
 // What a reader needs wherever in the journal it starts.
 inline bool is_definition(const Record& record) {
   return std::holds_alternative<Context>(record) || std::holds_alternative<Module>(record) ||
          std::holds_alternative<Kernel>(record) || std::holds_alternative<Note>(record) ||
-         std::holds_alternative<Stack>(record);
+         std::holds_alternative<Stack>(record) || std::holds_alternative<Addresses>(record);
 }
 
 // ---- The seal

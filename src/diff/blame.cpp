@@ -101,7 +101,7 @@ class Inquiry {
       if (const Buffer buffer = pair_.first.buffer_of(pointer); buffer.pointer == &pointer) look_at_argument(buffer);
     const auto& module = pair_.first.cursor().kernel().module;
     for (const auto& [id, entry] : ours_.entries())
-      if (module && entry.allocation.module == module) reach(entry.allocation.address, Claim::given);
+      if (module && entry.allocation.module == module) reach(entry.allocation.address, Claim::near);
     for (std::size_t next = 0; next < reached_.size() && blame_.role != Role::effect; ++next)
       look_at_target(reached_[next]);
     const bool had_differing_input = blame_.role == Role::effect;
@@ -136,6 +136,13 @@ class Inquiry {
 
   void doubt(Unseen unseen) {
     if (blame_.role == Role::cause) blame_ = {.role = Role::unclear, .unseen = unseen};
+  }
+
+  // Of the first run's chunk at that address, before the launch.
+  std::optional<bool> holds_addresses(std::uint64_t address) const {
+    const Allocation& holder = *ours_.holding(address);
+    return pair_.first.cursor().process().holds_addresses(
+        ours_.hash(holder.id, (address - holder.address) / kChunkSize));
   }
 
   void reach(std::uint64_t address, Claim claim) {
@@ -226,7 +233,8 @@ class Inquiry {
         std::tie(differing, is_input) = std::pair{next, true};
     DifferingInput input = describe(buffer, *differing);
     const Author& author = input.author();
-    if (sees_false_differences_) is_input &= author.kind == Author::Kind::launch && RunAuthors::is_suspect(author);
+    if (sees_false_differences_ && holds_addresses(differing->ours).value_or(true))
+      is_input &= author.kind == Author::Kind::launch && RunAuthors::is_suspect(author);
     input.parts_runs &= is_input || pair_.has_bytes();
     if (is_input || !blame_.input) blame_ = {is_input ? Role::effect : Role::unclear, std::move(input)};
   }
@@ -240,7 +248,9 @@ class Inquiry {
     if (!span || span->size == 0) return;
     // Hashes do not show where the pointers in a table lead.
     const numeric::TypeHints hints = pair_.first.hints_of(buffer);
-    may_read_anything_ |= !pair_.has_bytes() && (hints.has_structs || hints.declared == numeric::ElementType::u64);
+    const bool may_be_table = hints.has_structs || hints.declared == numeric::ElementType::u64;
+    may_read_anything_ |=
+        !pair_.has_bytes() && (may_be_table || !hints.declared) && holds_addresses(span->ours).value_or(may_be_table);
     look_at(buffer, *span, pair_.first.is_written(buffer).value_or(false) ? Claim::near : Claim::given);
   }
 

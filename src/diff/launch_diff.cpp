@@ -3,6 +3,8 @@
 #include <atomic>
 #include <set>
 
+#include "base/hash_term.hpp"
+
 namespace reprise::diff {
 namespace {
 
@@ -253,16 +255,39 @@ bool any_output_moved(const LaunchPair& pair) {
   return false;
 }
 
-// Whether the first element that differs is in both runs an address outside every allocation.
-bool is_heap_address(const LaunchPair& pair, const Difference& difference) {
+// Whether the words that differ, in the first chunk that does, are in both runs addresses outside every allocation:
+// those of the host, or of the device heap.
+bool are_untracked_addresses(const LaunchPair& pair, const Difference& difference, bool has_heap) {
   const Allocation& ours = *pair.first.cursor().memory().find(difference.allocation);
   const Allocation* theirs = pair.counterpart(pair.first, ours);
-  const auto holds_one = [&](const LaunchBuffers& side, const Allocation& allocation) {
-    const Bytes word = side.read(allocation.address + round_down(difference.offset, 8), 8, true);
-    return word.size() == 8 && load<std::uint64_t>(word) > UINT32_MAX && load<std::uint64_t>(word) >> 47 == 0 &&
-           side.cursor().memory().holding(load<std::uint64_t>(word)) == nullptr;
+  if (theirs == nullptr) return false;
+  const std::uint64_t start = round_down(difference.offset, 8);
+  const std::uint64_t size = std::min(ours.size, round_down(start, kChunkSize) + kChunkSize) - start;
+  const Bytes our_bytes = pair.first.read(ours.address + start, size, true);
+  Bytes their_bytes = pair.second.read(theirs->address + start, size, true);
+  pair.equate_pointers(our_bytes, their_bytes);
+  const auto is_address = [&](const LaunchBuffers& side, std::uint64_t word) {
+    return (has_heap ? word > UINT32_MAX && word >> 47 == 0 : is_like_host_address(word)) &&
+           side.cursor().memory().holding(word) == nullptr;
   };
-  return theirs != nullptr && holds_one(pair.first, ours) && holds_one(pair.second, *theirs);
+  std::uint64_t bytes_seen = 0;
+  for (std::size_t at = 0; at + 8 <= std::min(our_bytes.size(), their_bytes.size()) && bytes_seen < difference.count;
+       at += 8) {
+    const auto our_word = load<std::uint64_t>(our_bytes, at);
+    const auto their_word = load<std::uint64_t>(their_bytes, at);
+    if (our_word == their_word) continue;
+    if (!is_address(pair.first, our_word) || !is_address(pair.second, their_word)) return false;
+    for (std::uint64_t rest = our_word ^ their_word; rest != 0; rest >>= 8) bytes_seen += (rest & 0xff) != 0;
+  }
+  return bytes_seen != 0;
+}
+
+// Whether any chunk that the launch changed seems to hold addresses, if the capture tells.
+std::optional<bool> changed_addresses(const LaunchBuffers& side) {
+  const capture::Process& process = side.cursor().process();
+  if (!process.info().lists_addresses) return std::nullopt;
+  return std::ranges::any_of(side.cursor().after().chunks,
+                             [&](const auto& change) { return process.holds_addresses(change.hash).value(); });
 }
 
 }  // namespace
@@ -285,20 +310,23 @@ OutputComparison compare_outputs(const LaunchPair& pair) {
 }
 
 bool may_be_only_pointers(const LaunchPair& pair, const std::vector<Difference>& differences) {
-  const auto uses_heap = [](const auto& module) { return module.second.heap.has_value(); };
   const capture::Process& process = pair.first.cursor().process();
-  if (pair.has_bytes())
-    return std::ranges::any_of(process.modules(), uses_heap) &&
-           std::ranges::all_of(differences, [&](const auto& one) { return is_heap_address(pair, one); });
+  const bool has_heap =
+      std::ranges::any_of(process.modules(), [](const auto& one) { return one.second.heap.has_value(); });
   const capture::Module* module = process.module(pair.first.cursor().launch());
-  if (!(module != nullptr && module->heap) && !pair.addresses_differ()) return false;
+  const bool uses_heap = module != nullptr && module->heap;
   return std::ranges::all_of(differences, [&](const Difference& difference) {
     const auto pieces = pair.first.touched().find(difference.buffer);
     if (pieces == pair.first.touched().end()) return difference.standing == Standing::ignored;
-    const Buffer& buffer = pieces->second[0].buffer;
-    const numeric::TypeGuess& guess = pair.first.type_of(buffer);
+    const numeric::TypeGuess& guess = pair.first.type_of(pieces->second[0].buffer);
     const bool holds_numbers = guess.certainty <= numeric::Certainty::name && guess.type != numeric::ElementType::u64;
-    return !holds_numbers && (guess.is_stated() || pieces->second.size() <= 2);
+    if (pair.has_bytes()) return (has_heap || !holds_numbers) && are_untracked_addresses(pair, difference, has_heap);
+    if (holds_numbers) return false;
+    const auto listed = changed_addresses(pair.first);
+    const auto theirs = changed_addresses(pair.second);
+    if (uses_heap || (!listed && !theirs))
+      return (uses_heap || pair.addresses_differ()) && (guess.is_stated() || pieces->second.size() <= 2);
+    return listed.value_or(true) && theirs.value_or(true) && pair.addresses_differ();
   });
 }
 

@@ -77,7 +77,7 @@ class NanFinder {
     if (column == Column::integers) return Evidence::none;
     if (!is_largest_integer(type, bits) && (size_of(type) >= 4 || column == Column::unknown)) return Evidence::sure;
     if (hints_.has_structs) return Evidence::doubtful;
-    return guess_.could_be_integers ? Evidence::plausible : Evidence::sure;
+    return guess_.could_be_integers || hints_.may_hold_others ? Evidence::plausible : Evidence::sure;
   }
 
   void search(ElementType type) {
@@ -139,7 +139,9 @@ numeric::TypeSet searched_types(const numeric::TypeHints& hints, const numeric::
     if (size_of(type) >= 4) return true;
     if (hints.is_telling && !hints.has_structs && !is_mentioned) return false;
     if (size_of(type) == 2) return !is_floating(own) || hints.has_structs || hints.may_hold_others;
-    return size_of(own) == 1 ? own != ElementType::boolean : is_mentioned && hints.has_structs;
+    return size_of(own) == 1         ? own != ElementType::boolean
+           : own == ElementType::i16 ? !hints.is_telling
+                                     : is_mentioned && hints.has_structs;
   };
   numeric::TypeSet types;
   for (std::size_t type = 0; type < types.size(); ++type) types[type] = may_hold(static_cast<ElementType>(type));

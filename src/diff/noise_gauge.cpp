@@ -136,6 +136,7 @@ NoiseGauge::Judgement NoiseGauge::judge_elements(std::size_t type, const Run& re
 NoiseGauge::Judgement NoiseGauge::judge(const Run& result, bool is_other_code) const {
   if (!varies()) return {Finding::beyond};
   const Distances distances = measure(result);
+  bool is_beyond = false;
   for (std::size_t type = 0; type < kTypes; ++type) {
     if (!is_rounding(type)) continue;
     // One large sum must not make rounding of a race among small values.
@@ -149,10 +150,14 @@ NoiseGauge::Judgement NoiseGauge::judge(const Run& result, bool is_other_code) c
       wide += high - low > floats.most_noise * std::max(-low, high);
     });
     if (floats.bits > 16 && 2 * wide > varying) continue;
-    if (!is_near(type, distances.by_type.at(type))) return {Finding::beyond};
-    return judge_elements(type, result, varying, is_other_code);
+    Judgement judgement = is_near(type, distances.by_type.at(type))
+                              ? judge_elements(type, result, varying, is_other_code)
+                              : Judgement{Finding::beyond};
+    // An f32 that varies beside one that does not also reads as the low half of an f64.
+    is_beyond = judgement.finding == Finding::beyond;
+    if (!is_beyond || floats.bits != 64 || part_of(guess_.type) != ElementType::f32) return judgement;
   }
-  return {distances.bytes <= kAllowedMultiple * most_bytes_ ? Finding::large : Finding::beyond};
+  return {!is_beyond && distances.bytes <= kAllowedMultiple * most_bytes_ ? Finding::large : Finding::beyond};
 }
 
 bool NoiseGauge::varies_no_more_than(const NoiseGauge& other) const {

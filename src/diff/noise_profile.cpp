@@ -109,10 +109,13 @@ void NoiseProfile::discount(LaunchDiff& launch) const {
   const auto& input = launch.blame->input;
   const bool inherits = input && input->author().result == Author::Result::accepted;
   const bool is_suspect = inherits || sources_.contains(launch.symbol());
+  // Memory that nothing has written, such as a variable with another initial value, brings no noise.
+  const bool has_equal_inputs =
+      launch.blame->role == Role::cause || (input && input->author().kind == Author::Kind::allocation);
   for (Difference& difference : launch.differences) {
     const auto level = levels_.find({launch.either().number, difference.buffer});
     if (difference.standing > Standing::noise &&
-        (level != levels_.end() ? is_within(level->second, difference, launch.blame->role == Role::cause)
+        (level != levels_.end() ? is_within(level->second, difference, has_equal_inputs)
                                 : is_suspect && is_within({}, difference, false)))
       difference.standing = Standing::noise;
   }

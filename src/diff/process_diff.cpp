@@ -266,7 +266,7 @@ class ProcessDiff {
                                                               : doubts.other_writers && changes.none())
       return "it differs, but the host or another process may have written its shared memory while it ran";
     if (doubts.pointers)
-      return pair.has_bytes() ? "it stores other addresses, which may be those of the device heap"
+      return pair.has_bytes() ? "it stores other addresses, which may be those of the host or of the device heap"
                               : "its hashes differ, but so do the runs' addresses, and its chunks may hold pointers";
     if (has_diverged_) return {};
     if (doubts.leftovers)

@@ -269,8 +269,9 @@ std::string Timeline::describe(std::uint32_t index) const {
   if (one.kernel != nullptr) return fmt::format("launch {} {}", launch, short_name(one.kernel->symbol));
   const Transfer& transfer = transfer_of(one);
   return fmt::format("{} of {} {}", *transfer.call, format_size(transfer.size),
-                     one.number < process.index().seen ? "before launch " + launch
-                                                       : fmt::format("at the end of process {}", process.number()));
+                     one.number < process.index().seen
+                         ? "before launch " + launch
+                         : fmt::format("after the last launch of process {}", process.number()));
 }
 
 }  // namespace reprise::diff

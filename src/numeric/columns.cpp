@@ -26,7 +26,11 @@ class Tally {
     }
   }
 
-  bool is_full() const { return floats_ == exponents_.size() || others_ > exponents_.size() / 8; }
+  // A few integers in a row may be only the other members of a struct.
+  bool is_full() const {
+    const bool are_all_integers = floats_ == 0 && integers_ == others_;
+    return floats_ == exponents_.size() || others_ > exponents_.size() / (are_all_integers ? 1 : 8);
+  }
   bool has_only_nonfinite(std::size_t least) const { return floats_ + others_ == 0 && nonfinite_ >= least; }
 
   Column kind() const {

@@ -87,8 +87,8 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
                                 total.recorded, printable(folder.string()), format_size(capture::stored_size(folder))));
   }
   if (state != capture::StateLevel::none && total.comparable < total.recorded)
-    lines.push_back(fmt::format("{} of them have no result to compare; 'reprise show' says why",
-                                total.recorded - total.comparable));
+    lines.push_back(fmt::format("there is no result to compare for {}; 'reprise show' says why",
+                                counted(total.recorded - total.comparable, "launch")));
   if (total.overlapped != 0)
     lines.push_back(
         fmt::format("{} overlapped with other work, as collectives and kernels that wait for each other must",

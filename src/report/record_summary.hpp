@@ -7,11 +7,6 @@
 
 namespace reprise::report {
 
-inline constexpr std::string_view kNsightCompute =
-    "Nsight Compute sends the program's CUDA calls past reprise; record without it, then profile a launch with "
-    "'reprise "
-    "replay CAPTURE LAUNCH --under ncu'";
-
 // The lines that end a recording: what was seen, what was recorded, what could not be, and the next command.
 std::vector<std::string> record_summary(const fs::path& folder, std::span<const capture::Process> processes,
                                         const capture::RecordOptions& options);

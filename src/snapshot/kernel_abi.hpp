@@ -97,6 +97,9 @@ struct Marks {
   std::uint32_t grows;   // some snapshot had more to scan than the host could know
 };
 
+// Added to an entry's `size`, if the scan was asked to tell.
+inline constexpr std::uint32_t kHoldsAddresses = 1U << 31;
+
 enum class EntryKind : std::uint32_t {
   changed,   // the chunk has a new hash; unless that is zero, its bytes are in the ring's buffer of the same index
   revealed,  // the same, but an audit has seen that hash before
@@ -166,6 +169,7 @@ struct ScanParameters {
   std::uint32_t pointed_since;    // reach each region that memory has pointed to since this snapshot; 0 for none
   std::uint32_t trusted_after;    // the "after" whose findings may still hold; 0 for none
   std::uint32_t nothing_written;  // since then, so they may also hold for regions that the host does not list
+  std::uint32_t tells_addresses;  // of each chunk that changed, whether it seems to hold any
   std::uint32_t is_backwards;     // the needed stretches are taken from their end
   // Only a word from follow_start to follow_start + follow_size can be a pointer worth following.
   std::uint64_t follow_start;

@@ -74,6 +74,27 @@ __device__ __attribute__((noinline)) Word copy_and_hash(const Slot& slot, Word* 
   return block_sum(sum);
 }
 
+// Only then can two runs' hashes differ merely because their addresses do. The base of an array may lie a little
+// outside it.
+__device__ __attribute__((noinline)) bool holds_addresses(const Tables& tables, const Slot& slot) {
+  constexpr std::uint64_t kMargin = 1 << 20;
+  const std::uint64_t lowest = tables.regions[0].address;
+  std::uint32_t found = 0;
+  const auto look_at = [&](std::uint64_t value) {
+    if (value >> 47 != 0 || found != 0) return;
+    found = is_like_host_address(value);
+    if (found != 0 || value + kMargin < lowest) return;
+    const Region& nearest = tables.regions[regions_below(tables.regions, tables.region_count, value + kMargin + 1) - 1];
+    found = value < nearest.address + nearest.size + kMargin;
+  };
+  each_word(slot, [&](Word word, std::uint32_t /*index*/) {
+    look_at(join(word.x, word.y));
+    look_at(join(word.z, word.w));
+  });
+  __syncthreads();
+  return block_sum({found, 0, 0, 0}).x != 0;
+}
+
 __device__ void report_slot(const ScanParameters& scan, std::uint32_t index, const Slot& slot, Reading reading) {
   __shared__ unsigned long long position;
   const Tables& tables = scan.tables;
@@ -87,12 +108,13 @@ __device__ void report_slot(const ScanParameters& scan, std::uint32_t index, con
     __syncthreads();
     hash = copy_and_hash(slot, tables.buffers + position % tables.ring_capacity * (kChunkSize / sizeof(Word)));
   }
+  const std::uint32_t flags = scan.tells_addresses && !is_audit && holds_addresses(tables, slot) ? kHoldsAddresses : 0;
   if (threadIdx.x != 0) return;
   tables.slots[index] = {hash, slot.address, slot.allocation, slot.size, is_audit};
   __threadfence();
   const EntryKind kind = is_audit ? EntryKind::audited : has_changed ? EntryKind::changed : EntryKind::revealed;
   if (scan.moment != Moment::baseline)
-    publish(tables, position, {hash, slot.address, slot.allocation, slot.size, kind, 0, 0});
+    publish(tables, position, {hash, slot.address, slot.allocation, slot.size | flags, kind, 0, 0});
 }
 
 }  // namespace

@@ -154,6 +154,7 @@ ScanParameters Scanner::begin_snapshot(Moment moment) const {
   scan.snapshot = last_queued_ + 1;
   scan.moment = moment;
   scan.shared_only = !options_.reachable_only;
+  scan.tells_addresses = options_.tells_addresses;
   if (!followed_.empty() && moment < Moment::audit) {
     scan.follow_start = followed_.begin()->first;
     scan.follow_size = followed_.rbegin()->second - scan.follow_start;

@@ -38,6 +38,7 @@ class Scanner {
     bool with_bytes = false;
     // Scan only what pointers lead to. Otherwise that rule is for shared memory, and the rest is always scanned.
     bool reachable_only = false;
+    bool tells_addresses = false;  // only without bytes
   };
 
   // `idle_stream` is used, and waited for, only here.

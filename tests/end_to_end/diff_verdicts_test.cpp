@@ -37,6 +37,12 @@ TEST_F(DiffVerdicts, ADroppedWaitIsNoPass) {
   EXPECT_EQ(type("diff a b --json").at("/copies_and_order/0/outcome"), "undecided");
 }
 
+TEST_F(DiffVerdicts, RandomAddressesAreNoFinding) {
+  for (const char* state : {"full", "digest"})
+    for (const char* target : {"addresses", "addresses host"})
+      EXPECT_THAT(compare(target, "", "", state).status, testing::AnyOf(0, 3)) << state << ' ' << target;
+}
+
 TEST_F(DiffVerdicts, AnotherKindOfWaitOrANeedlessOneIsNoChange) {
   EXPECT_THAT(compare("handover", "event", "host"), Concludes(0, "2 equal"));
   EXPECT_THAT(compare("handover unrelated", "event", ""), Concludes(0, "2 equal"));

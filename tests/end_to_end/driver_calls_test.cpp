@@ -115,6 +115,15 @@ TEST_F(FreeMemoryOnStandIn, TheCopyOfAnArrayGivesWayToTheProgram) {
   EXPECT_THAT(replay().each("/verdict"), ElementsAre("exact", "exact"));
 }
 
+using Profilers = StandInTest;
+
+TEST_F(Profilers, TheSummarySaysThatNsightComputeTookTheCalls) {
+  environment["NV_COMPUTE_PROFILER_PERFWORKS_DIR"] = "set by ncu";
+  const Finished recorded = reprise({"record", "--", "python3", "-c", "import ctypes; ctypes.CDLL('libcuda.so.1')"});
+  EXPECT_EQ(recorded.status, 3);
+  EXPECT_THAT(recorded.err, testing::ContainsRegex("nothing was recorded.*Nsight Compute.*--under ncu"));
+}
+
 using Lifetimes = DriverTest;
 using LifetimesOnStandIn = StandInTest;
 

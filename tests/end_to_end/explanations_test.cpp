@@ -36,7 +36,7 @@ TEST_F(Explanations, LeftoversHaveTheAuthorThatHistoryNames) {
   EXPECT_THAT(report(), testing::ContainsRegex(
                             "in the first run, launch 0:0 wrote that, in set_words; in the second, cuMemsetD32"));
   const Finished history = type("show a 2 --json --history 0:6K");
-  EXPECT_EQ(history.at("/history/0/writers/0/end"), "3072");
+  EXPECT_EQ(history.at("/history/0/writers/0/end"), "3069");  // of the last word, only the low byte changed
   EXPECT_EQ(history.at("/history/0/writers/1/id"), "0:0");
 }
 

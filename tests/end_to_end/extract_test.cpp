@@ -27,13 +27,14 @@ class Extract : public PipelineTest {
     }
   }
 };
+constexpr int kInitialValues = 20;  // the bytes of variables that are as the module has them
 using ExtractOnStandIn = WithPipeline<StandInTest>;
 
 TEST_F(Extract, KeepsOnlyTheMemoryThatTheLaunchNeeds) {
   record({"rounds", "2", "16"});
   const Finished extracted = type("extract capture.reprise 3 -o one --json");
   ASSERT_EQ(extracted.status, 0) << extracted.out << extracted.err;
-  EXPECT_EQ(extracted.at("/launches/0/input_bytes"), std::to_string((128 + 80) << 10));
+  EXPECT_EQ(extracted.at("/launches/0/input_bytes"), std::to_string(((128 + 80) << 10) + kInitialValues));
   EXPECT_LT(fs::file_size(scratch / "one"), 400'000);
   EXPECT_EQ(type("diff capture.reprise one --json").at("/summary/equal"), "1");
   fs::remove_all(scratch / "capture.reprise");
@@ -44,12 +45,13 @@ TEST_F(Extract, KeepsOnlyTheMemoryThatTheLaunchNeeds) {
   EXPECT_EQ(files_under(scratch.path()).size(), files_under(scratch / "exported").size() + 2);
 }
 
-TEST_F(Extract, DropsWhatIsOverwrittenAndSaysWhatItKept) {
+TEST_F(Extract, KeepsWhatIsOverwrittenAndSaysWhatItKept) {
   record({"rounds", "2"});
   const Finished extracted = type("extract capture.reprise 2 -o one");
   EXPECT_THAT(
       extracted.out,
-      HasSubstr("It holds 0 B of the GPU's memory from before and 80.0 KiB from after, which may be model weights"));
+      HasSubstr(
+          "It holds 80.0 KiB of the GPU's memory from before and 80.0 KiB from after, which may be model weights"));
 }
 
 TEST_F(Extract, StoresTheResultAsADifference) {
@@ -72,7 +74,7 @@ TEST_F(Extract, AFaultStaysTheSameFault) {
   record({"failing", "fault"});
   const Finished extracted = type("extract capture.reprise failed -o one --json");
   ASSERT_EQ(extracted.status, 0) << extracted.out << extracted.err;
-  EXPECT_EQ(extracted.at("/launches/0/input_bytes"), "8");  // a variable that holds a pointer
+  EXPECT_EQ(extracted.at("/launches/0/input_bytes"), std::to_string(8 + kInitialValues));  // one holds a pointer
   EXPECT_EQ(type("replay one --json").at("/launches/0/reason"), replay({"failed"}).at("/launches/0/reason"));
 }
 
@@ -144,7 +146,7 @@ TEST_F(ExtractOnStandIn, PtxThatCannotBeCompiledIsAnError) {
 }
 
 TEST_F(ExtractOnStandIn, NeverWritesOverWhatIsNotItsOwn) {
-  record_steps("a", "first count");
+  record_steps("a", "first count count");
   write_text(scratch / "notes", "mine");
   for (const char* words : {"-o notes", "-o notes --force", "-o a --force", "-o a --standalone", "-o no/such/file", ""})
     EXPECT_EQ(type(std::string{"extract a 0 "} + words).status, 2) << words;

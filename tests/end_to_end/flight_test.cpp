@@ -185,7 +185,7 @@ TEST_F(Flight, StacksSayWhereLaunchesAndAllocationsCameFrom) {
   EXPECT_THAT(shown.at("/launches/0/arguments/0/pointers/0/stack/0/function"), testing::StartsWith("allocate("));
   EXPECT_THAT(shown.out, Not(HasSubstr("libreprise-preload")));
   ASSERT_EQ(type("extract capture.reprise 0 -o one").status, 0);
-  EXPECT_THAT(type("show one 0").out, ContainsRegex("launched from\n.* main  .*/basic\\+0x.* was made from"));
+  EXPECT_THAT(type("show one 0").out, ContainsRegex("launched from\n.* main  basic\\+0x.* was made from"));
   record({"basic"}, {"--force"});
   EXPECT_EQ(show({"0"}).at("/launches/0/stack"), "null");
 }

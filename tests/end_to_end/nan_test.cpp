@@ -52,8 +52,8 @@ TEST_F(Nans, EightBitFloatsAreSearched) {
 }
 
 TEST_F(Nans, TheWatchGoesOnAfterADoubt) {
-  EXPECT_THAT(expect_status("upload=largest move upload=floats,nan move", 1),
-              testing::ContainsRegex("caught a NaN in launch 0:1.*may not be the first: launch 0"));
+  EXPECT_THAT(expect_status("upload=largest move upload=floats move upload=floats,nan move", 1),
+              testing::ContainsRegex("caught a NaN in launch 0:2.*may not be the first: launch 0"));
 }
 
 TEST_F(Nans, PyTorchsFillCountsOnlyOnceItIsRead) {

@@ -42,10 +42,10 @@ TEST_F(Regressions, CodeThatVariesAsItDidPasses) { expect_new("sum_columns no_si
 TEST_F(Regressions, NoiseInGoodRunsExcusesNoWrongSignEither) {
   for (const std::string steps : {"all_signs", "one_sign", "add_steps"}) {
     SCOPED_TRACE(steps);
-    for (const char* good : {"a", "b", "c", "d"}) record_steps("first " + steps, good);
+    for (const char* good : {"a", "b", "c", "d", "e"}) record_steps("first " + steps, good);
     record_steps("second " + steps, "new");
     EXPECT_EQ(reprise(words_of("diff a new --noise b --noise c --noise d")).status, 1);
-    EXPECT_EQ(reprise(words_of("diff a b --noise b --noise c --noise d")).status, 0);
+    EXPECT_EQ(reprise(words_of("diff a e --noise b --noise c --noise d")).status, 0);
   }
 }
 

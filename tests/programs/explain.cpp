@@ -26,11 +26,11 @@ std::vector<unsigned> words_for(const std::string& kind) {
   for (unsigned i = 0; i < kWords; ++i) {
     if (is("records")) words[i] = i % 3 == 1 ? std::bit_cast<unsigned>(real()) : i;
     if (is("floats")) words[i] = std::bit_cast<unsigned>(real());
-    if (is("integers")) words[i] = i % 7 == 3 ? INT_MAX : random() % 50000;
+    if (is("integers")) words[i] = random() % 7 == 3 ? INT_MAX : random() % 50000;
     if (is("largest")) words[i] = INT_MAX;
     for (int byte = 0; is("fp8") && byte < 4; ++byte)
       words[i] = words[i] << 8 | (std::bit_cast<unsigned>(real()) - (120U << 23)) >> 20;
-    if (is("sentinels") && i % 15 == 0) words[i] = INT_MAX;
+    if (is("sentinels") && i % 3 == 0 && random() % 5 == 0) words[i] = INT_MAX;
     if (is("lost") && i % 3 == 1) words[i] = kGpuNan;
   }
   if (is("nan")) words[100] = is("fp8") ? words[100] | 0x7f : kGpuNan;

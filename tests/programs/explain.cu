@@ -30,7 +30,7 @@ __global__ void move_vectors(const uint4* from, uint4* to) { to[place()] = from[
 
 // What it writes lies beyond `scale`, in the same allocation.
 __global__ void set_indirectly(const float* scale, unsigned* const* table) {
-  table[0][place()] = place() % 5 == 0 ? 0x7fffffff : place() + static_cast<unsigned>(*scale);
+  table[0][place()] = place() * 2654435761U >> 29 == 0 ? 0x7fffffff : place() + static_cast<unsigned>(*scale);
 }
 
 KERNEL set_words(unsigned* out, unsigned value) { out[place()] = value; }

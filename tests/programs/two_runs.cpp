@@ -46,6 +46,14 @@ void handover() {
   }
 }
 
+// A table of several chunks, of which nothing says that it holds pointers.
+void addresses() {
+  constexpr unsigned kBlocks = 256;
+  const CUdeviceptr table = allocate(std::size_t{kBlocks} * kBlock * sizeof table);
+  const CUdeviceptr target = has("host") ? reinterpret_cast<CUdeviceptr>(&words) : allocate(kRow);
+  launch({.blocks = kBlocks}, kernel(module, "spread"), table, target);
+}
+
 void graph_edge() {
   const CUdeviceptr made = allocate(kRow);
   const CUdeviceptr out = allocate(kRow);
@@ -180,9 +188,10 @@ int main(int argc, char** argv) {
   words.insert(argv + 1, argv + argc);
   module = start(has("rebuilt") ? "two_runs-second.fatbin" : "two_runs-first.fatbin");
   const std::map<std::string, std::function<void()>> cases{
-      {"handover", handover}, {"graph", graph_edge},    {"dependent", dependent}, {"rows", rows},
-      {"copies", copies},     {"one_based", one_based}, {"heap", heap},           {"local", local},
-      {"staging", staging},   {"threads", threads},     {"leftovers", leftovers}, {"padding", padding}};
+      {"addresses", addresses}, {"handover", handover}, {"graph", graph_edge},    {"dependent", dependent},
+      {"rows", rows},           {"copies", copies},     {"one_based", one_based}, {"heap", heap},
+      {"local", local},         {"staging", staging},   {"threads", threads},     {"leftovers", leftovers},
+      {"padding", padding}};
   cases.at(mode(argc, argv))();
   CHECK(cuCtxSynchronize());
 }

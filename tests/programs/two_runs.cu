@@ -29,6 +29,8 @@ KERNEL twice(const int* in, int* out) {
   if (!kIsChanged || index_in_grid() < 1 << 30) out[index_in_grid()] = 2 * in[index_in_grid()];
 }
 
+KERNEL spread(const void** out, const void* address) { out[index_in_grid()] = address; }
+
 KERNEL mix(int* out, int value) { out[index_in_grid()] = 3 * out[index_in_grid()] + value; }
 
 KERNEL weigh(Padded padded, int* out, int extra) { out[index_in_grid()] = padded.tag + padded.count + extra; }

@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
+
 #include <unistd.h>
+#include <random>
 
 #include <algorithm>
 #include <csetjmp>
@@ -65,13 +68,20 @@ bool map_at(CUdeviceptr address, std::size_t size, int protection, int placement
 
 bool has_room(std::size_t size) { return size <= (setting("STANDIN_MEMORY_MIB", 1024) << 20) - driver().device_bytes; }
 
+// As with the real driver, it differs from run to run unless address randomisation is off.
+std::size_t first_address() {
+  static const std::size_t shift =
+      (personality(0xffffffff) & ADDR_NO_RANDOMIZE) != 0 ? 0 : std::random_device{}() % 4096;
+  return 0x200000000000 + (shift << 25);
+}
+
 // The lowest gap that fits, so a freed address is handed out again. An unmapped page follows each allocation.
 // As on a GPU, a large one shares no 2 MiB page with another.
 CUdeviceptr allocate(std::size_t size, Memory kind, const Context* context) {
   constexpr std::size_t kLargePage = 2 << 20;
   const auto page_for = [](std::size_t bytes) -> std::size_t { return bytes >= kLargePage ? kLargePage : kPage; };
   const std::size_t page = page_for(size);
-  CUdeviceptr address = reprise::round_up(setting("STANDIN_FIRST_ADDRESS", 0x200000000000), page);
+  CUdeviceptr address = reprise::round_up(setting("STANDIN_FIRST_ADDRESS", first_address()), page);
   for (const auto& [start, taken] : driver().allocations) {
     const CUdeviceptr next = reprise::round_up(start + taken.size, page_for(taken.size)) + kPage;
     if (start < address + reprise::round_up(size, page) + kPage)

@@ -72,7 +72,7 @@ TEST_F(NanSighting, HealthyFloatsRaiseNoDoubt) {
 TEST_F(NanSighting, IntegersRaiseNoDoubt) {
   for (const ElementType type : {i64, i32, i16, i8}) {
     const auto largest = static_cast<double>(sign_bit(type) - 1);
-    const auto marked = [&](std::size_t i) { return i % 9 == 0 ? sign_bit(type) - 1 : random_() % 100; };
+    const auto marked = [&](std::size_t) { return random_() % 9 == 0 ? sign_bit(type) - 1 : random_() % 100; };
     const auto quantised = [&](std::size_t) {
       return static_cast<std::int64_t>(std::clamp(normal() * 0.4, -1.0, 1.0) * largest);
     };

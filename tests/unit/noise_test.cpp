@@ -21,7 +21,9 @@ Finding judge(const std::function<std::vector<T>()>& run, const std::function<vo
   const auto against_reference = [&](const std::vector<T>& values) {
     return diff::NoiseGauge::Run{{0, std::as_bytes(std::span{reference}), std::as_bytes(std::span{values})}};
   };
-  diff::NoiseGauge gauge;
+  diff::NoiseGauge gauge{std::is_same_v<T, float>
+                             ? numeric::TypeGuess{numeric::ElementType::f32, numeric::Certainty::values}
+                             : numeric::TypeGuess{}};
   Finding finding = Finding::beyond;
   for (int round = 0; round < 6 && finding == Finding::beyond; ++round) {
     for (int good = 0; good < 8; ++good) gauge.add_good(against_reference(run()));

@@ -127,11 +127,6 @@ void turn_off_address_randomisation() {
   personality(personality(kQuery) | ADDR_NO_RANDOMIZE);
 }
 
-bool names_nsight_compute(const Words& program) {
-  return std::ranges::any_of(
-      program, [](const fs::path& word) { return word.filename() == "ncu" || word.filename() == "nv-nsight-cu-cli"; });
-}
-
 ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options, const diff::Rules& rules) {
   const capture::Capture capture{own.written()};
   if (capture.processes().empty() && !options.rank.text().empty()) {
@@ -140,9 +135,7 @@ ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options, con
   }
   if (!capture.processes().empty()) RuleOptions{options.rules}.report_unused(rules, {&capture});
   for (const std::string& line : report::record_summary(own.written(), capture.processes(), options)) tell_user(line);
-  if (capture.total(&capture::Index::seen) == 0 && capture.unrecorded().empty() &&
-      names_nsight_compute(capture.manifest().command))
-    tell_user(report::kNsightCompute);
+  if (capture.processes().empty() && !capture.unrecorded().empty()) tell_user(printable(capture.unrecorded()[0]));
   if (!capture.unrecorded().empty() && !capture.processes().empty())
     tell_user(
         fmt::format("{} ran unrecorded; 'reprise show' says why", counted(capture.unrecorded().size(), "process")));

@@ -24,7 +24,8 @@ constexpr auto* kLocal = &LOCAL_KERNEL;
 #define ENTRY(build, name) {#name, host_kernel(&build::name)}
 #define KERNELS(build, hash) { \
     ENTRY(build, set), ENTRY(build, ramp), ENTRY(build, twice), ENTRY(build, mix), ENTRY(build, weigh), \
-    ENTRY(build, await_host), {"_ZN31_GLOBAL__N__" hash "_4_a_cu_ptr5localEPi", host_kernel(build::kLocal)}}
+    ENTRY(build, await_host), ENTRY(build, spread), \
+    {"_ZN31_GLOBAL__N__" hash "_4_a_cu_ptr5localEPi", host_kernel(build::kLocal)}}
 // clang-format on
 
 [[gnu::constructor]] static void add_two_runs_kernels() {
