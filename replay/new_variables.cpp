@@ -7,9 +7,7 @@ namespace reprise::replay {
 namespace {
 
 using image::is_literal;
-
-// New code numbers its virtual functions in its own way.
-bool is_virtual_table(const std::string& name) { return name.starts_with("_ZTV"); }
+using image::is_virtual_table;
 
 // The one variable with that symbol, or else with that symbol in another folder, or else with that name.
 const std::string* namesake(const std::string& name, const image::InitialValues& variables) {
@@ -100,6 +98,7 @@ NewVariables::ForLaunch NewVariables::for_launch(const capture::Cursor& cursor) 
         fail("the new code's {} has {} bytes, and had {} when it was recorded; record the new build, and use diff",
              diff::allocation_label(recorded), new_size, recorded.size);
     } else if (is_virtual_table(recorded.name) || is_literal(recorded.name)) {
+      // New code numbers its virtual functions and literals in its own way.
       result.substitutes.push_back({recorded.address, new_value});
     } else if (const Bytes as_recorded = value; value.size() == old_value.size()) {
       const bool is_initial = take_new_words(value, old_value, new_value);

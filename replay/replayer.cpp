@@ -325,9 +325,10 @@ void Replayer::judge(const Setup& setup, const std::vector<ChunkKey>& different)
 }
 
 void Replayer::check_stores(const Setup& setup, const diff::LaunchBuffers& buffers) {
-  for (const diff::Buffer& buffer : possible_outputs(buffers)) {
+  for (const Output& output : possible_outputs(buffers)) {
+    const diff::Buffer& buffer = output.buffer;
     const std::string name = fmt::format("{} {} {}", cursor_.kernel().id, buffer.argument().value_or(UINT32_MAX),
-                                         buffer.pointer ? buffer.pointer->offset : 0);
+                                         buffer.pointer ? buffer.pointer->offset : buffer.allocation->id);
     if (std::ranges::count(unsafe_patterns_, name) != 0) continue;
     const auto run = [&](const Chunks& patterned, bool is_recorded_code) {
       pattern_ = is_recorded_code ? name : "";
@@ -342,7 +343,7 @@ void Replayer::check_stores(const Setup& setup, const diff::LaunchBuffers& buffe
             fmt::format("{}, on an output filled with a pattern that the recorded code overwrites", fault.what())};
       }
     };
-    std::vector<diff::Difference> dropped = find_dropped_stores(buffers, buffer, run);
+    std::vector<diff::Difference> dropped = find_dropped_stores(buffers, output, run);
     if (dropped.empty()) continue;
     result_.verdict = Verdict::mismatch;
     result_.reason =

@@ -2,6 +2,7 @@
 
 #include "base/thread.hpp"
 #include "diff/values.hpp"
+#include "image/variables.hpp"
 #include "numeric/arithmetic.hpp"
 
 namespace reprise::replay {
@@ -16,13 +17,15 @@ using numeric::ElementType;
 constexpr std::byte kFloatPattern{0x40};
 
 // No pointer says where its buffer ends, so this goes a little past the last chunk that changed.
-std::vector<Piece> pieces_to_fill(const LaunchBuffers& buffers, const Buffer& buffer) {
+std::vector<Piece> pieces_to_fill(const LaunchBuffers& buffers, const Output& output) {
+  const Buffer& buffer = output.buffer;
   const auto touched = buffers.touched().find(buffer.key());
-  if (buffer.pointer == nullptr) return touched->second;
   const std::uint64_t changed = touched == buffers.touched().end() ? 0 : touched->second.back().offset;
-  const std::uint64_t end = buffer.start() + std::min(buffers.room_of(buffer), changed + diff::kFirstBytes);
+  const std::uint64_t end =
+      buffer.start() +
+      std::min(buffers.room_of(buffer), std::max(changed, output.start - buffer.start()) + diff::kFirstBytes);
   std::vector<Piece> pieces;
-  for (std::uint64_t address = buffer.start(); address < end;) {
+  for (std::uint64_t address = output.start; address < end;) {
     const capture::Allocation* allocation = buffers.cursor().memory().holding(address);
     if (allocation == nullptr || !buffers.cursor().in_scope(*allocation)) break;
     const ChunkKey key{allocation->id, static_cast<std::uint32_t>((address - allocation->address) / kChunkSize)};
@@ -35,27 +38,30 @@ std::vector<Piece> pieces_to_fill(const LaunchBuffers& buffers, const Buffer& bu
 
 class PatternedBuffer {
  public:
-  PatternedBuffer(const LaunchBuffers& buffers, const Buffer& buffer)
+  PatternedBuffer(const LaunchBuffers& buffers, const Output& output)
       : buffers_{buffers},
-        guess_{buffers.type_of(buffer)},
+        guess_{buffers.type_of(output.buffer)},
         type_{part_of(guess_.type)},
         size_{size_of(type_)},
-        pieces_{pieces_to_fill(buffers, buffer)} {
+        pieces_{pieces_to_fill(buffers, output)} {
     for (const Piece& piece : pieces_) patterned_[piece.chunk];
     parallel_for(pieces_.size(), [&](std::size_t i) { fill(pieces_[i], patterned_.at(pieces_[i].chunk)); });
   }
 
   const Chunks& chunks() const { return patterned_; }
 
-  // Whether the recorded code overwrote some of the pattern, and gave no sign of having read any.
-  bool is_pure_output(const Chunks& control) const {
+  struct Use {
+    bool stores;  // over some of the pattern, what it did when it was recorded
+    bool reads;
+  };
+  Use use_by(const Chunks& control) const {
     std::atomic<bool> stores = false;
     std::atomic<bool> reads = false;
     parallel_for(pieces_.size(), [&](std::size_t i) {
       const Piece& piece = pieces_[i];
       const auto result = control.find(piece.chunk);
       if (result == control.end()) stores = true;
-      if (result == control.end() || reads) return;
+      if (result == control.end() || (reads && stores)) return;
       const Bytes before = buffers_.before(piece.chunk);
       const Bytes recorded = buffers_.after(piece.chunk);
       each_element(piece, [&](std::size_t at) {
@@ -64,11 +70,12 @@ class PatternedBuffer {
         (are_near(bits, element(recorded, at)) ? stores : reads) = true;
       });
     });
-    return stores && !reads;
+    return {stores, reads};
   }
 
   // The recording, but for the elements that the recorded code stored and in which `result` is far from that.
-  Chunks dropped_stores(const Chunks& control, const Chunks& result) const {
+  // Where the recorded code reads the buffer too, only those count that it set as recorded, and `result` left alone.
+  Chunks dropped_stores(const Chunks& control, const Chunks& result, bool is_read) const {
     Chunks dropped;
     for (const Piece& piece : pieces_) {
       if (!result.contains(piece.chunk)) continue;
@@ -78,6 +85,8 @@ class PatternedBuffer {
       const Bytes& pattern = patterned_.at(piece.chunk);
       each_element(piece, [&](std::size_t at) {
         if (element(stored, at) == element(pattern, at) || are_near(element(now, at), element(stored, at))) return;
+        if (is_read && (element(stored, at) != element(recorded, at) || element(now, at) != element(pattern, at)))
+          return;
         std::memcpy(&dropped.try_emplace(piece.chunk, recorded).first->second[at], &now[at], size_);
       });
     }
@@ -125,28 +134,46 @@ class PatternedBuffer {
 
 }  // namespace
 
-std::vector<Buffer> possible_outputs(const LaunchBuffers& buffers) {
-  std::vector<Buffer> outputs;
-  const auto add = [&](const Buffer& buffer) {
-    if (!buffers.policy_of(buffer).ignore && std::ranges::count(outputs, buffer.key(), &Buffer::key) == 0)
-      outputs.push_back(buffer);
+std::vector<Output> possible_outputs(const LaunchBuffers& buffers) {
+  constexpr std::size_t kMostIndirect = 32;
+  const capture::MemoryState& memory = buffers.cursor().memory();
+  std::vector<Output> outputs;
+  const auto add = [&](const Buffer& buffer, std::uint64_t start) {
+    const auto is_it = [&](const Output& other) { return other.buffer.key() == buffer.key(); };
+    if (!buffers.policy_of(buffer).ignore && std::ranges::none_of(outputs, is_it)) outputs.push_back({buffer, start});
   };
   for (const auto& [key, pieces] : buffers.touched())
-    if (buffers.is_written(pieces[0].buffer).value_or(false)) add(pieces[0].buffer);
-  const std::vector<std::string> types = parameter_types(buffers.symbol());
+    if (const Buffer& buffer = pieces[0].buffer; buffers.is_written(buffer).value_or(false))
+      add(buffer, buffer.start() + (buffer.pointer != nullptr ? 0 : pieces[0].offset));
   for (const capture::ArgumentPointer& pointer : buffers.pointers())
-    if (pointer.argument >= types.size() || !numeric::points_to_const(types[pointer.argument]))
-      add(buffers.buffer_of(pointer));
+    if (!buffers.is_const(pointer)) add(buffers.buffer_of(pointer), pointer.value);
+
+  const std::size_t most = outputs.size() + kMostIndirect;
+  for (const capture::ArgumentPointer& pointer : buffers.pointers()) {
+    const Bytes table =
+        buffers.read(pointer.value, std::min(8 * kMostIndirect, buffers.room_of(buffers.buffer_of(pointer))), false);
+    for (std::size_t at = 0; at + 8 <= table.size() && outputs.size() < most; at += 8)
+      if (const auto address = load<std::uint64_t>(table, at);
+          const capture::Allocation* target = memory.holding(address))
+        add({target}, address);
+  }
+  for (const auto& [id, entry] : memory.entries())
+    if (const capture::Allocation& variable = entry.allocation;
+        variable.module && variable.module == buffers.cursor().kernel().module && outputs.size() < most &&
+        variable.kind != capture::MemoryKind::constant && !image::is_literal(variable.name) &&
+        !image::is_virtual_table(variable.name))
+      add({&variable}, variable.address);
   return outputs;
 }
 
-std::vector<diff::Difference> find_dropped_stores(const LaunchBuffers& buffers, const Buffer& buffer,
+std::vector<diff::Difference> find_dropped_stores(const LaunchBuffers& buffers, const Output& output,
                                                   const RunOnPattern& run) {
-  const PatternedBuffer patterned{buffers, buffer};
+  const PatternedBuffer patterned{buffers, output};
   if (patterned.chunks().empty()) return {};
   const Chunks control = run(patterned.chunks(), true);
-  if (!patterned.is_pure_output(control)) return {};
-  const Chunks dropped = patterned.dropped_stores(control, run(patterned.chunks(), false));
+  const auto [stores, reads] = patterned.use_by(control);
+  if (!stores) return {};
+  const Chunks dropped = patterned.dropped_stores(control, run(patterned.chunks(), false), reads);
   std::vector<ChunkKey> keys;
   for (const auto& [key, bytes] : dropped) keys.push_back(key);
   std::vector<diff::Difference> differences = compare_bytes(buffers, keys, [&](ChunkKey key) {

@@ -8,16 +8,20 @@
 
 namespace reprise::replay {
 
-// The buffers that the launch may store to, those that it changed first.
-std::vector<diff::Buffer> possible_outputs(const diff::LaunchBuffers& buffers);
+struct Output {
+  diff::Buffer buffer;
+  std::uint64_t start;  // within it, where the launch may begin to store
+};
+
+// What the launch changed, then what its arguments, tables of pointers and module's variables let it store to.
+std::vector<Output> possible_outputs(const diff::LaunchBuffers& buffers);
 
 // Runs the recorded code or the new on memory with these chunks put in, and gives those of them that then differ from
 // the recording.
 using RunOnPattern = std::function<Chunks(const Chunks& patterned, bool is_recorded_code)>;
 
-// The elements that the recorded code overwrites whatever they held, and the new code does not. None, if the recorded
-// code reads the buffer.
-std::vector<diff::Difference> find_dropped_stores(const diff::LaunchBuffers& buffers, const diff::Buffer& buffer,
+// The elements that the recorded code overwrites whatever they held, and the new code does not.
+std::vector<diff::Difference> find_dropped_stores(const diff::LaunchBuffers& buffers, const Output& output,
                                                   const RunOnPattern& run);
 
 }  // namespace reprise::replay

@@ -15,6 +15,12 @@ using numeric::ElementType;
 // The NaN that a GPU's arithmetic makes has the bits of the largest integer of its size.
 bool is_largest_integer(ElementType type, std::uint64_t bits) { return bits == sign_bit(type) - 1; }
 
+// A workspace of ints may hold floats too.
+bool is_declared_as_words(const numeric::TypeHints& hints) {
+  return (hints.declared == ElementType::i32 || hints.declared == ElementType::u32) && !hints.may_hold_others &&
+         !hints.may_carry_floats;
+}
+
 class NanFinder {
  public:
   NanFinder(const numeric::TypeHints& hints, const numeric::TypeGuess& guess, numeric::NonFiniteKinds kinds,
@@ -65,6 +71,8 @@ class NanFinder {
   }
 
   Evidence evidence_for(ElementType type, std::uint64_t bits, Column column) const {
+    if (is_declared_as_words(hints_) && type != own_)
+      return column == Column::floats ? Evidence::doubtful : Evidence::none;
     if (type != own_) {
       if (column == Column::floats) return size_of(type) >= 4 ? Evidence::sure : Evidence::doubtful;
       // A struct's member may hold floats of very different sizes.
@@ -119,6 +127,7 @@ numeric::TypeSet possible_types(const numeric::TypeHints& hints) {
   using enum ElementType;
   numeric::TypeSet types = numeric::type_set(hints.mentioned);
   if (hints.declared) types |= numeric::type_set({*hints.declared});
+  if (is_declared_as_words(hints)) types |= numeric::type_set({f32});
   if (hints.declared && !hints.may_hold_others && !hints.may_carry_floats) return types;
   types |= numeric::type_set({f64, f32, f16, bf16});
   if (!hints.is_telling || hints.has_structs) types |= numeric::type_set({f8e4m3, f8e5m2});
@@ -133,15 +142,16 @@ numeric::TypeSet searched_types(const numeric::TypeHints& hints, const numeric::
   const auto may_hold = [&](ElementType type) {
     const bool is_mentioned = std::ranges::count(hints.mentioned, type) != 0;
     if (type == own) return size_of(type) > 1 || is_mentioned || guess.is_stated() || !hints.is_telling;
-    if (guess.is_stated() && !hints.may_hold_others && !hints.may_carry_floats) return false;
+    if (guess.is_stated() && !hints.may_hold_others && !hints.may_carry_floats)
+      return type == ElementType::f32 && is_declared_as_words(hints);
     if (guess.is_stated() && size_of(type) == 1) return is_mentioned;
     if (own == ElementType::u16 && !hints.may_hold_others) return size_of(type) == 2;
     if (size_of(type) >= 4) return true;
     if (hints.is_telling && !hints.has_structs && !is_mentioned) return false;
     if (size_of(type) == 2) return !is_floating(own) || hints.has_structs || hints.may_hold_others;
-    return size_of(own) == 1         ? own != ElementType::boolean
-           : own == ElementType::i16 ? !hints.is_telling
-                                     : is_mentioned && hints.has_structs;
+    return size_of(own) == 1 ? own != ElementType::boolean
+
+                             : is_mentioned && hints.has_structs;
   };
   numeric::TypeSet types;
   for (std::size_t type = 0; type < types.size(); ++type) types[type] = may_hold(static_cast<ElementType>(type));

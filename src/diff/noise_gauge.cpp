@@ -157,6 +157,9 @@ NoiseGauge::Judgement NoiseGauge::judge(const Run& result, bool is_other_code) c
     is_beyond = judgement.finding == Finding::beyond;
     if (!is_beyond || floats.bits != 64 || part_of(guess_.type) != ElementType::f32) return judgement;
   }
+  // Sums that cancel vary by more than their own size, and still only by so much.
+  for (std::size_t type = 0; type < kTypes && is_other_code && guess_.is_stated(); ++type)
+    is_beyond |= may_be(type) && distances.by_type.at(type).largest > kAllowedMultiple * most_.at(type).largest;
   return {!is_beyond && distances.bytes <= kAllowedMultiple * most_bytes_ ? Finding::large : Finding::beyond};
 }
 

@@ -47,6 +47,7 @@ std::vector<std::uint64_t> tails_of(const numeric::ValueDifference& values) {
 
 void NoiseProfile::learn(const LaunchDiff& launch) {
   constexpr std::uint64_t kAbsencesForEach = 2;
+  has_good_runs_ = true;
   for (const auto& side : {launch.first, launch.second})
     if (side && (!launch.first || !launch.second || launch.is_renamed))
       spare_absences_[side->kernel->symbol] += kAbsencesForEach;
@@ -58,6 +59,7 @@ void NoiseProfile::learn(const LaunchDiff& launch) {
     level.has_nonfinite |= has_nonfinite(difference);
     if (!difference.values) continue;
     level.largest = std::max(level.largest, difference.values->max_abs);
+    level.growth = std::max(level.growth, std::abs(difference.values->growth));
     const std::vector<std::uint64_t> tails = tails_of(*difference.values);
     level.tails.resize(std::max(level.tails.size(), tails.size()));
     for (std::size_t width = 0; width < tails.size(); ++width)
@@ -80,6 +82,10 @@ bool NoiseProfile::has_like_elements(const Level& level, const numeric::ValueDif
   const std::size_t mantissa = mantissa_bits(part_of(values.dtype));
   // Noise that came in with the inputs grows by chance, but does not leave most of what differs wholly wrong.
   if (!has_equal_inputs) return at(tails, mantissa) <= allowed(mantissa) + values.count / 2 + kSpare;
+  // In 16 bits, an error of some percent is no larger than rounding. But rounding goes both ways.
+  if (size_of(values.dtype) <= 2 &&
+      std::abs(values.growth) > kAllowedMultiple * std::max(level.growth, std::sqrt(values.squares)))
+    return false;
   // Cancellation puts a few elements far off, and the good runs may have missed those by chance.
   const std::size_t far = std::max<std::size_t>(mantissa / 2, 6);
   for (std::size_t width = 0; width < tails.size(); ++width)
@@ -101,14 +107,16 @@ bool NoiseProfile::is_within(const Level& level, const Difference& difference, b
 }
 
 void NoiseProfile::discount(LaunchDiff& launch) const {
-  if (levels_.empty() || !launch.blame) return;
+  if (!has_good_runs_ || !launch.blame) return;
   // Hashes cannot say that a difference is small, but a copy that differs only now is no noise.
   if (!launch.differences[0].values && follows_a_copy(launch) && !fed_by_copies_.contains(launch.either().number))
     return;
   // The good runs may have agreed here by luck.
   const auto& input = launch.blame->input;
   const bool inherits = input && input->author().result == Author::Result::accepted;
-  const bool is_suspect = inherits || sources_.contains(launch.symbol());
+  const bool is_same_launch = launch.blame->role == Role::cause && launch.changes && launch.changes->none();
+  const bool is_suspect =
+      inherits || (is_same_launch && launch.differences[0].values) || sources_.contains(launch.symbol());
   // Memory that nothing has written, such as a variable with another initial value, brings no noise.
   const bool has_equal_inputs =
       launch.blame->role == Role::cause || (input && input->author().kind == Author::Kind::allocation);

@@ -20,6 +20,7 @@ class NoiseProfile {
  private:
   struct Level {
     double largest = 0;
+    double growth = 0;
     std::uint64_t bytes = 0;
     bool has_nonfinite = false;
     std::vector<std::uint64_t> tails{};  // by the bit width of a distance in ULP, the elements that far apart or more
@@ -28,6 +29,7 @@ class NoiseProfile {
   static bool is_within(const Level& level, const Difference& difference, bool has_equal_inputs);
   static bool has_like_elements(const Level& level, const numeric::ValueDifference& values, bool has_equal_inputs);
 
+  bool has_good_runs_ = false;
   std::map<std::pair<std::uint64_t, Buffer::Key>, Level> levels_;  // by launch
   std::set<std::string> sources_;                                  // kernels that varied on equal inputs
   std::set<std::uint64_t> fed_by_copies_;                          // launches whose differences a copy explains

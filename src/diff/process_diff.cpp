@@ -218,7 +218,9 @@ class ProcessDiff {
       launch.changes.reset();
     } else {
       launch.blame = find_blame(pair, launch.differences, ours.authors, theirs.authors);
-      if ((launch.changes->any() || !launch.changes->structs.empty()) && launch.blame->is_by_old_contents)
+      const bool has_only_noisy_input = launch.blame->input && launch.blame->input->author().result == Result::accepted;
+      if ((launch.changes->any() || !launch.changes->structs.empty()) &&
+          (launch.blame->is_by_old_contents || has_only_noisy_input))
         launch.blame->role = Role::unclear;
       doubts.pointers = launch.blame->role != Role::effect && may_be_only_pointers(pair, launch.differences);
       judge_differences(pair, launch, doubts);

@@ -112,6 +112,9 @@ class TimelineReader {
     timeline_.has_details |= call.next_launch.has_value();
     if (has_programmatic_events_ && call.stream && call.name.starts_with("cuStreamWaitEvent"))
       awaiting_.insert(*call.stream);
+    if (call.name.find("Synchronize") != std::string::npos && !timeline_.work.empty() &&
+        timeline_.work.back().kernel == nullptr && timeline_.transfers.back().call->find("Async") != std::string::npos)
+      ++timeline_.transfers.back().waits;
     const bool is_memset = call.value || call.name.starts_with("cuMemset");
     if (call.result != 0 || !call.stream || call.size.value_or(0) == 0 ||
         !(is_memset || call.name.starts_with("cuMemcpy")))

@@ -33,6 +33,7 @@ struct Transfer {
   std::uint64_t rows = 0;         // a hash of their shapes on the device; 0 if there are no gaps
   std::uint64_t value = 0;        // of a memset
   std::uint64_t source_hash = 0;  // of the source's first and last chunk, as the last launch left them
+  std::uint32_t waits = 0;        // of the host, between this and the next work
   bool is_memset = false;
   bool is_compared = true;  // not beside launches that were left out, where the other run's log may end
   bool is_joined = false;   // an earlier one stands for it too

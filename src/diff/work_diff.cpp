@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/quantity.hpp"
+
 namespace reprise::diff {
 namespace {
 
@@ -127,8 +129,8 @@ class TransferPairing {
       const bool is_guess = has_several_threads_ && alignment_.is_guessed(work(0, ours[0]).lane);
       report_({is_guess ? WorkDiff::Level::undecided : WorkDiff::Level::different,
                fmt::format("the runs copy other {}: {} in the first, {} in the second",
-                           our.size == their.size ? "rows" : "sizes", runs_[0]->describe(ours[0]),
-                           runs_[1]->describe(theirs[0])),
+                           our.size == their.size ? "rows, of another width or pitch" : "sizes",
+                           runs_[0]->describe(ours[0]), runs_[1]->describe(theirs[0])),
                ours[0]});
     }
     for (const std::size_t run : {0, 1}) {
@@ -163,6 +165,20 @@ void compare_order(const Timelines& runs, const std::function<bool(const Work&)>
   const bool is_by_chance = std::ranges::any_of(runs, [](const Timeline* run) {
     return run->has_several_threads || run->order.has_polled() || !run->has_details;
   });
+  // No log shows when the host reads what a copy brought, so any wait after one may be the one that it needs.
+  for (std::uint32_t place = 0; place < runs[0]->work.size() && !is_by_chance; ++place) {
+    const Work& work = runs[0]->work[place];
+    if (work.kernel != nullptr || work.twin == kNone || !is_selected(work)) continue;
+    const Transfer& ours = runs[0]->transfer_of(work);
+    const Transfer& theirs = runs[1]->transfer_of(runs[1]->work[work.twin]);
+    const bool is_download = ours.from.is_on_device() && !ours.to.is_on_device() && *ours.call == *theirs.call;
+    if (is_download && ours.waits != theirs.waits)
+      report({WorkDiff::Level::skipped,
+              fmt::format("the host waits {} after {} in the first run, and {} in the second; in one, it may read the "
+                          "bytes too early",
+                          counted(ours.waits, "time"), runs[0]->describe(place), counted(theirs.waits, "time")),
+              place});
+  }
   for (const std::size_t run : {1, 0}) {
     const Timeline& racing = *runs.at(run);
     const Timeline& other = *runs.at(1 - run);

@@ -26,6 +26,7 @@ bool uses_heap(const Code& code);
 
 // Strings and tables that the compiler made. The program has no name for them, so they never change.
 inline bool is_literal(std::string_view name) { return name.starts_with('$') || name.starts_with("__unnamed_"); }
+inline bool is_virtual_table(std::string_view name) { return name.starts_with("_ZTV"); }
 
 // A variable as its cubin has it, before the loader has put in any addresses.
 struct InitialValue {

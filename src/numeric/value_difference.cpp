@@ -64,6 +64,8 @@ template <ElementType kType>
                                : static_cast<double>(steps);
       const double size = Element::length(wanted.numbers[0], wanted.numbers[1]);
       all.max_abs = std::max(all.max_abs, apart);
+      all.growth += std::abs(got.numbers[0]) > std::abs(wanted.numbers[0]) ? apart : -apart;
+      all.squares += apart * apart;
       if (size != 0 && apart > all.max_rel * size)
         all.max_rel = std::min(apart / size, std::numeric_limits<double>::max());
       all.max_ulp = std::max(all.max_ulp, steps);
@@ -102,6 +104,8 @@ void ValueDifference::merge(const ValueDifference& other) {
         std::tie(other.dtype, other.certainty, other.element, other.expected, other.actual);
   count += other.count;
   bytes += other.bytes;
+  growth += other.growth;
+  squares += other.squares;
   beyond_tolerance += other.beyond_tolerance;
   undecided += other.undecided;
   max_abs = std::max(max_abs, other.max_abs);

@@ -31,6 +31,8 @@ struct ValueDifference {
   std::uint64_t new_inf = 0;
   std::vector<std::uint64_t> histogram{};  // by the bit width of the distance in ULP
   std::uint64_t bytes = 0;                 // that differ in those elements
+  double growth = 0;                       // the sum of their changes away from zero
+  double squares = 0;
   REPRISE_FIELDS(dtype, certainty, element, expected, actual, count, beyond_tolerance, undecided, max_abs, max_rel,
                  max_ulp, max_expected, new_nan, new_inf, histogram)
 

@@ -37,6 +37,11 @@ TEST_F(DiffVerdicts, ADroppedWaitIsNoPass) {
   EXPECT_EQ(type("diff a b --json").at("/copies_and_order/0/outcome"), "undecided");
 }
 
+TEST_F(DiffVerdicts, ADroppedWaitOfTheHostIsNoPass) {
+  EXPECT_THAT(compare("download", "wait", ""), Concludes(3, "the host waits 2 times after cuMemcpyDtoHAsync"));
+  EXPECT_EQ(type("diff a a").status, 0);
+}
+
 TEST_F(DiffVerdicts, RandomAddressesAreNoFinding) {
   for (const char* state : {"full", "digest"})
     for (const char* target : {"addresses", "addresses host"})

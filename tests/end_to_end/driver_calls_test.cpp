@@ -121,7 +121,7 @@ TEST_F(Profilers, TheSummarySaysThatNsightComputeTookTheCalls) {
   environment["NV_COMPUTE_PROFILER_PERFWORKS_DIR"] = "set by ncu";
   const Finished recorded = reprise({"record", "--", "python3", "-c", "import ctypes; ctypes.CDLL('libcuda.so.1')"});
   EXPECT_EQ(recorded.status, 3);
-  EXPECT_THAT(recorded.err, testing::ContainsRegex("nothing was recorded.*Nsight Compute.*--under ncu"));
+  EXPECT_THAT(recorded.err, testing::ContainsRegex("Nsight Compute.*--under ncu.*1 process ran unrecorded"));
 }
 
 using Lifetimes = DriverTest;

@@ -58,13 +58,6 @@ TEST_F(Inputs, AProgramThatExpectsItsOnlyLaunchToFailKeepsItsStatus) {
   EXPECT_EQ(recorded.status, 0);
 }
 
-TEST_F(InputsOnStandIn, UnderNsightComputeItSaysWhyNothingWasRecorded) {
-  fs::create_symlink("/bin/true", scratch / "ncu");
-  const Finished named = type("record -o a -- ./ncu ./program");
-  EXPECT_EQ(named.status, 3);
-  EXPECT_THAT(named.err, HasSubstr("--under ncu"));
-}
-
 // Each region of each file in turn is zeroed, or overwritten with the bytes that follow it.
 TEST_F(InputsOnStandIn, AZeroedOrShiftedRegionOfAnyFileIsDamage) {
   record_steps("a", "first count=1 count=2 count=3 count=4");

@@ -50,7 +50,8 @@ TEST_F(Regressions, NoiseInGoodRunsExcusesNoWrongSignEither) {
 }
 
 TEST_F(Regressions, AStoreIsMissedEvenWhereTheOldBytesWereRight) {
-  for (const char* steps : {"rectify", "check_range", "double_into_zeros"})
+  for (const char* steps :
+       {"rectify", "check_range", "double_into_zeros", "reset_variable", "reset_by_table", "reset_padding"})
     expect_new(steps, 1, "overwrites a pattern");
 }
 

@@ -38,7 +38,16 @@ int main(int argc, char** argv) {
   CUmodule module = start("regressions-" + mode(argc, argv) + ".cubin");
   const auto named = [&](const char* symbol) { return kernel(module, symbol); };
   const CUdeviceptr in = floats(0, 1);
+  const auto reset = [&](int which) {
+    const CUdeviceptr targets[] = {in, allocate()};
+    const CUdeviceptr table = allocate();
+    CHECK(cuMemcpyHtoD(table, targets, sizeof targets));
+    launch(named("_Z5resetPPfS_i"), table, allocate(), which);
+  };
   const std::map<std::string, std::function<void()>> steps{
+      {"reset_variable", [&] { reset(0); }},
+      {"reset_by_table", [&] { reset(1); }},
+      {"reset_padding", [&] { reset(2); }},
       {"add_steps", [&] { launch(named("_Z9add_stepsPKfPf"), in, floats(1, 1)); }},
       {"all_signs", [&] { launch(named("_Z9summarisePKfPfj"), in, allocate(), 99U); }},
       {"one_sign", [&] { launch(named("_Z9summarisePKfPfj"), in, allocate(), 1U); }},

@@ -73,6 +73,16 @@ __device__ float gains[2] = {kIsNew ? 4 : 3, 5};
 __global__ void add_bias(float* out) { out[place()] += VARIABLE(bias); }
 __global__ void apply_gain(float* out) { out[place()] += VARIABLE(gains)[0]; }
 
+__device__ int status;
+
+// Each stores zeros where there are zeros already: in a variable, through a table, or in the padding of its input.
+__global__ void reset(float** table, float* values, int which) {
+  if (place() == 0 && !(kIsNew && which == 0)) VARIABLE(status) = 0;
+  if (!(kIsNew && which == 1)) table[1][place()] = 0;
+  if (place() % 2 == 0) values[place()] = 2 * values[place()] + 1;
+  if (place() % 2 == 1 && !(kIsNew && which == 2)) values[place()] = 0;
+}
+
 template <int kTile>
 __global__ void tiled(float* out) {
   out[place()] += 1;

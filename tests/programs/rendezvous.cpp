@@ -22,6 +22,7 @@ void meet(const Work& work, const char* name) {
   const CUdeviceptr flags = allocate();
   for (const CUdeviceptr at : {0, 8}) {
     launch({1, 1, work.first}, exchange, flags + at, flags + at + 4, work.out + at, 4000U);
+    std::this_thread::sleep_for(std::chrono::milliseconds{50});  // for that one to start
     launch({.stream = work.second}, work.scale, work.other, 3U);
     launch({1, 1, work.second}, exchange, flags + at + 4, flags + at, work.out + at + 4, 4000U);
     CHECK(cuCtxSynchronize());

@@ -54,6 +54,16 @@ void addresses() {
   launch({.blocks = kBlocks}, kernel(module, "spread"), table, target);
 }
 
+void download() {
+  const CUdeviceptr made = allocate(kRow);
+  CUstream stream = new_stream();
+  void* pinned = nullptr;
+  CHECK(cuMemAllocHost(&pinned, kRow));
+  run(stream, "set", made, 1);
+  CHECK(cuMemcpyDtoHAsync(pinned, made, kRow, stream));
+  if (has("wait")) CHECK(cuStreamSynchronize(stream));
+}
+
 void graph_edge() {
   const CUdeviceptr made = allocate(kRow);
   const CUdeviceptr out = allocate(kRow);
@@ -191,7 +201,7 @@ int main(int argc, char** argv) {
       {"addresses", addresses}, {"handover", handover}, {"graph", graph_edge},    {"dependent", dependent},
       {"rows", rows},           {"copies", copies},     {"one_based", one_based}, {"heap", heap},
       {"local", local},         {"staging", staging},   {"threads", threads},     {"leftovers", leftovers},
-      {"padding", padding}};
+      {"padding", padding},     {"download", download}};
   cases.at(mode(argc, argv))();
   CHECK(cuCtxSynchronize());
 }

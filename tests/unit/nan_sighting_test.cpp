@@ -48,7 +48,8 @@ class NanSighting : public testing::Test {
 
 TEST_F(NanSighting, NoFloatsNanIsPassedOver) {
   for (const ElementType type : {f64, f32, f16, bf16, f8e4m3, f8e5m2}) {
-    for (const std::size_t period : {std::size_t{1}, std::size_t{2}, std::size_t{37}, kCount}) {
+    for (const std::size_t period :
+         {std::size_t{1}, size_of(type) == 1 ? std::size_t{3} : 2, std::size_t{37}, kCount}) {
       for (const double mean : {0.0, 1.5, 60.0}) {
         const Bytes values = array_of(type, [&](std::size_t i) {
           return (i + 777) % period == 0 ? sign_bit(type) - 1 : encoded(type, mean + normal() * (0.3 + mean / 8));
@@ -77,7 +78,8 @@ TEST_F(NanSighting, IntegersRaiseNoDoubt) {
       return static_cast<std::int64_t>(std::clamp(normal() * 0.4, -1.0, 1.0) * largest);
     };
     EXPECT_EQ(evidence_in(array_of(type, [&](std::size_t) { return random_(); })), Evidence::none) << name_of(type);
-    EXPECT_EQ(evidence_in(array_of(type, marked)), Evidence::none) << name_of(type);
+    // Small bytes with 127 among them are just what fp8 with NaNs looks like.
+    EXPECT_LE(evidence_in(array_of(type, marked)), type == i8 ? Evidence::doubtful : Evidence::none) << name_of(type);
     if (size_of(type) <= 2) {
       EXPECT_EQ(evidence_in(array_of(type, quantised)), Evidence::none) << name_of(type);
     }
@@ -87,6 +89,12 @@ TEST_F(NanSighting, IntegersRaiseNoDoubt) {
 TEST_F(NanSighting, DeclaredBytesAreNoEightBitFloats) {
   const Bytes image = array_of(u8, [&](std::size_t) { return static_cast<std::uint64_t>(110 + 12 * normal()); });
   EXPECT_EQ(evidence_in(image, "unsigned char*"), Evidence::none);
+}
+
+TEST_F(NanSighting, FloatsInAWorkspaceOfIntsRaiseADoubt) {
+  const auto workspace = [&](std::size_t i) { return i < 2000 ? i : i == 3000 ? 0x7fffffff : encoded(f32, normal()); };
+  EXPECT_EQ(evidence_in(array_of(f32, workspace), "int*"), Evidence::doubtful);
+  EXPECT_EQ(evidence_in(array_of(i32, [](std::size_t i) { return i > 99 ? 0x7fffffff : i; }), "int*"), Evidence::none);
 }
 
 TEST_F(NanSighting, AWidenedNanIsOne) {

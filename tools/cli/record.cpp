@@ -135,8 +135,7 @@ ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options, con
   }
   if (!capture.processes().empty()) RuleOptions{options.rules}.report_unused(rules, {&capture});
   for (const std::string& line : report::record_summary(own.written(), capture.processes(), options)) tell_user(line);
-  if (capture.processes().empty() && !capture.unrecorded().empty()) tell_user(printable(capture.unrecorded()[0]));
-  if (!capture.unrecorded().empty() && !capture.processes().empty())
+  if (!capture.unrecorded().empty())
     tell_user(
         fmt::format("{} ran unrecorded; 'reprise show' says why", counted(capture.unrecorded().size(), "process")));
   if (const auto damage = capture.damage()) throw capture::Damage{*damage};
