@@ -1,7 +1,10 @@
+reprise_layer(device device USES capture)
+reprise_layer(record record USES device describe snapshot)
+
 add_library(reprise-preload SHARED)
-reprise_sources(reprise-preload device hooks record)
-target_include_directories(reprise-preload PRIVATE .)
-target_link_libraries(reprise-preload PRIVATE reprise_core reprise_self_contained)
+reprise_sources(reprise-preload hooks)
+reprise_headers(reprise-preload hooks)
+target_link_libraries(reprise-preload PRIVATE reprise_record reprise_self_contained)
 target_link_options(reprise-preload PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" LINKER:-Bsymbolic LINKER:-z,defs LINKER:-z,now)
 set_target_properties(reprise-preload PROPERTIES

@@ -40,7 +40,7 @@ add_custom_target(test_images DEPENDS ${images} "${test_folder}/images/ocelot.cu
 # ---- The stand-in driver
 
 add_library(standin SHARED)
-reprise_sources(standin standin)
+reprise_sources(standin FLAT standin)
 add_dependencies(standin test_images)
 reprise_embed(standin first_build_cubin "${test_folder}/images/first.cubin")
 reprise_embed(standin second_build_cubin "${test_folder}/images/second.cubin")
@@ -50,7 +50,7 @@ endforeach()
 reprise_embed(standin ocelot_cubin "${test_folder}/images/ocelot.cubin")
 target_include_directories(standin PRIVATE . .. ../tools)
 target_compile_definitions(standin PRIVATE STANDIN_DEFAULT_ARCHITECTURE=${REPRISE_TEST_ARCHITECTURE})
-target_link_libraries(standin PRIVATE reprise_core reprise_self_contained)
+target_link_libraries(standin PRIVATE reprise_image reprise_snapshot reprise_self_contained)
 target_link_options(standin PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/standin/exports.map" LINKER:-Bsymbolic LINKER:-z,defs LINKER:-z,nodelete)
 set_target_properties(standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${test_folder}/standin")
@@ -77,6 +77,7 @@ foreach(program IN LISTS programs)
   add_executable(${program} programs/${program}.cpp)
   target_link_libraries(${program} PRIVATE test_program)
 endforeach()
+target_compile_options(basic PRIVATE -g1)  # its stacks have lines
 set_target_properties(own_libraries PROPERTIES ENABLE_EXPORTS ON)
 add_executable(lookups programs/lookups.cpp)
 target_link_libraries(lookups PRIVATE reprise_cuda_headers ${CMAKE_DL_LIBS})
@@ -97,7 +98,7 @@ add_custom_command(
   DEPENDS programs/plain_observer.c ../include/reprise/observer_abi.h ../include/reprise/capture_abi.h
   VERBATIM)
 add_custom_target(plain_observer DEPENDS "${test_folder}/libplain_observer.so")
-add_subdirectory(../examples examples)
+add_subdirectory(../docs/examples examples)
 
 # The CUDA runtime needs the real driver, so these are for the GPU tests alone.
 set(runtime_programs)
@@ -136,7 +137,7 @@ foreach(build IN ITEMS good bug)
   target_link_libraries(demo_${build} PRIVATE reprise_cuda_headers standin)
 endforeach()
 add_executable(has_gpu has_gpu.cpp)
-target_link_libraries(has_gpu PRIVATE reprise_core)
+target_link_libraries(has_gpu PRIVATE reprise_driver)
 add_custom_target(demo DEPENDS reprise demo_good demo_bug has_gpu)
 
 # ---- The tests
@@ -149,7 +150,7 @@ reprise_sources(test_support support)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TEST_ARCHITECTURE=${REPRISE_TEST_ARCHITECTURE})
 target_compile_options(test_support PUBLIC -O0 -Wno-sign-compare)  # quick to build; they time nothing
-target_link_libraries(test_support PUBLIC reprise_replay GTest::gmock GTest::gtest_main)
+target_link_libraries(test_support PUBLIC reprise_import reprise_replay reprise_report GTest::gmock GTest::gtest_main)
 if(REPRISE_SANITIZERS MATCHES address)
   execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libasan.so
                   OUTPUT_VARIABLE sanitizer_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -158,7 +159,7 @@ endif()
 
 add_library(fuzz_readers STATIC fuzz/readers.cpp)
 target_include_directories(fuzz_readers PUBLIC .)
-target_link_libraries(fuzz_readers PUBLIC reprise_core)
+target_link_libraries(fuzz_readers PUBLIC reprise_import reprise_options reprise_report)
 add_executable(fuzz_seeds fuzz/seeds.cpp)
 target_link_libraries(fuzz_seeds PRIVATE test_support)
 if(REPRISE_SANITIZERS MATCHES fuzzer)
@@ -172,8 +173,8 @@ add_custom_command(
   DEPENDS ../src/driver/cuda_api.hpp "${REPRISE_CUDA_ROOT}/include/cuda.h"
   VERBATIM)
 add_executable(unit_tests "${test_folder}/cuda_api.preprocessed")
-reprise_sources(unit_tests unit)
-target_link_libraries(unit_tests PRIVATE fuzz_readers test_support)
+reprise_sources(unit_tests ONE_UNIT unit)
+target_link_libraries(unit_tests PRIVATE fuzz_readers reprise_record test_support)
 add_dependencies(unit_tests test_images)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 
@@ -184,6 +185,7 @@ target_link_libraries(end_to_end_tests PRIVATE test_support reprise::reprise)
 set_target_properties(end_to_end_tests capture_test PROPERTIES SKIP_BUILD_RPATH OFF BUILD_RPATH_USE_ORIGIN ON)
 add_dependencies(end_to_end_tests demo lookups ${preloaded} ${programs}
                  capture_test plain_observer stray_pointers waiting_observer)
+configure_file(../docs/reference/commands.md "${test_folder}/commands.md" COPYONLY)
 file(COPY captures DESTINATION "${test_folder}")
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX standin. TEST_FILTER "-Runtime.*:*OnGpu.*"
                      PROPERTIES LABELS standin TIMEOUT 300)

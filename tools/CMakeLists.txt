@@ -1,6 +1,9 @@
+add_subdirectory(library)
+reprise_headers(reprise_library_objects library)
+
 add_executable(reprise)
 reprise_sources(reprise cli)
-target_include_directories(reprise PRIVATE .)
+reprise_headers(reprise cli)
 target_link_libraries(reprise PRIVATE reprise_library_objects reprise_self_contained)
 set_target_properties(reprise PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin" EXPORT_NAME command)
 add_dependencies(reprise reprise-preload)

@@ -50,13 +50,13 @@ capture::Launch describe_launch(const LaunchRequest& request, const Stream& stre
   launch.grid = request.grid;
   launch.block = request.block;
   launch.shared = request.shared;
-  launch.gap = request.gap;
+  launch.skip_reason = request.skip_reason;
 
   if (auto arguments = copy_arguments(request.parameters, request.extra, kernel)) {
     launch.arguments = std::move(arguments->bytes);
     if (arguments->packed) launch.packed = true;
   } else {
-    launch.gap = "its arguments were passed in a way that reprise does not know";
+    launch.skip_reason = "its arguments were passed in a way that reprise does not know";
   }
 
   for (const CUlaunchAttribute& attribute : request.attributes)

@@ -15,7 +15,7 @@ struct LaunchRequest {
   void** parameters = nullptr;
   void** extra = nullptr;
   std::span<const CUlaunchAttribute> attributes{};
-  std::string_view gap{};
+  std::string_view skip_reason{};
 };
 
 struct Arguments {

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "device/code_tracker.hpp"
-#include "device/graph_tracker.hpp"
+#include "device/fast_path.hpp"
+#include "device/graph/graph_tracker.hpp"
 #include "device/launch_request.hpp"
-#include "device/shortcut.hpp"
-#include "device/stream_tracker.hpp"
-#include "device/texture_tracker.hpp"
+#include "device/trackers/code_tracker.hpp"
+#include "device/trackers/stream_tracker.hpp"
+#include "device/trackers/texture_tracker.hpp"
+#include "device/trackers/virtual_memory.hpp"
 #include "device/transfer.hpp"
-#include "device/virtual_memory.hpp"
 
 namespace reprise::interpose {
 
@@ -61,6 +61,12 @@ class PassThroughDevice final : public Device {
   // Nothing that goes wrong in reprise may reach the program.
   template <class Body>
   void guarded(const Body& body) {
+    const FastPath::Suspension suspension;
+    guarded_log(body);
+  }
+  // The same for a body that only logs, and so leaves the fast path open.
+  template <class Body>
+  void guarded_log(const Body& body) {
     try {
       body();
     } catch (const std::exception& error) {
@@ -145,7 +151,7 @@ class PassThroughDevice final : public Device {
   Device& inner_;
   Observer& observer_;
   Hooks hooks_;
-  Shortcut shortcut_{inner_, observer_};
+  FastPath fast_path_{inner_, observer_};
   ContextTracker contexts_{inner_, observer_};
   StreamTracker streams_{inner_, contexts_};
   HandleNumbers events_;

@@ -10,6 +10,7 @@
 #include "driver/cuda_api.hpp"
 #pragma GCC visibility pop
 
+#include "base/log.hpp"
 #include "device/pass_through_device.hpp"
 #include "driver/cuda_device.hpp"
 #include "hooks/hook_table.hpp"
@@ -21,6 +22,7 @@ namespace {
 
 void* load_driver() {
   void* driver = dlopen(kDriverLibrary, RTLD_LAZY);
+  log_debug("hooked the first CUDA call; the driver is {}", driver != nullptr ? "loaded" : "missing");
   find_loaded_driver();
   redirect_unknown_imports();
   return driver;
@@ -43,6 +45,7 @@ constinit Recording* of_parents = nullptr;
 
 // A forked child has none of the parent's threads, and its locks may be held for good. It starts afresh.
 void forget_parent() {
+  FastPath::reset_after_fork();
   if (Recording* parent = current.exchange(nullptr)) parent->inherited = std::exchange(of_parents, parent);
 }
 
@@ -74,6 +77,7 @@ void at_exit(void (Recorder::*step)()) {
   // incomplete, as after any abrupt end.
   if (inside_hook && !Plugin::is_running_here()) return;
   const Entry entry;
+  const FastPath::Suspension suspension;
   if (Recording* active = current) (active->recorder.*step)();
 }
 

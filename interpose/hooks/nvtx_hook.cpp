@@ -10,7 +10,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include "hooks/hook_table.hpp"
-#include "record/open_ranges.hpp"
+#include "record/annotations/open_ranges.hpp"
 
 namespace reprise::interpose {
 namespace {

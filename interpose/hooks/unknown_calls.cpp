@@ -6,6 +6,7 @@
 #include <cstring>
 #include <string>
 
+#include "base/log.hpp"
 #include "hooks/hook_table.hpp"
 
 #define REPRISE_STUB_COUNT 1024
@@ -57,9 +58,12 @@ bool is_unknown_call(std::string_view symbol) {
 // cuGetProcAddress gives every version of a call under one name. If that name has hooks, an address that has none is
 // a newer version.
 void* entry_point_for(const char* symbol, void* driver_address) {
-  if (void* hook = hook_replacing(driver_address)) return hook;
-  const bool has_hooks = hook_named(symbol) != nullptr || hook_named(std::string{symbol} + "_v2") != nullptr;
-  return has_hooks || is_unknown_call(symbol) ? stub_for(symbol, driver_address) : driver_address;
+  void* const hook = hook_replacing(driver_address);
+  const bool is_unknown = hook == nullptr && (hook_named(symbol) != nullptr || is_unknown_call(symbol) ||
+                                              hook_named(std::string{symbol} + "_v2") != nullptr);
+  if (hook != nullptr || is_unknown)
+    log_debug("hooked {}{}", symbol, is_unknown ? ", only to report it: it is unknown" : "");
+  return is_unknown ? stub_for(symbol, driver_address) : hook != nullptr ? hook : driver_address;
 }
 
 extern "C" [[gnu::used]] void* reprise_route_stub(std::uint32_t index) {

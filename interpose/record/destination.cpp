@@ -8,9 +8,9 @@
 #include <sstream>
 
 #include "base/log.hpp"
-#include "capture/line_codec.hpp"
-#include "capture/process_writer.hpp"
-#include "capture/roster.hpp"
+#include "capture/format/line_codec.hpp"
+#include "capture/format/process_list.hpp"
+#include "capture/write/process_writer.hpp"
 
 namespace reprise::interpose {
 namespace {
@@ -73,8 +73,8 @@ std::time_t boot_time() {
 
 // A process may outlive its launcher, and by then the folder may be another run's.
 fs::path launchers_capture() {
-  const char* output = std::getenv(capture::option_variable("output").c_str());
-  const char* run = std::getenv(capture::kRunVariable);
+  const char* output = std::getenv(options::option_variable("output").c_str());
+  const char* run = std::getenv(options::kRunVariable);
   if (output == nullptr || run == nullptr) fail("the launcher's variables are gone");
   for (const fs::path& folder : {capture::replacement_path(output), fs::path{output}})
     if (is_present(capture::manifest_path(folder)) && capture::read_manifest(capture::manifest_path(folder)).run == run)
@@ -100,15 +100,15 @@ void tell_unrecorded(const std::string& why) {
   tell_user("the program runs on unrecorded: " + why);
   // The run's other processes may be recorded, and their capture must not pass for the whole run.
   try {
-    if (under_launcher()) capture::Roster{launchers_capture()}.add({std::nullopt, why});
+    if (under_launcher()) capture::ProcessList{launchers_capture()}.add({std::nullopt, why});
   } catch (const Error&) {
     // The user has been told.
   }
 }
 
-bool under_launcher() { return std::getenv(capture::kRunVariable) != nullptr; }
+bool under_launcher() { return std::getenv(options::kRunVariable) != nullptr; }
 
-fs::path open_capture(const capture::RecordOptions& options) {
+fs::path open_capture(const options::RecordOptions& options) {
   has_seen_a_context = true;
   if (under_launcher()) return launchers_capture();
   const ProcessStatus first = first_process_of_run();
@@ -117,9 +117,9 @@ fs::path open_capture(const capture::RecordOptions& options) {
   const auto rank = capture::own_rank();
   std::string run = options.job.empty() && rank && rank->count != 1U ? rank->job : options.job;
   const Access access = run.empty() ? Access::owner : Access::group_if_shared;
-  if (run.empty()) run = fmt::format("{}:{}:{}:{}", capture::host_name(), first.pid, started, first.started);
+  if (run.empty()) run = fmt::format("{}:{}:{}:{}", options::host_name(), first.pid, started, first.started);
   const capture::Manifest manifest = capture::new_manifest(run, proc_fields(first.pid, "cmdline", '\0'));
-  fs::path wanted = fs::absolute(capture::expand_output(options.output, first.pid, started)).lexically_normal();
+  fs::path wanted = fs::absolute(options::expand_output(options.output, first.pid, started)).lexically_normal();
   if (!wanted.has_filename()) wanted = wanted.parent_path();
   fs::path folder = wanted;
   for (int attempt = 1; !capture::create_or_join(folder, manifest, access); ++attempt)
@@ -127,9 +127,9 @@ fs::path open_capture(const capture::RecordOptions& options) {
   return folder;
 }
 
-capture::ProcessInfo describe_process(Device& device, const capture::RecordOptions& options) {
+capture::ProcessInfo describe_process(Device& device, const options::RecordOptions& options) {
   capture::ProcessInfo info;
-  info.host = capture::host_name();
+  info.host = options::host_name();
   info.pid = getpid();
   info.command = proc_fields(getpid(), "cmdline", '\0');
   for (const char* variable : kStoredVariables)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "record/journal.hpp"
+#include "record/journal/journal.hpp"
 
 namespace reprise::interpose {
 
@@ -8,9 +8,8 @@ namespace reprise::interpose {
 class LaunchEntry {
  public:
   // Without `marks`, its progress is not followed.
-  LaunchEntry(Journal& journal, StreamMarks* marks, const Stream& stream, LaunchDetails described,
-              std::uint64_t launches = 1)
-      : details{std::move(described)}, journal_{journal}, marks_{marks}, stream_{stream}, mark_{.launches = launches} {
+  LaunchEntry(Journal& journal, StreamProgress* marks, const Stream& stream, LaunchDetails described, LaunchMark mark)
+      : details{std::move(described)}, journal_{journal}, marks_{marks}, stream_{stream}, mark_{mark} {
     if (marks_ != nullptr) ++marks_->unlogged;
   }
   LaunchEntry(const LaunchEntry&) = delete;
@@ -24,7 +23,7 @@ class LaunchEntry {
     const auto if_stuck = [this] {
       if (!std::exchange(is_logged_, true)) journal_.add_launch(details.record, pending, mark_);
     };
-    return marks_->run(stream_, pending.collector != nullptr, call, mark_, if_stuck);
+    return marks_->run(stream_, pending.drainer != nullptr, call, mark_, if_stuck);
   }
 
   // Whether the GPU began it, even if its call gave an error.
@@ -39,7 +38,7 @@ class LaunchEntry {
 
  private:
   Journal& journal_;
-  StreamMarks* marks_;
+  StreamProgress* marks_;
   const Stream& stream_;
   LaunchMark mark_;
   bool is_logged_ = false;

@@ -2,7 +2,7 @@
 
 #include <cxxabi.h>
 
-#include "capture/arguments.hpp"
+#include "capture/memory/arguments.hpp"
 #include "image/kernel_name.hpp"
 
 namespace reprise::interpose {
@@ -13,7 +13,7 @@ thread_local bool is_withdrawing_handler = false;
 
 }  // namespace
 
-Plugin::Plugin(capture::ObserverFactory create)
+Plugin::Plugin(options::ObserverFactory create)
     : memory_{sizeof memory_,         this, &answer<&Plugin::holding>, &is_valid, &answer<&Plugin::below>,
               &answer<&Plugin::above>} {
   const RepriseObserver* made = create(&memory_);

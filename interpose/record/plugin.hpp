@@ -6,8 +6,8 @@
 #include <map>
 #include <mutex>
 
-#include "capture/observer_file.hpp"
 #include "device/observer.hpp"
+#include "options/observer_file.hpp"
 #include "reprise/launch_id.hpp"
 
 namespace reprise::interpose {
@@ -17,7 +17,7 @@ namespace reprise::interpose {
 class Plugin {
  public:
   // Throws an Error if the observer does not start. It must never be destroyed, since an exit handler refers to it.
-  explicit Plugin(capture::ObserverFactory create);
+  explicit Plugin(options::ObserverFactory create);
   Plugin(const Plugin&) = delete;
   Plugin& operator=(const Plugin&) = delete;
 

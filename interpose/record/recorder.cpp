@@ -2,21 +2,21 @@
 
 #include "base/log.hpp"
 #include "base/shell.hpp"
-#include "capture/observer_file.hpp"
-#include "device/shortcut.hpp"
+#include "describe/flight_summary.hpp"
+#include "describe/record_summary.hpp"
+#include "device/fast_path.hpp"
+#include "options/observer_file.hpp"
 #include "record/destination.hpp"
-#include "report/flight_summary.hpp"
-#include "report/record_summary.hpp"
 
 namespace reprise::interpose {
 namespace {
 
-capture::RecordOptions read_options(std::string& problem) {
+options::RecordOptions read_options(std::string& problem) {
   try {
-    auto options = capture::RecordOptions::from_environment();
-    if (!options.rules.empty()) diff::read_rules(options.rules);  // refused before anything is created
+    auto options = options::RecordOptions::from_environment();
+    if (!options.rules.empty()) analysis::read_rules(options.rules);  // refused before anything is created
     // Here no lock is held. Later, the loader could wait for a thread that waits for one of ours.
-    if (!options.observer.empty()) capture::load_observer(options.observer);
+    if (!options.observer.empty()) options::load_observer(options.observer);
     return options;
   } catch (const Error& error) {
     problem = error.what();
@@ -34,6 +34,7 @@ void Recorder::start() {
     if (!bad_option_.empty()) throw Error{bad_option_};
     // Only now, since a program may set its own rank.
     if (!options_.rank.holds(capture::own_rank())) {
+      log_debug("--rank leaves this process out");
       phase_ = Phase::off;
       return;
     }
@@ -42,7 +43,7 @@ void Recorder::start() {
     journal_.open(folder_, describe_process(device_, options_), options_,
                   {[this] { return look_for_trigger(); }, [this] { end_early(); }});
     if (options_.follows_progress())
-      lookout_ = &own_lookout_.emplace(device_, options_, [this](const Alarm& alarm) { raise(alarm); });
+      monitor_ = &own_monitor_.emplace(device_, options_, [this](const FailureEvent& failure) { raise(failure); });
     look_for_trigger();  // a process that starts after it misses no launch
     phase_ = Phase::recording;
     on_start_();
@@ -58,7 +59,7 @@ void Recorder::start() {
 
 void Recorder::start_plugin() {
   try {
-    plugin_ = &own_plugin_.emplace(capture::load_observer(options_.observer));
+    plugin_ = &own_plugin_.emplace(options::load_observer(options_.observer));
   } catch (const Error& error) {
     bad_option_ = error.what();
     throw;
@@ -71,16 +72,16 @@ bool Recorder::look_for_trigger() {
   return true;
 }
 
-void Recorder::raise(const Alarm& alarm) {
+void Recorder::raise(const FailureEvent& failure) {
   for (const auto all = contexts(); const auto& [id, context] : *all) context->close();
-  journal_.raise(alarm);
+  journal_.raise(failure);
 }
 
 void Recorder::end_early() {
   for (const auto all = contexts(); const auto& [id, context] : *all) context->abandon({});
   summarise();
   // Only now, since a thread that has been given the fault no longer waits once these are set.
-  if (Lookout* lookout = lookout_) lookout->stop();
+  if (FaultMonitor* monitor = monitor_) monitor->stop();
   has_ended_early_ = true;
   phase_ = Phase::off;
 }
@@ -92,8 +93,8 @@ void Recorder::summarise() {
     const fs::path folder = fs::proximate(under_launcher() ? fs::path{options_.output} : folder_);
     const capture::Process process{folder_, journal_.files().number()};
     if (!under_launcher()) {
-      for (const std::string& line : report::record_summary(folder, {&process, 1}, options_)) tell_user(line);
-    } else if (const std::string headline = report::catch_headline(process); !headline.empty()) {
+      for (const std::string& line : describe::record_summary(folder, {&process, 1}, options_)) tell_user(line);
+    } else if (const std::string headline = describe::catch_headline(process); !headline.empty()) {
       tell_user(
           fmt::format("{}; {} is written, and the program goes on unwatched", headline, printable(folder.string())));
     }
@@ -103,7 +104,7 @@ void Recorder::summarise() {
 }
 
 void Recorder::drain() {
-  if (Lookout* lookout = lookout_) lookout->drain();
+  if (FaultMonitor* monitor = monitor_) monitor->drain();
   for (const auto all = contexts(); const auto& [id, context] : *all) context->drain();
   journal_.persist_finished();
 }
@@ -113,7 +114,7 @@ void Recorder::finish() {
   try {
     drain();
     for (const auto all = contexts(); const auto& [id, context] : *all) context->close();
-    if (Lookout* lookout = lookout_) lookout->stop();
+    if (FaultMonitor* monitor = monitor_) monitor->stop();
     journal_.close();
     summarise();
   } catch (const std::exception& error) {
@@ -138,13 +139,6 @@ void Recorder::change_contexts(const std::function<void(ContextRecorders&)>& cha
   auto changed = std::make_shared<ContextRecorders>(*contexts_);
   change(*changed);
   replaced = std::exchange(contexts_, std::move(changed));
-  last_sole_.forget();
-  Shortcut::revoke();
-}
-
-ContextRecorder* Recorder::sole_recorder(const Stream& stream) {
-  return last_sole_.find(stream.context, nullptr,
-                         [&] { return contexts()->size() == 1 ? find(stream.context->record.id).get() : nullptr; });
 }
 
 bool Recorder::takes_snapshots() const { return phase_ != Phase::off && !is_only_a_log(); }
@@ -158,8 +152,9 @@ void Recorder::context_opened(const Context& context) {
   }
   if (phase_ == Phase::waiting) start();
   if (phase_ != Phase::recording) return;
+  log_debug("tracking context {} on {}, for {}", context.record.id, context.gpu.name, folder_.native());
   journal_.add(context.record);
-  if (Lookout* lookout = lookout_) lookout->add(context);
+  if (FaultMonitor* monitor = monitor_) monitor->add(context);
   if (is_only_a_log() || journal_.snapshots_stopped()) return;
   try {
     auto recorder = std::make_shared<ContextRecorder>(device_, context, journal_, program_order_, options_);
@@ -170,7 +165,7 @@ void Recorder::context_opened(const Context& context) {
 }
 
 void Recorder::context_may_end(const Context& context) {
-  if (Lookout* lookout = lookout_) lookout->drain(&context);
+  if (FaultMonitor* monitor = monitor_) monitor->drain(&context);
   if (const auto recorder = find(context.record.id)) {
     recorder->drain();
     recorder->await_foreign_work([this](const Context& other) {
@@ -182,12 +177,14 @@ void Recorder::context_may_end(const Context& context) {
 }
 
 void Recorder::context_ended(const Context& context) {
-  if (Lookout* lookout = lookout_) lookout->remove(context);
+  if (FaultMonitor* monitor = monitor_) monitor->remove(context);
   change_contexts([&](ContextRecorders& all) { all.erase(context.record.id); });
 }
 
 void Recorder::allocated(const capture::Allocation& allocation) {
   capture::Allocation record = allocation;
+  log_debug("{} {} allocation {}: {} bytes at {:#x} {}", record.tracked ? "tracking" : "cannot scan",
+            name_of(record.kind), record.id, record.size, record.address, record.name);
   record.stack = call_stack();
   if (Plugin* plugin = plugin_) plugin->allocated(allocation);
   if (const auto recorder = find(record.context); recorder && record.tracked) return recorder->add(record);
@@ -203,12 +200,14 @@ void Recorder::releasing(const capture::Allocation& allocation, Release release)
 
 bool Recorder::kernel_found(const Kernel& kernel) {
   journal_.add(kernel.record);
-  return selector_.matches(kernel.record);
+  const bool is_wanted = selector_.matches(kernel.record);
+  log_debug("found kernel {}, {}{}", kernel.record.id, kernel.record.symbol,
+            is_wanted ? "" : "; --kernel leaves it out");
+  return is_wanted;
 }
 
 void Recorder::context_event_recording(const Context& /*context*/, CUcontext scope, CUevent event) {
   program_order_.record_all(scope, event);
-  Shortcut::revoke();
 }
 
 void Recorder::context_event_awaiting(const Context& context, CUcontext scope, CUevent event) {
@@ -217,10 +216,7 @@ void Recorder::context_event_awaiting(const Context& context, CUcontext scope, C
   if (const auto recorder = find(context.record.id)) recorder->close(std::nullopt);
 }
 
-void Recorder::event_recording(const Stream& stream, CUevent event) {
-  program_order_.record(stream, event);
-  Shortcut::revoke();
-}
+void Recorder::event_recording(const Stream& stream, CUevent event) { program_order_.record(stream, event); }
 
 void Recorder::event_awaiting(const Stream& stream, CUevent event) {
   note_other_work();
@@ -249,14 +245,14 @@ void Recorder::waited(CUresult result) {
 }
 
 void Recorder::note_other_work() {
-  if (Lookout* lookout = lookout_) lookout->note_other_work();
+  if (FaultMonitor* monitor = monitor_) monitor->note_other_work();
 }
 
 void Recorder::called(const LoggedCall& call) {
   if (phase_ == Phase::off) return;
   journal_.add_call(call);
   note_other_work();
-  if (Lookout* lookout = lookout_; lookout != nullptr && call.result != CUDA_SUCCESS) lookout->look_for_fault();
+  if (FaultMonitor* monitor = monitor_; monitor != nullptr && call.result != CUDA_SUCCESS) monitor->look_for_fault();
 }
 
 // Once for each kernel: an autotuner may try thousands of shapes, and expects some to be refused.
@@ -284,7 +280,6 @@ void Recorder::untracked_work() {
 }
 
 void Recorder::untracked_change(std::string_view why) {
-  Shortcut::revoke();
   const auto all = contexts();
   // With no context there is nothing to take away, and no stream.
   if (all->empty()) return;

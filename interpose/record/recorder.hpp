@@ -3,11 +3,10 @@
 #include <map>
 #include <set>
 
-#include "device/last_hit.hpp"
-#include "record/call_stacks.hpp"
-#include "record/context_recorder.hpp"
+#include "record/annotations/call_stacks.hpp"
 #include "record/plugin.hpp"
 #include "record/selector.hpp"
+#include "record/snapshots/context_recorder.hpp"
 
 namespace reprise::interpose {
 
@@ -37,7 +36,7 @@ class Recorder final : public Observer {
   void launch(const Launch& launch, DriverCall& call) override;
   void graph_launch(const GraphLaunch& graph, DriverCall& call) override;
   void stream_work(const Stream& stream, const Work& work, DriverCall& call) override;
-  std::optional<Idling> idling_on(const Stream& stream) override;
+  std::optional<FastPathTerms> fast_path_terms(const Stream& stream) override;
   void overtook(const Stream& stream) override;
   void context_event_recording(const Context& context, CUcontext scope, CUevent event) override;
   void context_event_awaiting(const Context& context, CUcontext scope, CUevent event) override;
@@ -62,7 +61,7 @@ class Recorder final : public Observer {
   void start_plugin();
   // True once there is no need to look again.
   bool look_for_trigger();
-  void raise(const Alarm& alarm);
+  void raise(const FailureEvent& failure);
   void end_early();
   void summarise();
   using Choice = Selector::Choice;
@@ -75,28 +74,25 @@ class Recorder final : public Observer {
   void record(const Launch& launch, LaunchEntry& entry, DriverCall& call);
   LaunchDetails completed(LaunchDetails details, Choice choice);
   void run_and_log(const Stream& stream, bool unordered, LaunchEntry& entry, DriverCall& call);
-  StreamMarks* marks_for(const Stream& stream);
+  StreamProgress* marks_for(const Stream& stream);
   void note_other_work();
   std::optional<std::uint32_t> call_stack() { return options_.stacks ? stacks_.current() : std::nullopt; }
   void run_without_snapshots(const Stream& stream, bool unordered, DriverCall& call);
   void run_in_contexts(const Stream& stream, const Work& work, const RunInContext& in_own, DriverCall& call);
   std::shared_ptr<const ContextRecorders> contexts();
   std::shared_ptr<ContextRecorder> find(std::uint32_t context);
-  // Null unless the stream's context is the only one with snapshots. The program cannot end it while it uses the
-  // stream.
-  ContextRecorder* sole_recorder(const Stream& stream);
   void change_contexts(const std::function<void(ContextRecorders&)>& change);
 
   Device& device_;
   std::function<void()> on_start_;
   std::string bad_option_;
-  capture::RecordOptions options_;
+  options::RecordOptions options_;
   Selector selector_{options_};
   Journal journal_;
   ProgramOrder program_order_{device_};
   CallStacks stacks_{[this](capture::Stack stack) { journal_.add(std::move(stack)); }};
-  std::atomic<Lookout*> lookout_ = nullptr;  // under --on fault or hang
-  std::optional<Lookout> own_lookout_;
+  std::atomic<FaultMonitor*> monitor_ = nullptr;  // under --on fault or hang
+  std::optional<FaultMonitor> own_monitor_;
   std::atomic<Plugin*> plugin_ = nullptr;  // under --observer
   std::optional<Plugin> own_plugin_;
   std::atomic<bool> has_ended_early_ = false;
@@ -107,7 +103,6 @@ class Recorder final : public Observer {
   std::mutex mutex_;
   // Replaced and never changed, so that it can be walked without the lock.
   std::shared_ptr<const ContextRecorders> contexts_ = std::make_shared<ContextRecorders>();
-  LastHit<ContextRecorder> last_sole_;
   std::set<std::string, std::less<>> reported_;
   std::set<std::uint32_t> refused_kernels_;
 };

@@ -1,6 +1,7 @@
 // Recorder: what becomes of each launch, graph and other piece of work.
 
-#include "device/code_tracker.hpp"
+#include "base/log.hpp"
+#include "device/trackers/code_tracker.hpp"
 #include "image/fatbin.hpp"
 #include "record/recorder.hpp"
 
@@ -32,12 +33,12 @@ void Recorder::stream_work(const Stream& stream, const Work& work, DriverCall& c
   run_in_contexts(stream, work, std::cref(run), call);
 }
 
-std::optional<Idling> Recorder::idling_on(const Stream& stream) {
+std::optional<FastPathTerms> Recorder::fast_path_terms(const Stream& stream) {
   if (is_only_a_log() || phase_ != Phase::recording || marks_for(stream) != nullptr) return std::nullopt;
-  ContextRecorder* sole = sole_recorder(stream);
-  Gate* gate = sole != nullptr ? sole->gate_if_idling(stream) : nullptr;
+  const auto own = contexts()->size() == 1 ? find(stream.context->record.id) : nullptr;
+  SubmissionLock* gate = own ? own->lock_for_fast_path(stream) : nullptr;
   if (gate == nullptr) return std::nullopt;
-  return Idling{gate, &journal_.launch_count(), selector_.selects_nothing()};
+  return FastPathTerms{gate, &journal_.launch_count(), selector_.selects_nothing()};
 }
 
 void Recorder::overtook(const Stream& stream) {
@@ -65,16 +66,17 @@ std::string Recorder::why_unordered(const Stream& stream, std::span<const Kernel
   return {};
 }
 
-StreamMarks* Recorder::marks_for(const Stream& stream) {
-  Lookout* lookout = lookout_;
-  return lookout != nullptr && !selector_.is_paused() ? lookout->marks_of(*stream.context) : nullptr;
+StreamProgress* Recorder::marks_for(const Stream& stream) {
+  FaultMonitor* monitor = monitor_;
+  return monitor != nullptr && !selector_.is_paused() ? monitor->marks_of(*stream.context) : nullptr;
 }
 
 LaunchDetails Recorder::completed(LaunchDetails details, Choice choice) {
   details.record.ranges = OpenRanges::names();
   details.record.stack = call_stack();
-  if (journal_.snapshots_stopped()) details.record.gap = journal_.stop_reason();
-  if (choice != Choice::selected && !is_only_a_log()) details.record.gap = kNotSelected;
+  if (journal_.snapshots_stopped()) details.record.skip_reason = journal_.stop_reason();
+  if (choice != Choice::selected && !is_only_a_log())
+    details.record.skip_reason = "it was not selected, so it has no snapshots";
   return details;
 }
 
@@ -107,18 +109,25 @@ void Recorder::launch_as_chosen(const Launch& launch, Choice choice, DriverCall&
     unordered = why_unordered(launch.stream, {&kernel, 1});
     if (unordered.empty() && !launch.contains.empty()) unordered = why_unordered(launch.stream, launch.contains);
   }
-  StreamMarks* marks = marks_for(launch.stream);
+  StreamProgress* marks = marks_for(launch.stream);
   if (choice != Choice::selected && marks == nullptr) {
+    log_debug("skipped a launch of kernel {}: {}; the like may follow unlogged", launch.kernel.record.id,
+              choice == Choice::passed_over ? "--skip or --count leaves it out" : "it is outside the selection");
     run_without_snapshots(launch.stream, !unordered.empty(), call);
     if (call.run() == CUDA_SUCCESS) journal_.count_launch();
     return;
   }
   const bool wants_snapshots = choice == Choice::selected && takes_snapshots();
-  LaunchEntry entry{journal_, marks, launch.stream,
-                    completed(launch.describe(wants_snapshots ? Detail::full : Detail::brief), choice)};
+  LaunchEntry entry{journal_,
+                    marks,
+                    launch.stream,
+                    completed(launch.describe(wants_snapshots ? Detail::full : Detail::brief), choice),
+                    {.is_selected = choice == Choice::selected}};
   capture::Launch& described = entry.details.record;
-  if (wants_snapshots && !unordered.empty()) std::tie(described.gap, described.overlapped) = std::pair{unordered, true};
-  if (wants_snapshots && described.gap.empty() && can_snapshot(launch.stream)) return record(launch, entry, call);
+  if (wants_snapshots && !unordered.empty())
+    std::tie(described.skip_reason, described.overlapped) = std::pair{unordered, true};
+  if (wants_snapshots && described.skip_reason.empty() && can_snapshot(launch.stream))
+    return record(launch, entry, call);
   run_and_log(launch.stream, !unordered.empty(), entry, call);
 }
 
@@ -133,16 +142,7 @@ void Recorder::launch_observed(const Launch& launch, Choice choice, DriverCall& 
 void Recorder::launch(const Launch& launch, DriverCall& call) {
   if (phase_ != Phase::recording) return;
   const Choice choice = selector_.choose(launch.kernel, launch.contains);
-  // This does what the other way would, with less looking around.
-  ContextRecorder* sole = choice != Choice::selected && launch.contains.empty() && marks_for(launch.stream) == nullptr
-                              ? sole_recorder(launch.stream)
-                              : nullptr;
-  if (sole != nullptr && !launch.kernel.is_collective && !sole->watchdog().waits_for_others(launch.kernel.record.id)) {
-    sole->run_unrecorded(launch.stream, std::nullopt, call);
-    if (call.run() == CUDA_SUCCESS) journal_.count_launch();
-  } else {
-    launch_observed(launch, choice, call);
-  }
+  launch_observed(launch, choice, call);
   if (call.run() != CUDA_SUCCESS) selector_.take_back(choice);
 }
 
@@ -152,7 +152,7 @@ void Recorder::graph_launch(const GraphLaunch& graph, DriverCall& call) {
   choices.reserve(graph.kernels.size());
   for (const Kernel* kernel : graph.kernels) choices.push_back(selector_.choose(*kernel));
 
-  StreamMarks* marks = choices.empty() ? nullptr : marks_for(graph.stream);
+  StreamProgress* marks = choices.empty() ? nullptr : marks_for(graph.stream);
   if ((std::ranges::count(choices, Choice::selected) != 0 && (plugin_ != nullptr || can_snapshot(graph.stream))) ||
       (marks != nullptr && options_.split_graphs)) {
     const auto listener = [&](std::size_t index, const Launch& launch, DriverCall& node) {
@@ -162,8 +162,11 @@ void Recorder::graph_launch(const GraphLaunch& graph, DriverCall& call) {
   }
   const bool unordered = !why_unordered(graph.stream, graph.kernels).empty();
   if (marks != nullptr) {
-    LaunchEntry entry{journal_, marks, graph.stream, completed(graph.describe_whole(), std::ranges::max(choices)),
-                      choices.size()};
+    LaunchEntry entry{journal_,
+                      marks,
+                      graph.stream,
+                      completed(graph.describe_whole(), std::ranges::max(choices)),
+                      {.launches = choices.size(), .is_selected = std::ranges::max(choices) == Choice::selected}};
     run_and_log(graph.stream, unordered, entry, call);
     if (call.run() != CUDA_SUCCESS)
       for (const Choice choice : choices) selector_.take_back(choice);

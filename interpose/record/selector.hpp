@@ -3,17 +3,17 @@
 #include <atomic>
 #include <vector>
 
-#include "capture/record_options.hpp"
-#include "device/shortcut.hpp"
+#include "device/fast_path.hpp"
 #include "image/kernel_name.hpp"
-#include "record/open_ranges.hpp"
+#include "options/record_options.hpp"
+#include "record/annotations/open_ranges.hpp"
 
 namespace reprise::interpose {
 
 // Decides which launches are recorded: --profiler-range, --kernel and --nvtx match, then --skip and --count cut.
 class Selector {
  public:
-  explicit Selector(const capture::RecordOptions& options)
+  explicit Selector(const options::RecordOptions& options)
       : pattern_{options.kernel},
         range_pattern_{options.nvtx},
         needs_nvtx_{!options.nvtx.empty()},
@@ -24,18 +24,13 @@ class Selector {
 
   bool matches(const capture::Kernel& kernel) const { return pattern_.matches(kernel.symbol); }
 
-  void set_inside_range(bool inside) {
-    inside_range_ = inside;
-    Shortcut::revoke();
-  }
+  void set_inside_range(bool inside) { inside_range_ = inside; }
   bool is_paused() const { return is_paused_; }
   // Returns whether it was paused.
   bool resume() {
-    const bool was_paused = is_paused_.exchange(false);
-    Shortcut::revoke();
-    return was_paused;
+    const FastPath::Suspension suspension;
+    return is_paused_.exchange(false);
   }
-  // Until Shortcut::revoke() is called.
   bool selects_nothing() const { return is_outside() || (count_ && matched_ >= skip_ && matched_ - skip_ >= *count_); }
 
   enum class Choice { no_match, passed_over, selected };
@@ -49,10 +44,7 @@ class Selector {
   }
 
   // A launch that the driver refused is no launch.
-  void take_back(Choice choice) {
-    matched_ -= choice != Choice::no_match;
-    Shortcut::revoke();
-  }
+  void take_back(Choice choice) { matched_ -= choice != Choice::no_match; }
 
  private:
   bool is_outside() const { return is_paused_ || (needs_range_ && !inside_range_); }

@@ -10,6 +10,10 @@
   auto fields() { return std::tie(__VA_ARGS__); }               \
   auto fields() const { return std::tie(__VA_ARGS__); }
 
+// Gives one member another key.
+#define REPRISE_STORED_AS(member, key) \
+  static constexpr std::pair<std::string_view, std::string_view> kStoredAs{#member, key};
+
 namespace reprise {
 
 // An enum is written by name: it comes with a function enum_names(Enum) that lists them in order.

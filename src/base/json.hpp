@@ -45,7 +45,9 @@ void each_field(T& object, const Visit& visit) {
   std::string_view names = T::kFieldNames;
   const auto next = [&](auto& member) {
     const std::size_t comma = std::min(names.find(','), names.size());
-    visit(std::string{names.substr(0, comma)}, member);
+    std::string_view key = names.substr(0, comma);
+    if constexpr (requires { T::kStoredAs; }) key = key == T::kStoredAs.first ? T::kStoredAs.second : key;
+    visit(std::string{key}, member);
     names.remove_prefix(std::min(comma + 2, names.size()));
   };
   std::apply([&](auto&... members) { (next(members), ...); }, object.fields());

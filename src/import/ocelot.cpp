@@ -126,7 +126,7 @@ std::vector<Region> read_allocations(const Node& root) {
 }
 
 // The file has no addresses for them, and the code is bound to whichever they get.
-void add_variables(const Node& root, const std::string& module, LoneLaunch& lone) {
+void add_variables(const Node& root, const std::string& module, ImportedLaunch& lone) {
   const auto by_name = [&](const char* key) {
     std::map<std::string, Node> all;
     for (const Node& one : root.list(key))
@@ -199,7 +199,7 @@ capture::TextureReference read_texture(const Node& texture, image::TextureUse us
 }
 
 // A module lists the textures of all its kernels, bound or not.
-void add_textures(const Node& module, LoneLaunch& lone) {
+void add_textures(const Node& module, ImportedLaunch& lone) {
   const auto uses = image::ptx_texture_uses(text_of(lone.code), lone.kernel.symbol);
   for (const Node& texture : module.list("textures")) {
     const auto use = uses.find(texture["name"].text());
@@ -220,7 +220,7 @@ Node launched_module(const Node& root) {
   name.refuse(fmt::format("is {}, which is not among the modules", name.text()));
 }
 
-void add_launch(const Node& launch, LoneLaunch& lone) {
+void add_launch(const Node& launch, ImportedLaunch& lone) {
   const std::string& name = launch["kernel"].text();
   std::optional<std::vector<image::PtxParameter>> parameters;
   try {
@@ -249,7 +249,7 @@ void add_launch(const Node& launch, LoneLaunch& lone) {
 
 }  // namespace
 
-LoneLaunch read_ocelot(std::string_view text) {
+ImportedLaunch read_ocelot(std::string_view text) {
   const nlohmann::json document = parse_ocelot_text(text);
   const Node root{document, ""};
   const Node module = launched_module(root);
@@ -260,7 +260,7 @@ LoneLaunch read_ocelot(std::string_view text) {
     module["ptx"].refuse("has addresses of 32 bits, which no driver of today runs");
   const std::string_view target = image::ptx_setting(ptx, ".target");
 
-  LoneLaunch lone;
+  ImportedLaunch lone;
   lone.info.imported = "Ocelot";
   lone.info.command = {root["application"]["name"].text()};
   lone.context.name = root["application"]["cudaDevice"].text();

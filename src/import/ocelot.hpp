@@ -2,11 +2,11 @@
 
 // The kernel checkpoints that GPU Ocelot's PassThroughDevice wrote. docs/format.md describes them.
 
-#include "import/lone_launch.hpp"
+#include "import/imported_launch.hpp"
 
 namespace reprise::imported {
 
 // Throws an Error that names the line or the key.
-LoneLaunch read_ocelot(std::string_view text);
+ImportedLaunch read_ocelot(std::string_view text);
 
 }  // namespace reprise::imported

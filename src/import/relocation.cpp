@@ -40,7 +40,7 @@ class Moves {
 
 std::uint64_t place_after(std::uint64_t end) { return round_up(end, kKeptAlignment) + kKeptAlignment; }
 
-diff::Relocation relocate(LoneLaunch& lone) {
+results::Relocation relocate(ImportedLaunch& lone) {
   Moves moves;
   std::uint64_t end = kRelocatedStart;
   for (Region& region : lone.regions) {
@@ -50,7 +50,7 @@ diff::Relocation relocate(LoneLaunch& lone) {
     moves.add(std::exchange(allocation.address, address), allocation.size, address);
     end = address + allocation.size;
   }
-  diff::Relocation relocation;
+  results::Relocation relocation;
   // One parameter at a time, so that two small numbers are not taken for a pointer.
   for (const auto& [offset, size] : lone.kernel.parameters)
     if (offset + size <= lone.launch.arguments.size())

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "diff/replay_result.hpp"
-#include "import/lone_launch.hpp"
+#include "import/imported_launch.hpp"
+#include "results/replay_result.hpp"
 
 namespace reprise::imported {
 
@@ -14,6 +14,6 @@ std::uint64_t place_after(std::uint64_t end);
 
 // Moves the allocations. Nothing says which words are pointers, so every aligned 8 bytes that lie in an allocation, or
 // just past it, count as one.
-diff::Relocation relocate(LoneLaunch& lone);
+results::Relocation relocate(ImportedLaunch& lone);
 
 }  // namespace reprise::imported

@@ -6,7 +6,7 @@
 namespace reprise::snapshot {
 
 constexpr std::uint32_t kNoSlot = ~0U;
-constexpr std::uint32_t kNoTicket = ~0U;
+constexpr std::uint32_t kNoWork = ~0U;
 
 __device__ inline bool same(Word a, Word b) { return a.x == b.x && a.y == b.y && a.z == b.z && a.w == b.w; }
 __device__ inline std::uint64_t join(std::uint32_t low, std::uint32_t high) { return std::uint64_t{high} << 32 | low; }
@@ -39,20 +39,20 @@ __device__ inline Region* region_holding(const Tables& tables, std::uint64_t add
 
 // ---- What the host listed
 
-__device__ inline const Stretch* stretches_of(const ScanParameters& scan) {
-  return scan.stretch_count < ScanParameters::kCapacity ? scan.stretches : scan.tables.stretches;
+__device__ inline const ScanRange* ranges_of(const ScanParameters& scan) {
+  return scan.range_count < ScanParameters::kCapacity ? scan.ranges : scan.tables.ranges;
 }
 
-__device__ inline bool holds_slot(const Stretch* stretches, std::uint32_t count, std::uint32_t slot) {
-  const Stretch* next =
-      stretches + count_while(stretches, count, [=](const Stretch& stretch) { return stretch.first_slot <= slot; });
-  return next != stretches && slot - next[-1].first_slot < next->first_ticket - next[-1].first_ticket;
+__device__ inline bool holds_slot(const ScanRange* ranges, std::uint32_t count, std::uint32_t slot) {
+  const ScanRange* next =
+      ranges + count_while(ranges, count, [=](const ScanRange& range) { return range.first_slot <= slot; });
+  return next != ranges && slot - next[-1].first_slot < next->first_work - next[-1].first_work;
 }
 
 __device__ inline bool is_listed(const ScanParameters& scan, const Region& region) {
-  const Stretch* stretches = stretches_of(scan);
-  return holds_slot(stretches, scan.needed_count, region.first_slot) ||
-         holds_slot(stretches + scan.needed_count, scan.stretch_count - scan.needed_count, region.first_slot);
+  const ScanRange* ranges = ranges_of(scan);
+  return holds_slot(ranges, scan.needed_count, region.first_slot) ||
+         holds_slot(ranges + scan.needed_count, scan.range_count - scan.needed_count, region.first_slot);
 }
 
 // ---- The job queue
@@ -92,19 +92,19 @@ struct Place {
   std::uint32_t listed;  // the tickets of the stretches
   std::uint32_t tickets;
   std::uint32_t jobs;
-  std::uint32_t first_ticket;  // of `span`
+  std::uint32_t first_work;  // of `span`
   SlotSpan span;
   std::uint32_t done;  // tickets that it has yet to count as finished
 };
 
 // Returns once the queue holds this ticket, or no job can still appear that does.
-__device__ inline void await_ticket(const ScanParameters& scan, Place& place, std::uint32_t ticket) {
+__device__ inline void await_work(const ScanParameters& scan, Place& place, std::uint32_t ticket) {
   Counters& counters = *scan.tables.counters;
   const bool may_grow = scan.moment == Moment::before && scan.follow_size != 0;
-  if (may_grow && place.done != 0) atomicAdd(&counters.finished_tickets, place.done);
+  if (may_grow && place.done != 0) atomicAdd(&counters.finished_work, place.done);
   place.done = 0;
   for (;; __nanosleep(50)) {
-    const std::uint32_t finished = may_grow ? peek(counters.finished_tickets) : 0;
+    const std::uint32_t finished = may_grow ? peek(counters.finished_work) : 0;
     const unsigned long long queued = peek(counters.queued);
     place.tickets = static_cast<std::uint32_t>(queued);
     place.jobs = static_cast<std::uint32_t>(queued >> 32);
@@ -116,33 +116,33 @@ __device__ inline void await_ticket(const ScanParameters& scan, Place& place, st
 
 __device__ inline void find_span(const ScanParameters& scan, Place& place, std::uint32_t ticket) {
   if (ticket < place.listed) {
-    const Stretch* next = stretches_of(scan);
-    next += count_while(next, scan.stretch_count, [=](const Stretch& one) { return one.first_ticket <= ticket; });
-    place.first_ticket = next[-1].first_ticket;
-    place.span = {next[-1].first_slot, next->first_ticket - place.first_ticket};
+    const ScanRange* next = ranges_of(scan);
+    next += count_while(next, scan.range_count, [=](const ScanRange& one) { return one.first_work <= ticket; });
+    place.first_work = next[-1].first_work;
+    place.span = {next[-1].first_slot, next->first_work - place.first_work};
     return;
   }
-  const auto first_ticket = [&](const Job& job) {
+  const auto first_work = [&](const Job& job) {
     while (peek(job.stamp) >> 32 != scan.snapshot) __nanosleep(50);
     return static_cast<std::uint32_t>(peek(job.stamp));
   };
   const Job* next = scan.tables.jobs;
-  next += count_while(next, place.jobs, [&](const Job& job) { return first_ticket(job) <= ticket; });
-  place.first_ticket = first_ticket(next[-1]);
+  next += count_while(next, place.jobs, [&](const Job& job) { return first_work(job) <= ticket; });
+  place.first_work = first_work(next[-1]);
   __threadfence();
   place.span = {peek(next[-1].span.first), peek(next[-1].span.count)};
 }
 
-__device__ inline std::uint32_t draw_ticket(const ScanParameters& scan) {
-  return atomicAdd(&scan.tables.counters->next_ticket, 1U);
+__device__ inline std::uint32_t take_work(const ScanParameters& scan) {
+  return atomicAdd(&scan.tables.counters->next_work, 1U);
 }
 
 // The slot of a ticket that the queue holds.
 __device__ inline std::uint32_t take_slot(const ScanParameters& scan, Place& place, std::uint32_t ticket, Slot& slot) {
-  const std::uint32_t needed = scan.needed_tickets;
+  const std::uint32_t needed = scan.needed_work;
   const std::uint32_t wanted = scan.is_backwards && ticket < needed ? needed - 1 - ticket : ticket;
-  if (wanted - place.first_ticket >= place.span.count) find_span(scan, place, wanted);
-  const std::uint32_t index = place.span.first + wanted - place.first_ticket;
+  if (wanted - place.first_work >= place.span.count) find_span(scan, place, wanted);
+  const std::uint32_t index = place.span.first + wanted - place.first_work;
   slot = scan.tables.slots[index];
   ++place.done;
   return index;
@@ -150,8 +150,8 @@ __device__ inline std::uint32_t take_slot(const ScanParameters& scan, Place& pla
 
 // The next slot for this block to scan. `ticket` is one that it has drawn.
 __device__ inline std::uint32_t claim_slot(const ScanParameters& scan, Place& place, std::uint32_t ticket, Slot& slot) {
-  for (;; ticket = draw_ticket(scan)) {
-    if (ticket >= place.tickets) await_ticket(scan, place, ticket);
+  for (;; ticket = take_work(scan)) {
+    if (ticket >= place.tickets) await_work(scan, place, ticket);
     if (ticket >= place.tickets) return kNoSlot;
     const std::uint32_t index = take_slot(scan, place, ticket, slot);
     if (slot.size != 0) return index;

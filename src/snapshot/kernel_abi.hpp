@@ -50,8 +50,8 @@ struct SlotSpan {
 
 // Blocks draw a ticket for each slot that they scan. The host lists those that it knows of as stretches, each of which
 // ends where the next begins. Jobs are those that pointers in memory lead to.
-struct Stretch {
-  std::uint32_t first_ticket;
+struct ScanRange {
+  std::uint32_t first_work;
   std::uint32_t first_slot;
 };
 
@@ -65,9 +65,9 @@ struct Counters {
   alignas(128) unsigned long long opened;
   std::uint32_t last_abandoned;
   alignas(128) std::uint32_t last_entered;
-  alignas(128) std::uint32_t next_ticket;  // 0 between snapshots
+  alignas(128) std::uint32_t next_work;    // 0 between snapshots
   alignas(128) unsigned long long queued;  // jobs << 32 | tickets; one atomic reserves both
-  std::uint32_t finished_tickets;
+  std::uint32_t finished_work;
   alignas(128) unsigned long long ring_reserved;
   unsigned long long ring_consumed;  // a cached copy of Marks::consumed
   std::uint32_t is_asking_host;
@@ -134,7 +134,7 @@ struct Tables {
   Counters* counters;
   Slot* slots;
   Job* jobs;
-  Stretch* stretches;      // when they do not fit in the parameters
+  ScanRange* ranges;       // when they do not fit in the parameters
   std::uint64_t* reached;  // addresses of regions
   Region* regions;
   std::uint32_t region_count;
@@ -176,16 +176,16 @@ struct ScanParameters {
   std::uint64_t follow_size;
   // First those that must be scanned, then those that need not be if the GPU trusts too. Each part is sorted by slot.
   std::uint32_t needed_count;
-  std::uint32_t stretch_count;
-  std::uint32_t needed_tickets;
-  Stretch stretches[kCapacity];  // with one more that marks the end
+  std::uint32_t range_count;
+  std::uint32_t needed_work;
+  ScanRange ranges[kCapacity];  // with one more that marks the end
 };
 
 struct ListParameters {
   static constexpr unsigned kCapacity = 480;
-  Stretch* to;
+  ScanRange* to;
   std::uint32_t count;
-  Stretch stretches[kCapacity];
+  ScanRange ranges[kCapacity];
 };
 
 struct CountParameters {

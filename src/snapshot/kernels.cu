@@ -3,7 +3,7 @@
 // started.
 
 #include "snapshot/chunk_hash.cuh"
-#include "snapshot/opening.cuh"
+#include "snapshot/scan_prologue.cuh"
 
 using namespace reprise;
 using namespace reprise::snapshot;
@@ -149,7 +149,7 @@ extern "C" __global__ void reprise_edit(const __grid_constant__ EditParameters e
 }
 
 extern "C" __global__ void reprise_list(const __grid_constant__ ListParameters list) {
-  for (std::uint32_t i = threadIdx.x; i < list.count; i += blockDim.x) list.to[i] = list.stretches[i];
+  for (std::uint32_t i = threadIdx.x; i < list.count; i += blockDim.x) list.to[i] = list.ranges[i];
 }
 
 extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
@@ -163,19 +163,19 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiproce
   __syncthreads();
   if (entrance.is_first) open_snapshot(scan, entrance);
   if (threadIdx.x == 0) {
-    const std::uint32_t listed = await_opening(scan);
+    const std::uint32_t listed = await_prologue(scan);
     place = {listed, listed, 0, 0, {}, 0};
-    if (listed != kNoTicket) indices[0] = claim_slot(scan, place, draw_ticket(scan), slots[0]);
+    if (listed != kNoWork) indices[0] = claim_slot(scan, place, take_work(scan), slots[0]);
   }
   __syncthreads();
-  if (place.listed == kNoTicket) return;
+  if (place.listed == kNoWork) return;
 
   for (std::uint32_t turn = 0; indices[turn % 2] != kNoSlot; ++turn) {
     const Slot& slot = slots[turn % 2];
     const std::uint32_t index = indices[turn % 2];
     const Reading reading = read_slot(scan, slot);
     // Now, since the report hides its trip. Any earlier, it might be one that another block would get to sooner.
-    const std::uint32_t ticket = threadIdx.x == 0 ? draw_ticket(scan) : kNoTicket;
+    const std::uint32_t ticket = threadIdx.x == 0 ? take_work(scan) : kNoWork;
     report_slot(scan, index, slot, reading);
     if (threadIdx.x == 0) indices[~turn % 2] = claim_slot(scan, place, ticket, slots[~turn % 2]);
     __syncthreads();

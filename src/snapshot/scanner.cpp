@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/quantity.hpp"
-#include "snapshot/stretches.hpp"
+#include "snapshot/scan_ranges.hpp"
 
 namespace reprise::snapshot {
 namespace {
@@ -32,8 +32,8 @@ Tables allocate_tables(Device& device, std::uint32_t slots, CUstream stream) {
   const std::size_t regions_at = kSlotsAt + slots * sizeof(Slot);
   const std::size_t jobs_at = regions_at + sizeof(Region) * 2 * Scanner::kMostAllocations;
   const std::size_t reached_at = jobs_at + Scanner::kMostAllocations * sizeof(Job);
-  const std::size_t stretches_at = reached_at + Scanner::kMostAllocations * sizeof(std::uint64_t);
-  const std::size_t size = stretches_at + (Scanner::kMostAllocations + 2 * kMostWrittenSpans + 2) * sizeof(Stretch);
+  const std::size_t ranges_at = reached_at + Scanner::kMostAllocations * sizeof(std::uint64_t);
+  const std::size_t size = ranges_at + (Scanner::kMostAllocations + 2 * kMostWrittenSpans + 2) * sizeof(ScanRange);
   CUdeviceptr base = 0;
   check(device, device.cuMemAlloc_v2(&base, size), fmt::format("allocate {} of GPU memory", format_size(size)));
   clear(device, stream, reinterpret_cast<void*>(base), size);
@@ -44,7 +44,7 @@ Tables allocate_tables(Device& device, std::uint32_t slots, CUstream stream) {
   tables.regions = reinterpret_cast<Region*>(base + regions_at);
   tables.jobs = reinterpret_cast<Job*>(base + jobs_at);
   tables.reached = reinterpret_cast<std::uint64_t*>(base + reached_at);
-  tables.stretches = reinterpret_cast<Stretch*>(base + stretches_at);
+  tables.ranges = reinterpret_cast<ScanRange*>(base + ranges_at);
   return tables;
 }
 
@@ -91,7 +91,6 @@ void Scanner::add(std::uint32_t allocation, std::uint64_t address, std::uint64_t
 void Scanner::remove(std::uint64_t address) {
   const auto found = regions_.find(address);
   if (found == regions_.end()) return;
-  if (found->second.bundle != nullptr) dissolve(*found->second.bundle);
   if (is_rooted(found->second)) rooted_[found->second.place] = nullptr;
   const Region region = found->second.region;
   regions_.erase(found);
@@ -167,17 +166,17 @@ std::uint32_t Scanner::finish_snapshot(CUstream stream, ScanParameters& scan, st
   merge(needed);
   merge(trusted);
   scan.needed_count = static_cast<std::uint32_t>(needed.size());
-  scan.stretch_count = static_cast<std::uint32_t>(needed.size() + trusted.size());
-  const std::vector<Stretch> stretches = stretches_of(needed, trusted);
-  const bool fits = stretches.size() <= ScanParameters::kCapacity;
-  if (fits) std::ranges::copy(stretches, scan.stretches);
-  for (std::size_t first = 0; !fits && first < stretches.size(); first += ListParameters::kCapacity) {
-    const std::size_t count = std::min<std::size_t>(ListParameters::kCapacity, stretches.size() - first);
-    ListParameters list{tables_.stretches + first, static_cast<std::uint32_t>(count), {}};
-    std::copy_n(&stretches[first], count, list.stretches);
+  scan.range_count = static_cast<std::uint32_t>(needed.size() + trusted.size());
+  const std::vector<ScanRange> ranges = ranges_of(needed, trusted);
+  const bool fits = ranges.size() <= ScanParameters::kCapacity;
+  if (fits) std::ranges::copy(ranges, scan.ranges);
+  for (std::size_t first = 0; !fits && first < ranges.size(); first += ListParameters::kCapacity) {
+    const std::size_t count = std::min<std::size_t>(ListParameters::kCapacity, ranges.size() - first);
+    ListParameters list{tables_.ranges + first, static_cast<std::uint32_t>(count), {}};
+    std::copy_n(&ranges[first], count, list.ranges);
     kernels_.launch(stream, list);
   }
-  const std::uint32_t chunks = scan.needed_tickets = stretches[needed.size()].first_ticket;
+  const std::uint32_t chunks = scan.needed_work = ranges[needed.size()].first_work;
   // What the last long scan read last may still be in the GPU's cache.
   if (chunks > kLongScan) is_backwards_ = !is_backwards_;
   scan.is_backwards = is_backwards_;
@@ -198,9 +197,9 @@ Scanner::TrackedRegions::iterator Scanner::holding(std::uint64_t address) {
 
 // With its group.
 void Scanner::root(std::uint64_t address) {
+  if (followed_.empty() || address < followed_.begin()->first || address >= followed_.rbegin()->second) return;
   auto at = holding(address);
   if (at == regions_.end() || !is_followed(at->second.region) || is_rooted(at->second)) return;
-  if (rooted_bundle_ != nullptr && at->second.bundle == rooted_bundle_) return;
   const std::uint32_t group = at->second.region.group;
   while (group != 0 && at != regions_.begin() && std::prev(at)->second.region.group == group) --at;
   do {
@@ -210,69 +209,24 @@ void Scanner::root(std::uint64_t address) {
   } while (group != 0 && at != regions_.end() && at->second.region.group == group);
 }
 
-const Scanner::Bundle& Scanner::bundle_of(ModuleVariables variables) {
-  const auto [entry, is_new] = bundles_.try_emplace(variables.module, variables.module);
-  Bundle& bundle = entry->second;
-  if (!is_new) return bundle;
-  for (const std::uint64_t address : variables.addresses) {
-    const auto at = regions_.find(address);
-    if (at == regions_.end() || at->second.bundle != nullptr || at->second.region.group != 0 ||
-        can_be_trusted(at->second.region)) {
-      bundle.others.push_back(address);
-      continue;
-    }
-    at->second.bundle = &bundle;
-    bundle.members.push_back(address);
-    if (!is_followed(at->second.region)) continue;
-    bundle.slots.push_back(slots_of(at->second.region));
-    bundle.allocations.push_back(at->second.region.allocation);
-  }
-  merge(bundle.slots);
-  return bundle;
-}
-
-void Scanner::dissolve(const Bundle& bundle) {
-  const bool was_rooted = rooted_bundle_ == &bundle;
-  if (was_rooted) rooted_bundle_ = nullptr;
-  for (const std::uint64_t address : bundle.members) {
-    regions_.at(address).bundle = nullptr;
-    if (was_rooted) root(address);
-  }
-  bundles_.erase(bundles_.find(bundle.module));
-}
-
-void Scanner::root_all(std::span<const std::uint64_t> roots, ModuleVariables variables) {
-  rooted_.clear();
-  rooted_bundle_ = nullptr;
-  if (followed_.empty()) return;
-  if (!variables.addresses.empty()) {
-    rooted_bundle_ = &bundle_of(variables);
-    for (const std::uint64_t address : rooted_bundle_->others) root(address);
-    if (rooted_bundle_->members.empty()) dissolve(*rooted_bundle_);  // no removal would
-  }
-  for (const std::uint64_t address : roots) root(address);
-}
-
-std::vector<SlotSpan> Scanner::bundled_slots() const {
-  return rooted_bundle_ != nullptr ? rooted_bundle_->slots : std::vector<SlotSpan>{};
-}
-
 std::vector<std::uint32_t> Scanner::rooted() const {
   std::vector<std::uint32_t> allocations;
-  if (rooted_bundle_ != nullptr) allocations = rooted_bundle_->allocations;
   for (const Tracked* tracked : rooted_)
     if (tracked != nullptr) allocations.push_back(tracked->region.allocation);
   return allocations;
 }
 
-std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> roots, ModuleVariables variables) {
+std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> roots,
+                              std::span<const std::uint64_t> variables) {
   update_tables(stream);
   ScanParameters scan = begin_snapshot(Moment::before);
   scan.trusted_after = trusted_after_;
   scan.nothing_written = trusted_after_ != 0 && written_.empty();
-  root_all(roots, variables);
+  rooted_.clear();
+  for (const auto addresses : {variables, roots})
+    for (const std::uint64_t address : addresses) root(address);
 
-  std::vector<SlotSpan> needed = bundled_slots();
+  std::vector<SlotSpan> needed;
   std::vector<SlotSpan> known;  // from the last "after"
   if (!options_.reachable_only) {
     (trusted_after_ != 0 ? known : needed).push_back({0, slots_.end()});
@@ -293,7 +247,7 @@ std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> ro
 
 std::uint32_t Scanner::after(CUstream stream) {
   const std::uint32_t snapshot = last_queued_ + 1;
-  std::vector<SlotSpan> needed = bundled_slots();
+  std::vector<SlotSpan> needed;
   if (options_.reachable_only) {
     for (const auto& [address, made] : to_insert_) needed.push_back(slots_of(made));
   } else {

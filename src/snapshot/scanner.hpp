@@ -19,12 +19,6 @@ struct ChunkSpan {
   std::uint32_t count;
 };
 
-// The addresses of a module's variables, which are the same whenever its number is.
-struct ModuleVariables {
-  std::uint32_t module = 0;
-  std::span<const std::uint64_t> addresses;
-};
-
 // Takes snapshots of one context's memory, in stream order and without waiting for the GPU. Each reports, through
 // the ring, the chunks whose hash differs from when they were last scanned; a new allocation counts as zeros.
 //
@@ -55,7 +49,8 @@ class Scanner {
   std::vector<ChunkSpan> chunks_in(std::uint64_t address, std::uint64_t size);
 
   // Each returns the snapshot's number. The launch starts from `roots` and `variables`.
-  std::uint32_t before(CUstream stream, std::span<const std::uint64_t> roots, ModuleVariables variables = {});
+  std::uint32_t before(CUstream stream, std::span<const std::uint64_t> roots,
+                       std::span<const std::uint64_t> variables = {});
   std::uint32_t after(CUstream stream);
   // The live allocations that the last "before" had in scope because of its roots. The ring gives what they led to.
   std::vector<std::uint32_t> rooted() const;
@@ -83,17 +78,8 @@ class Scanner {
 
  private:
   using Regions = std::map<std::uint64_t, Region>;
-  // A module of PyTorch has up to 600 small variables. Visiting each at every launch would keep the GPU waiting.
-  struct Bundle {
-    std::uint32_t module;
-    std::vector<std::uint64_t> members{};
-    std::vector<SlotSpan> slots{};  // of the members that pointers are followed into, as is the next
-    std::vector<std::uint32_t> allocations{};
-    std::vector<std::uint64_t> others{};  // variables that are roots like any other
-  };
   struct Tracked {
     Region region;
-    const Bundle* bundle = nullptr;
     std::uint32_t place = 0;     // in `rooted_`, as of the last launch whose roots led to it
     std::uint32_t known_at = 0;  // the "after" of that launch
   };
@@ -107,10 +93,6 @@ class Scanner {
   bool is_rooted(const Tracked& tracked) const;
   TrackedRegions::iterator holding(std::uint64_t address);
   void root(std::uint64_t address);
-  const Bundle& bundle_of(ModuleVariables variables);
-  void dissolve(const Bundle& bundle);
-  void root_all(std::span<const std::uint64_t> roots, ModuleVariables variables);
-  std::vector<SlotSpan> bundled_slots() const;
   ScanParameters begin_snapshot(Moment moment) const;
   std::uint32_t finish_snapshot(CUstream stream, ScanParameters& scan, std::vector<SlotSpan> needed,
                                 std::vector<SlotSpan> trusted = {});
@@ -131,11 +113,9 @@ class Scanner {
   Regions to_insert_;
   Regions to_remove_;
 
-  std::map<std::uint32_t, Bundle> bundles_;  // by module
-  std::vector<Tracked*> rooted_;             // by the last "before"; null for those removed since
-  const Bundle* rooted_bundle_ = nullptr;    // its members are not among those
-  std::uint32_t trusted_after_ = 0;          // 0 when anything may have been written since
-  std::vector<SlotSpan> written_;            // since then
+  std::vector<Tracked*> rooted_;     // by the last "before"; null for those removed since
+  std::uint32_t trusted_after_ = 0;  // 0 when anything may have been written since
+  std::vector<SlotSpan> written_;    // since then
   bool is_backwards_ = false;
   bool slots_are_stale_ = false;
   std::uint32_t last_full_scan_ = 0;

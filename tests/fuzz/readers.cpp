@@ -3,8 +3,9 @@
 #include <fstream>
 
 #include "base/draft_folder.hpp"
-#include "capture/launch_table.hpp"
-#include "capture/selection.hpp"
+#include "capture/format/launch_table.hpp"
+#include "capture/read/selection.hpp"
+#include "describe/launch_details.hpp"
 #include "image/cubin.hpp"
 #include "image/kernel_finder.hpp"
 #include "image/ptx_entry.hpp"
@@ -12,7 +13,6 @@
 #include "image/variables.hpp"
 #include "import/ocelot.hpp"
 #include "import/relocation.hpp"
-#include "report/launch_details.hpp"
 
 namespace reprise::fuzz {
 namespace {
@@ -102,14 +102,14 @@ void use_process(const capture::Process& process) {
   attempt([&] { capture::verify(process, [](std::uint64_t) {}); });
   attempt([&] { capture::failed_launch(process); });
   attempt([&] {
-    report::KernelNames names;
-    for (capture::LaunchList list{process}; list.next();) report::launch_json(names, process, list.whole_launch());
+    describe::KernelNames names;
+    for (capture::LaunchList list{process}; list.next();) describe::launch_json(names, process, list.whole_launch());
   });
-  const diff::Rules rules;
+  const analysis::Rules rules;
   for (const std::uint64_t first : {0, 3}) {
     attempt([&] {
       for (capture::Cursor cursor{process, first}; cursor.next();)
-        if (first == 0) attempt([&] { report::launch_lines({cursor, rules}); });
+        if (first == 0) attempt([&] { describe::launch_lines({cursor, rules}); });
     });
   }
   for (const auto& entry : process.modules()) attempt([&] { process.chunks().read_image(entry.second); });
@@ -137,15 +137,15 @@ void read_cubin(ByteView input) { use_code({image::CodeKind::cubin, copy_of(inpu
 
 // What is accepted must come back the same from its capture.
 void read_ocelot(ByteView input) {
-  std::optional<imported::LoneLaunch> lone;
+  std::optional<imported::ImportedLaunch> lone;
   attempt([&] { lone = imported::read_ocelot(text_of(input)); });
   if (!lone) return;
   const DraftFolder scratch = DraftFolder::temporary();
-  imported::write_lone_launch(*lone, scratch.path());
+  imported::write_imported_launch(*lone, scratch.path());
   const capture::Capture capture{scratch.path()};
   const capture::Process* process = imported::imported_process(capture);
   if (process == nullptr) fail("the capture is damaged: {}", capture.damage().value_or(""));
-  imported::LoneLaunch again = imported::read_lone_launch(*process);
+  imported::ImportedLaunch again = imported::read_imported_launch(*process);
   if (!std::ranges::equal(lone->regions, again.regions, [](const auto& one, const auto& other) {
         return one.before == other.before && one.after == other.after;
       }))

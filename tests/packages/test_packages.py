@@ -116,7 +116,7 @@ class Packages(unittest.TestCase):
         run(
             "cmake",
             "-S",
-            prefix / "share/doc/reprise/examples",
+            prefix / "share/doc/reprise/docs/examples",
             "-B",
             folder,
             f"-DCMAKE_PREFIX_PATH={prefix}",
@@ -128,7 +128,7 @@ class Packages(unittest.TestCase):
 
     def test_fetch_content_builds_it_from_a_git_url(self):
         project = self.scratch / "project"
-        shutil.copytree(ROOT / "examples", project / "examples")
+        shutil.copytree(ROOT / "docs/examples", project / "examples")
         (project / "CMakeLists.txt").write_text(f"""
             cmake_minimum_required(VERSION 3.22)
             project(user LANGUAGES CXX)

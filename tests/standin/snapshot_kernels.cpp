@@ -2,8 +2,8 @@
 
 #include "standin/host_cuda.hpp"
 
-#include "replay/small_kernels.cu"  // NOLINT(bugprone-suspicious-include)
-#include "snapshot/kernels.cu"      // NOLINT(bugprone-suspicious-include)
+#include "replay/worker/small_kernels.cu"  // NOLINT(bugprone-suspicious-include)
+#include "snapshot/kernels.cu"             // NOLINT(bugprone-suspicious-include)
 
 standin::HostModule standin::snapshot_kernels() {
   return {"reprise_scan",

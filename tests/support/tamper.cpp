@@ -1,7 +1,7 @@
 #include "support/tamper.hpp"
 
-#include "capture/capture.hpp"
-#include "capture/process_writer.hpp"
+#include "capture/read/capture.hpp"
+#include "capture/write/process_writer.hpp"
 
 namespace reprise::test {
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "capture/records.hpp"
+#include "capture/format/records.hpp"
 #include "support/scratch.hpp"
 
 namespace reprise::test {

@@ -1,15 +1,15 @@
 // The launcher's part in making a capture, alone or as one of the launchers of a job.
 #pragma once
 
-#include "capture/record_options.hpp"
-#include "capture/roster.hpp"
+#include "capture/format/process_list.hpp"
 #include "cli/command_line.hpp"
+#include "options/record_options.hpp"
 
 namespace reprise::cli {
 
 class CaptureFolder {
  public:
-  explicit CaptureFolder(const capture::RecordOptions& options);
+  explicit CaptureFolder(const options::RecordOptions& options);
 
   const fs::path& path() const { return path_; }
   // The other ranks of the job may have captures of their own.
@@ -30,8 +30,8 @@ class CaptureFolder {
 
  private:
   void refuse_other_files() const;
-  bool may_join(const capture::Roster& roster) const;
-  void make_way(const capture::Roster& roster);
+  bool may_join(const capture::ProcessList& process_list) const;
+  void make_way(const capture::ProcessList& process_list);
 
   fs::path path_;
   fs::path written_;
@@ -39,7 +39,7 @@ class CaptureFolder {
   bool force_;
   std::string run_;
   bool is_named_by_launcher_ = false;
-  capture::RosterEntry member_;  // `launcher` is empty when this is the only one
+  capture::ProcessListEntry member_;  // `launcher` is empty when this is the only one
 };
 
 }  // namespace reprise::cli

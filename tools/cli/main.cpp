@@ -3,11 +3,13 @@
 #include <cstdio>
 
 #include "base/log.hpp"
-#include "cli/manual.hpp"
 #include "cli/self_test.hpp"
-#include "cli/verbs.hpp"
-#include "replay/protocol.hpp"
-#include "replay/worker.hpp"
+#include "cli/source_lines.hpp"
+#include "cli/verbs/manual.hpp"
+#include "cli/verbs/verbs.hpp"
+#include "describe/stacks.hpp"
+#include "replay/supervisor/protocol.hpp"
+#include "replay/worker/worker.hpp"
 
 namespace reprise::cli {
 namespace {
@@ -23,7 +25,7 @@ constexpr Verb kVerbs[] = {
     {"bench", &bench_verb, "Time launches on their recorded inputs, and compare variants"},
     {"devices", &devices_verb, "Describe the GPUs, and test whether recording works here"},
     {"import", &import_verb, "Convert a kernel checkpoint of GPU Ocelot"},
-    {"manual", &manual_verb, "Print the man page, or a shell's completion script"},
+    {"manual", &manual_verb, "Print the man page, the reference, or a shell's completion script"},
 };
 
 void print_help(std::FILE* to) {
@@ -34,6 +36,7 @@ void print_help(std::FILE* to) {
 }
 
 int run(const Words& words) {
+  describe::source_line_of = &source_line_of;
   if (words.empty()) {
     print_help(stderr);
     return status_code(ExitStatus::error);

@@ -2,9 +2,9 @@
 
 #include "base/log.hpp"
 #include "base/quantity.hpp"
-#include "cli/verbs.hpp"
+#include "cli/verbs/verbs.hpp"
+#include "describe/record_summary.hpp"
 #include "library/checks.hpp"
-#include "report/record_summary.hpp"
 
 namespace reprise::cli {
 
@@ -55,7 +55,7 @@ std::uint32_t parse_repeat(std::string_view text, std::uint64_t most) {
   return static_cast<std::uint32_t>(count);
 }
 
-void tell_of_gaps(const capture::Capture& capture, const diff::ReplayResult& result, const replay::Shard& shard) {
+void tell_of_gaps(const capture::Capture& capture, const results::ReplayResult& result, const replay::Shard& shard) {
   std::fflush(stdout);
   const bool selects_nothing = result.launches.empty() && result.ignored == 0 && result.without_new_code.empty();
   if (result.damage) {
@@ -64,7 +64,7 @@ void tell_of_gaps(const capture::Capture& capture, const diff::ReplayResult& res
     tell_user(fmt::format("shard {}/{} is empty: fewer launches are selected than there are shards", shard.index + 1,
                           shard.count));
   } else if (selects_nothing) {
-    tell_user("no recorded launch is selected; " + report::kernels_seen(capture.processes()));
+    tell_user("no recorded launch is selected; " + describe::kernels_seen(capture.processes()));
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/rule_options.hpp"
-#include "replay/supervisor.hpp"
+#include "replay/supervisor/supervisor.hpp"
 
 namespace reprise::cli {
 
@@ -30,6 +30,7 @@ std::uint32_t parse_shared(std::string_view text);
 std::uint32_t parse_repeat(std::string_view text, std::uint64_t most);
 
 // Why the result is empty or cut short, if it is.
-void tell_of_gaps(const capture::Capture& capture, const diff::ReplayResult& result, const replay::Shard& shard = {});
+void tell_of_gaps(const capture::Capture& capture, const results::ReplayResult& result,
+                  const replay::Shard& shard = {});
 
 }  // namespace reprise::cli

@@ -74,15 +74,15 @@ int ReportFiles::run(const std::function<Words()>& inputs, const std::function<i
   }
 }
 
-void ReportFiles::write(report::Gate gate, ExitStatus status, bool is_final) const {
-  std::tie(gate.verb, gate.command, gate.status) =
+void ReportFiles::write(report::CheckReport check, ExitStatus status, bool is_final) const {
+  std::tie(check.verb, check.command, check.status) =
       std::tuple{verb_, fmt::format("reprise {} {}", verb_, shell_line(words_)), status};
   for (const auto& [path, writer] : {std::pair{&junit_, &report::write_junit}, {&html_, &report::write_html}}) {
     if (path->empty() || (!is_final && is_stream(*path))) continue;
     // A report holds values from the capture, so a new one is private too.
     const File created{::open(path->c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600), *path};
     std::ofstream out{*path};
-    writer(out, gate);
+    writer(out, check);
     out.close();
     if (!out) fail("cannot write {}: {}", *path, system_error());
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/command_line.hpp"
-#include "report/gate.hpp"
+#include "report/ci/check_report.hpp"
 
 namespace reprise::cli {
 
@@ -14,7 +14,7 @@ class ReportFiles {
   // Parses the command line and runs the check, which ends by calling write(). Until it does, the files say that it did
   // not finish, so that an earlier run's report cannot pass for this one's. Only such a report is written over.
   int run(const std::function<Words()>& inputs, const std::function<int()>& check);
-  void write(report::Gate gate, ExitStatus status, bool is_final = true) const;
+  void write(report::CheckReport check, ExitStatus status, bool is_final = true) const;
 
  private:
   CommandLine& line_;

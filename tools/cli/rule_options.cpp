@@ -20,8 +20,8 @@ std::optional<double> parse_amount(std::string_view text) {
 }
 
 // "bf16" or "2=bf16"
-diff::Rule parse_type(std::string_view text) {
-  diff::Rule rule;
+analysis::Rule parse_type(std::string_view text) {
+  analysis::Rule rule;
   const std::size_t equals = text.find('=');
   if (equals != std::string_view::npos) rule.argument = parse_index(text.substr(0, equals));
   rule.dtype = numeric::parse_element_type(trimmed(text.substr(equals + 1)));
@@ -42,22 +42,23 @@ void RuleOptions::add_tolerances(CommandLine& line) {
   line.option("--ulp", "N", ulp_, "Also accept floats that are at most N representable values apart (0)");
 }
 
-std::vector<diff::Rule> RuleOptions::read() const {
-  std::vector<diff::Rule> rules;
+std::vector<analysis::Rule> RuleOptions::read() const {
+  std::vector<analysis::Rule> rules;
   for (const std::string& type : types_) rules.push_back(in_option("--dtype", parse_type, type));
   // A type for all arguments must not undo one for a single argument.
-  std::stable_partition(rules.begin(), rules.end(), [](const diff::Rule& rule) { return !rule.argument; });
-  diff::Rule tolerance{.rtol = in_option("--rtol", parse_amount, rtol_),
-                       .atol = in_option("--atol", parse_amount, atol_)};
+  std::stable_partition(rules.begin(), rules.end(), [](const analysis::Rule& rule) { return !rule.argument; });
+  analysis::Rule tolerance{.rtol = in_option("--rtol", parse_amount, rtol_),
+                           .atol = in_option("--atol", parse_amount, atol_)};
   if (!ulp_.empty()) tolerance.ulp = in_option("--ulp", parse_count, ulp_);
   if (tolerance.has_tolerance()) rules.push_back(tolerance);
-  if (!file_.empty()) std::ranges::move(diff::read_rules(file_), std::back_inserter(rules));
+  if (!file_.empty()) std::ranges::move(analysis::read_rules(file_), std::back_inserter(rules));
   return rules;
 }
 
-Json RuleOptions::report_unused(const diff::Rules& rules, const std::vector<const capture::Capture*>& captures) const {
+Json RuleOptions::report_unused(const analysis::Rules& rules,
+                                const std::vector<const capture::Capture*>& captures) const {
   Json lines = Json::array();
-  for (const diff::Rule& rule : rules.unused(captures)) {
+  for (const analysis::Rule& rule : rules.unused(captures)) {
     if (rule.line != 0) {
       lines.push_back(rule.line);
       tell_user(fmt::format("{}, line {}: this rule matches no kernel{} that was recorded; correct it or delete it",

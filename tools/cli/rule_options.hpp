@@ -1,8 +1,8 @@
 #pragma once
 
+#include "analysis/rules.hpp"
 #include "base/json.hpp"
 #include "cli/command_line.hpp"
-#include "diff/rules.hpp"
 
 namespace reprise::cli {
 
@@ -16,9 +16,9 @@ class RuleOptions {
 
   const std::string& file() const { return file_; }
   // Those of the command line come first, so that the file's rules for single kernels win.
-  std::vector<diff::Rule> read() const;
+  std::vector<analysis::Rule> read() const;
   // Tells the user of each rule that applies to nothing, and gives the member "unused_rules".
-  Json report_unused(const diff::Rules& rules, const std::vector<const capture::Capture*>& captures) const;
+  Json report_unused(const analysis::Rules& rules, const std::vector<const capture::Capture*>& captures) const;
 
  private:
   std::string rtol_;

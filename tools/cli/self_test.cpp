@@ -8,9 +8,9 @@
 #include "base/draft_folder.hpp"
 #include "base/quantity.hpp"
 #include "base/shell.hpp"
-#include "cli/verbs.hpp"
+#include "cli/verbs/verbs.hpp"
 #include "driver/cuda_device.hpp"
-#include "replay/small_kernels.hpp"
+#include "replay/worker/small_kernels.hpp"
 #include "reprise/capture.hpp"
 
 namespace reprise::cli {

@@ -26,8 +26,8 @@ install(TARGETS reprise reprise_library reprise_observer EXPORT reprise RUNTIME 
 install(TARGETS reprise-preload DESTINATION lib)
 install(DIRECTORY include/reprise DESTINATION include)
 install(DIRECTORY "${manuals}/" DESTINATION share)
-install(FILES README.md LICENSE DESTINATION share/doc/reprise)
-install(DIRECTORY docs examples DESTINATION share/doc/reprise)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/reprise)
+install(DIRECTORY docs DESTINATION share/doc/reprise)
 
 include(CMakePackageConfigHelpers)
 install(EXPORT reprise NAMESPACE reprise:: FILE reprise-config.cmake DESTINATION lib/cmake/reprise)

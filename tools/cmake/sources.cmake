@@ -1,12 +1,45 @@
-# reprise_sources(<target> <folder>...): every .cpp file of those folders. Each folder is compiled as one unit, since
-# parsing the same headers again for each file takes four times as long.
+# reprise_sources(<target> [ONE_UNIT] [FLAT] <folder>...): every .cpp file in those folders and, unless FLAT, below them.
+# Each folder is compiled as one unit, since parsing the same headers again for each file takes four times as long.
 function(reprise_sources target)
+  cmake_parse_arguments(arg "ONE_UNIT;FLAT" "" "" ${ARGN})
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${REPRISE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
-  foreach(folder IN LISTS ARGN)
+  set(mode GLOB_RECURSE)
+  if(arg_FLAT)
+    set(mode GLOB)
+  endif()
+  foreach(folder IN LISTS arg_UNPARSED_ARGUMENTS)
     file(REAL_PATH "${folder}" path)
-    cmake_path(GET path FILENAME group)
-    file(GLOB files CONFIGURE_DEPENDS "${path}/*.cpp")
+    file(${mode} files CONFIGURE_DEPENDS "${path}/*.cpp")
     target_sources(${target} PRIVATE ${files})
-    set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${group})
+    foreach(file IN LISTS files)
+      if(NOT arg_ONE_UNIT)
+        cmake_path(GET file PARENT_PATH path)
+      endif()
+      cmake_path(GET path FILENAME group)
+      set_source_files_properties("${file}" PROPERTIES UNITY_GROUP ${group})
+    endforeach()
   endforeach()
+endfunction()
+
+# reprise_headers(<target> <folder>...): lets the target, and those that link it, include "<folder>/…". No include path
+# leads to the source tree itself, so including a layer that is not linked fails the build.
+function(reprise_headers target)
+  set(root "${PROJECT_BINARY_DIR}/layers/${target}")
+  foreach(folder IN LISTS ARGN)
+    cmake_path(GET folder PARENT_PATH parent)
+    file(MAKE_DIRECTORY "${root}/${parent}")
+    file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${folder}" "${root}/${folder}" SYMBOLIC)
+  endforeach()
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${root}>")
+endfunction()
+
+# reprise_layer(<name> <folder>... [ONE_UNIT] USES <layer>...): the static library reprise_<name>.
+function(reprise_layer name)
+  cmake_parse_arguments(arg "" "" USES ${ARGN})
+  add_library(reprise_${name} STATIC)
+  reprise_sources(reprise_${name} ${arg_UNPARSED_ARGUMENTS})
+  list(REMOVE_ITEM arg_UNPARSED_ARGUMENTS ONE_UNIT)
+  reprise_headers(reprise_${name} ${arg_UNPARSED_ARGUMENTS})
+  list(TRANSFORM arg_USES PREPEND reprise_)
+  target_link_libraries(reprise_${name} PUBLIC ${arg_USES})
 endfunction()

@@ -1,0 +1,287 @@
+// PassThroughDevice: launching a graph, whole or node by node.
+
+#include "device/graph/graph_streams.hpp"
+#include "device/pass_through_device.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+constexpr const char* kCall = "cuGraphLaunch";
+
+// A kernel node as the arguments of a launch call.
+class NodeRequest {
+ public:
+  NodeRequest(const KernelNode& node, CUstream stream) : node_{node}, size_{node.arguments.bytes.size()} {
+    auto* bytes = const_cast<std::byte*>(node.arguments.bytes.data());
+    if (node.arguments.packed) {
+      pointers_ = {CU_LAUNCH_PARAM_BUFFER_POINTER, bytes, CU_LAUNCH_PARAM_BUFFER_SIZE, &size_, CU_LAUNCH_PARAM_END};
+    } else {
+      for (const capture::Parameter& parameter : node.kernel->record.parameters)
+        pointers_.push_back(bytes + parameter.offset);
+    }
+    request_ = {kCall, node.kernel->function, node.grid, node.block, node.shared, stream};
+    (node.arguments.packed ? request_.extra : request_.parameters) = pointers_.data();
+    request_.attributes = node.attributes;
+  }
+  NodeRequest(const NodeRequest&) = delete;
+  NodeRequest& operator=(const NodeRequest&) = delete;
+
+  const LaunchRequest& get() const { return request_; }
+
+  CUresult launch(Device& device) const {
+    const auto [gx, gy, gz] = node_.grid;
+    const auto [bx, by, bz] = node_.block;
+    const CUlaunchConfig config{gx,
+                                gy,
+                                gz,
+                                bx,
+                                by,
+                                bz,
+                                node_.shared,
+                                request_.stream,
+                                const_cast<CUlaunchAttribute*>(node_.attributes.data()),
+                                static_cast<unsigned>(node_.attributes.size())};
+    return device.cuLaunchKernelEx(&config, request_.function, request_.parameters, request_.extra);
+  }
+
+ private:
+  const KernelNode& node_;
+  std::size_t size_;
+  std::vector<void*> pointers_;
+  LaunchRequest request_;
+};
+
+// A node keeps the shared memory that it was given, although the program may have lowered the kernel's limit since.
+class SharedMemoryAllowance {
+ public:
+  SharedMemoryAllowance(Device& device, const KernelNode& node) : device_{device}, function_{node.kernel->function} {
+    int limit = 0;
+    if (node.shared == 0 || device.cuFuncGetAttribute(&limit, kLimit, function_) != CUDA_SUCCESS) return;
+    if (std::cmp_less(limit, node.shared) &&
+        device.cuFuncSetAttribute(function_, kLimit, static_cast<int>(node.shared)) == CUDA_SUCCESS)
+      lowered_to_ = limit;
+  }
+  SharedMemoryAllowance(const SharedMemoryAllowance&) = delete;
+  SharedMemoryAllowance& operator=(const SharedMemoryAllowance&) = delete;
+  ~SharedMemoryAllowance() {
+    if (lowered_to_) device_.cuFuncSetAttribute(function_, kLimit, *lowered_to_);
+  }
+
+ private:
+  static constexpr auto kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+  Device& device_;
+  CUfunction function_;
+  std::optional<int> lowered_to_;
+};
+
+// As a graph of one node, since a plain copy to pageable memory would make the host wait for it.
+CUresult queue_copy(Device& device, const CUDA_MEMCPY3D& copy, const Stream& stream) {
+  CUgraph graph = nullptr;
+  CUgraphNode node = nullptr;
+  CUgraphExec executable = nullptr;
+  CUresult result = device.cuGraphCreate(&graph, 0);
+  if (result == CUDA_SUCCESS) result = device.cuGraphAddMemcpyNode(&node, graph, nullptr, 0, &copy, stream.scope);
+  if (result == CUDA_SUCCESS) result = device.cuGraphInstantiateWithFlags(&executable, graph, 0);
+  if (result == CUDA_SUCCESS) result = device.cuGraphLaunch(executable, stream.handle);
+  if (executable != nullptr) device.cuGraphExecDestroy(executable);
+  if (graph != nullptr) device.cuGraphDestroy(graph);
+  return result;
+}
+
+CUresult queue_memset(Device& device, const CUDA_MEMSET_NODE_PARAMS& set, CUstream stream) {
+  const auto [address, pitch, value, element, width, height] = set;
+  if (height == 1 && element == 1) return device.cuMemsetD8Async(address, value, width, stream);
+  if (height == 1 && element == 2) return device.cuMemsetD16Async(address, value, width, stream);
+  if (height == 1) return device.cuMemsetD32Async(address, value, width, stream);
+  if (element == 1) return device.cuMemsetD2D8Async(address, pitch, value, width, height, stream);
+  if (element == 2) return device.cuMemsetD2D16Async(address, pitch, value, width, height, stream);
+  return device.cuMemsetD2D32Async(address, pitch, value, width, height, stream);
+}
+
+std::optional<Transfer> transfer_of_node(const GraphNode& node) {
+  if (!node.enabled) return std::nullopt;
+  if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.action)) return transfer_of(copy);
+  if (const auto* set = std::get_if<CUDA_MEMSET_NODE_PARAMS>(&node.action)) return transfer_of(set);
+  return std::nullopt;
+}
+
+LaunchDetails as_one_step(const Executable& graph, const Kernel& kernel, const Stream& stream, std::string why) {
+  LaunchDetails details;
+  details.record.call = kCall;
+  details.record.kernel = kernel.record.id;
+  details.record.context = stream.context->record.id;
+  details.record.stream = stream.id;
+  details.record.graph = {graph.id, graph.launches};
+  details.record.opaque = std::move(why);
+  return details;
+}
+
+}  // namespace
+
+// Readers tell copies and memsets by the start of their names.
+void PassThroughDevice::log_node(const GraphNode& node, const Stream& launched_in) {
+  if (const auto transfer = transfer_of_node(node))
+    observer_.called(
+        transfer->logged(transfer->value ? "cuMemset (a graph's memset node)" : "cuMemcpy (a graph's copy node)",
+                         CUDA_SUCCESS, launched_in.id));
+}
+
+// Any node but a kernel.
+CUresult PassThroughDevice::run_node(const GraphNode& node, const Stream& stream) {
+  const auto write = [&](std::optional<AddressSpan> written, DriverCall call) {
+    guarded([&] { observer_.stream_work(stream, writing(stream, written), call); });
+    return call.run();
+  };
+  if (!node.enabled) return CUDA_SUCCESS;
+  if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.action))
+    return write(transfer_of(copy).written(), DriverCall([&] { return queue_copy(inner_, *copy, stream); }));
+  if (const auto* set = std::get_if<CUDA_MEMSET_NODE_PARAMS>(&node.action))
+    return write(transfer_of(set).written(), DriverCall([&] { return queue_memset(inner_, *set, stream.handle); }));
+  if (const auto* host = std::get_if<CUDA_HOST_NODE_PARAMS>(&node.action)) {
+    observer_.stream_blocking(stream);
+    return inner_.cuLaunchHostFunc(stream.handle, host->fn, host->userData);
+  }
+  const auto* event = std::get_if<EventNode>(&node.action);
+  if (event == nullptr) return CUDA_SUCCESS;
+  event->waits ? observer_.event_awaiting(stream, event->event) : observer_.event_recording(stream, event->event);
+  return event->waits ? inner_.cuStreamWaitEvent(stream.handle, event->event, 0)
+                      : inner_.cuEventRecord(event->event, stream.handle);
+}
+
+void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, DriverCall& call) {
+  const std::vector<GraphNode>& nodes = graph.model.nodes();
+  std::vector<std::size_t> numbers;
+  std::vector<const Kernel*> kernels;
+  for (const std::size_t number : graph.model.order()) {
+    if (const KernelNode* node = nodes[number].running_kernel()) {
+      numbers.push_back(number);
+      kernels.push_back(node->kernel.get());
+    }
+  }
+  const auto describe = [&](std::size_t index, const Stream& running_on, Detail detail) {
+    const NodeRequest request{*nodes[numbers[index]].running_kernel(), running_on.handle};
+    LaunchDetails details = details_of(request.get(), running_on, *kernels[index], detail);
+    details.record.stream = stream.id;
+    details.record.graph = {graph.id, graph.launches, static_cast<std::uint32_t>(numbers[index])};
+    return details;
+  };
+  auto unlogged = graph.model.order().begin();
+  const auto log_transfers_before = [&](std::size_t index) {
+    for (; unlogged != graph.model.order().end() && (index == numbers.size() || *unlogged != numbers[index]);
+         ++unlogged)
+      log_node(nodes[*unlogged], stream);
+  };
+  const auto take_apart = [&](const GraphLaunch::NodeListener& listener) {
+    const ScopedContext scope{inner_, stream.scope};
+    std::optional<GraphStreams> streams;
+    guarded([&] { streams.emplace(inner_, observer_, graph.model, stream); });
+    if (!streams) return call.run();
+    graph.was_taken_apart = true;
+    std::size_t next = 0;
+    return streams->queue([&](std::size_t number, const Stream& running_on) {
+      const KernelNode* node = nodes[number].running_kernel();
+      if (node == nullptr) return run_node(nodes[number], running_on);
+      const std::size_t index = next++;
+      guarded([&] { log_transfers_before(index); });
+      const SharedMemoryAllowance allowance{inner_, *node};
+      const auto launch = [&] { return NodeRequest{*node, running_on.handle}.launch(inner_); };
+      DriverCall node_call{launch};
+      const auto describe_node = [&](Detail detail) {
+        LaunchDetails details = describe(index, running_on, detail);
+        streams->describe(number, details.record.graph.value());
+        return details;
+      };
+      guarded([&] { listener(index, {kCall, running_on, *node->kernel, std::cref(describe_node)}, node_call); });
+      return node_call.run();
+    });
+  };
+  const auto describe_whole = [&] {
+    if (nodes.size() == 1) return describe(0, stream, Detail::brief);
+    LaunchDetails whole = as_one_step(graph, code_.whole_graph(), stream, "none of its kernels had snapshots taken");
+    whole.record.graph->splittable = true;
+    return whole;
+  };
+  observer_.graph_launch({stream, kernels, [&](std::size_t index) { return describe(index, stream, Detail::brief); },
+                          std::cref(describe_whole), std::cref(take_apart), std::cref(log_transfers_before)},
+                         call);
+  if (call.run() == CUDA_SUCCESS) log_transfers_before(numbers.size());
+}
+
+void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, const std::string& why,
+                                     DriverCall& call) {
+  const GraphModel& model = graph.model;
+  const std::uint32_t context = stream.context->record.id;
+  const bool is_local =
+      std::ranges::all_of(model.scopes(), [&](CUcontext scope) { return contexts_.use(scope) == stream.context; });
+  if (!is_local) contexts_.note_peers();
+
+  AllocationTracker::Released released;
+  for (const CUdeviceptr address : model.released())
+    std::ranges::move(allocations_.release({address, 1}, {&stream}), std::back_inserter(released));
+  std::vector<capture::Allocation> to_add;
+  for (const auto& [address, node] : model.lasting_allocations()) {
+    const bool is_here = node.location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+                         std::cmp_equal(node.location.id, stream.context->record.device);
+    to_add.push_back({0, context, capture::MemoryKind::graph, address, node.size, is_here});
+  }
+
+  std::vector<const Kernel*> kernels;
+  for (const GraphNode& node : model.nodes())
+    if (const KernelNode* running = node.running_kernel()) kernels.push_back(running->kernel.get());
+  if (!graph.as_one_step) graph.as_one_step = code_.new_opaque_graph();
+  const Kernel& whole = *graph.as_one_step;
+  const auto describe = [&](Detail detail) {
+    LaunchDetails details = as_one_step(graph, whole, stream, why);
+    if (!is_local) details.record.skip_reason = "it is a graph that runs in several contexts";
+    if (detail == Detail::brief) return details;
+    // Nothing tells what the nodes inside a conditional one reach.
+    details.roots = allocations_.private_memory(context);
+    for (const GraphNode& node : model.nodes()) {
+      if (const KernelNode* running = node.running_kernel()) add_roots(details, stream, running->arguments.bytes);
+      if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.action))
+        details.roots.push_back(transfer_of(copy).to.address.value_or(0));
+    }
+    add_surroundings(details, stream);
+    // Its copies may write any array.
+    details.finish = [&, copy_arrays = details.copy_arrays] {
+      copy_arrays(true);
+      for (capture::Allocation& allocation : to_add)
+        allocation = allocations_.add_quietly(allocation.address, allocation);
+      return std::exchange(to_add, {});
+    };
+    return details;
+  };
+  observer_.launch({kCall, stream, whole, std::cref(describe), kernels, !to_add.empty()}, call);
+  if (call.run() != CUDA_SUCCESS) return allocations_.restore(released);
+  for (const capture::Allocation& allocation : to_add) allocations_.add(allocation.address, allocation);
+  // What it writes on the GPU is the step's own result. No snapshot shows what it copies to the host.
+  for (const std::size_t number : model.order())
+    if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&model.nodes()[number].action);
+        copy != nullptr && graphs_.is_pageable(copy->dstMemoryType, copy->dstHost, copy->dstDevice))
+      log_node(model.nodes()[number], stream);
+}
+
+CUresult PassThroughDevice::cuGraphLaunch(DefaultStream mode, CUgraphExec handle, CUstream stream) {
+  const auto forward = [&] { return inner_.cuGraphLaunch(mode, handle, stream); };
+  DriverCall call{forward};
+  guarded([&] {
+    const auto resolved = streams_.resolve(mode, stream);
+    if (!resolved) return;
+    const auto graph = graphs_.find(handle);
+    if (!graph) {
+      observer_.stream_work(*resolved, {}, call);
+      if (call.run() == CUDA_SUCCESS) observer_.unsupported("a launch of a graph that reprise did not see being made");
+      return;
+    }
+    const std::lock_guard lock{graph->mutex};
+    graphs_.follow_last_launch(*graph, *resolved);
+    const std::string why = graphs_.why_opaque(*graph, *resolved);
+    why.empty() ? launch_nodes(*graph, *resolved, call) : launch_whole(*graph, *resolved, why, call);
+    if (call.run() != CUDA_SUCCESS) return;
+    ++graph->launches;
+    if (graph->was_taken_apart || (why.empty() && observer_.queues_own_work())) graphs_.mark_launch(*graph, *resolved);
+  });
+  return routine(__func__, Role::LOGGED, mode, {stream, {}}, std::move(call));
+}
+
+}  // namespace reprise::interpose

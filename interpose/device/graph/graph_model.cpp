@@ -1,0 +1,237 @@
+#include "device/graph/graph_model.hpp"
+
+#include <queue>
+
+#include "driver/attributes.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+// Those that a kernel can observe, or cannot run without. Each is all zeros when it is not set.
+constexpr CUlaunchAttributeID kNodeAttributes[] = {CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+                                                   CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                                   CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION};
+constexpr std::string_view kLostTrack = "it was updated in a way that reprise could not follow";
+
+}  // namespace
+
+GraphModel::GraphModel(const Sources& sources, CUgraph graph) : sources_{sources} {
+  try {
+    sinks_ = read_graph(graph);
+    sort();
+  } catch (const DriverError& error) {
+    make_opaque(error.what());
+  }
+  // What its last launch left is freed as it starts, or else the driver refuses the launch.
+  for (const auto& [address, allocation] : allocations_) released_.push_back(address);
+}
+
+void GraphModel::make_opaque(std::string_view why) {
+  if (opaque_.empty()) opaque_ = why;
+}
+
+// Returns the nodes that nothing depends on.
+std::vector<std::size_t> GraphModel::read_graph(CUgraph graph) {
+  Device& device = sources_.device;
+  std::size_t count = 0;
+  ask(device.cuGraphGetNodes(graph, nullptr, &count));
+  std::vector<CUgraphNode> handles(count);
+  if (count != 0) ask(device.cuGraphGetNodes(graph, handles.data(), &count));
+  std::set<std::size_t> sinks;
+  for (CUgraphNode handle : handles) {
+    sinks.insert(numbers_[handle] = nodes_.size());
+    nodes_.emplace_back();
+    read_node(numbers_[handle], handle);
+  }
+  for (CUgraphNode handle : handles) {
+    ask(device.cuGraphNodeGetDependencies_v2(handle, nullptr, nullptr, &count));
+    std::vector<CUgraphNode> earlier(count);
+    std::vector<CUgraphEdgeData> edges(count);  // a programmatic edge becomes a full one, which is always allowed
+    if (count != 0) ask(device.cuGraphNodeGetDependencies_v2(handle, earlier.data(), edges.data(), &count));
+
+    const std::size_t number = numbers_[handle];
+    nodes_[number].starts_early = std::ranges::any_of(edges, [](const CUgraphEdgeData& edge) {
+      return edge.type != CU_GRAPH_DEPENDENCY_TYPE_DEFAULT || edge.from_port != 0;
+    });
+    std::vector<std::size_t> starting{number};
+    const auto* child = std::get_if<ChildNode>(&nodes_[number].action);
+    for (std::size_t inner = number + 1; child != nullptr && inner <= number + child->descendants; ++inner)
+      if (nodes_[inner].dependencies.empty()) starting.push_back(inner);
+    for (CUgraphNode dependency : earlier) {
+      sinks.erase(numbers_.at(dependency));
+      for (const std::size_t node : starting) nodes_[node].dependencies.push_back(numbers_.at(dependency));
+    }
+  }
+  return {sinks.begin(), sinks.end()};
+}
+
+void GraphModel::read_node(std::size_t number, CUgraphNode handle) {
+  Device& device = sources_.device;
+  CUgraphNodeType type{};
+  ask(device.cuGraphNodeGetType(handle, &type));
+  auto& action = nodes_[number].action;
+  switch (type) {
+    case CU_GRAPH_NODE_TYPE_EMPTY:
+      return;
+    case CU_GRAPH_NODE_TYPE_KERNEL:
+      return read_kernel(number, handle);
+    case CU_GRAPH_NODE_TYPE_MEMCPY:
+      return ask(device.cuGraphMemcpyNodeGetParams(handle, &action.emplace<CUDA_MEMCPY3D>()));
+    case CU_GRAPH_NODE_TYPE_MEMSET:
+      return ask(device.cuGraphMemsetNodeGetParams(handle, &action.emplace<CUDA_MEMSET_NODE_PARAMS>()));
+    case CU_GRAPH_NODE_TYPE_HOST:
+      return ask(device.cuGraphHostNodeGetParams(handle, &action.emplace<CUDA_HOST_NODE_PARAMS>()));
+    case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
+      return ask(device.cuGraphEventRecordNodeGetEvent(handle, &action.emplace<EventNode>().event));
+    case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
+      return ask(
+          device.cuGraphEventWaitNodeGetEvent(handle, &action.emplace<EventNode>(EventNode{nullptr, true}).event));
+    case CU_GRAPH_NODE_TYPE_GRAPH: {
+      CUgraph child = nullptr;
+      ask(device.cuGraphChildGraphNodeGetGraph(handle, &child));
+      std::vector<std::size_t> ends = read_graph(child);
+      nodes_[number] = {std::move(ends), ChildNode{nodes_.size() - number - 1}};
+      return;
+    }
+    case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
+    case CU_GRAPH_NODE_TYPE_MEM_FREE:
+      return read_memory_node(handle, type);
+    case CU_GRAPH_NODE_TYPE_CONDITIONAL:
+      return make_opaque("it has conditional nodes");
+    default:
+      return make_opaque("it has semaphore or batched memory nodes, or nodes that reprise does not know");
+  }
+}
+
+void GraphModel::read_memory_node(CUgraphNode handle, CUgraphNodeType type) {
+  make_opaque("it allocates or frees memory");
+  // A graph may use one address for several allocations in turn.
+  if (type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
+    ask(sources_.device.cuGraphMemFreeNodeGetParams(handle, &released_.emplace_back()));
+    allocations_.erase(released_.back());
+    return;
+  }
+  CUDA_MEM_ALLOC_NODE_PARAMS allocation{};
+  ask(sources_.device.cuGraphMemAllocNodeGetParams(handle, &allocation));
+  allocations_[allocation.dptr] = {allocation.bytesize, allocation.poolProps.location};
+}
+
+void GraphModel::read_kernel(std::size_t number, CUgraphNode handle) {
+  Device& device = sources_.device;
+  CUDA_KERNEL_NODE_PARAMS_v2 parameters{};
+  ask(device.cuGraphKernelNodeGetParams_v2(handle, &parameters));
+  KernelNode& node = nodes_[number].action.emplace<KernelNode>();
+  node.scope = parameters.ctx;
+  if (node.scope == nullptr) device.cuCtxGetCurrent(&node.scope);
+  // The driver gives both for a library's kernel, and only that handle leads to its code.
+  if (parameters.kern != nullptr) parameters.func = nullptr;
+  scopes_.insert(node.scope);
+
+  // The driver refuses an attribute that it does not know, or that is not set.
+  const auto read = [&](CUlaunchAttributeID id) -> std::optional<CUlaunchAttribute> {
+    CUlaunchAttribute attribute{};
+    attribute.id = id;
+    const bool is_set = device.cuGraphKernelNodeGetAttribute(handle, id, &attribute.value) == CUDA_SUCCESS &&
+                        load<int>(object_bytes(attribute.value)) != 0;
+    return is_set ? std::optional{attribute} : std::nullopt;
+  };
+  for (const CUlaunchAttributeID id : kNodeAttributes)
+    if (const auto attribute = read(id)) node.attributes.push_back(*attribute);
+  for (const CUlaunchAttributeID id : {kPortableClusterSizeMode, kSharedMemoryMode})
+    if (const auto attribute = has_mode_attributes(device) ? read(id) : std::nullopt)
+      node.attributes.push_back(*attribute);
+  if (read(CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE)) make_opaque("kernels can update its nodes");
+  set_kernel(number, parameters);
+}
+
+void GraphModel::set_kernel(std::size_t number, const CUDA_KERNEL_NODE_PARAMS_v2& parameters) {
+  auto* node = std::get_if<KernelNode>(&nodes_[number].action);
+  if (node == nullptr) return make_opaque(kLostTrack);
+  const Context* context = sources_.contexts.use(node->scope);
+  CUfunction function = parameters.func != nullptr ? parameters.func : reinterpret_cast<CUfunction>(parameters.kern);
+  node->kernel = context != nullptr ? sources_.code.use_kernel(*context, function) : nullptr;
+  auto arguments =
+      node->kernel ? copy_arguments(parameters.kernelParams, parameters.extra, *node->kernel) : std::nullopt;
+  if (!arguments) {
+    nodes_[number].action = {};
+    return make_opaque("the driver does not give the kernel or the arguments of one of its nodes");
+  }
+  node->arguments = std::move(*arguments);
+  node->grid = {parameters.gridDimX, parameters.gridDimY, parameters.gridDimZ};
+  node->block = {parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ};
+  node->shared = parameters.sharedMemBytes;
+}
+
+// Of the nodes that are ready, always the one that was made first, so that two runs agree.
+void GraphModel::sort() {
+  std::vector<std::vector<std::size_t>> dependents(nodes_.size());
+  std::vector<std::size_t> waiting_for(nodes_.size());
+  std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> ready;
+  for (std::size_t number = 0; number < nodes_.size(); ++number) {
+    for (const std::size_t dependency : nodes_[number].dependencies) dependents[dependency].push_back(number);
+    waiting_for[number] = nodes_[number].dependencies.size();
+    if (waiting_for[number] == 0) ready.push(number);
+  }
+  while (!ready.empty()) {
+    order_.push_back(ready.top());
+    ready.pop();
+    for (const std::size_t dependent : dependents[order_.back()])
+      if (--waiting_for[dependent] == 0) ready.push(dependent);
+  }
+}
+
+std::optional<std::size_t> GraphModel::find(CUgraphNode handle) const {
+  // If both have the handle, the older node has been destroyed.
+  for (const auto* numbers : {&updated_numbers_, &numbers_})
+    if (const auto found = numbers->find(handle); found != numbers->end()) return found->second;
+  return std::nullopt;
+}
+
+// The driver asks that the new child's nodes were made in the same order.
+void GraphModel::set_child(std::size_t number, CUgraph child) {
+  GraphModel replacement{sources_, child};
+  const auto* node = std::get_if<ChildNode>(&nodes_[number].action);
+  if (node == nullptr || node->descendants != replacement.nodes_.size()) return make_opaque(kLostTrack);
+  make_opaque(replacement.opaque_);
+  for (GraphNode& replacing : replacement.nodes_) nodes_[++number].action = std::move(replacing.action);
+}
+
+// As the driver does it: sinks by their order, and then each pair's dependencies by theirs. Gives, for each node of the
+// other graph, the number of ours.
+std::optional<std::vector<std::size_t>> GraphModel::pair_with(const GraphModel& other) const {
+  constexpr std::size_t kUnpaired = SIZE_MAX;
+  if (nodes_.size() != other.nodes_.size()) return std::nullopt;
+  std::vector<std::size_t> ours(nodes_.size(), kUnpaired);
+  std::vector<std::pair<const std::vector<std::size_t>*, const std::vector<std::size_t>*>> lists{
+      {&sinks_, &other.sinks_}};
+  while (!lists.empty()) {
+    const auto [our_list, their_list] = lists.back();
+    lists.pop_back();
+    if (our_list->size() != their_list->size()) return std::nullopt;
+    for (std::size_t i = 0; i < our_list->size(); ++i) {
+      const auto [our, their] = std::pair{(*our_list)[i], (*their_list)[i]};
+      if (ours[their] == kUnpaired) lists.emplace_back(&nodes_[our].dependencies, &other.nodes_[their].dependencies);
+      if (ours[their] != kUnpaired && ours[their] != our) return std::nullopt;
+      ours[their] = our;
+    }
+  }
+  return std::ranges::count(ours, kUnpaired) == 0 ? std::optional{ours} : std::nullopt;
+}
+
+// Nodes keep their numbers, and stay switched on or off.
+void GraphModel::update(CUgraph graph) {
+  GraphModel next{sources_, graph};
+  make_opaque(next.opaque_);
+  allocations_ = std::move(next.allocations_);
+  released_ = std::move(next.released_);
+  const auto ours = pair_with(next);
+  if (!ours) return make_opaque(kLostTrack);
+  for (std::size_t their = 0; their < ours->size(); ++their) {
+    auto& action = nodes_[(*ours)[their]].action;
+    if (!std::holds_alternative<ChildNode>(action)) action = std::move(next.nodes_[their].action);
+  }
+  updated_numbers_ = std::move(next.numbers_);
+  for (auto& [handle, number] : updated_numbers_) number = (*ours)[number];
+}
+
+}  // namespace reprise::interpose

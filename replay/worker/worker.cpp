@@ -1,0 +1,97 @@
+#include "replay/worker/worker.hpp"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "capture/read/selection.hpp"
+#include "driver/cuda_device.hpp"
+#include "replay/bench/bencher.hpp"
+
+namespace reprise::replay {
+namespace {
+
+using Kind = Message::Kind;
+
+// Each job after the first is another trial, of the same launch or a later one.
+Kind run_trials(capture::Cursor& cursor, Replayer& replayer, const Gpu& gpu, Job job, Channel& channel) {
+  for (bool has_launch = cursor.next();;) {
+    while (has_launch && cursor.launch().number < job.first_launch) has_launch = cursor.next();
+    cursor.narrow(job.trial.value().excerpt);
+    const results::ReplayedLaunch result = replayer.replay({}, job.trial->runs_once);
+    channel.send(to_line(Message{Kind::result, {}, result}));
+    if (result.phase && gpu.has_failed()) return Kind::restart;
+    channel.send(to_line(Message{Kind::finished}));
+    const auto line = channel.receive();
+    if (!line) return Kind::finished;
+    job = parse_job(*line);
+  }
+}
+
+Kind work(const capture::Process& process, const capture::Selection& selection, const Job& job, Channel& channel) {
+  const auto send = [&](const Message& message) { channel.send(to_line(message)); };
+  // Timing holds the stream back until the launch is queued, and a launch that blocked would wait for that.
+  if (job.settings.bench) unsetenv("CUDA_LAUNCH_BLOCKING");
+  const auto device = CudaDevice::open();
+  const CUdevice ordinal = usable_gpu(*device, job.device);
+  AddressSpace space{*device, ordinal, process.index().footprint};
+  if (!space.has_everything() && !job.last_attempt) return Kind::addresses_taken;
+  if (job.only_reserves) return Kind::finished;
+
+  const Gpu gpu{*device, ordinal};
+  const Settings& settings = job.settings;
+  const analysis::Rules rules{settings.rules};
+  // A bench keeps each file apart.
+  const NewCode new_code{settings.bench ? std::vector<std::string>{} : texts_of(settings.new_files),
+                         texts_of(settings.nvrtc_options), process, selection, gpu.properties.architecture};
+  capture::Cursor cursor{process, job.first_launch};
+  ReplayContext stage{gpu, space, cursor, job};
+  Replayer replayer{stage, settings, rules, send};
+  std::optional<Bencher> bencher;
+  if (settings.bench) bencher.emplace(stage, settings, rules, selection, send);
+  send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
+  if (job.trial) return run_trials(cursor, replayer, gpu, job, channel);
+
+  while (cursor.next() && cursor.launch().number <= job.last_launch) {
+    if (cursor.launch().context != job.context) continue;
+    if (cursor.launch().number < job.first_launch || !selection.selects(process, cursor.launch())) continue;
+    const std::string& symbol = process.kernel(cursor.launch()).symbol;
+    const NewCode::Match* match = new_code.find(cursor.kernel());
+    const bool has_new_code = bencher ? bencher->has_new_code(cursor.kernel()) : match != nullptr;
+    if (rules.ignores(symbol) || (!has_new_code && !settings.new_files.empty())) {
+      send({rules.ignores(symbol) ? Kind::ignored : Kind::lacks_new_code, {}, skipped(process, cursor.launch(), {})});
+      continue;
+    }
+    const results::ReplayedLaunch result =
+        bencher ? bencher->bench() : replayer.replay({match, settings.grid, settings.block, settings.shared});
+    const bool is_ignored = result.verdict <= Verdict::close && rules.ignores_anything() &&
+                            analysis::LaunchBuffers{cursor, rules}.wrote_only_ignored();
+    send({is_ignored ? Kind::ignored : Kind::result, {}, result, stage.memory.is_partial()});
+    if (result.phase && gpu.has_failed()) return Kind::restart;
+  }
+  return Kind::finished;
+}
+
+}  // namespace
+
+void run_worker(const std::string& capture, const std::string& kernel_pattern) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // a hung kernel must not outlive the command
+  Channel channel{kMessageDescriptor};
+  Message last;
+  try {
+    const auto line = channel.receive();
+    if (!line) return;
+    const Job job = parse_job(*line);
+    last = {work(capture::Process{capture, job.process}, {job.ranges, kernel_pattern}, job, channel)};
+  } catch (const Replayer::UnsafePattern&) {
+    last = {Kind::restart};
+  } catch (const capture::Damage& damage) {
+    last = {Kind::damage, fmt::format("read: {}", damage.what())};
+  } catch (const std::exception& error) {
+    last = {Kind::error, error.what()};
+  }
+  channel.send(to_line(last));
+}
+
+}  // namespace reprise::replay

@@ -1,0 +1,158 @@
+#include "analysis/nonfinite.hpp"
+
+#include "analysis/nan_finder.hpp"
+#include "analysis/values.hpp"
+#include "numeric/columns.hpp"
+
+namespace reprise::analysis {
+namespace {
+
+using numeric::NonFiniteKinds;
+
+// Nothing says where an input ends, so each is taken to have as many elements as were written. The buffer that was
+// written comes last, since what it held before may be left over from something else.
+std::optional<EarlierValue> earlier_value(const Buffers& buffers, const Buffer& written, NonFiniteKinds kinds,
+                                          std::uint64_t elements) {
+  constexpr std::uint64_t kMostBytes = 256 << 20;
+  const auto look_at = [&](const Buffer& buffer) -> std::optional<EarlierValue> {
+    const numeric::TypeGuess& guess = buffers.type_of(buffer);
+    numeric::TypeHints hints = buffers.hints_of(buffer);
+    hints.may_hold_others = false;
+    const std::uint64_t size =
+        std::min(std::clamp(elements * size_of(guess.type), kFirstBytes, kMostBytes), buffers.room_of(buffer));
+    for (std::uint64_t at = 0; buffer.pointer != nullptr && at < size; at += kChunkSize) {
+      const Bytes values = buffers.read(buffer.start() + at, std::min<std::uint64_t>(kChunkSize, size - at), false);
+      const NanMatch found = look_in(hints, guess, kinds, values, [&] { return Bytes(values.size()); });
+      if (found.evidence >= Evidence::plausible)
+        return EarlierValue{buffer.pointer->argument, at + found.offset, found.value,
+                            buffer.start() == written.start()};
+    }
+    return std::nullopt;
+  };
+  for (const capture::ArgumentPointer& pointer : buffers.pointers())
+    if (auto found = pointer.value != written.start() ? look_at(buffers.buffer_of(pointer)) : std::nullopt)
+      return found;
+  return look_at(written);
+}
+
+bool was_given_floats(const Buffers& buffers, const Buffer& written) {
+  constexpr std::uint64_t kEnough = 256;
+  return std::ranges::any_of(buffers.pointers(), [&](const capture::ArgumentPointer& pointer) {
+    const Buffer buffer = buffers.buffer_of(pointer);
+    // The output's old contents may be left over from something else, unless it is passed again as an input.
+    if (&pointer == written.pointer) return false;
+    const numeric::ElementType type = part_of(buffers.type_of(buffer).type);
+    return is_floating(type) &&
+           are_floats(type, buffers.read(buffer.start(), std::min(kEnough, buffers.room_of(buffer)), false));
+  });
+}
+
+// Guessing a type costs more than all the rest, so the filter is asked first about every type that it could be.
+std::vector<Piece> suspect_pieces(const Buffers& buffers, std::vector<Piece> pieces, const numeric::TypeHints& hints,
+                                  const ChunkFilter& filter) {
+  const auto keep_those_with = [&](numeric::TypeSet types) {
+    std::erase_if(pieces, [&](const Piece& piece) {
+      // The filter reads elements from the chunk's start.
+      numeric::TypeSet suspect = numeric::misaligned_types(piece.start - piece.offset);
+      suspect |= filter(buffers.scene().hash_after(piece.chunk.allocation, piece.chunk.chunk));
+      return (suspect & types).none();
+    });
+  };
+  if (!filter) return pieces;
+  const Buffer buffer = pieces[0].buffer;
+  const auto given = buffers.policy_of(buffer).dtype;
+  keep_those_with(possible_types(hints) | (given ? numeric::type_set({*given}) : numeric::TypeSet{}));
+  if (!pieces.empty()) keep_those_with(searched_types(hints, buffers.type_of(buffer)));
+  return pieces;
+}
+
+// The surest in the buffer, with its offset from the buffer's start and the count of all those like it.
+NanMatch search_buffer(const Buffers& buffers, const std::vector<Piece>& touched, NonFiniteKinds kinds,
+                       const ChunkFilter& filter) {
+  const Buffer& buffer = touched[0].buffer;
+  const numeric::TypeHints hints = buffers.hints_of(buffer);
+  const std::vector<Piece> pieces = suspect_pieces(buffers, touched, hints, filter);
+  if (pieces.empty()) return {};
+  const numeric::TypeGuess& guess = buffers.type_of(buffer);
+  std::vector<NanMatch> found(pieces.size());
+  each_piece(buffers, pieces, guess.type, [&](std::size_t i, std::uint64_t offset, ByteView after, const auto& before) {
+    found[i] = look_in(hints, guess, kinds, after, before);
+    found[i].offset += offset;
+  });
+  NanMatch surest = *std::ranges::max_element(found, {}, &NanMatch::evidence);
+  surest.count = 0;
+  for (const NanMatch& one : found) surest.count += one.type.type == surest.type.type ? one.count : 0;
+  if (surest.evidence == Evidence::plausible)
+    surest.evidence = was_given_floats(buffers, buffer) ? Evidence::sure : Evidence::doubtful;
+  return surest;
+}
+
+}  // namespace
+
+std::optional<NonFinite> find_nonfinite(const Buffers& buffers, NonFiniteKinds kinds, const ChunkFilter& filter) {
+  std::optional<NonFinite> result;
+  for (const auto& [key, touched] : buffers.touched()) {
+    const Buffer& buffer = touched[0].buffer;
+    if (buffers.policy_of(buffer).ignore) continue;
+    const NanMatch found = search_buffer(buffers, touched, kinds, filter);
+    const bool is_sure = found.evidence == Evidence::sure;
+    if (found.evidence == Evidence::none || (result && !is_sure)) continue;
+    const capture::Launch& launch = buffers.scene().launch();
+    result = {{0, launch.number},
+              buffers.symbol(),
+              launch.ranges,
+              buffer.argument(),
+              allocation_label(*buffer.allocation),
+              found.type,
+              found.offset / size_of(found.type.type),
+              found.value,
+              found.is_nan,
+              found.count};
+    if (!is_sure) continue;
+    result->kind =
+        found.is_nan && numeric::is_framework_fill(buffers.symbol()) ? NonFinite::Kind::fill : NonFinite::Kind::finding;
+    result->has_pointers = !buffers.pointers().empty();
+    if (result->kind == NonFinite::Kind::finding)
+      result->earlier = earlier_value(buffers, buffer, {true, true, kinds.negative_inf},
+                                      (touched.back().offset + touched.back().size) / size_of(found.type.type));
+    break;
+  }
+  return result;
+}
+
+NanSearch find_first_nan(const capture::Capture& capture, const capture::Selection& selection, const Rules& rules,
+                         const std::function<void()>& progress) {
+  NanSearch search;
+  for (const capture::Process& process : capture.processes()) {
+    selection.each_cursor(process, [&](const capture::Cursor& cursor) {
+      const auto is_settled = [&](const auto& first) { return first && first->id.number <= cursor.launch().number; };
+      if (is_settled(search.first)) return false;
+      progress();
+      const LaunchBuffers buffers{cursor, rules};
+      if (rules.ignores(buffers.symbol())) return true;
+      const bool can_search = buffers.has_bytes() && cursor.launch().after && cursor.launch().skip_reason.empty();
+      ++(can_search ? search.searched : search.without_bytes);
+      const auto look_for = [&](NonFiniteKinds kinds) {
+        auto found = can_search ? find_nonfinite(buffers, kinds) : std::nullopt;
+        if (found) found->id.process = process.number();
+        return found;
+      };
+      if (!is_settled(search.first_mask))
+        if (auto mask = look_for({.negative_inf = true}); mask && mask->kind == NonFinite::Kind::finding)
+          search.first_mask = std::move(mask);
+      auto found = look_for({.nan = true, .inf = true});
+      if (!found) return true;
+      search.fills += found->kind == NonFinite::Kind::fill;
+      search.doubtful += found->kind == NonFinite::Kind::doubt;
+      if (found->kind == NonFinite::Kind::finding) {
+        search.first = std::move(found);
+      } else if (found->kind == NonFinite::Kind::doubt && !is_settled(search.first_doubt)) {
+        search.first_doubt = std::move(found);
+      }
+      return true;
+    });
+  }
+  return search;
+}
+
+}  // namespace reprise::analysis

@@ -1,0 +1,433 @@
+#pragma once
+
+// Everything that a capture stores as JSON. docs/format.md gives each field's meaning; a name written to a capture
+// keeps that meaning for good.
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "base/fields.hpp"
+#include "base/hash.hpp"
+#include "capture/format/watch.hpp"
+#include "driver/resources.hpp"
+
+namespace reprise::capture {
+
+inline constexpr std::uint32_t kFormatVersion = 1;
+inline constexpr std::string_view kHashName = "philox4x32-7-sum";
+
+// The reader refuses what lies beyond these.
+inline constexpr std::uint64_t kAddressLimit = std::uint64_t{1} << 57;
+inline constexpr std::uint64_t kLargestAllocation = std::uint64_t{1} << 42;
+inline constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 30;
+inline constexpr std::uint64_t kLargestArguments = 64 << 10;
+
+enum class StateLevel { full, digest, none };
+constexpr std::array<std::string_view, 3> enum_names(StateLevel /*unused*/) { return {"full", "digest", "none"}; }
+
+enum class Scope { all, reachable };
+constexpr std::array<std::string_view, 2> enum_names(Scope /*unused*/) { return {"all", "reachable"}; }
+
+// clang-format off
+enum class MemoryKind {
+  device, pinned, registered, global, constant, managed_global, managed, pool, mapped, graph, array, graphics,
+  imported, exported, peer
+};
+constexpr std::array<std::string_view, 15> enum_names(MemoryKind /*unused*/) {
+  return {"device", "pinned", "registered", "global", "constant", "managed_global", "managed", "pool", "mapped",
+          "graph", "array", "graphics", "imported", "exported", "peer"};
+}
+// clang-format on
+
+constexpr bool is_host_writable(MemoryKind kind) {
+  return kind == MemoryKind::pinned || kind == MemoryKind::registered || kind == MemoryKind::managed_global ||
+         kind == MemoryKind::managed;
+}
+
+// Memory that the host, another process or another GPU can write at any moment, a launch's duration included.
+constexpr bool is_shared(MemoryKind kind) {
+  return is_host_writable(kind) || kind == MemoryKind::imported || kind == MemoryKind::exported ||
+         kind == MemoryKind::peer;
+}
+
+struct Manifest {
+  std::uint32_t format = kFormatVersion;
+  std::string hash{kHashName};
+  std::uint32_t chunk_size = kChunkSize;
+  std::string written_by;
+  std::string run;  // equal for the processes that may join this capture
+  std::uint64_t started = 0;
+  std::vector<std::string> command;
+  REPRISE_FIELDS(format, hash, chunk_size, written_by, run, started, command)
+};
+
+struct ProcessInfo {
+  std::string host;
+  std::uint32_t pid = 0;
+  std::vector<std::string> command;
+  std::map<std::string, std::string> environment;
+  std::uint32_t driver_version = 0;
+  StateLevel state = StateLevel::full;
+  Scope scope = Scope::all;
+  std::vector<std::string> selection;
+  std::optional<std::uint32_t> rank;
+  std::optional<std::uint32_t> ranks;   // how many should write here, where no launcher can tell
+  std::optional<bool> extracted;        // it has only the memory that each launch needs
+  std::vector<Event> on;                // with any, it has only the launches that led up to one
+  std::string imported;                 // from which other tool's file
+  std::optional<bool> lists_addresses;  // the journal names every chunk that seems to hold any
+  REPRISE_FIELDS(host, pid, command, environment, driver_version, state, scope, selection, rank, ranks, extracted, on,
+                 imported, lists_addresses)
+};
+
+// One of `process`, `unrecorded`, `launcher` and `ended` is set.
+struct ProcessListEntry {
+  std::optional<std::uint32_t> process{};
+  std::string unrecorded{};                  // why some process could not be recorded
+  std::string launcher{};                    // one of several that share the capture: its rank, or its host
+  std::optional<std::uint32_t> launchers{};  // with it: how many there should be
+  std::string ended{};                       // that launcher's program has ended
+  REPRISE_FIELDS(process, unrecorded, launcher, launchers, ended)
+};
+
+// ---- The journal
+
+struct Context {
+  static constexpr std::string_view kType = "context";
+  std::uint32_t id = 0;
+  std::uint32_t device = 0;
+  std::string name;
+  std::uint32_t architecture = 0;
+  std::uint32_t multiprocessors = 0;
+  std::uint64_t memory = 0;
+  std::optional<MultiprocessorResources> multiprocessor{};
+  REPRISE_FIELDS(id, device, name, architecture, multiprocessors, memory, multiprocessor)
+};
+
+struct Frame {
+  std::string object;         // the executable or library
+  std::uint64_t address = 0;  // within the calling instruction, as that file counts
+  std::string symbol{};
+  Bytes build{};  // the object's build id
+  REPRISE_FIELDS(object, address, symbol, build)
+};
+
+// Of the host, innermost frame first.
+struct Stack {
+  static constexpr std::string_view kType = "stack";
+  std::uint32_t id = 0;
+  std::vector<Frame> frames;
+  REPRISE_FIELDS(id, frames)
+};
+
+// A CUDA array, in the terms of CUDA_ARRAY3D_DESCRIPTOR.
+struct ArrayShape {
+  std::uint64_t width = 0;
+  std::uint64_t height = 0;
+  std::uint64_t depth = 0;
+  std::uint32_t format = 0;
+  std::uint32_t channels = 0;
+  std::uint32_t flags = 0;
+  std::optional<std::uint32_t> levels{};  // of a mipmapped array
+  REPRISE_FIELDS(width, height, depth, format, channels, flags, levels)
+};
+
+struct Allocation {
+  static constexpr std::string_view kType = "allocation";
+  std::uint32_t id = 0;
+  std::uint32_t context = 0;
+  MemoryKind kind = MemoryKind::device;
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  bool tracked = true;  // false: only its place is known
+  std::optional<std::uint32_t> module{};
+  std::string name{};
+  std::optional<std::uint32_t> reservation{};  // a buffer may run on into the next mapping of its reservation
+  std::optional<std::uint32_t> physical{};     // mappings of the same memory have the same number
+  std::optional<ArrayShape> array{};           // the allocation is a linear copy of this
+  std::optional<std::uint32_t> stack{};
+  REPRISE_FIELDS(id, context, kind, address, size, tracked, module, name, reservation, physical, array, stack)
+
+  bool holds(std::uint64_t pointer) const { return pointer - address < size; }
+};
+
+// A texture or surface object. Its id is from the same sequence as those of allocations.
+struct Texture {
+  static constexpr std::string_view kType = "texture";
+  std::uint32_t id = 0;
+  std::uint32_t context = 0;
+  std::uint64_t handle = 0;
+  bool surface = false;
+  std::optional<std::uint32_t> array{};  // the allocation that stands for it
+  std::optional<std::uint32_t> level{};  // when the object is over one level of a mipmapped array
+  Bytes resource{};                      // CUDA_RESOURCE_DESC, without an array's handle
+  Bytes sampling{};                      // CUDA_TEXTURE_DESC
+  Bytes view{};                          // CUDA_RESOURCE_VIEW_DESC
+  REPRISE_FIELDS(id, context, handle, surface, array, level, resource, sampling, view)
+};
+
+// Of an allocation or a texture.
+struct Free {
+  static constexpr std::string_view kType = "free";
+  std::uint32_t id = 0;
+  std::optional<std::uint32_t> stack{};
+  std::optional<std::uint64_t> next_launch{};
+  REPRISE_FIELDS(id, stack, next_launch)
+};
+
+// A numbered driver setting: a function attribute, a context limit or a JIT option.
+struct Setting {
+  std::uint32_t id = 0;
+  std::int64_t value = 0;
+  REPRISE_FIELDS(id, value)
+};
+
+// The address that the driver gave a function, as it stood in a module's variable.
+struct FunctionPointer {
+  std::string variable;
+  std::uint64_t offset = 0;
+  std::uint64_t value = 0;
+  REPRISE_FIELDS(variable, offset, value)
+};
+
+// What a module's .texref reads. Only imported code has one.
+struct TextureReference {
+  std::string name;
+  std::uint64_t address = 0;  // of the texels, which have no padding
+  ArrayShape shape;
+  bool linear = false;      // it is read by index, and needs no array
+  std::uint32_t flags = 0;  // these three as the driver numbers them
+  std::uint32_t filter = 0;
+  std::array<std::uint32_t, 3> address_modes{};
+  REPRISE_FIELDS(name, address, shape, linear, flags, filter, address_modes)
+};
+
+struct Module {
+  static constexpr std::string_view kType = "module";
+  std::uint32_t id = 0;
+  std::uint64_t size = 0;
+  std::vector<Hash> chunks;
+  std::vector<Setting> jit_options;
+  std::vector<FunctionPointer> function_pointers;
+  std::vector<TextureReference> textures{};
+  std::optional<bool> heap{};  // its code calls malloc
+  REPRISE_FIELDS(id, size, chunks, jit_options, function_pointers, textures, heap)
+};
+
+struct Parameter {
+  std::uint32_t offset = 0;
+  std::uint32_t size = 0;
+  REPRISE_FIELDS(offset, size)
+};
+
+struct Kernel {
+  static constexpr std::string_view kType = "kernel";
+  std::uint32_t id = 0;
+  std::optional<std::uint32_t> module;
+  std::string symbol;
+  std::vector<Parameter> parameters;
+  std::optional<KernelResources> resources{};
+  REPRISE_FIELDS(id, module, symbol, parameters, resources)
+};
+
+struct LaunchAttribute {
+  std::uint32_t id = 0;
+  Bytes value;
+  REPRISE_FIELDS(id, value)
+};
+
+using Dimensions = std::array<std::uint32_t, 3>;
+
+inline constexpr std::string_view kOverlapped =
+    "it overlapped with a collective or another kernel that waits, whose writes cannot be told from its own";
+
+struct GraphPlace {
+  std::uint32_t graph = 0;
+  std::uint64_t launch = 0;             // of that graph
+  std::optional<std::uint32_t> node{};  // none: the whole graph, as one opaque step
+  // In a graph with several branches: the node's own, and how many nodes of each it follows, itself included.
+  std::optional<std::uint32_t> branch{};
+  std::vector<std::uint32_t> follows{};
+  std::optional<bool> programmatic{};  // an edge lets it start before the node that it depends on has ended
+  std::optional<bool> splittable{};    // of a whole graph: it would have come apart, had a node been selected
+  REPRISE_FIELDS(graph, launch, node, branch, follows, programmatic, splittable)
+};
+
+struct Launch {
+  static constexpr std::string_view kType = "launch";
+  std::uint64_t number = 0;
+  std::string call;
+  std::uint32_t kernel = 0;
+  std::uint32_t context = 0;
+  std::uint32_t stream = 0;
+  Dimensions grid{};
+  Dimensions block{};
+  std::uint32_t shared = 0;
+  Bytes arguments;
+  std::optional<bool> packed;  // the arguments came as one buffer
+  std::vector<LaunchAttribute> attributes;
+  std::vector<Setting> function_attributes;
+  std::vector<Setting> limits;
+  std::optional<std::uint64_t> before;  // offsets into the states file
+  std::optional<std::uint64_t> after;
+  std::string skip_reason;  // why it cannot be compared
+  std::optional<GraphPlace> graph;
+  std::string opaque;               // why the graph was not taken apart
+  std::optional<bool> overlapped;   // other work ran beside it, and may have made some of its changes
+  std::optional<bool> peers;        // GPUs of this process could reach one another's memory
+  std::vector<std::string> ranges;  // the NVTX ranges around it, outermost first
+  std::optional<bool> updated;      // its result is that of newer code than the one stored
+  std::optional<Catch> caught;
+  std::optional<std::uint32_t> stack;
+  std::optional<std::uint32_t> thread;  // of the host, in the order of their first records; none for the first
+  REPRISE_STORED_AS(skip_reason, "gap")
+  REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
+                 function_attributes, limits, before, after, skip_reason, graph, opaque, overlapped, peers, ranges,
+                 updated, caught, stack, thread)
+};
+
+// It faulted, or never finished.
+inline bool has_failed(const Launch& launch) { return launch.before && !launch.after && launch.skip_reason.empty(); }
+
+// The bytes that a 2D or 3D copy or memset wrote, where they have gaps between them.
+struct Rows {
+  std::uint64_t width = 0;
+  std::uint64_t height = 0;
+  std::uint64_t pitch = 0;
+  std::uint64_t depth = 1;
+  std::uint64_t layer_pitch = 0;
+  REPRISE_FIELDS(width, height, pitch, depth, layer_pitch)
+  bool operator==(const Rows&) const = default;
+};
+
+struct Call {
+  static constexpr std::string_view kType = "call";
+  std::string name;
+  std::uint32_t result = 0;
+  std::optional<std::uint32_t> stream{};
+  std::optional<std::uint32_t> event{};
+  std::optional<std::uint64_t> address{};
+  std::optional<std::uint64_t> source{};
+  std::optional<std::uint64_t> size{};
+  std::optional<Rows> rows{};  // `size` then runs from the first byte to the last
+  std::optional<Rows> source_rows{};
+  std::optional<std::uint64_t> value{};        // what a memset writes, repeated to fill 8 bytes
+  std::optional<std::uint32_t> flags{};        // of a new stream
+  std::optional<std::uint32_t> thread{};       // as for a launch
+  std::optional<std::uint64_t> next_launch{};  // of a call with a size
+  REPRISE_FIELDS(name, result, stream, event, address, source, size, rows, source_rows, value, flags, thread,
+                 next_launch)
+};
+
+// A snapshot that belongs to no launch, because the driver refused the launch that it was taken for.
+struct State {
+  static constexpr std::string_view kType = "state";
+  std::uint64_t offset = 0;
+  REPRISE_FIELDS(offset)
+};
+
+// All that a reader needs to start here.
+struct Keyframe {
+  static constexpr std::string_view kType = "keyframe";
+  std::uint64_t next_launch = 0;
+  std::vector<Allocation> allocations;
+  std::uint64_t state = 0;
+  std::vector<Texture> textures{};
+  REPRISE_FIELDS(next_launch, allocations, state, textures)
+};
+
+// A change that no launch or copy explains. It came after launch `first_launch` was queued, and before the note's
+// `next_launch` was.
+struct UnattributedWrite {
+  std::uint32_t allocation = 0;
+  std::uint64_t offset = 0;  // of the first chunk that changed
+  std::uint64_t chunks = 0;
+  std::uint64_t first_launch = 0;
+  REPRISE_FIELDS(allocation, offset, chunks, first_launch)
+};
+
+struct Note {
+  static constexpr std::string_view kType = "note";
+  std::string text;
+  std::string unsupported_call{};
+  std::uint64_t next_launch = 0;
+  std::optional<bool> ordered{};  // it says that concurrent work was put in order
+  std::optional<UnattributedWrite> unattributed{};
+  REPRISE_STORED_AS(unattributed, "stray")
+  REPRISE_FIELDS(text, unsupported_call, next_launch, ordered, unattributed)
+};
+
+struct Count {
+  static constexpr std::string_view kType = "count";
+  std::uint64_t seen = 0;
+  std::optional<std::uint64_t> audited{};  // launches that had a full scan on each side
+  std::optional<Watch> watch{};
+  REPRISE_FIELDS(seen, audited, watch)
+};
+
+// Chunks that seem to hold addresses, which their hashes do not show.
+struct Addresses {
+  static constexpr std::string_view kType = "addresses";
+  std::vector<Hash> chunks;
+  REPRISE_FIELDS(chunks)
+};
+
+using Record = std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count,
+                            Texture, Stack, Addresses>;
+
+// What a reader needs wherever in the journal it starts.
+inline bool is_definition(const Record& record) {
+  return std::holds_alternative<Context>(record) || std::holds_alternative<Module>(record) ||
+         std::holds_alternative<Kernel>(record) || std::holds_alternative<Note>(record) ||
+         std::holds_alternative<Stack>(record) || std::holds_alternative<Addresses>(record);
+}
+
+// ---- The seal
+
+struct AddressRange {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  REPRISE_FIELDS(start, end)
+};
+
+struct KeyframePlace {
+  std::uint64_t next_launch = 0;
+  std::uint64_t offset = 0;
+  REPRISE_FIELDS(next_launch, offset)
+};
+
+// Can be rebuilt from the journal.
+struct Index {
+  std::uint64_t journal_size = 0;
+  std::uint64_t seen = 0;
+  std::uint64_t recorded = 0;
+  std::uint64_t comparable = 0;
+  std::uint64_t opaque = 0;
+  std::uint64_t overlapped = 0;
+  std::uint64_t audited = 0;
+  std::vector<std::uint64_t> definitions;  // journal offsets of contexts, modules, kernels, stacks and notes
+  std::vector<KeyframePlace> keyframes;
+  std::vector<AddressRange> footprint;
+  std::optional<Watch> watch;
+  REPRISE_FIELDS(journal_size, seen, recorded, comparable, opaque, overlapped, audited, definitions, keyframes,
+                 footprint, watch)
+};
+
+struct Seal {
+  std::uint64_t states_size = 0;
+  std::vector<std::uint64_t> pack_sizes;
+  std::uint64_t chunks = 0;
+  Hash chunk_index;
+  Index index;
+  bool launch_table = false;
+  std::map<std::string, std::string> libraries;  // "libcublas" -> its file's name and build id
+  REPRISE_FIELDS(states_size, pack_sizes, chunks, chunk_index, index, launch_table, libraries)
+};
+
+}  // namespace reprise::capture

@@ -1,0 +1,121 @@
+#include "capture/read/cursor.hpp"
+
+namespace reprise::capture {
+namespace {
+
+constexpr std::size_t kMostCopies = 1 << 16;
+
+bool is_copy(const Call& call) {
+  return call.result == 0 && call.address && call.size &&
+         (call.name.starts_with("cuMemcpy") || call.name.starts_with("cuMemset") || call.value);
+}
+
+}  // namespace
+
+Cursor::Cursor(const Process& process, std::uint64_t first_launch)
+    : LaunchMemory{process.info()},
+      process_{process},
+      journal_{process.journal(first_launch)},
+      states_{File::open(process.files().states())} {}
+
+StateChange Cursor::read(std::uint64_t offset) const {
+  StateChange change = read_state(states_, offset).change;
+  try {
+    for (const ChunkChange& chunk : change.chunks) memory_.check(chunk);
+  } catch (const Error& error) {
+    fail<Damage>("{} is damaged in the record at byte {} ({}); record the capture again", states_.path().string(),
+                 offset, error.what());
+  }
+  return sorted(std::move(change));
+}
+
+void Cursor::apply(const StateChange& change) {
+  for (const ChunkChange& chunk : change.chunks) {
+    memory_.apply(chunk);
+    if (watcher_) watcher_(chunk);
+  }
+}
+
+void Cursor::add(const Allocation& allocation) {
+  memory_.add(allocation);
+  if (allocation_watcher_) allocation_watcher_(allocation.id);
+}
+
+void Cursor::remove(std::uint32_t id) {
+  memory_.remove(id);
+  if (allocation_watcher_) allocation_watcher_(id);
+}
+
+void Cursor::become(const MemoryState& wanted) {
+  for (const std::uint32_t id : memory_.absent_from(wanted)) remove(id);
+  for (const auto& [id, entry] : wanted.entries())
+    if (memory_.find(id) == nullptr) add(entry.allocation);
+  apply({memory_.changes_within(wanted), {}});
+}
+
+void Cursor::narrow(const Excerpt& excerpt) {
+  if (!whole_) whole_ = memory_;
+  become(whole_->only(excerpt));
+}
+
+bool Cursor::next() {
+  if (whole_) become(*std::exchange(whole_, std::nullopt));
+  apply(std::exchange(after_, {}));
+  before_ = {};
+  copies_.clear();
+  while (auto record = journal_.next()) {
+    if (const auto* allocation = std::get_if<Allocation>(&*record)) add(*allocation);
+    if (const auto* texture = std::get_if<Texture>(&*record)) memory_.add(*texture);
+    if (const auto* free = std::get_if<Free>(&*record)) remove(free->id);
+    if (const auto* state = std::get_if<State>(&*record)) apply(read(state->offset));
+    if (const auto* call = std::get_if<Call>(&*record); call != nullptr && call_watcher_) call_watcher_(*call);
+    if (auto* call = std::get_if<Call>(&*record); call != nullptr && is_copy(*call) && copies_.size() < kMostCopies)
+      copies_.push_back(std::move(*call));
+    // A keyframe repeats what a reader that came through the records before it knows.
+    if (const auto* keyframe = std::get_if<Keyframe>(&*record); keyframe != nullptr && memory_.entries().empty()) {
+      for (const Allocation& allocation : keyframe->allocations) add(allocation);
+      for (const Texture& texture : keyframe->textures) memory_.add(texture);
+      apply(read(keyframe->state));
+    }
+    if (auto* launch = std::get_if<Launch>(&*record)) {
+      launch_ = std::move(*launch);
+      // Only the table tells whether the line lies where it was written.
+      if (!table_) table_.emplace(process_, launch_.number);
+      table_->check_next(launch_, line());
+      memory_.look_from(launch_.context);
+      if (launch_.before) before_ = read(*launch_.before);
+      apply(before_);
+      if (launch_.after) after_ = read(*launch_.after);
+      return true;
+    }
+  }
+  if (table_) table_->check_end();
+  return false;
+}
+
+void verify(const Process& process, const std::function<void(std::uint64_t bytes)>& progress) {
+  const ChunkReader& chunks = process.chunks();
+  chunks.verify(progress);
+
+  const bool has_bytes = process.info().state == StateLevel::full;
+  const auto require = [&](Hash hash) {
+    if (has_bytes && !chunks.has(hash)) chunks.read(hash, 0);  // throws, and names the chunk
+  };
+  Cursor cursor{process};
+  cursor.watch([&](const ChunkChange& change) { require(change.hash); });
+  while (cursor.next()) {
+    progress(0);
+    process.context(cursor.launch());
+    if (const Module* module = process.module(cursor.launch()); module != nullptr && cursor.launch().before)
+      std::ranges::for_each(module->chunks, require);
+  }
+
+  // The cursor passed over the states of keyframes.
+  const File states = File::open(process.files().states());
+  for (const KeyframePlace& place : process.index().keyframes) {
+    const auto record = JournalReader{process.files().journal(), place.offset, UINT64_MAX}.next();
+    if (const auto* keyframe = record ? std::get_if<Keyframe>(&*record) : nullptr) read_state(states, keyframe->state);
+  }
+}
+
+}  // namespace reprise::capture

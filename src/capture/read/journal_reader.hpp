@@ -1,0 +1,33 @@
+#pragma once
+
+#include "base/file.hpp"
+#include "capture/format/records.hpp"
+
+namespace reprise::capture {
+
+// Streams the records between two offsets of a journal.
+class JournalReader {
+ public:
+  JournalReader(const fs::path& path, std::uint64_t start, std::uint64_t end);
+
+  // Nothing at the end, or at a line that the file ends in before `end`. Throws Damage at a bad line.
+  std::optional<Record> next();
+  void seek(std::uint64_t offset);
+
+  // Where the last record read starts, and where the next one does.
+  std::uint64_t record_offset() const { return record_offset_; }
+  std::uint64_t offset() const { return buffer_offset_ + used_; }
+
+ private:
+  std::optional<std::string_view> next_line();
+
+  File file_;
+  std::uint64_t end_;
+  std::string buffer_;
+  std::uint64_t buffer_offset_;
+  std::size_t used_ = 0;
+  std::uint64_t record_offset_ = 0;
+  std::optional<std::uint64_t> last_launch_;
+};
+
+}  // namespace reprise::capture

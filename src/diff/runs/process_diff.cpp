@@ -1,0 +1,398 @@
+#include "diff/runs/process_diff.hpp"
+
+#include <list>
+
+#include "base/quantity.hpp"
+#include "base/thread.hpp"
+#include "diff/runs/unrecorded_effects.hpp"
+#include "diff/timeline/data_flow.hpp"
+
+namespace reprise::diff {
+namespace {
+
+using capture::Process;
+using Result = Writer::Result;
+
+// Stands on any launch of a process that it is asked for. Going back takes another cursor, so when streams take turns
+// in another order it comes to have about one for each.
+class Reader {
+ public:
+  struct Place {
+    Place(const Process& process, std::uint64_t from) : cursor{process, from}, writers{from != 0} {}
+    capture::Cursor cursor;
+    LastWriters writers;
+    std::optional<Result> result;  // of the launch that it stands on
+  };
+
+  explicit Reader(const Process& process) : process_{process} {}
+
+  Place& at(std::uint64_t number) {
+    constexpr std::size_t kMostPlaces = 32;
+    const auto reached = [](const Place& place) { return place.cursor.launch().number; };
+    auto best = places_.end();
+    for (auto place = places_.begin(); place != places_.end(); ++place)
+      if (reached(*place) < number && (best == places_.end() || reached(*place) > reached(*best))) best = place;
+    if (best == places_.end()) {
+      if (places_.size() == kMostPlaces) places_.pop_back();
+      best = places_.emplace(places_.begin(), process_, places_.empty() ? 0 : number);
+    }
+    places_.splice(places_.begin(), places_, best);
+    Place& place = *best;
+    do {
+      // A launch that this cursor did not compare may have made any difference.
+      if (!place.cursor.after().chunks.empty())
+        place.writers.add_launch(place.cursor, place.result.value_or(Result::different));
+      place.result.reset();
+      if (!place.cursor.next())
+        fail<capture::Damage>("{} lacks launch {}; record the capture again", process_.files().journal().string(),
+                              number);
+      place.writers.add_before(place.cursor);
+    } while (reached(place) < number);
+    return place;
+  }
+
+ private:
+  const Process& process_;
+  std::list<Place> places_;  // the last used first
+};
+
+void conclude(LaunchDiff& launch, Outcome outcome, std::string reason) {
+  launch.outcome = outcome;
+  launch.reason = std::move(reason);
+}
+
+void leave_undecided(LaunchDiff& launch, std::string reason) {
+  conclude(launch, Outcome::skipped, std::move(reason));
+  launch.is_undecided = true;
+}
+
+// Concludes, if either run has no result to compare.
+bool lacks_results(const capture::Launch& first, const capture::Launch& second, LaunchDiff& result) {
+  for (const capture::Launch* launch : {&second, &first}) {
+    const char* run = launch == &first ? "first" : "second";
+    if (!launch->before)
+      conclude(result, Outcome::skipped, fmt::format("the {} run was recorded with --state none", run));
+    if (!launch->skip_reason.empty())
+      conclude(result, Outcome::skipped, fmt::format("in the {} run, {}", run, launch->skip_reason));
+  }
+  if (result.outcome == Outcome::skipped) return true;
+  if (!first.after && !second.after) conclude(result, Outcome::skipped, "it finished in neither run");
+  if (first.after.has_value() != second.after.has_value())
+    conclude(result, Outcome::different,
+             fmt::format("it finished only in the {} run", first.after ? "first" : "second"));
+  return !first.after || !second.after;
+}
+
+// What a launch's differences may be, other than its result.
+struct Doubts {
+  bool leftovers = false;
+  bool pointers = false;
+  bool other_writers = false;
+};
+
+bool is_fed_by_host(const Blame& blame) { return blame.input && blame.input->writer().kind == Writer::Kind::copy; }
+
+bool works_in_place(const LaunchBuffers& side) {
+  return std::ranges::any_of(side.pointers(), [&](const capture::ArgumentPointer& pointer) {
+    const Buffer buffer = side.buffer_of(pointer);
+    return buffer.pointer != &pointer && side.is_written(buffer).value_or(true);
+  });
+}
+
+// Only whole logs have all the copies around their launches.
+bool has_whole_log(const Process& process) {
+  return process.info().state != capture::StateLevel::none && process.info().on.empty() && !process.info().extracted &&
+         process.info().imported.empty();
+}
+
+class ProcessDiff {
+ public:
+  ProcessDiff(const Timelines& runs, const Alignment& alignment, DataFlow& flow, const Rules& rules,
+              NoiseProfile& noise)
+      : runs_{runs},
+        first_{runs[0]->process},
+        second_{runs[1]->process},
+        rules_{rules},
+        noise_{noise},
+        alignment_{alignment},
+        flow_{flow},
+        first_reader_{first_},
+        second_reader_{second_},
+        has_other_architectures_{have_other_architectures(first_, second_)} {
+    known_.has_several_threads = runs[0]->has_several_threads || runs[1]->has_several_threads;
+    known_.has_several_streams = alignment.has_several_lanes() || known_.has_several_threads;
+    known_.sequences_differ = alignment.turns_differ();
+    known_.is_left_behind = [this](std::uint32_t ours, std::uint32_t theirs) { return is_left_behind(ours, theirs); };
+    for (const std::size_t run : {0, 1})
+      for (const Work& work : runs.at(run)->work)
+        if (work.kernel != nullptr && work.twin != kNone) after_last_pair_.at(run) = work.number + 1;
+  }
+
+  // Call it for every step.
+  void go_to(Alignment::Step step) {
+    step_ = step;
+    ours_ = step.first == kNone ? nullptr : &runs_[0]->work[step.first];
+    theirs_ = step.second == kNone ? nullptr : &runs_[1]->work[step.second];
+    known_.sequences_differ |= ours_ == nullptr || theirs_ == nullptr || ours_->name != theirs_->name;
+  }
+
+  const Work* ours() const { return ours_; }
+  const Work* theirs() const { return theirs_; }
+
+  LaunchDiff compare() {
+    LaunchDiff launch{first_.number()};
+    if (ours_ != nullptr) launch.first = {ours_->number, ours_->ordinal, ours_->kernel};
+    if (theirs_ != nullptr) launch.second = {theirs_->number, theirs_->ordinal, theirs_->kernel};
+    launch.is_renamed = launch.first && launch.second && ours_->name != theirs_->name;
+    has_renamed_ |= launch.is_renamed;
+    const auto is_log = [](const Process& process) { return process.info().state == capture::StateLevel::none; };
+    if (!launch.first || !launch.second) {
+      judge_absence(launch, step_.is_past_end);
+    } else if (launch.is_renamed && rules_.ignores(launch.symbol())) {
+      conclude(launch, Outcome::skipped,
+               fmt::format("the rules ignore it, but not {}, which the second run launched here",
+                           short_name(launch.second->kernel->symbol)));
+    } else if (!is_log(first_) && !is_log(second_)) {
+      compare_results(launch);
+    } else if (launch.is_renamed && !noise_.explain_absence(launch)) {
+      conclude(launch, Outcome::different,
+               "the second run launched " + short_name(launch.second->kernel->symbol) + " here");
+    } else {
+      conclude(launch, Outcome::skipped,
+               is_log(first_) ? "the first run was recorded with --state none"
+                              : "the second run was recorded with --state none");
+    }
+    return launch;
+  }
+
+ private:
+  bool is_left_behind(std::uint32_t ours, std::uint32_t theirs) const {
+    constexpr std::size_t kFarthest = 4096;
+    const std::vector<Work>& work = runs_[0]->work;
+    for (std::uint32_t next = step_.first + 1; next < std::min(work.size(), step_.first + kFarthest); ++next)
+      if (work[next].twin != kNone && runs_[0]->uses(next, ours))
+        return !runs_[1]->uses(work[next].twin, theirs) ||
+               (runs_[0]->uses(next, theirs) && runs_[1]->uses(work[next].twin, ours) && work[next].kernel != nullptr &&
+                work[next].results != runs_[1]->work[work[next].twin].results);
+    return false;
+  }
+
+  void judge_absence(LaunchDiff& launch, bool is_past_end) {
+    const Process& other = launch.first ? second_ : first_;
+    const char* other_name = launch.first ? "second" : "first";
+    if (noise_.explain_absence(launch))
+      return conclude(launch, Outcome::nondeterministic,
+                      "only one run has it, and the good runs differ in such launches");
+    // The two runs may number their launches differently, so each is counted from the last that both have.
+    const std::size_t own = launch.first ? 0 : 1;
+    if (is_past_end && other.complete() &&
+        launch.either().number + after_last_pair_.at(1 - own) >= other.index().seen + after_last_pair_.at(own))
+      return conclude(launch, Outcome::different,
+                      fmt::format("the {} run ended after {}", other_name, counted(other.index().seen, "launch")));
+    if (alignment_.is_by_number() || (is_past_end && !other.complete()))
+      return conclude(launch, Outcome::skipped, fmt::format("the {} run did not record it", other_name));
+    conclude(launch, Outcome::skipped,
+             launch.first ? "removed: only the first run has it" : "added: only the second run has it");
+  }
+
+  void compare_results(LaunchDiff& launch) {
+    Reader::Place& ours = first_reader_.at(launch.first->number);
+    Reader::Place& theirs = second_reader_.at(launch.second->number);
+    launch.ranges = ours.cursor.launch().ranges;
+    if (lacks_results(ours.cursor.launch(), theirs.cursor.launch(), launch)) return;
+    const LaunchBuffers our_buffers{ours.cursor, rules_};
+    const LaunchBuffers their_buffers{theirs.cursor, rules_};
+    const LaunchPair pair{our_buffers, their_buffers, known_};
+    OutputComparison outputs = compare_outputs(pair);
+    flow_.add(step_, pair, outputs);
+    Doubts doubts{.leftovers = outputs.may_be_leftovers};
+    if (!outputs.differences.empty()) {
+      launch.changes = change_finder_.find(pair);
+      doubts.other_writers = may_be_written_by_others(pair, runs_, outputs, *launch.changes);
+      // New code may have found another way to that memory, so alone such a difference leaves it undecided.
+      const auto is_others = [&](const Difference& one) { return is_only_read(pair, one); };
+      if (doubts.other_writers && (launch.changes->none() || !std::ranges::all_of(outputs.differences, is_others)))
+        std::erase_if(outputs.differences, is_others);
+    }
+    launch.differences = std::move(outputs.differences);
+    if (launch.differences.empty()) {
+      launch.changes.reset();
+    } else {
+      launch.blame = find_blame(pair, launch.differences, ours.writers, theirs.writers);
+      const bool has_only_noisy_input = launch.blame->input && launch.blame->input->writer().result == Result::accepted;
+      if ((launch.changes->any() || !launch.changes->structs.empty()) &&
+          (launch.blame->is_by_old_contents || has_only_noisy_input))
+        launch.blame->role = Role::unclear;
+      doubts.pointers = launch.blame->role != Role::effect && may_be_only_pointers(pair, launch.differences);
+      judge_differences(pair, launch, doubts);
+    }
+    if (launch.outcome != Outcome::different && !outputs.finding.empty())
+      conclude(launch, Outcome::different, outputs.finding);
+    if (launch.outcome < Outcome::different && !outputs.problem.empty()) {
+      conclude(launch, Outcome::skipped, outputs.problem);
+      launch.needs_bytes = outputs.needs_bytes;
+    }
+    const bool is_equal = launch.outcome == Outcome::equal;
+    if (launch.outcome < Outcome::different)
+      if (std::string why = why_unchecked(pair, ours, theirs); !why.empty()) conclude(launch, Outcome::skipped, why);
+    has_diverged_ |= launch.outcome == Outcome::different;
+    launch.wrote_nothing = ours.cursor.after().chunks.empty();
+    launch.is_ignored =
+        launch.outcome <= Outcome::close && rules_.ignores_anything() && our_buffers.wrote_only_ignored();
+    // A table of pointers that differs must not make effects of the launches that read it.
+    ours.result = theirs.result = is_equal || doubts.pointers           ? Result::equal
+                                  : launch.outcome < Outcome::different ? Result::accepted
+                                                                        : Result::different;
+  }
+
+  // The same code on the same arguments and memory does the same, even where the capture does not show it.
+  std::string why_unchecked(const LaunchPair& pair, const Reader::Place& ours, const Reader::Place& theirs) {
+    if (ours_->is_dependent || theirs_->is_dependent || theirs_->has_dependent)
+      if (std::string why = untested_overlap(*ours_, *theirs_, change_finder_.code(pair)); !why.empty()) return why;
+    const std::string where = unrecorded_output(pair);
+    if (where.empty()) return {};
+    const LaunchChanges changes = change_finder_.find(pair);
+    if (changes.none() && changes.structs.empty() && !find_blame(pair, {}, ours.writers, theirs.writers).input)
+      return {};
+    return "its code, arguments or inputs differ, and " + where;
+  }
+
+  // Why two runs of a correct program may differ here, or nothing.
+  std::string_view why_by_chance(const LaunchPair& pair, const LaunchDiff& launch, Doubts doubts) const {
+    const Blame& blame = launch.blame.value();
+    const LaunchChanges& changes = launch.changes.value();
+    const auto is_in_shared = [](const Difference& one) {
+      return is_shared(one.kind) || one.standing <= Standing::noise;
+    };
+    const bool is_same_launch = changes.none() && blame.role == Role::cause;
+    if (std::ranges::all_of(launch.differences, is_in_shared) ? doubts.other_writers || is_same_launch
+                                                              : doubts.other_writers && changes.none())
+      return "it differs, but the host or another process may have written its shared memory while it ran";
+    if (doubts.pointers)
+      return pair.has_bytes() ? "it stores other addresses, which may be those of the host or of the device heap"
+                              : "its hashes differ, but so do the runs' addresses, and its chunks may hold pointers";
+    if (has_diverged_) return {};
+    if (doubts.leftovers)
+      return "its hashes differ, but did before it ran, so that may be only memory that it never wrote";
+    if (alignment_.is_by_number() && has_renamed_)
+      return "it differs, but the runs were lined up by number, and have other kernels at the same numbers";
+    if (!known_.has_several_threads || (is_same_launch && changes.structs.empty()) ||
+        (changes.code == true && !launch.is_renamed))
+      return {};
+    if (alignment_.is_ambiguous(*ours_, *theirs_))
+      return "it differs, but several threads launch it, and which of their launches stands for which is not known";
+    const bool may_inherit =
+        changes.structs.empty() || blame.role == Role::effect || (!is_same_launch && works_in_place(pair.first));
+    if (alignment_.turns_differ() && changes.none() && may_inherit && !is_fed_by_host(blame))
+      return "it differs, but threads took turns in another order, and may share its memory";
+    return {};
+  }
+
+  void judge_differences(const LaunchPair& pair, LaunchDiff& launch, Doubts doubts) const {
+    const auto has_new_nan = [](const Difference& one) {
+      return one.values && one.values->new_nan + one.values->new_inf != 0;
+    };
+    for (Difference& difference : launch.differences)
+      if (difference.standing > Standing::noise && !has_new_nan(difference) &&
+          rules_.policy(launch.symbol(), difference.argument).nondeterministic)
+        difference.standing = Standing::noise;
+    noise_.discount(launch);
+    std::ranges::stable_sort(launch.differences, std::greater{}, &Difference::standing);
+    const Difference& worst = launch.differences.front();
+    launch.needs_bytes = worst.standing > Standing::noise && !pair.has_bytes();
+    const bool has_tolerance = rules_.policy(launch.symbol(), worst.argument).tolerance.has_value();
+    if (worst.standing == Standing::ignored) {
+      conclude(launch, Outcome::close, "it differs only in buffers that the rules ignore");
+    } else if (worst.standing == Standing::close) {
+      conclude(launch, Outcome::close, "what it wrote is within the tolerance");
+    } else if (worst.standing == Standing::noise) {
+      conclude(launch, Outcome::nondeterministic,
+               pair.has_bytes() ? "it differs no more than good runs do, or than the rules accept"
+                                : "its hashes may differ, by the good runs or the rules, so it was not checked");
+    } else if (pair.first.cursor().launch().overlapped || pair.second.cursor().launch().overlapped) {
+      conclude(launch, Outcome::skipped, fmt::format("memory differs after it, but {}", capture::kOverlapped));
+    } else if (worst.standing == Standing::undecided) {
+      leave_undecided(launch, pair.has_bytes()
+                                  ? std::string{kTypeInDoubt}
+                                  : "its hashes differ, and they cannot tell whether that is within the tolerance");
+    } else if (has_other_architectures_ && !has_tolerance) {
+      leave_undecided(launch, "it differs, but on another architecture, whose code may round otherwise");
+    } else if (const std::string_view why = why_by_chance(pair, launch, doubts); !why.empty()) {
+      leave_undecided(launch, std::string{why});
+    } else {
+      const std::string what = pair.has_bytes() ? "it wrote other values" : "the hashes of what it wrote differ";
+      conclude(launch, Outcome::different,
+               launch.is_renamed ? fmt::format("the second run launched {} here, and {}",
+                                               short_name(launch.second->kernel->symbol), what)
+                                 : what);
+    }
+  }
+
+  const Timelines& runs_;
+  const Process& first_;
+  const Process& second_;
+  const Rules& rules_;
+  NoiseProfile& noise_;
+  const Alignment& alignment_;
+  DataFlow& flow_;
+  Alignment::Step step_;
+  const Work* ours_ = nullptr;
+  const Work* theirs_ = nullptr;
+  std::array<std::uint64_t, 2> after_last_pair_{};  // launch numbers
+  Reader first_reader_;
+  Reader second_reader_;
+  Correspondence known_;
+  ChangeFinder change_finder_;
+  bool has_other_architectures_;
+  bool has_diverged_ = false;
+  bool has_renamed_ = false;
+};
+
+}  // namespace
+
+std::uint64_t compare_processes(const Process& first, const Process& second, const DiffOptions& options,
+                                NoiseProfile noise, const std::function<void(LaunchDiff)>& take,
+                                const WorkDiffs& take_other, const std::function<void()>& progress) {
+  std::array<std::optional<Timeline>, 2> timelines;
+  parallel_for(2, [&](std::size_t run) { timelines.at(run).emplace(run == 0 ? first : second); });
+  const Timelines runs{&timelines[0].value(), &timelines[1].value()};
+  const Alignment alignment{*runs[0], *runs[1]};
+  const auto is_selected = [&](const Work* work) {
+    return work != nullptr && work->kernel != nullptr && options.selection.matches_kernel(work->kernel->symbol);
+  };
+  const auto is_ignored = [&](const Work* work) {
+    return work == nullptr || options.rules.ignores(work->kernel->symbol);
+  };
+  const bool has_logs = has_whole_log(first) && has_whole_log(second) && !alignment.is_by_number();
+  const bool selects_all = std::ranges::all_of(
+      runs[0]->work, [&](const Work& work) { return work.kernel == nullptr || is_selected(&work); });
+  // Whoever selects kernels asks about those alone.
+  const WorkDiffs take_copy = selects_all ? take_other : [](const WorkDiff& /*unused*/) {};
+  if (has_logs) {
+    pair_transfers(runs, alignment, take_copy);
+  } else {
+    for (Timeline* run : runs)
+      for (Transfer& transfer : run->transfers) transfer.is_compared = false;
+  }
+
+  std::uint64_t ignored = 0;
+  DataFlow flow{runs, selects_all};
+  ProcessDiff diff{runs, alignment, flow, options.rules, noise};
+  for (const Alignment::Step& step : alignment.steps()) {
+    diff.go_to(step);
+    if (diff.ours() != nullptr) progress();
+    if (!is_selected(diff.ours()) && !is_selected(diff.theirs())) continue;
+    LaunchDiff launch =
+        is_ignored(diff.ours()) && is_ignored(diff.theirs()) ? LaunchDiff{.is_ignored = true} : diff.compare();
+    ignored += launch.is_ignored;
+    if (!launch.is_ignored) take(std::move(launch));
+  }
+  flow.finish(take_other);
+  const auto counts = [&](const Work& work) {
+    return work.kernel == nullptr ? selects_all : is_selected(&work) && !is_ignored(&work);
+  };
+  if (has_logs) compare_order(runs, counts, take_other);
+  return ignored;
+}
+
+}  // namespace reprise::diff

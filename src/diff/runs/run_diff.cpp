@@ -1,0 +1,150 @@
+#include "diff/runs/run_diff.hpp"
+
+#include "diff/runs/process_diff.hpp"
+
+namespace reprise::diff {
+namespace {
+
+using capture::Capture;
+using capture::Process;
+
+constexpr std::size_t kMostListed = 20'000;
+constexpr std::size_t kMostListedWithEqual = 500'000;
+constexpr std::size_t kMostOthers = 5;
+
+void add(RunDiff& result, LaunchDiff launch, bool lists_all) {
+  const bool is_first_of_its_kind = result.counts.at(static_cast<std::size_t>(launch.outcome))++ == 0;
+  result.causes += launch.outcome == Outcome::different && launch.blame && launch.blame->role == Role::cause;
+  // What is discounted by its hash alone, or for having no twin, shows nothing about the second run.
+  const auto has_values = [](const Difference& difference) { return difference.values.has_value(); };
+  result.passed += launch.outcome == Outcome::equal ||
+                   (launch.outcome < Outcome::different && std::ranges::any_of(launch.differences, has_values));
+  result.idle += launch.outcome == Outcome::equal && launch.wrote_nothing;
+  result.unchecked += launch.is_unchecked();
+  result.added += !launch.first;
+  result.removed += !launch.second;
+  result.renamed += launch.is_renamed;
+  const bool is_first_undecided = launch.is_undecided && result.undecided++ == 0;
+  if (launch.outcome == Outcome::equal && !launch.is_renamed && !lists_all) return;
+  if (result.launches.size() < (lists_all ? kMostListedWithEqual : kMostListed) || is_first_of_its_kind ||
+      is_first_undecided) {
+    result.launches.push_back(std::move(launch));
+  } else {
+    ++result.unlisted;
+  }
+}
+
+void add_once(std::vector<std::string>& lines, const std::string& line) {
+  if (std::ranges::count(lines, line) == 0) lines.push_back(line);
+}
+
+void compare_settings(const Capture& first, const Capture& second, const Rules& rules, RunDiff& result) {
+  for (const auto& [ours, theirs] : {std::pair{&first, &second}, {&second, &first}})
+    for (const Process& process : ours->processes())
+      if (theirs->find(process.number()) == nullptr)
+        result.warnings.push_back(
+            fmt::format("only the {} run has process {}", ours == &first ? "first" : "second", process.number()));
+  for (const Process& process : first.processes()) {
+    const Process* other = second.find(process.number());
+    if (other == nullptr) continue;
+    for (const std::string& line : setting_changes(process, *other)) add_once(result.settings, line);
+    result.lacks_tolerance |= have_other_architectures(process, *other) && !rules.has_tolerance();
+  }
+}
+
+// The copies and the order that differ between good runs.
+class WorkNoise {
+ public:
+  void learn(const WorkDiff& found) {
+    constexpr std::uint64_t kAbsencesForEach = 2;
+    spare_absences_ += found.level == WorkDiff::Level::skipped ? kAbsencesForEach : 0;
+    if (found.subject != kNone) subjects_.emplace(found.level, found.subject);
+  }
+
+  bool explains(const WorkDiff& found) {
+    if (subjects_.contains({found.level, found.subject})) return true;
+    if (found.level != WorkDiff::Level::skipped || spare_absences_ == 0) return false;
+    --spare_absences_;
+    return true;
+  }
+
+ private:
+  std::set<std::pair<WorkDiff::Level, std::uint32_t>> subjects_;
+  std::uint64_t spare_absences_ = 0;
+};
+
+NoiseProfile learn_noise(const Process& process, const DiffOptions& options, WorkNoise& work_noise,
+                         const std::function<void()>& progress) {
+  NoiseProfile noise;
+  for (const Capture* good : options.noise) {
+    const Process* twin = good->find(process.number());
+    if (twin == nullptr) continue;
+    std::uint64_t launches = 0;
+    std::uint64_t shared = 0;
+    const auto learn = [&](const LaunchDiff& launch) {
+      noise.learn(launch);
+      launches += launch.first.has_value();
+      shared += launch.first && launch.second && !launch.is_renamed;
+    };
+    compare_processes(
+        process, *twin, options, {}, learn, [&](const WorkDiff& found) { work_noise.learn(found); }, progress);
+    if (shared * 2 < launches)
+      fail(
+          "{} has only {} of the first run's {} launches, so it is no run of the same program; give --noise one that "
+          "is",
+          good->folder().string(), shared, launches);
+  }
+  return noise;
+}
+
+}  // namespace
+
+const LaunchDiff* RunDiff::first_divergence() const {
+  const auto found = std::ranges::find(launches, Outcome::different, &LaunchDiff::outcome);
+  return found == launches.end() ? nullptr : &*found;
+}
+
+bool RunDiff::compared_nothing() const {
+  return passed == (unchecked != 0 ? idle : 0) && undecided == 0 && first_divergence() == nullptr;
+}
+
+ExitStatus RunDiff::exit_status(bool allow_skipped) const {
+  if (damage) return ExitStatus::error;
+  if (first_divergence() != nullptr || count(WorkDiff::Level::different) != 0) return ExitStatus::finding;
+  const bool left_out = count(Outcome::skipped) + count(WorkDiff::Level::skipped) + unchecked != 0 || !warnings.empty();
+  return compared_nothing() || undecided + count(WorkDiff::Level::undecided) != 0 || lacks_tolerance ||
+                 (left_out && !allow_skipped)
+             ? ExitStatus::inconclusive
+             : ExitStatus::holds;
+}
+
+RunDiff compare_runs(const Capture& first, const Capture& second, const DiffOptions& options,
+                     const std::function<void()>& progress) {
+  RunDiff result;
+  result.damage = first.damage() ? first.damage() : second.damage();
+  for (const Capture* good : options.noise)
+    if (!result.damage) result.damage = good->damage();
+  result.warnings = first.omissions();
+  std::ranges::move(second.omissions(), std::back_inserter(result.warnings));
+  compare_settings(first, second, options.rules, result);
+  try {
+    for (const Process& process : first.processes()) {
+      const Process* other = second.find(process.number());
+      if (other == nullptr) continue;
+      const auto take = [&](LaunchDiff launch) { add(result, std::move(launch), options.lists_all); };
+      WorkNoise work_noise;
+      const auto take_other = [&](WorkDiff found) {
+        if (!work_noise.explains(found) &&
+            result.other_counts.at(static_cast<std::size_t>(found.level))++ < kMostOthers)
+          result.others.push_back(std::move(found));
+      };
+      result.ignored += compare_processes(process, *other, options, learn_noise(process, options, work_noise, progress),
+                                          take, take_other, progress);
+    }
+  } catch (const capture::Damage& damage) {
+    if (!result.damage) result.damage = damage.what();
+  }
+  return result;
+}
+
+}  // namespace reprise::diff

@@ -1,0 +1,68 @@
+#pragma once
+
+// The options of a recording. They travel from the launcher to the preload library as REPRISE_* variables.
+
+#include <algorithm>
+#include <chrono>
+#include <ctime>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capture/format/records.hpp"
+#include "capture/write/job.hpp"
+
+namespace reprise::options {
+
+inline constexpr const char* kDefaultOutput = "capture.reprise";
+// Set by the launcher alone: it has made the capture, and it prints the summary.
+inline constexpr const char* kRunVariable = "REPRISE_RUN";
+
+inline constexpr std::chrono::milliseconds kDefaultTimeout{10'000};
+
+struct RecordOptions {
+  std::string output = kDefaultOutput;
+  std::string kernel;
+  std::string nvtx;
+  std::uint64_t skip = 0;
+  std::optional<std::uint64_t> count;
+  bool profiler_range = false;
+  bool paused = false;
+  capture::StateLevel state = capture::StateLevel::full;
+  capture::Scope scope = capture::Scope::all;
+  std::optional<std::uint64_t> max_size;
+  std::chrono::milliseconds timeout = kDefaultTimeout;
+  std::chrono::milliseconds hold{500};
+  capture::RankList rank;
+  std::string job;
+  bool force = false;
+  bool aslr = true;
+  std::vector<capture::Event> on;
+  std::uint64_t keep = 32;
+  std::string rules;
+  bool split_graphs = false;
+  bool stacks = false;
+  std::string observer;
+
+  bool waits_for(capture::Event event) const { return std::ranges::count(on, event) != 0; }
+  bool follows_progress() const { return waits_for(capture::Event::fault) || waits_for(capture::Event::hang); }
+  bool searches_values() const { return std::ranges::any_of(on, capture::is_in_values); }
+
+  // Throws an Error that names the option, its variable and the remedy.
+  static RecordOptions from_environment();
+
+  // The options that select launches, as they would be typed.
+  std::vector<std::string> selection() const;
+  // For diff, which a flight recorder's capture is not meant for.
+  bool lists_addresses() const { return state == capture::StateLevel::digest && on.empty(); }
+};
+
+// "max-size" -> "REPRISE_MAX_SIZE"
+std::string option_variable(std::string_view option);
+
+// Expands %h, %p, %t, %q{VAR} and %%.
+std::string expand_output(std::string_view pattern, int pid, std::time_t time);
+
+std::string host_name();
+
+}  // namespace reprise::options

@@ -1,0 +1,69 @@
+#include "library/checks.hpp"
+
+#include "base/draft_folder.hpp"
+#include "import/relocation.hpp"
+#include "replay/supervisor/job_runner.hpp"
+
+namespace reprise::library {
+
+results::ReplayResult replay_anywhere(const capture::Capture& capture, const replay::ReplayOptions& options,
+                                      const replay::Progress& progress) {
+  const capture::Process* process = imported::imported_process(capture);
+  if (process == nullptr) return replay::replay_capture(capture, options, progress);
+
+  results::ReplayResult result;
+  replay::JobRunner probe{{options.worker_executable, capture.folder()}, options.timeout};
+  if (probe.can_have_addresses({.process = process->number(), .ranges = {}, .device = options.device})) {
+    result = replay::replay_capture(capture, options, progress);
+  } else {
+    imported::ImportedLaunch launch = imported::read_imported_launch(*process);
+    const results::Relocation relocation = imported::relocate(launch);
+    const DraftFolder moved = DraftFolder::temporary();
+    imported::write_imported_launch(launch, moved.path());
+    result = replay::replay_capture(capture::Capture{moved.path()}, options, progress);
+    result.relocation = relocation;
+  }
+  result.imported_device = process->contexts().begin()->second.name;
+  return result;
+}
+
+results::ReplayResult check_replay(const capture::Capture& capture, replay::ReplayOptions options, bool allow_skipped,
+                                   const Progress& progress) {
+  capture::resolve_failed(capture, options.ranges);
+  // Results are compared by hash, so their stored bytes are not read. One shard reads them for all.
+  std::optional<DamageSearch> search;
+  if (options.shard.index == 0 && options.ranges.empty() && options.kernel_pattern.empty()) search.emplace(capture);
+  results::ReplayResult result = replay_anywhere(
+      capture, options, [&](std::uint64_t done, std::uint64_t total) { progress("replaying", done, total); });
+  if (search && result.exit_status(allow_skipped) == ExitStatus::holds) result.damage = search->result(progress);
+  return result;
+}
+
+diff::RunDiff check_diff(const capture::Capture& first, const capture::Capture& second, const std::string& kernel,
+                         const analysis::Rules& rules, const std::deque<capture::Capture>& good_runs, bool lists_all,
+                         bool allow_skipped, const Progress& progress) {
+  const capture::Selection selection{{}, kernel};
+  diff::DiffOptions options{selection, rules, {}, lists_all};
+  for (const capture::Capture& good : good_runs) {
+    if (fs::equivalent(good.folder(), second.folder()))
+      fail("--noise names the run under test, which would excuse every difference; record another good run for it");
+    options.noise.push_back(&good);
+  }
+  const std::uint64_t total = first.total(&capture::Index::recorded) * (1 + good_runs.size());
+  std::uint64_t done = 0;
+  diff::RunDiff result = diff::compare_runs(first, second, options, [&] { progress("comparing", ++done, total); });
+  // Equal hashes needed no stored bytes.
+  for (const capture::Capture* capture : {&first, &second})
+    if (kernel.empty() && result.exit_status(allow_skipped) == ExitStatus::holds)
+      result.damage = find_damage(*capture, progress);
+  return result;
+}
+
+std::vector<Bytes> new_code_files(const std::vector<std::string>& names) {
+  std::vector<std::string> paths;
+  paths.reserve(names.size());
+  for (const std::string& name : names) paths.push_back(File::open(rereadable(name)).path());
+  return replay::bytes_of_each(paths);
+}
+
+}  // namespace reprise::library
