@@ -20,8 +20,7 @@ class FastPath {
       ++suspensions;
       ++current_epoch;
     }
-    Suspension(const Suspension&) = delete;
-    Suspension& operator=(const Suspension&) = delete;
+    Suspension(Suspension&&) = delete;
     ~Suspension() { --suspensions; }
   };
 

@@ -16,8 +16,7 @@ struct FastPathTerms {
 class Observer {
  public:
   Observer() = default;
-  Observer(const Observer&) = delete;
-  Observer& operator=(const Observer&) = delete;
+  Observer(Observer&&) = delete;
   virtual ~Observer() = default;
 
   // If not, there is no need to track code, arrays or the order of streams.
@@ -45,7 +44,7 @@ class Observer {
 
   // Nothing, unless more work in this stream would be no news.
   virtual std::optional<FastPathTerms> fast_path_terms(const Stream& stream) = 0;
-  // Such work was being queued as the idling ended. The gate is still shared. It does not throw.
+  // Such work was being queued as its token was revoked. The submission lock is still shared. It does not throw.
   virtual void overtook(const Stream& stream) = 0;
 
   // These five come before the call. With a context, they are about all the streams of that scope.

@@ -64,7 +64,7 @@ class PassThroughDevice final : public Device {
     const FastPath::Suspension suspension;
     guarded_log(body);
   }
-  // The same for a body that only logs, and so leaves the fast path open.
+  // The same for a body that changes nothing about further work, and so leaves the fast path open.
   template <class Body>
   void guarded_log(const Body& body) {
     try {
@@ -172,3 +172,22 @@ class PassThroughDevice final : public Device {
 
 // A DriverCall that forwards to the inner device. It refers to a temporary, so it is only ever an argument.
 #define REPRISE_FORWARD(...) DriverCall([&] { return inner_.__VA_ARGS__; })
+
+// Methods that take one row. The call's arguments are a0, a1, ... BEFORE and AFTER run a statement on that side of the
+// call, the latter only if it succeeded. THROUGH leaves the call to a helper, which gets its name first.
+#define REPRISE_METHOD(call, arity) CUresult PassThroughDevice::call(REPRISE_PARAMETERS_##arity(call))
+#define REPRISE_AFTER(call, arity, ...)                                               \
+  REPRISE_METHOD(call, arity) {                                                       \
+    return done(#call, inner_.call(REPRISE_ARGUMENTS_##arity), [&] { __VA_ARGS__; }); \
+  }
+#define REPRISE_BEFORE(call, arity, ...)                               \
+  REPRISE_METHOD(call, arity) {                                        \
+    guarded([&] { __VA_ARGS__; });                                     \
+    return done(#call, inner_.call(REPRISE_ARGUMENTS_##arity), [] {}); \
+  }
+#define REPRISE_THROUGH(call, arity, helper, ...) \
+  REPRISE_METHOD(call, arity) { return helper(#call, __VA_ARGS__, REPRISE_FORWARD(call(REPRISE_ARGUMENTS_##arity))); }
+#define REPRISE_STREAM_THROUGH(call, arity, helper, ...)                                                     \
+  CUresult PassThroughDevice::call(DefaultStream mode, REPRISE_PARAMETERS_##arity(call)) {                   \
+    return helper(#call, __VA_ARGS__ __VA_OPT__(, ) REPRISE_FORWARD(call(mode, REPRISE_ARGUMENTS_##arity))); \
+  }

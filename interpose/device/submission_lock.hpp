@@ -9,7 +9,7 @@
 namespace reprise::interpose {
 
 // Keeps other threads from queueing work between a launch and its snapshots. It is a readers-writer lock that can be
-// thrown open, because its holder may be blocked in the driver on something that only a waiting thread can do.
+// disabled, because its holder may be blocked in the driver on something that only a waiting thread can do.
 class SubmissionLock {
  public:
   enum class Mode { shared, alone };
@@ -18,13 +18,12 @@ class SubmissionLock {
    public:
     // Waits for at most `patience`, and then goes through anyway.
     Guard(SubmissionLock& gate, Mode mode, std::chrono::milliseconds patience);
-    Guard(const Guard&) = delete;
-    Guard& operator=(const Guard&) = delete;
+    Guard(Guard&&) = delete;
     ~Guard();
 
-    // False if the gate was open, or the wait ran out.
+    // False if the lock was disabled, or the wait ran out.
     explicit operator bool() const { return in_turn_; }
-    // Closes an open gate and keeps it alone, unless someone else is inside.
+    // Enables a disabled lock and takes it alone, unless someone else is inside.
     bool try_to_enable();
 
    private:
@@ -37,10 +36,10 @@ class SubmissionLock {
     void operator()(SubmissionLock* gate) const { gate->leave(); }
   };
   using QuickGuard = std::unique_ptr<SubmissionLock, Leave>;
-  // Null where a shared pass would have to wait, or the gate is open.
+  // Null where a shared guard would have to wait, or the lock is disabled.
   QuickGuard try_to_share() { return QuickGuard{try_to_enter() ? this : nullptr}; }
 
-  // Until it is closed again, nobody waits.
+  // Until it is enabled again, nobody waits.
   void disable();
   bool has_waiters() const { return waiting_ > 0; }
 
@@ -63,7 +62,7 @@ class SubmissionLock {
   std::condition_variable changed_;
   std::atomic<int> inside_ = 0;
   std::atomic<int> waiting_ = 0;
-  std::atomic<bool> is_plain_ = true;  // a shared pass then takes no lock
+  std::atomic<bool> is_plain_ = true;  // a shared guard then takes no lock
   int waiting_to_be_alone_ = 0;
   bool taken_alone_ = false;
   bool open_ = false;

@@ -61,8 +61,7 @@ Recording& recording() {
 class Entry {
  public:
   Entry() : nested_{std::exchange(inside_hook, true)} {}
-  Entry(const Entry&) = delete;
-  Entry& operator=(const Entry&) = delete;
+  Entry(Entry&&) = delete;
   ~Entry() { inside_hook = nested_; }
 
   bool is_nested() const { return nested_; }

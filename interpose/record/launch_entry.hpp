@@ -12,8 +12,7 @@ class LaunchEntry {
       : details{std::move(described)}, journal_{journal}, marks_{marks}, stream_{stream}, mark_{mark} {
     if (marks_ != nullptr) ++marks_->unlogged;
   }
-  LaunchEntry(const LaunchEntry&) = delete;
-  LaunchEntry& operator=(const LaunchEntry&) = delete;
+  LaunchEntry(LaunchEntry&&) = delete;
   ~LaunchEntry() {
     if (marks_ != nullptr) --marks_->unlogged;
   }

@@ -18,8 +18,7 @@ class Plugin {
  public:
   // Throws an Error if the observer does not start. It must never be destroyed, since an exit handler refers to it.
   explicit Plugin(options::ObserverFactory create);
-  Plugin(const Plugin&) = delete;
-  Plugin& operator=(const Plugin&) = delete;
+  Plugin(Plugin&&) = delete;
 
   void allocated(const capture::Allocation& allocation);
   void released(const capture::Allocation& allocation);

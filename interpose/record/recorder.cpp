@@ -4,8 +4,6 @@
 #include "base/shell.hpp"
 #include "describe/flight_summary.hpp"
 #include "describe/record_summary.hpp"
-#include "device/fast_path.hpp"
-#include "options/observer_file.hpp"
 #include "record/destination.hpp"
 
 namespace reprise::interpose {
@@ -144,6 +142,7 @@ void Recorder::change_contexts(const std::function<void(ContextRecorders&)>& cha
 bool Recorder::takes_snapshots() const { return phase_ != Phase::off && !is_only_a_log(); }
 
 void Recorder::context_opened(const Context& context) {
+  const FastPath::Suspension suspension;  // any call may be the first to use it
   if (context.unsupported) {
     unsupported("work on " + context.gpu.name);
     const std::lock_guard lock{mutex_};

@@ -7,7 +7,7 @@
 
 namespace reprise::interpose {
 
-// Gates are taken in the order of their contexts, so two threads never wait for each other.
+// Locks are taken in the order of their contexts, so two threads never wait for each other.
 void Recorder::run_in_contexts(const Stream& stream, const Work& work, const RunInContext& in_own, DriverCall& call) {
   if (is_only_a_log()) return void(call.run());
   const auto all = contexts();
@@ -131,7 +131,7 @@ void Recorder::launch_as_chosen(const Launch& launch, Choice choice, DriverCall&
   run_and_log(launch.stream, !unordered.empty(), entry, call);
 }
 
-// The plug-in stays outside the gates, so that it may wait for the GPU.
+// The plug-in stays outside the submission locks, so that it may wait for the GPU.
 void Recorder::launch_observed(const Launch& launch, Choice choice, DriverCall& call) {
   Plugin* plugin = plugin_;
   if (plugin == nullptr || choice != Choice::selected) return launch_as_chosen(launch, choice, call);

@@ -49,23 +49,23 @@ void multiply(std::vector<Candidate>& variants, const std::vector<Value>& values
 
 }  // namespace
 
-Bencher::Bencher(ReplayContext& stage, const Settings& settings, const analysis::Rules& rules,
+Bencher::Bencher(ReplayContext& context, const Settings& settings, const analysis::Rules& rules,
                  const capture::Selection& selection, Replayer::PhaseListener listener)
-    : context_{stage},
+    : context_{context},
       settings_{settings.bench.value()},
       listener_{std::move(listener)},
-      replayer_{stage, settings, rules,
+      replayer_{context, settings, rules,
                 [this](Message phase) {
                   phase.launch.value().variant = running_;
                   listener_(std::move(phase));
                 }},
-      stopwatch_{stage, settings_.cold} {
+      stopwatch_{context, settings_.cold} {
   for (const std::string& file : texts_of(settings.new_files))
     new_code_.emplace_back(file, NewCode{{file},
                                          texts_of(settings.nvrtc_options),
-                                         stage.cursor.process(),
+                                         context.cursor.process(),
                                          selection,
-                                         stage.gpu.properties.architecture});
+                                         context.gpu.properties.architecture});
 }
 
 bool Bencher::has_new_code(const capture::Kernel& kernel) const {

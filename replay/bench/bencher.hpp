@@ -14,7 +14,7 @@ struct Candidate {
 // Checks each variant of the launch that a cursor stands on, and times those that hold, in turns.
 class Bencher {
  public:
-  Bencher(ReplayContext& stage, const Settings& settings, const analysis::Rules& rules,
+  Bencher(ReplayContext& context, const Settings& settings, const analysis::Rules& rules,
           const capture::Selection& selection, Replayer::PhaseListener listener);
 
   bool has_new_code(const capture::Kernel& kernel) const;

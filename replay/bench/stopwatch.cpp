@@ -5,10 +5,10 @@
 
 namespace reprise::replay {
 
-Stash::Stash(const ReplayContext& stage, const std::set<ChunkKey>& chunks) : gpu_{stage.gpu} {
+Stash::Stash(const ReplayContext& context, const std::set<ChunkKey>& chunks) : gpu_{context.gpu} {
   std::uint64_t size = 0;
   for (auto key = chunks.begin(); key != chunks.end(); ++key) {
-    const capture::Allocation& allocation = *stage.cursor.memory().find(key->allocation);
+    const capture::Allocation& allocation = *context.cursor.memory().find(key->allocation);
     const std::uint64_t start = allocation.address + capture::chunk_offset(key->chunk);
     if (key == chunks.begin() || *std::prev(key) != ChunkKey{key->allocation, key->chunk - 1})
       runs_.push_back({start, start});
@@ -34,8 +34,8 @@ void Stash::copy(bool is_back) const {
   }
 }
 
-Stopwatch::Stopwatch(ReplayContext& stage, bool evicts_cache)
-    : context_{stage}, gpu_{stage.gpu}, gate_{gpu_.device, kChunkSize} {
+Stopwatch::Stopwatch(ReplayContext& context, bool evicts_cache)
+    : context_{context}, gpu_{context.gpu}, gate_{gpu_.device, kChunkSize} {
   for (CUevent* event : {&start_, &end_})
     gpu_.check(gpu_.device.cuEventCreate(event, CU_EVENT_DEFAULT), "create an event");
   if (!evicts_cache) return;

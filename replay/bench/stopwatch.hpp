@@ -8,9 +8,8 @@ namespace reprise::replay {
 class Stash {
  public:
   // Memory must hold the launch's inputs.
-  Stash(const ReplayContext& stage, const std::set<ChunkKey>& chunks);
-  Stash(const Stash&) = delete;
-  Stash& operator=(const Stash&) = delete;
+  Stash(const ReplayContext& context, const std::set<ChunkKey>& chunks);
+  Stash(Stash&&) = delete;
   ~Stash();
 
   void restore() const { copy(true); }
@@ -26,7 +25,7 @@ class Stash {
 // Times single runs of a launch, in microseconds. Each starts from the stash, and leaves its result in memory.
 class Stopwatch {
  public:
-  Stopwatch(ReplayContext& stage, bool evicts_cache);
+  Stopwatch(ReplayContext& context, bool evicts_cache);
 
   // Between two events, with the launch queued before the first.
   double gpu_time(const Setup& setup, const Stash& inputs);

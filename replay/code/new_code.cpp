@@ -2,7 +2,6 @@
 
 #include "driver/nvrtc.hpp"
 #include "image/kernel_finder.hpp"
-#include "image/kernel_name.hpp"
 
 namespace reprise::replay {
 namespace {

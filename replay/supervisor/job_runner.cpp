@@ -2,7 +2,6 @@
 
 #include "base/log.hpp"
 #include "base/quantity.hpp"
-#include "capture/format/layout.hpp"
 
 namespace reprise::replay {
 

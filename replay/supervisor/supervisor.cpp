@@ -1,7 +1,6 @@
 #include "replay/supervisor/supervisor.hpp"
 
 #include "base/quantity.hpp"
-#include "capture/read/selection.hpp"
 #include "replay/supervisor/job_runner.hpp"
 #include "replay/worker/replayer.hpp"
 

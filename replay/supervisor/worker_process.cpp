@@ -10,8 +10,6 @@
 #include <csignal>
 #include <cstring>
 
-#include "base/error.hpp"
-
 namespace reprise::replay {
 
 WorkerProcess::WorkerProcess(const WorkerCommand& command) {

@@ -20,8 +20,7 @@ struct WorkerCommand {
 class WorkerProcess {
  public:
   explicit WorkerProcess(const WorkerCommand& command);
-  WorkerProcess(const WorkerProcess&) = delete;
-  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  WorkerProcess(WorkerProcess&&) = delete;
   ~WorkerProcess() { stop(); }
 
   void send(const Job& job) const { channel_->send(to_line(job)); }

@@ -10,8 +10,7 @@ class PreparedLaunch {
  public:
   PreparedLaunch(const Gpu& gpu, const capture::Kernel& kernel, const capture::Launch& launch,
                  const Modules::Function& function);
-  PreparedLaunch(const PreparedLaunch&) = delete;
-  PreparedLaunch& operator=(const PreparedLaunch&) = delete;
+  PreparedLaunch(PreparedLaunch&&) = delete;
 
   CUresult queue();
   // Throws unless that succeeded, and names the limit that it broke.

@@ -31,17 +31,18 @@ results::ReplayedLaunch skipped(const capture::Process& process, const capture::
           Verdict::skipped, std::move(reason), launch.ranges};
 }
 
-Replayer::Replayer(ReplayContext& stage, const Settings& settings, const analysis::Rules& rules, PhaseListener listener)
-    : gpu_{stage.gpu},
-      cursor_{stage.cursor},
+Replayer::Replayer(ReplayContext& context, const Settings& settings, const analysis::Rules& rules,
+                   PhaseListener listener)
+    : gpu_{context.gpu},
+      cursor_{context.cursor},
       settings_{settings},
       rules_{rules},
       listener_{std::move(listener)},
-      memory_{stage.memory},
-      modules_{stage.modules},
-      launcher_{stage.launcher},
-      textures_{stage.textures},
-      unsafe_patterns_{stage.unsafe_patterns} {}
+      memory_{context.memory},
+      modules_{context.modules},
+      launcher_{context.launcher},
+      textures_{context.textures},
+      unsafe_patterns_{context.unsafe_patterns} {}
 
 void Replayer::begin(Phase phase) {
   phase_ = phase;

@@ -14,7 +14,7 @@ class Replayer {
   // The recorded code faulted on a pattern. That says nothing of the launch, which a new worker must take up again.
   struct UnsafePattern : std::exception {};
 
-  Replayer(ReplayContext& stage, const Settings& settings, const analysis::Rules& rules, PhaseListener listener);
+  Replayer(ReplayContext& context, const Settings& settings, const analysis::Rules& rules, PhaseListener listener);
 
   // Throws only Damage and UnsafePattern. After a result that has a phase, the GPU may have failed.
   results::ReplayedLaunch replay(const Variant& variant, bool runs_once = false);

@@ -46,10 +46,10 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
   const NewCode new_code{settings.bench ? std::vector<std::string>{} : texts_of(settings.new_files),
                          texts_of(settings.nvrtc_options), process, selection, gpu.properties.architecture};
   capture::Cursor cursor{process, job.first_launch};
-  ReplayContext stage{gpu, space, cursor, job};
-  Replayer replayer{stage, settings, rules, send};
+  ReplayContext context{gpu, space, cursor, job};
+  Replayer replayer{context, settings, rules, send};
   std::optional<Bencher> bencher;
-  if (settings.bench) bencher.emplace(stage, settings, rules, selection, send);
+  if (settings.bench) bencher.emplace(context, settings, rules, selection, send);
   send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
   if (job.trial) return run_trials(cursor, replayer, gpu, job, channel);
 
@@ -67,7 +67,7 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
         bencher ? bencher->bench() : replayer.replay({match, settings.grid, settings.block, settings.shared});
     const bool is_ignored = result.verdict <= Verdict::close && rules.ignores_anything() &&
                             analysis::LaunchBuffers{cursor, rules}.wrote_only_ignored();
-    send({is_ignored ? Kind::ignored : Kind::result, {}, result, stage.memory.is_partial()});
+    send({is_ignored ? Kind::ignored : Kind::result, {}, result, context.memory.is_partial()});
     if (result.phase && gpu.has_failed()) return Kind::restart;
   }
   return Kind::finished;

@@ -44,8 +44,7 @@ struct Piece {
 class Buffers {
  public:
   Buffers(const capture::LaunchMemory& scene, const Rules& rules);
-  Buffers(const Buffers&) = delete;
-  Buffers& operator=(const Buffers&) = delete;
+  Buffers(Buffers&&) = delete;
 
   const capture::LaunchMemory& scene() const { return scene_; }
   const std::string& symbol() const { return scene_.kernel().symbol; }

@@ -21,7 +21,7 @@ struct Writer {
 
   Kind kind = Kind::forgotten;
   std::uint64_t launch = 0;  // for the other kinds, the one that follows it
-  std::uint64_t order = 0;   // later authors have higher ones
+  std::uint64_t order = 0;   // later writers have higher ones
 
   const capture::Kernel* kernel = nullptr;
   std::vector<std::uint64_t> pointers{};  // in its arguments
@@ -98,5 +98,14 @@ class LastWriters {
   std::map<std::uint32_t, AllocationLog> allocations_;
   std::map<std::uint32_t, std::uint64_t> last_snapshots_;  // by context, the launch
 };
+
+struct HistoryEntry {
+  Change change;
+  bool is_shared = false;  // the memory is, with the host or another process
+};
+
+// The last few before that launch, the latest first. The range lies in one allocation, if it begins in any.
+std::vector<HistoryEntry> history_of(const capture::Process& process, std::uint64_t launch,
+                                     capture::AddressRange range);
 
 }  // namespace reprise::analysis

@@ -8,8 +8,7 @@ namespace reprise {
 class DraftFolder {
  public:
   explicit DraftFolder(const fs::path& destination);
-  DraftFolder(const DraftFolder&) = delete;
-  DraftFolder& operator=(const DraftFolder&) = delete;
+  DraftFolder(DraftFolder&&) = delete;
   ~DraftFolder();
 
   // Under TMPDIR.

@@ -1,7 +1,6 @@
 #include "base/quantity.hpp"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
 #include <map>

@@ -111,7 +111,7 @@ Lines quiet_report(std::span<const Process> processes) {
       lines.push_back(fmt::format("  process {}: {}", process.number(), printable(line)));
   if (total.unsearched != 0)
     lines.push_back(
-        fmt::format("{} selected, but had no snapshots to search; raise --hold, or excuse collectives in --rules",
+        fmt::format("{} selected, but had no snapshots to search; raise --hold, or ignore collectives in --rules",
                     counted(total.unsearched, "launch") + (total.unsearched == 1 ? " was" : " were")));
   if (info.state != capture::StateLevel::none && total.with_memory + total.unsearched == 0 && !info.selection.empty()) {
     lines.push_back(shell_line(info.selection) + " selects none of them");

@@ -8,7 +8,6 @@
 #include "describe/pointer_notes.hpp"
 #include "describe/stacks.hpp"
 #include "driver/attributes.hpp"
-#include "image/kernel_name.hpp"
 
 namespace reprise::describe {
 namespace {

@@ -1,7 +1,5 @@
 #include "describe/stacks.hpp"
 
-#include "image/kernel_name.hpp"
-
 namespace reprise::describe {
 namespace {
 

@@ -3,7 +3,6 @@
 #include <cstdio>
 
 #include "base/shell.hpp"
-#include "image/kernel_name.hpp"
 
 namespace reprise::describe {
 

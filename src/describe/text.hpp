@@ -30,8 +30,7 @@ class KernelNames {
 class LaunchListWriter {
  public:
   explicit LaunchListWriter(const Json& head);
-  LaunchListWriter(const LaunchListWriter&) = delete;
-  LaunchListWriter& operator=(const LaunchListWriter&) = delete;
+  LaunchListWriter(LaunchListWriter&&) = delete;
   ~LaunchListWriter();
 
   void add(const Json& launch);

@@ -11,8 +11,7 @@ enum class DefaultStream { legacy, per_thread };
 class Device {
  public:
   Device() = default;
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
+  Device(Device&&) = delete;
   virtual ~Device() = default;
 
 #define REPRISE_CALL(call, arity, role) virtual CUresult call(REPRISE_PARAMETERS_##arity(call)) = 0;

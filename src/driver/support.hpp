@@ -51,8 +51,7 @@ std::optional<std::string> unsupported_reason(Device& device, const GpuPropertie
 class ScopedContext {
  public:
   ScopedContext(Device& device, CUcontext context);
-  ScopedContext(const ScopedContext&) = delete;
-  ScopedContext& operator=(const ScopedContext&) = delete;
+  ScopedContext(ScopedContext&&) = delete;
   ~ScopedContext();
 
  private:
@@ -66,8 +65,7 @@ class ScopedContext {
 class PinnedMemory {
  public:
   PinnedMemory(Device& device, std::size_t size);
-  PinnedMemory(const PinnedMemory&) = delete;
-  PinnedMemory& operator=(const PinnedMemory&) = delete;
+  PinnedMemory(PinnedMemory&&) = delete;
   ~PinnedMemory();
 
   std::byte* host() const { return host_; }

@@ -49,8 +49,7 @@ class Cubin {
   };
 
   explicit Cubin(ByteView bytes);
-  Cubin(const Cubin&) = delete;
-  Cubin& operator=(const Cubin&) = delete;
+  Cubin(Cubin&&) = delete;
 
   const std::vector<Section>& sections() const { return sections_; }
   const std::vector<Symbol>& symbols() const { return symbols_; }

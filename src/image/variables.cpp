@@ -1,7 +1,6 @@
 #include "image/variables.hpp"
 
 #include <algorithm>
-#include <map>
 #include <unordered_map>
 
 #include "image/cubin.hpp"

@@ -30,17 +30,17 @@ std::uint64_t write_state(capture::ProcessWriter& writer, const std::vector<Regi
 
 }  // namespace
 
-void write_imported_launch(const ImportedLaunch& lone, const fs::path& folder) {
-  capture::create_or_join(folder, capture::new_manifest(random_tag(), lone.info.command));
-  capture::ProcessWriter writer{folder, lone.info, [](std::uint64_t) {}};
-  writer.append(lone.context);
+void write_imported_launch(const ImportedLaunch& whole, const fs::path& folder) {
+  capture::create_or_join(folder, capture::new_manifest(random_tag(), whole.info.command));
+  capture::ProcessWriter writer{folder, whole.info, [](std::uint64_t) {}};
+  writer.append(whole.context);
   writer.append(capture::Module{
-      lone.kernel.module.value(), lone.code.size(), store_chunks(writer, lone.code), {}, {}, lone.textures});
-  writer.append(lone.kernel);
-  for (const Region& region : lone.regions) writer.append(region.allocation);
-  capture::Launch launch = lone.launch;
-  launch.before = write_state(writer, lone.regions, &Region::before);
-  launch.after = write_state(writer, lone.regions, &Region::after);
+      whole.kernel.module.value(), whole.code.size(), store_chunks(writer, whole.code), {}, {}, whole.textures});
+  writer.append(whole.kernel);
+  for (const Region& region : whole.regions) writer.append(region.allocation);
+  capture::Launch launch = whole.launch;
+  launch.before = write_state(writer, whole.regions, &Region::before);
+  launch.after = write_state(writer, whole.regions, &Region::after);
   writer.append(launch);
   writer.seal();
 }
@@ -56,27 +56,27 @@ ImportedLaunch read_imported_launch(const capture::Process& process) {
   const capture::Module* module = cursor.next() && cursor.launch().after ? process.module(cursor.launch()) : nullptr;
   if (module == nullptr)
     fail<capture::Damage>("{} lacks its launch; import it again", process.files().folder().string());
-  ImportedLaunch lone{process.info(),
-                      process.context(cursor.launch()),
-                      process.chunks().read_image(*module),
-                      module->textures,
-                      cursor.kernel(),
-                      cursor.launch(),
-                      {}};
+  ImportedLaunch whole{process.info(),
+                       process.context(cursor.launch()),
+                       process.chunks().read_image(*module),
+                       module->textures,
+                       cursor.kernel(),
+                       cursor.launch(),
+                       {}};
   std::uint64_t total = 0;
   for (const auto& [id, entry] : cursor.memory().entries()) {
     total += entry.allocation.size;
     if (total > kLargestImport)
       fail<capture::Damage>("{} has more than the {} that an import can; import it again",
                             process.files().folder().string(), format_size(kLargestImport));
-    Region& region = lone.regions.emplace_back(Region{entry.allocation, {}, {}});
+    Region& region = whole.regions.emplace_back(Region{entry.allocation, {}, {}});
     for (std::uint32_t chunk = 0; capture::chunk_offset(chunk) < entry.allocation.size; ++chunk) {
       const std::uint64_t size = capture::chunk_size(entry.allocation, chunk);
       append(region.before, cursor.read_chunk(cursor.memory().hash(id, chunk), size));
       append(region.after, cursor.read_chunk(cursor.hash_after(id, chunk), size));
     }
   }
-  return lone;
+  return whole;
 }
 
 }  // namespace reprise::imported

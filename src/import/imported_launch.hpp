@@ -25,7 +25,7 @@ struct ImportedLaunch {
 };
 
 // Into an empty folder.
-void write_imported_launch(const ImportedLaunch& lone, const fs::path& folder);
+void write_imported_launch(const ImportedLaunch& whole, const fs::path& folder);
 
 // Null unless the capture was imported, and is whole.
 const capture::Process* imported_process(const capture::Capture& capture);

@@ -126,7 +126,7 @@ std::vector<Region> read_allocations(const Node& root) {
 }
 
 // The file has no addresses for them, and the code is bound to whichever they get.
-void add_variables(const Node& root, const std::string& module, ImportedLaunch& lone) {
+void add_variables(const Node& root, const std::string& module, ImportedLaunch& whole) {
   const auto by_name = [&](const char* key) {
     std::map<std::string, Node> all;
     for (const Node& one : root.list(key))
@@ -134,7 +134,7 @@ void add_variables(const Node& root, const std::string& module, ImportedLaunch& 
     return all;
   };
   std::map<std::string, image::VariableKind> declared;
-  for (const image::Variable& variable : image::variables_of({image::CodeKind::ptx, lone.code}))
+  for (const image::Variable& variable : image::variables_of({image::CodeKind::ptx, whole.code}))
     declared[variable.name] = variable.kind;
   const std::map<std::string, Node> befores = by_name("global_allocations");
   const std::map<std::string, Node> afters = by_name("post_launch_global_allocations");
@@ -150,7 +150,7 @@ void add_variables(const Node& root, const std::string& module, ImportedLaunch& 
     region.allocation.kind =
         kind->second == image::VariableKind::constant ? capture::MemoryKind::constant : capture::MemoryKind::global;
     end = region.allocation.address + region.allocation.size;
-    lone.regions.push_back(std::move(region));
+    whole.regions.push_back(std::move(region));
   }
 }
 
@@ -199,17 +199,17 @@ capture::TextureReference read_texture(const Node& texture, image::TextureUse us
 }
 
 // A module lists the textures of all its kernels, bound or not.
-void add_textures(const Node& module, ImportedLaunch& lone) {
-  const auto uses = image::ptx_texture_uses(text_of(lone.code), lone.kernel.symbol);
+void add_textures(const Node& module, ImportedLaunch& whole) {
+  const auto uses = image::ptx_texture_uses(text_of(whole.code), whole.kernel.symbol);
   for (const Node& texture : module.list("textures")) {
     const auto use = uses.find(texture["name"].text());
     if (use == uses.end() || texture["type"].text() == "Invalid") continue;
     const std::uint64_t address = texture["data"].number(capture::kAddressLimit);
-    const auto next = std::ranges::upper_bound(lone.regions, address, {},
+    const auto next = std::ranges::upper_bound(whole.regions, address, {},
                                                [](const Region& region) { return region.allocation.address; });
-    if (next == lone.regions.begin() || !std::prev(next)->allocation.holds(address)) continue;
+    if (next == whole.regions.begin() || !std::prev(next)->allocation.holds(address)) continue;
     const capture::Allocation& holder = std::prev(next)->allocation;
-    lone.textures.push_back(read_texture(texture, use->second, address, holder.address + holder.size - address));
+    whole.textures.push_back(read_texture(texture, use->second, address, holder.address + holder.size - address));
   }
 }
 
@@ -220,11 +220,11 @@ Node launched_module(const Node& root) {
   name.refuse(fmt::format("is {}, which is not among the modules", name.text()));
 }
 
-void add_launch(const Node& launch, ImportedLaunch& lone) {
+void add_launch(const Node& launch, ImportedLaunch& whole) {
   const std::string& name = launch["kernel"].text();
   std::optional<std::vector<image::PtxParameter>> parameters;
   try {
-    parameters = image::ptx_parameters(text_of(lone.code), name);
+    parameters = image::ptx_parameters(text_of(whole.code), name);
   } catch (const Error& error) {
     launch["kernel"].refuse(fmt::format("cannot be read from the PTX: {}", error.what()));
   }
@@ -235,16 +235,16 @@ void add_launch(const Node& launch, ImportedLaunch& lone) {
     launch["parameterMemory"].refuse(fmt::format("has {} bytes, and the kernel takes {}", arguments.size(), needed));
   arguments.resize(needed);
 
-  lone.kernel = {0, kModule, name, {}};
+  whole.kernel = {0, kModule, name, {}};
   for (const auto& [offset, size] : *parameters)
-    lone.kernel.parameters.push_back({static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(size)});
-  lone.launch.call = "cudaLaunch";
-  lone.launch.grid = launch.numbers<3>("gridDim");
-  lone.launch.block = launch.numbers<3>("blockDim");
-  lone.launch.shared = static_cast<std::uint32_t>(launch["sharedMemorySize"].number(INT32_MAX));
-  lone.launch.arguments = std::move(arguments);
-  if (lone.launch.shared != 0)
-    lone.launch.function_attributes.push_back({CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, lone.launch.shared});
+    whole.kernel.parameters.push_back({static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(size)});
+  whole.launch.call = "cudaLaunch";
+  whole.launch.grid = launch.numbers<3>("gridDim");
+  whole.launch.block = launch.numbers<3>("blockDim");
+  whole.launch.shared = static_cast<std::uint32_t>(launch["sharedMemorySize"].number(INT32_MAX));
+  whole.launch.arguments = std::move(arguments);
+  if (whole.launch.shared != 0)
+    whole.launch.function_attributes.push_back({CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, whole.launch.shared});
 }
 
 }  // namespace
@@ -260,20 +260,20 @@ ImportedLaunch read_ocelot(std::string_view text) {
     module["ptx"].refuse("has addresses of 32 bits, which no driver of today runs");
   const std::string_view target = image::ptx_setting(ptx, ".target");
 
-  ImportedLaunch lone;
-  lone.info.imported = "Ocelot";
-  lone.info.command = {root["application"]["name"].text()};
-  lone.context.name = root["application"]["cudaDevice"].text();
-  lone.context.architecture =
+  ImportedLaunch whole;
+  whole.info.imported = "Ocelot";
+  whole.info.command = {root["application"]["name"].text()};
+  whole.context.name = root["application"]["cudaDevice"].text();
+  whole.context.architecture =
       static_cast<std::uint32_t>(parse_ocelot_number(target.substr(target.find('_') + 1)).value_or(0));
-  lone.code = copy_of(bytes_of(ptx));
-  add_launch(root["kernelLaunch"], lone);
-  lone.regions = read_allocations(root);
-  add_textures(module, lone);
-  add_variables(root, module["name"].text(), lone);
-  if (lone.regions.empty()) fail("it has no memory, so a replay would compare nothing");
-  for (std::uint32_t id = 0; Region & region : lone.regions) region.allocation.id = id++;
-  return lone;
+  whole.code = copy_of(bytes_of(ptx));
+  add_launch(root["kernelLaunch"], whole);
+  whole.regions = read_allocations(root);
+  add_textures(module, whole);
+  add_variables(root, module["name"].text(), whole);
+  if (whole.regions.empty()) fail("it has no memory, so a replay would compare nothing");
+  for (std::uint32_t id = 0; Region & region : whole.regions) region.allocation.id = id++;
+  return whole;
 }
 
 }  // namespace reprise::imported

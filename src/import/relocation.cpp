@@ -40,10 +40,10 @@ class Moves {
 
 std::uint64_t place_after(std::uint64_t end) { return round_up(end, kKeptAlignment) + kKeptAlignment; }
 
-results::Relocation relocate(ImportedLaunch& lone) {
+results::Relocation relocate(ImportedLaunch& whole) {
   Moves moves;
   std::uint64_t end = kRelocatedStart;
-  for (Region& region : lone.regions) {
+  for (Region& region : whole.regions) {
     capture::Allocation& allocation = region.allocation;
     if (allocation.module) continue;
     const std::uint64_t address = place_after(end) + allocation.address % kKeptAlignment;
@@ -52,14 +52,14 @@ results::Relocation relocate(ImportedLaunch& lone) {
   }
   results::Relocation relocation;
   // One parameter at a time, so that two small numbers are not taken for a pointer.
-  for (const auto& [offset, size] : lone.kernel.parameters)
-    if (offset + size <= lone.launch.arguments.size())
-      relocation.in_arguments += moves.apply(std::span{lone.launch.arguments}.subspan(offset, size), offset);
-  for (Region& region : lone.regions) {
+  for (const auto& [offset, size] : whole.kernel.parameters)
+    if (offset + size <= whole.launch.arguments.size())
+      relocation.in_arguments += moves.apply(std::span{whole.launch.arguments}.subspan(offset, size), offset);
+  for (Region& region : whole.regions) {
     const std::uint64_t before = moves.apply(region.before, region.allocation.address);
     relocation.in_memory += std::max(before, moves.apply(region.after, region.allocation.address));
   }
-  for (capture::TextureReference& texture : lone.textures)
+  for (capture::TextureReference& texture : whole.textures)
     texture.address = moves.moved(texture.address).value_or(texture.address);
   return relocation;
 }

@@ -14,6 +14,6 @@ std::uint64_t place_after(std::uint64_t end);
 
 // Moves the allocations. Nothing says which words are pointers, so every aligned 8 bytes that lie in an allocation, or
 // just past it, count as one.
-results::Relocation relocate(ImportedLaunch& lone);
+results::Relocation relocate(ImportedLaunch& whole);
 
 }  // namespace reprise::imported

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <set>
 
@@ -111,7 +110,7 @@ RecordOptions RecordOptions::from_environment() {
     return splits;
   });
   read_option("rules", options.rules, [&](const std::string& text) {
-    if (!options.searches_values()) fail("rules excuse kernels from --on nan and inf; add one of those, or drop it");
+    if (!options.searches_values()) fail("rules apply only to --on nan and inf; add one of those, or drop it");
     return rereadable(text).string();
   });
   return options;

@@ -41,7 +41,7 @@ __device__ inline Word absorb_quickly(Word sum, Word word, std::uint32_t index) 
 __device__ inline Word load_streaming(const Word* word) { return *word; }
 #endif
 
-// Never reads past the chunk: one stray read would kill the program's context.
+// Never reads past the chunk: one invalid read would kill the program's context.
 __device__ inline Word load_word(const Slot& slot, std::uint32_t index) {
   const std::uint32_t offset = index * sizeof(Word);
   if (slot.address % sizeof(Word) == 0 && offset + sizeof(Word) <= slot.size)

@@ -89,16 +89,16 @@ __device__ inline void reach(const ScanParameters& scan, Region& region) {
 
 // What a block remembers of the queue, so that a chunk costs it one trip to memory and not five.
 struct Place {
-  std::uint32_t listed;  // the tickets of the stretches
-  std::uint32_t tickets;
+  std::uint32_t listed;  // the work indices of the ranges
+  std::uint32_t work_count;
   std::uint32_t jobs;
   std::uint32_t first_work;  // of `span`
   SlotSpan span;
-  std::uint32_t done;  // tickets that it has yet to count as finished
+  std::uint32_t done;  // work indices that it has yet to count as finished
 };
 
-// Returns once the queue holds this ticket, or no job can still appear that does.
-__device__ inline void await_work(const ScanParameters& scan, Place& place, std::uint32_t ticket) {
+// Returns once the queue holds this work index, or no job can still appear that does.
+__device__ inline void await_work(const ScanParameters& scan, Place& place, std::uint32_t work) {
   Counters& counters = *scan.tables.counters;
   const bool may_grow = scan.moment == Moment::before && scan.follow_size != 0;
   if (may_grow && place.done != 0) atomicAdd(&counters.finished_work, place.done);
@@ -106,18 +106,18 @@ __device__ inline void await_work(const ScanParameters& scan, Place& place, std:
   for (;; __nanosleep(50)) {
     const std::uint32_t finished = may_grow ? peek(counters.finished_work) : 0;
     const unsigned long long queued = peek(counters.queued);
-    place.tickets = static_cast<std::uint32_t>(queued);
+    place.work_count = static_cast<std::uint32_t>(queued);
     place.jobs = static_cast<std::uint32_t>(queued >> 32);
-    if (ticket < place.tickets || !may_grow) return;
-    // A block queues jobs before it counts its tickets as finished, so the queue has to be read last.
-    if (finished == place.tickets && peek(counters.queued) == queued) return;
+    if (work < place.work_count || !may_grow) return;
+    // A block queues jobs before it counts its work indices as finished, so the queue has to be read last.
+    if (finished == place.work_count && peek(counters.queued) == queued) return;
   }
 }
 
-__device__ inline void find_span(const ScanParameters& scan, Place& place, std::uint32_t ticket) {
-  if (ticket < place.listed) {
+__device__ inline void find_span(const ScanParameters& scan, Place& place, std::uint32_t work) {
+  if (work < place.listed) {
     const ScanRange* next = ranges_of(scan);
-    next += count_while(next, scan.range_count, [=](const ScanRange& one) { return one.first_work <= ticket; });
+    next += count_while(next, scan.range_count, [=](const ScanRange& one) { return one.first_work <= work; });
     place.first_work = next[-1].first_work;
     place.span = {next[-1].first_slot, next->first_work - place.first_work};
     return;
@@ -127,7 +127,7 @@ __device__ inline void find_span(const ScanParameters& scan, Place& place, std::
     return static_cast<std::uint32_t>(peek(job.stamp));
   };
   const Job* next = scan.tables.jobs;
-  next += count_while(next, place.jobs, [&](const Job& job) { return first_work(job) <= ticket; });
+  next += count_while(next, place.jobs, [&](const Job& job) { return first_work(job) <= work; });
   place.first_work = first_work(next[-1]);
   __threadfence();
   place.span = {peek(next[-1].span.first), peek(next[-1].span.count)};
@@ -137,10 +137,10 @@ __device__ inline std::uint32_t take_work(const ScanParameters& scan) {
   return atomicAdd(&scan.tables.counters->next_work, 1U);
 }
 
-// The slot of a ticket that the queue holds.
-__device__ inline std::uint32_t take_slot(const ScanParameters& scan, Place& place, std::uint32_t ticket, Slot& slot) {
+// The slot of a work index that the queue holds.
+__device__ inline std::uint32_t take_slot(const ScanParameters& scan, Place& place, std::uint32_t work, Slot& slot) {
   const std::uint32_t needed = scan.needed_work;
-  const std::uint32_t wanted = scan.is_backwards && ticket < needed ? needed - 1 - ticket : ticket;
+  const std::uint32_t wanted = scan.is_backwards && work < needed ? needed - 1 - work : work;
   if (wanted - place.first_work >= place.span.count) find_span(scan, place, wanted);
   const std::uint32_t index = place.span.first + wanted - place.first_work;
   slot = scan.tables.slots[index];
@@ -148,12 +148,12 @@ __device__ inline std::uint32_t take_slot(const ScanParameters& scan, Place& pla
   return index;
 }
 
-// The next slot for this block to scan. `ticket` is one that it has drawn.
-__device__ inline std::uint32_t claim_slot(const ScanParameters& scan, Place& place, std::uint32_t ticket, Slot& slot) {
-  for (;; ticket = take_work(scan)) {
-    if (ticket >= place.tickets) await_work(scan, place, ticket);
-    if (ticket >= place.tickets) return kNoSlot;
-    const std::uint32_t index = take_slot(scan, place, ticket, slot);
+// The next slot for this block to scan. `work` is one that it has taken.
+__device__ inline std::uint32_t claim_slot(const ScanParameters& scan, Place& place, std::uint32_t work, Slot& slot) {
+  for (;; work = take_work(scan)) {
+    if (work >= place.work_count) await_work(scan, place, work);
+    if (work >= place.work_count) return kNoSlot;
+    const std::uint32_t index = take_slot(scan, place, work, slot);
     if (slot.size != 0) return index;
   }
 }

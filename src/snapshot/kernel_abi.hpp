@@ -48,7 +48,7 @@ struct SlotSpan {
   std::uint32_t count;
 };
 
-// Blocks draw a ticket for each slot that they scan. The host lists those that it knows of as stretches, each of which
+// Blocks take a work index for each slot that they scan. The host lists those that it knows of as ranges, each of which
 // ends where the next begins. Jobs are those that pointers in memory lead to.
 struct ScanRange {
   std::uint32_t first_work;
@@ -57,16 +57,16 @@ struct ScanRange {
 
 struct Job {
   SlotSpan span;
-  unsigned long long stamp;  // snapshot << 32 | first ticket; written last, to publish the job
+  unsigned long long stamp;  // snapshot << 32 | first work index; written last, to publish the job
 };
 
 struct Counters {
-  // The block that opens a snapshot tells the others: snapshot << 32 | the tickets of its stretches.
+  // The block that opens a snapshot tells the others: snapshot << 32 | the work indices of its ranges.
   alignas(128) unsigned long long opened;
   std::uint32_t last_abandoned;
   alignas(128) std::uint32_t last_entered;
   alignas(128) std::uint32_t next_work;    // 0 between snapshots
-  alignas(128) unsigned long long queued;  // jobs << 32 | tickets; one atomic reserves both
+  alignas(128) unsigned long long queued;  // jobs << 32 | work indices; one atomic reserves both
   std::uint32_t finished_work;
   alignas(128) unsigned long long ring_reserved;
   unsigned long long ring_consumed;  // a cached copy of Marks::consumed
@@ -170,7 +170,7 @@ struct ScanParameters {
   std::uint32_t trusted_after;    // the "after" whose findings may still hold; 0 for none
   std::uint32_t nothing_written;  // since then, so they may also hold for regions that the host does not list
   std::uint32_t tells_addresses;  // of each chunk that changed, whether it seems to hold any
-  std::uint32_t is_backwards;     // the needed stretches are taken from their end
+  std::uint32_t is_backwards;     // the needed ranges are taken from their end
   // Only a word from follow_start to follow_start + follow_size can be a pointer worth following.
   std::uint64_t follow_start;
   std::uint64_t follow_size;

@@ -175,9 +175,9 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiproce
     const std::uint32_t index = indices[turn % 2];
     const Reading reading = read_slot(scan, slot);
     // Now, since the report hides its trip. Any earlier, it might be one that another block would get to sooner.
-    const std::uint32_t ticket = threadIdx.x == 0 ? take_work(scan) : kNoWork;
+    const std::uint32_t work = threadIdx.x == 0 ? take_work(scan) : kNoWork;
     report_slot(scan, index, slot, reading);
-    if (threadIdx.x == 0) indices[~turn % 2] = claim_slot(scan, place, ticket, slots[~turn % 2]);
+    if (threadIdx.x == 0) indices[~turn % 2] = claim_slot(scan, place, work, slots[~turn % 2]);
     __syncthreads();
   }
   // What a block wrote has been fenced on the spot. A fence here would wait for its entries to reach the host.

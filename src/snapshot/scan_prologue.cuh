@@ -17,7 +17,7 @@ __device__ inline void enter(const ScanParameters& scan, Entrance& entrance) {
   entrance.is_first = atomicMax(&counters.last_entered, scan.snapshot) < scan.snapshot;
 }
 
-// Returns the tickets of the stretches that are to be scanned, or kNoWork if the host has abandoned snapshots.
+// Returns the work indices of the ranges that are to be scanned, or kNoWork if the host has abandoned snapshots.
 __device__ inline std::uint32_t reset_counters(const ScanParameters& scan, unsigned long long unordered) {
   Counters& counters = *scan.tables.counters;
   // The GPU and the host each write their own mark before they read the other's. So either this snapshot sees that it
@@ -69,7 +69,7 @@ __device__ inline void end_snapshot(const ScanParameters& scan) {
   const std::uint32_t begun = peek(counters.unordered_begun);
   const std::uint32_t flags = (begun != peek(counters.ended_at_before) ? kOverlapsLaunch : 0) |
                               (begun != peek(counters.ended_at_previous) ? kOverlapsSnapshot : 0);
-  // Each block has drawn one ticket that the queue did not hold.
+  // Each block has taken one work index that the queue did not hold.
   const std::uint32_t drawn = atomicExch(&counters.next_work, 0U);
   const unsigned long long position = reserve_entry(tables);
   if (drawn > scan.needed_work + 2 * gridDim.x) poke(tables.marks->grows, 1U);
@@ -100,7 +100,7 @@ __device__ inline void open_snapshot(const ScanParameters& scan, const Entrance&
   if (is_empty) end_snapshot(scan);
 }
 
-// Gives the tickets of the stretches, or kNoWork if there is nothing to do. The blocks of a snapshot that is empty
+// Gives the work indices of the ranges, or kNoWork if there is nothing to do. The blocks of a snapshot that is empty
 // or abandoned may run at the same time as later ones.
 __device__ inline std::uint32_t await_prologue(const ScanParameters& scan) {
   const Counters& counters = *scan.tables.counters;

@@ -43,14 +43,14 @@ std::vector<SlotSpan> overlap(const std::vector<SlotSpan>& ones, const std::vect
 std::vector<ScanRange> ranges_of(const std::vector<SlotSpan>& needed, const std::vector<SlotSpan>& trusted) {
   std::vector<ScanRange> ranges;
   ranges.reserve(needed.size() + trusted.size() + 1);
-  std::uint32_t tickets = 0;
+  std::uint32_t work_count = 0;
   for (const auto* spans : {&needed, &trusted}) {
     for (const SlotSpan span : *spans) {
-      ranges.push_back({tickets, span.first});
-      tickets += span.count;
+      ranges.push_back({work_count, span.first});
+      work_count += span.count;
     }
   }
-  ranges.push_back({tickets, 0});
+  ranges.push_back({work_count, 0});
   return ranges;
 }
 

@@ -34,7 +34,6 @@ class Row:
 @dataclass
 class Bench:
     reprise: Path
-    own_loop_program: Path
     loop_program: Path
     step_program: Path
     scratch: Path
@@ -48,10 +47,6 @@ class Bench:
 
     def loop(self, *arguments: int | str) -> Command:
         return [self.loop_program, *map(str, arguments)]
-
-    def own_loop(self, *arguments: int | str) -> Command:
-        """For the modes and figures that a program given as --loop may lack."""
-        return [self.own_loop_program, *map(str, arguments)]
 
     def step(self, steps: int = 3) -> Command:
         return [sys.executable, "-B", Path(__file__).with_name("turns.py"), self.step_program, "--steps", str(steps)]
@@ -98,7 +93,7 @@ class Bench:
         }
 
     def rows(self) -> dict[str, Row]:
-        loop, own_loop, step, in_range = self.loop, self.own_loop, self.step, self.in_range
+        loop, step, in_range = self.loop, self.step, self.in_range
         steps = step(TIMED_STEPS)
         reachable = ("--scope", "reachable")
         watch = ("--on", "fault,hang")
@@ -150,7 +145,7 @@ class Bench:
                 {
                     "read": lambda: run(loop(8192, 1024, 200, "read")),
                     "--state full": lambda: in_range(loop(8192, 1024, 200)),
-                    "with pinned memory": lambda: in_range(own_loop(8192, 1024, 200, "pinned")),
+                    "with pinned memory": lambda: in_range(loop(8192, 1024, 200, "pinned")),
                     "CUPTI checkpoint": lambda: run(loop(8192, 1024, SLOW_LAUNCHES, "checkpoint")),
                     "Nsight Compute": lambda: run([*ncu, *loop(8192, 1024, SLOW_LAUNCHES)]),
                     "copy to the host": lambda: run(loop(8192, 1024, SLOW_LAUNCHES, "fullcopy")),
@@ -168,9 +163,9 @@ class Bench:
                 "The same, beside 100,000 small allocations",
                 "launch_us",
                 {
-                    "bare": lambda: run(own_loop(8192, 64, 5000, "many")),
-                    "preloaded": lambda: self.record(own_loop(8192, 64, 5000, "many"), *NOTHING),
-                    "--scope reachable": lambda: in_range(own_loop(8192, 64, 5000, "many"), *reachable),
+                    "bare": lambda: run(loop(8192, 64, 5000, "many")),
+                    "preloaded": lambda: self.record(loop(8192, 64, 5000, "many"), *NOTHING),
+                    "--scope reachable": lambda: in_range(loop(8192, 64, 5000, "many"), *reachable),
                 },
                 ("allocate_us", "first_ms", "drain_ms"),
             ),
@@ -205,8 +200,8 @@ class Bench:
                 "Memory in use, with 64 GiB live",
                 "gpu_mib",
                 {
-                    "bare": lambda: run(own_loop(65536, 1024, 5, "sparse")),
-                    "--state full": lambda: in_range(own_loop(65536, 1024, 5, "sparse")),
+                    "bare": lambda: run(loop(65536, 1024, 5, "sparse")),
+                    "--state full": lambda: in_range(loop(65536, 1024, 5, "sparse")),
                 },
                 ("host_mib",),
             ),
@@ -275,18 +270,16 @@ def main() -> int:
     parser.add_argument(
         "--at-once", type=int, default=1, help="samples of a training row to take side by side, at 22 GiB each"
     )
-    parser.add_argument("--loop", type=Path, help="a program to use for launch_cost")
-    parser.add_argument("--step", type=Path, default=here / "training_step.py", help="one for training_step.py")
+    parser.add_argument("--step", type=Path, default=here / "training_step.py", help="another training program")
     parser.add_argument("--step-kernel", default="nll_loss_forward", help="a kernel that runs once in each step")
     parser.add_argument("--log-launches", type=int, default=1_000_000)
     parser.add_argument("--chart", type=Path, help=f"an SVG file to draw the row {CHARTED_ROW} in")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
-        own_loop = options.build / "bench/launch_cost"
-        loop = (options.loop or own_loop).resolve()
+        loop = (options.build / "bench/launch_cost").resolve()
         reprise = options.build / "bin/reprise"
-        bench = Bench(reprise, own_loop, loop, options.step, Path(scratch), options.log_launches, options.step_kernel)
+        bench = Bench(reprise, loop, options.step, Path(scratch), options.log_launches, options.step_kernel)
         rows = bench.rows()
         if min(options.samples, options.at_once) < 1 or not set(options.rows) <= rows.keys():
             parser.error(f"take at least one sample, and name rows among: {' '.join(rows)}")

@@ -45,7 +45,8 @@ bool is_removable(const fs::path& capture) {
   return !capture::is_being_recorded(capture) && !capture::first_foreign_entry(capture);
 }
 
-// The roster stays, since others may be waiting for its lock. If this is cut short, what is left still shows as ours.
+// The process list stays, since others may be waiting for its lock. If this is cut short, what is left still shows as
+// ours.
 void clear_capture(const fs::path& capture, const capture::ProcessList& process_list) {
   for (const bool takes_folders : {false, true})
     for (const fs::path& entry : entries_of(capture))
@@ -70,8 +71,7 @@ void promote_replacement(const fs::path& capture, const capture::ProcessList& pr
 class NoUmask {
  public:
   NoUmask() = default;
-  NoUmask(const NoUmask&) = delete;
-  NoUmask& operator=(const NoUmask&) = delete;
+  NoUmask(NoUmask&&) = delete;
   ~NoUmask() { umask(original_); }
 
  private:

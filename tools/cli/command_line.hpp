@@ -32,8 +32,7 @@ struct Usage {
 class CommandLine {
  public:
   CommandLine(const std::string& verb, const std::string& description, const std::string& footer);
-  CommandLine(const CommandLine&) = delete;
-  CommandLine& operator=(const CommandLine&) = delete;
+  CommandLine(CommandLine&&) = delete;
   ~CommandLine();
 
   void flag(const std::string& names, bool& value, const std::string& help);

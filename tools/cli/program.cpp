@@ -8,7 +8,6 @@
 #include <csignal>
 #include <sstream>
 
-#include "base/error.hpp"
 #include "base/log.hpp"
 
 namespace reprise::cli {

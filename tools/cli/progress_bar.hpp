@@ -12,8 +12,7 @@ namespace reprise::cli {
 class ProgressBar {
  public:
   explicit ProgressBar(std::string label = {}) : label_{std::move(label)} {}
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
+  ProgressBar(ProgressBar&&) = delete;
   ~ProgressBar();
 
   void update(std::uint64_t done, std::uint64_t total);

@@ -4,7 +4,6 @@
 
 #include <fstream>
 
-#include "base/file.hpp"
 #include "base/shell.hpp"
 
 namespace reprise::cli {

@@ -13,8 +13,7 @@ using Progress = std::function<void(std::string_view stage, std::uint64_t done, 
 class DamageSearch {
  public:
   explicit DamageSearch(const capture::Capture& capture);
-  DamageSearch(const DamageSearch&) = delete;
-  DamageSearch& operator=(const DamageSearch&) = delete;
+  DamageSearch(DamageSearch&&) = delete;
   ~DamageSearch() { is_wanted_ = false; }
 
   // Waits, and gives the first thing wrong.

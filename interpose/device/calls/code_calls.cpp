@@ -85,18 +85,9 @@ CUresult PassThroughDevice::unload(const char* name, const void* handle, DriverC
   return done(name, call.run(), [] {});
 }
 
-CUresult PassThroughDevice::cuModuleUnload(CUmodule module) {
-  return unload(__func__, module, REPRISE_FORWARD(cuModuleUnload(module)));
-}
-
-CUresult PassThroughDevice::cuLibraryUnload(CUlibrary library) {
-  return unload(__func__, library, REPRISE_FORWARD(cuLibraryUnload(library)));
-}
-
-CUresult PassThroughDevice::cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
-  return done(__func__, inner_.cuLibraryGetKernel(kernel, library, name),
-              [&] { code_.derived(*kernel, library, nullptr); });
-}
+REPRISE_THROUGH(cuModuleUnload, 1, unload, a0)
+REPRISE_THROUGH(cuLibraryUnload, 1, unload, a0)
+REPRISE_AFTER(cuLibraryGetKernel, 3, code_.derived(*a0, a1, nullptr))
 
 CUresult PassThroughDevice::cuLibraryEnumerateKernels(CUkernel* kernels, unsigned capacity, CUlibrary library) {
   return done(__func__, inner_.cuLibraryEnumerateKernels(kernels, capacity, library), [&] {
@@ -106,15 +97,12 @@ CUresult PassThroughDevice::cuLibraryEnumerateKernels(CUkernel* kernels, unsigne
   });
 }
 
-CUresult PassThroughDevice::cuLibraryGetModule(CUmodule* module, CUlibrary library) {
-  return done(__func__, inner_.cuLibraryGetModule(module, library),
-              [&] { code_.derived(*module, library, contexts_.use_current()); });
-}
+REPRISE_AFTER(cuLibraryGetModule, 2, code_.derived(*a0, a1, contexts_.use_current()))
 
 // Not logged: some libraries ask before every launch.
 CUresult PassThroughDevice::cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
   const CUresult result = inner_.cuKernelGetFunction(function, kernel);
-  if (result == CUDA_SUCCESS) guarded([&] { code_.derived(*function, kernel, contexts_.use_current()); });
+  if (result == CUDA_SUCCESS) guarded_log([&] { code_.derived(*function, kernel, contexts_.use_current()); });
   return result;
 }
 
@@ -133,16 +121,7 @@ void PassThroughDevice::use_library_variables(CUlibrary library) {
     code_.use_module(*context, module, library);
 }
 
-CUresult PassThroughDevice::cuLibraryGetGlobal(CUdeviceptr* address, std::size_t* size, CUlibrary library,
-                                               const char* name) {
-  return done(__func__, inner_.cuLibraryGetGlobal(address, size, library, name),
-              [&] { use_library_variables(library); });
-}
-
-CUresult PassThroughDevice::cuLibraryGetManaged(CUdeviceptr* address, std::size_t* size, CUlibrary library,
-                                                const char* name) {
-  return done(__func__, inner_.cuLibraryGetManaged(address, size, library, name),
-              [&] { use_library_variables(library); });
-}
+REPRISE_AFTER(cuLibraryGetGlobal, 4, use_library_variables(a2))
+REPRISE_AFTER(cuLibraryGetManaged, 4, use_library_variables(a2))
 
 }  // namespace reprise::interpose

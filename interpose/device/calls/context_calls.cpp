@@ -21,10 +21,7 @@ CUresult PassThroughDevice::cuInit(unsigned flags) {
   return result ? *result : inner_.cuInit(flags);
 }
 
-CUresult PassThroughDevice::cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice gpu) {
-  return done(__func__, inner_.cuDevicePrimaryCtxRetain(context, gpu),
-              [&] { contexts_.retained_primary(gpu, *context); });
-}
+REPRISE_AFTER(cuDevicePrimaryCtxRetain, 2, contexts_.retained_primary(a1, *a0))
 
 CUresult PassThroughDevice::end_context(const char* name, const Context* context, const std::function<bool()>& lives_on,
                                         DriverCall call) {
@@ -57,29 +54,12 @@ CUresult PassThroughDevice::release_primary(const char* name, CUdevice gpu, Driv
   return end_context(name, contexts_.releasing_primary(gpu), is_active, std::move(call));
 }
 
-CUresult PassThroughDevice::cuDevicePrimaryCtxRelease(CUdevice gpu) {
-  return release_primary(__func__, gpu, REPRISE_FORWARD(cuDevicePrimaryCtxRelease(gpu)));
-}
-
-CUresult PassThroughDevice::cuDevicePrimaryCtxRelease_v2(CUdevice gpu) {
-  return release_primary(__func__, gpu, REPRISE_FORWARD(cuDevicePrimaryCtxRelease_v2(gpu)));
-}
-
-CUresult PassThroughDevice::cuDevicePrimaryCtxReset(CUdevice gpu) {
-  return end_context(__func__, contexts_.primary(gpu), {}, REPRISE_FORWARD(cuDevicePrimaryCtxReset(gpu)));
-}
-
-CUresult PassThroughDevice::cuDevicePrimaryCtxReset_v2(CUdevice gpu) {
-  return end_context(__func__, contexts_.primary(gpu), {}, REPRISE_FORWARD(cuDevicePrimaryCtxReset_v2(gpu)));
-}
-
-CUresult PassThroughDevice::cuCtxDestroy(CUcontext context) {
-  return end_context(__func__, contexts_.known(context), {}, REPRISE_FORWARD(cuCtxDestroy(context)));
-}
-
-CUresult PassThroughDevice::cuCtxDestroy_v2(CUcontext context) {
-  return end_context(__func__, contexts_.known(context), {}, REPRISE_FORWARD(cuCtxDestroy_v2(context)));
-}
+REPRISE_THROUGH(cuDevicePrimaryCtxRelease, 1, release_primary, a0)
+REPRISE_THROUGH(cuDevicePrimaryCtxRelease_v2, 1, release_primary, a0)
+REPRISE_THROUGH(cuDevicePrimaryCtxReset, 1, end_context, contexts_.primary(a0), {})
+REPRISE_THROUGH(cuDevicePrimaryCtxReset_v2, 1, end_context, contexts_.primary(a0), {})
+REPRISE_THROUGH(cuCtxDestroy, 1, end_context, contexts_.known(a0), {})
+REPRISE_THROUGH(cuCtxDestroy_v2, 1, end_context, contexts_.known(a0), {})
 
 // It destroys the context when nothing else is attached, and the context is then no longer current.
 CUresult PassThroughDevice::cuCtxDetach(CUcontext context) {
@@ -119,9 +99,7 @@ void PassThroughDevice::set_peer_access(CUcontext peer, bool enabled) {
   if (from != nullptr && to != nullptr) contexts_.set_peer_access(*from, *to, enabled);
 }
 
-CUresult PassThroughDevice::cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
-  return done(__func__, inner_.cuCtxEnablePeerAccess(peer, flags), [&] { set_peer_access(peer, true); });
-}
+REPRISE_AFTER(cuCtxEnablePeerAccess, 2, set_peer_access(a0, true))
 
 CUresult PassThroughDevice::cuCtxDisablePeerAccess(CUcontext peer) {
   guarded([&] { allocations_.drop_views(); });

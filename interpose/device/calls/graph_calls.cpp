@@ -26,22 +26,9 @@ void set_parameters(GraphModel& model, std::size_t number, const CUgraphNodePara
 
 }  // namespace
 
-CUresult PassThroughDevice::cuGraphInstantiate(CUgraphExec* handle, CUgraph graph, CUgraphNode* error, char* log,
-                                               std::size_t size) {
-  return done(__func__, inner_.cuGraphInstantiate(handle, graph, error, log, size),
-              [&] { graphs_.instantiated(*handle, graph, 0); });
-}
-
-CUresult PassThroughDevice::cuGraphInstantiate_v2(CUgraphExec* handle, CUgraph graph, CUgraphNode* error, char* log,
-                                                  std::size_t size) {
-  return done(__func__, inner_.cuGraphInstantiate_v2(handle, graph, error, log, size),
-              [&] { graphs_.instantiated(*handle, graph, 0); });
-}
-
-CUresult PassThroughDevice::cuGraphInstantiateWithFlags(CUgraphExec* handle, CUgraph graph, unsigned long long flags) {
-  return done(__func__, inner_.cuGraphInstantiateWithFlags(handle, graph, flags),
-              [&] { graphs_.instantiated(*handle, graph, flags); });
-}
+REPRISE_AFTER(cuGraphInstantiate, 5, graphs_.instantiated(*a0, a1, 0))
+REPRISE_AFTER(cuGraphInstantiate_v2, 5, graphs_.instantiated(*a0, a1, 0))
+REPRISE_AFTER(cuGraphInstantiateWithFlags, 3, graphs_.instantiated(*a0, a1, a2))
 
 CUresult PassThroughDevice::cuGraphInstantiateWithParams(DefaultStream mode, CUgraphExec* handle, CUgraph graph,
                                                          CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
@@ -54,10 +41,7 @@ CUresult PassThroughDevice::cuUserObjectCreate(CUuserObject* object, void* data,
   return done(__func__, graphs_.user_objects().create(object, {destroy, data}, references, flags), [] {});
 }
 
-CUresult PassThroughDevice::cuGraphExecDestroy(CUgraphExec handle) {
-  guarded([&] { graphs_.destroying(handle); });
-  return done(__func__, inner_.cuGraphExecDestroy(handle), [] {});
-}
+REPRISE_BEFORE(cuGraphExecDestroy, 1, graphs_.destroying(a0))
 
 CUresult PassThroughDevice::update_graph(const char* name, CUgraphExec handle, CUgraph graph, DriverCall call) {
   const auto executable = graphs_.find(handle);
@@ -67,15 +51,8 @@ CUresult PassThroughDevice::update_graph(const char* name, CUgraphExec handle, C
   return done(name, call.run(), [&] { executable->model.update(graph); });
 }
 
-CUresult PassThroughDevice::cuGraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphNode* error,
-                                              CUgraphExecUpdateResult* result) {
-  return update_graph(__func__, handle, graph, REPRISE_FORWARD(cuGraphExecUpdate(handle, graph, error, result)));
-}
-
-CUresult PassThroughDevice::cuGraphExecUpdate_v2(CUgraphExec handle, CUgraph graph,
-                                                 CUgraphExecUpdateResultInfo* result) {
-  return update_graph(__func__, handle, graph, REPRISE_FORWARD(cuGraphExecUpdate_v2(handle, graph, result)));
-}
+REPRISE_THROUGH(cuGraphExecUpdate, 4, update_graph, a0, a1)
+REPRISE_THROUGH(cuGraphExecUpdate_v2, 3, update_graph, a0, a1)
 
 CUresult PassThroughDevice::set_graph_node(const char* name, CUresult result, CUgraphExec handle, CUgraphNode node,
                                            const std::function<void(GraphModel&, std::size_t)>& change) {

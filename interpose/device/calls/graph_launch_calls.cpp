@@ -23,8 +23,7 @@ class NodeRequest {
     (node.arguments.packed ? request_.extra : request_.parameters) = pointers_.data();
     request_.attributes = node.attributes;
   }
-  NodeRequest(const NodeRequest&) = delete;
-  NodeRequest& operator=(const NodeRequest&) = delete;
+  NodeRequest(NodeRequest&&) = delete;
 
   const LaunchRequest& get() const { return request_; }
 
@@ -61,8 +60,7 @@ class SharedMemoryAllowance {
         device.cuFuncSetAttribute(function_, kLimit, static_cast<int>(node.shared)) == CUDA_SUCCESS)
       lowered_to_ = limit;
   }
-  SharedMemoryAllowance(const SharedMemoryAllowance&) = delete;
-  SharedMemoryAllowance& operator=(const SharedMemoryAllowance&) = delete;
+  SharedMemoryAllowance(SharedMemoryAllowance&&) = delete;
   ~SharedMemoryAllowance() {
     if (lowered_to_) device_.cuFuncSetAttribute(function_, kLimit, *lowered_to_);
   }

@@ -205,9 +205,7 @@ CUresult PassThroughDevice::launch_legacy(const char* name, CUfunction function,
                 std::move(call));
 }
 
-CUresult PassThroughDevice::cuLaunch(CUfunction function) {
-  return launch_legacy(__func__, function, {1, 1, 1}, nullptr, REPRISE_FORWARD(cuLaunch(function)));
-}
+REPRISE_THROUGH(cuLaunch, 1, launch_legacy, a0, {1, 1, 1}, nullptr)
 
 CUresult PassThroughDevice::cuLaunchGrid(CUfunction function, int width, int height) {
   return launch_legacy(__func__, function, {static_cast<unsigned>(width), static_cast<unsigned>(height), 1}, nullptr,

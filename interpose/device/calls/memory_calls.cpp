@@ -165,17 +165,9 @@ CUresult PassThroughDevice::cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAcc
   return done(__func__, inner_.cuMemPoolSetAccess(pool, access, count), [&] { contexts_.note_peers(); });
 }
 
-CUresult PassThroughDevice::cuMemFree_v2(CUdeviceptr address) {
-  return free(__func__, {address, 1}, REPRISE_FORWARD(cuMemFree_v2(address)));
-}
-
-CUresult PassThroughDevice::cuMemFreeHost(void* pointer) {
-  return free(__func__, {address_of(pointer), 1}, REPRISE_FORWARD(cuMemFreeHost(pointer)));
-}
-
-CUresult PassThroughDevice::cuMemHostUnregister(void* pointer) {
-  return free(__func__, {address_of(pointer), 1}, REPRISE_FORWARD(cuMemHostUnregister(pointer)));
-}
+REPRISE_THROUGH(cuMemFree_v2, 1, free, {a0, 1})
+REPRISE_THROUGH(cuMemFreeHost, 1, free, {address_of(a0), 1})
+REPRISE_THROUGH(cuMemHostUnregister, 1, free, {address_of(a0), 1})
 
 CUresult PassThroughDevice::cuMemFreeAsync(DefaultStream mode, CUdeviceptr address, CUstream stream) {
   std::optional<Stream> resolved;

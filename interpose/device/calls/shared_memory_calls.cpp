@@ -6,13 +6,8 @@ namespace reprise::interpose {
 
 using capture::MemoryKind;
 
-CUresult PassThroughDevice::cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
-  return done(__func__, inner_.cuIpcGetMemHandle(handle, address), [&] { allocations_.mark_exported(address); });
-}
-
-CUresult PassThroughDevice::cuMemPoolExportPointer(CUmemPoolPtrExportData* data, CUdeviceptr address) {
-  return done(__func__, inner_.cuMemPoolExportPointer(data, address), [&] { allocations_.mark_exported(address); });
-}
+REPRISE_AFTER(cuIpcGetMemHandle, 2, allocations_.mark_exported(a1))
+REPRISE_AFTER(cuMemPoolExportPointer, 2, allocations_.mark_exported(a1))
 
 // Opening a handle again gives the same address, and takes one more close.
 CUresult PassThroughDevice::import_pointer(const char* name, CUresult result, const CUdeviceptr* address) {
@@ -110,16 +105,7 @@ CUresult PassThroughDevice::cuGraphicsUnregisterResource(CUgraphicsResource reso
   return done(__func__, inner_.cuGraphicsUnregisterResource(resource), [] {});
 }
 
-CUresult PassThroughDevice::cuGraphicsSubResourceGetMappedArray(CUarray* array, CUgraphicsResource resource,
-                                                                unsigned index, unsigned level) {
-  return done(__func__, inner_.cuGraphicsSubResourceGetMappedArray(array, resource, index, level),
-              [&] { textures_.belongs_to(*array, resource); });
-}
-
-CUresult PassThroughDevice::cuGraphicsResourceGetMappedMipmappedArray(CUmipmappedArray* array,
-                                                                      CUgraphicsResource resource) {
-  return done(__func__, inner_.cuGraphicsResourceGetMappedMipmappedArray(array, resource),
-              [&] { textures_.belongs_to(*array, resource); });
-}
+REPRISE_AFTER(cuGraphicsSubResourceGetMappedArray, 4, textures_.belongs_to(*a0, a1))
+REPRISE_AFTER(cuGraphicsResourceGetMappedMipmappedArray, 2, textures_.belongs_to(*a0, a1))
 
 }  // namespace reprise::interpose

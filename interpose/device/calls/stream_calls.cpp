@@ -15,13 +15,8 @@ CUresult PassThroughDevice::destroy_stream(const char* name, CUstream stream, Dr
   return call.run();
 }
 
-CUresult PassThroughDevice::cuStreamDestroy(CUstream stream) {
-  return destroy_stream(__func__, stream, REPRISE_FORWARD(cuStreamDestroy(stream)));
-}
-
-CUresult PassThroughDevice::cuStreamDestroy_v2(CUstream stream) {
-  return destroy_stream(__func__, stream, REPRISE_FORWARD(cuStreamDestroy_v2(stream)));
-}
+REPRISE_THROUGH(cuStreamDestroy, 1, destroy_stream, a0)
+REPRISE_THROUGH(cuStreamDestroy_v2, 1, destroy_stream, a0)
 
 CUresult PassThroughDevice::destroy_event(const char* name, CUevent event, DriverCall call) {
   const std::uint32_t number = events_.number(event);
@@ -30,13 +25,8 @@ CUresult PassThroughDevice::destroy_event(const char* name, CUevent event, Drive
   return call.run();
 }
 
-CUresult PassThroughDevice::cuEventDestroy(CUevent event) {
-  return destroy_event(__func__, event, REPRISE_FORWARD(cuEventDestroy(event)));
-}
-
-CUresult PassThroughDevice::cuEventDestroy_v2(CUevent event) {
-  return destroy_event(__func__, event, REPRISE_FORWARD(cuEventDestroy_v2(event)));
-}
+REPRISE_THROUGH(cuEventDestroy, 1, destroy_event, a0)
+REPRISE_THROUGH(cuEventDestroy_v2, 1, destroy_event, a0)
 
 void PassThroughDevice::tell_of_stream(DefaultStream mode, CUstream stream,
                                        const std::function<void(const Stream&)>& tell) {
@@ -52,14 +42,8 @@ CUresult PassThroughDevice::record_event(const char* name, DefaultStream mode, C
   return routine(name, Role::LOGGED, mode, {stream, event}, std::move(call));
 }
 
-CUresult PassThroughDevice::cuEventRecord(DefaultStream mode, CUevent event, CUstream stream) {
-  return record_event(__func__, mode, event, stream, REPRISE_FORWARD(cuEventRecord(mode, event, stream)));
-}
-
-CUresult PassThroughDevice::cuEventRecordWithFlags(DefaultStream mode, CUevent event, CUstream stream, unsigned flags) {
-  return record_event(__func__, mode, event, stream,
-                      REPRISE_FORWARD(cuEventRecordWithFlags(mode, event, stream, flags)));
-}
+REPRISE_STREAM_THROUGH(cuEventRecord, 2, record_event, mode, a0, a1)
+REPRISE_STREAM_THROUGH(cuEventRecordWithFlags, 3, record_event, mode, a0, a1)
 
 CUresult PassThroughDevice::cuStreamWaitEvent(DefaultStream mode, CUstream stream, CUevent event, unsigned flags) {
   tell_of_stream(mode, stream, [&](const Stream& resolved) {
@@ -88,21 +72,10 @@ CUcontext PassThroughDevice::scope_of(CUgreenCtx green) {
   return scope;
 }
 
-CUresult PassThroughDevice::cuCtxRecordEvent(CUcontext context, CUevent event) {
-  return context_event(__func__, context, {event, false}, REPRISE_FORWARD(cuCtxRecordEvent(context, event)));
-}
-
-CUresult PassThroughDevice::cuCtxWaitEvent(CUcontext context, CUevent event) {
-  return context_event(__func__, context, {event, true}, REPRISE_FORWARD(cuCtxWaitEvent(context, event)));
-}
-
-CUresult PassThroughDevice::cuGreenCtxRecordEvent(CUgreenCtx green, CUevent event) {
-  return context_event(__func__, scope_of(green), {event, false}, REPRISE_FORWARD(cuGreenCtxRecordEvent(green, event)));
-}
-
-CUresult PassThroughDevice::cuGreenCtxWaitEvent(CUgreenCtx green, CUevent event) {
-  return context_event(__func__, scope_of(green), {event, true}, REPRISE_FORWARD(cuGreenCtxWaitEvent(green, event)));
-}
+REPRISE_THROUGH(cuCtxRecordEvent, 2, context_event, a0, {a1, false})
+REPRISE_THROUGH(cuCtxWaitEvent, 2, context_event, a0, {a1, true})
+REPRISE_THROUGH(cuGreenCtxRecordEvent, 2, context_event, scope_of(a0), {a1, false})
+REPRISE_THROUGH(cuGreenCtxWaitEvent, 2, context_event, scope_of(a0), {a1, true})
 
 CUresult PassThroughDevice::begin_capture(const char* name, DriverCall call) {
   streams_.capture_beginning();
@@ -111,27 +84,10 @@ CUresult PassThroughDevice::begin_capture(const char* name, DriverCall call) {
   return done(name, call.run(), [] {});
 }
 
-CUresult PassThroughDevice::cuStreamBeginCapture(DefaultStream mode, CUstream stream) {
-  return begin_capture(__func__, REPRISE_FORWARD(cuStreamBeginCapture(mode, stream)));
-}
-
-CUresult PassThroughDevice::cuStreamBeginCapture_v2(DefaultStream mode, CUstream stream, CUstreamCaptureMode kind) {
-  return begin_capture(__func__, REPRISE_FORWARD(cuStreamBeginCapture_v2(mode, stream, kind)));
-}
-
-CUresult PassThroughDevice::cuStreamBeginCaptureToGraph(DefaultStream mode, CUstream stream, CUgraph graph,
-                                                        const CUgraphNode* nodes, const CUgraphEdgeData* edges,
-                                                        std::size_t count, CUstreamCaptureMode kind) {
-  return begin_capture(__func__,
-                       REPRISE_FORWARD(cuStreamBeginCaptureToGraph(mode, stream, graph, nodes, edges, count, kind)));
-}
-
-CUresult PassThroughDevice::cuStreamBeginRecaptureToGraph(DefaultStream mode, CUstream stream, CUstreamCaptureMode kind,
-                                                          CUgraph graph, CUgraphRecaptureCallback callback,
-                                                          void* data) {
-  return begin_capture(__func__,
-                       REPRISE_FORWARD(cuStreamBeginRecaptureToGraph(mode, stream, kind, graph, callback, data)));
-}
+REPRISE_STREAM_THROUGH(cuStreamBeginCapture, 1, begin_capture)
+REPRISE_STREAM_THROUGH(cuStreamBeginCapture_v2, 2, begin_capture)
+REPRISE_STREAM_THROUGH(cuStreamBeginCaptureToGraph, 6, begin_capture)
+REPRISE_STREAM_THROUGH(cuStreamBeginRecaptureToGraph, 5, begin_capture)
 
 // The stream's work then runs whenever the graphics API submits it, and may not wait for a snapshot.
 CUresult PassThroughDevice::cuStreamBeginCaptureToCig(DefaultStream mode, CUstream stream,

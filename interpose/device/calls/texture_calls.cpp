@@ -33,29 +33,10 @@ CUresult PassThroughDevice::cuSurfObjectCreate(CUsurfObject* object, const CUDA_
 }
 
 // Forgotten first, since another thread may be given the handle as soon as the driver is done with it.
-CUresult PassThroughDevice::cuTexObjectDestroy(CUtexObject object) {
-  guarded([&] { textures_.destroying(contexts_.use_current(), object); });
-  return done(__func__, inner_.cuTexObjectDestroy(object), [] {});
-}
-
-CUresult PassThroughDevice::cuSurfObjectDestroy(CUsurfObject object) {
-  guarded([&] { textures_.destroying(contexts_.use_current(), object); });
-  return done(__func__, inner_.cuSurfObjectDestroy(object), [] {});
-}
-
-CUresult PassThroughDevice::cuMipmappedArrayGetLevel(CUarray* array, CUmipmappedArray whole, unsigned level) {
-  return done(__func__, inner_.cuMipmappedArrayGetLevel(array, whole, level),
-              [&] { textures_.is_level(*array, whole, level); });
-}
-
-CUresult PassThroughDevice::cuArrayDestroy(CUarray array) {
-  guarded([&] { textures_.destroying(array); });
-  return done(__func__, inner_.cuArrayDestroy(array), [] {});
-}
-
-CUresult PassThroughDevice::cuMipmappedArrayDestroy(CUmipmappedArray array) {
-  guarded([&] { textures_.destroying(array); });
-  return done(__func__, inner_.cuMipmappedArrayDestroy(array), [] {});
-}
+REPRISE_BEFORE(cuTexObjectDestroy, 1, textures_.destroying(contexts_.use_current(), a0))
+REPRISE_BEFORE(cuSurfObjectDestroy, 1, textures_.destroying(contexts_.use_current(), a0))
+REPRISE_AFTER(cuMipmappedArrayGetLevel, 3, textures_.is_level(*a0, a1, a2))
+REPRISE_BEFORE(cuArrayDestroy, 1, textures_.destroying(a0))
+REPRISE_BEFORE(cuMipmappedArrayDestroy, 1, textures_.destroying(a0))
 
 }  // namespace reprise::interpose

@@ -50,13 +50,9 @@ CUresult PassThroughDevice::memory_operations(const char* name, DefaultStream mo
 }
 
 // `stream`, `what`, `count` and `part` are in terms of the arguments a0, a1, ..., and `part` of its index i too.
-#define REPRISE_METHOD(call, arity, helper, ...)                                                     \
-  CUresult PassThroughDevice::call(DefaultStream mode, REPRISE_PARAMETERS_##arity(call)) {           \
-    return helper(#call, mode, __VA_ARGS__, REPRISE_FORWARD(call(mode, REPRISE_ARGUMENTS_##arity))); \
-  }
-#define REPRISE_TRANSFER(call, arity, stream, what) REPRISE_METHOD(call, arity, transfer, stream, what)
+#define REPRISE_TRANSFER(call, arity, stream, what) REPRISE_STREAM_THROUGH(call, arity, transfer, mode, stream, what)
 #define REPRISE_BATCH(call, arity, stream, count, part) \
-  REPRISE_METHOD(call, arity, transfer_batch, stream, count, [&](std::size_t i) { return part; })
+  REPRISE_STREAM_THROUGH(call, arity, transfer_batch, mode, stream, count, [&](std::size_t i) { return part; })
 // A synchronous call, and its twin that takes a stream.
 #define REPRISE_TWINS(call, twin, arity, what)                                                                  \
   REPRISE_TRANSFER(call, arity, std::nullopt, what)                                                             \
@@ -99,8 +95,8 @@ REPRISE_TRANSFER(cuStreamWriteValue32, 4, a0, fill_of(a1, a2, sizeof a2, 1))
 REPRISE_TRANSFER(cuStreamWriteValue32_v2, 4, a0, fill_of(a1, a2, sizeof a2, 1))
 REPRISE_TRANSFER(cuStreamWriteValue64, 4, a0, fill_of(a1, a2, sizeof a2, 1))
 REPRISE_TRANSFER(cuStreamWriteValue64_v2, 4, a0, fill_of(a1, a2, sizeof a2, 1))
-REPRISE_METHOD(cuStreamBatchMemOp, 4, memory_operations, a0, a1, a2)
-REPRISE_METHOD(cuStreamBatchMemOp_v2, 4, memory_operations, a0, a1, a2)
+REPRISE_STREAM_THROUGH(cuStreamBatchMemOp, 4, memory_operations, mode, a0, a1, a2)
+REPRISE_STREAM_THROUGH(cuStreamBatchMemOp_v2, 4, memory_operations, mode, a0, a1, a2)
 // clang-format on
 
 }  // namespace reprise::interpose

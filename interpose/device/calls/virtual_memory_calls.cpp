@@ -4,12 +4,7 @@
 
 namespace reprise::interpose {
 
-CUresult PassThroughDevice::cuMemAddressReserve(CUdeviceptr* address, std::size_t size, std::size_t alignment,
-                                                CUdeviceptr wanted, unsigned long long flags) {
-  return done(__func__, inner_.cuMemAddressReserve(address, size, alignment, wanted, flags), [&] {
-    virtual_memory_.reserved({*address, size});
-  });
-}
+REPRISE_AFTER(cuMemAddressReserve, 5, virtual_memory_.reserved({*a0, a1}))
 
 CUresult PassThroughDevice::cuMemAddressFree(CUdeviceptr address, std::size_t size) {
   // Forgotten first, since another thread may be given the addresses as soon as the driver is done with them.
@@ -23,24 +18,9 @@ CUresult PassThroughDevice::cuMemCreate(CUmemGenericAllocationHandle* handle, st
               [&] { virtual_memory_.created(*handle, false); });
 }
 
-CUresult PassThroughDevice::cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* shared,
-                                                           CUmemAllocationHandleType type) {
-  return done(__func__, inner_.cuMemImportFromShareableHandle(handle, shared, type),
-              [&] { virtual_memory_.created(*handle, true); });
-}
-
-CUresult PassThroughDevice::cuMemExportToShareableHandle(void* shared, CUmemGenericAllocationHandle handle,
-                                                         CUmemAllocationHandleType type, unsigned long long flags) {
-  return done(__func__, inner_.cuMemExportToShareableHandle(shared, handle, type, flags),
-              [&] { virtual_memory_.exported(handle); });
-}
-
-CUresult PassThroughDevice::cuMemMap(CUdeviceptr address, std::size_t size, std::size_t offset,
-                                     CUmemGenericAllocationHandle handle, unsigned long long flags) {
-  return done(__func__, inner_.cuMemMap(address, size, offset, handle, flags), [&] {
-    virtual_memory_.mapped({address, size}, handle);
-  });
-}
+REPRISE_AFTER(cuMemImportFromShareableHandle, 3, virtual_memory_.created(*a0, true))
+REPRISE_AFTER(cuMemExportToShareableHandle, 4, virtual_memory_.exported(a1))
+REPRISE_AFTER(cuMemMap, 5, virtual_memory_.mapped({a0, a1}, a3))
 
 CUresult PassThroughDevice::cuMemSetAccess(CUdeviceptr address, std::size_t size, const CUmemAccessDesc* descriptions,
                                            std::size_t count) {

@@ -7,7 +7,7 @@
 
 namespace reprise::interpose {
 
-// The room that the spool's chunks lie in. A place that is given back is used again, whichever file it is in, so the
+// The room that the cache's chunks lie in. A place that is given back is used again, whichever file it is in, so the
 // files together are as large as the most that was held at once. They have no names, so a process that is killed leaves
 // nothing behind. Thread-safe.
 class ChunkFiles {

@@ -19,8 +19,7 @@ class FaultMonitor {
  public:
   // `raise` returns once the capture is written.
   FaultMonitor(Device& device, const options::RecordOptions& options, std::function<void(const FailureEvent&)> raise);
-  FaultMonitor(const FaultMonitor&) = delete;
-  FaultMonitor& operator=(const FaultMonitor&) = delete;
+  FaultMonitor(FaultMonitor&&) = delete;
 
   // In the current context.
   void add(const Context& context);

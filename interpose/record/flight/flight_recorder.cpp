@@ -127,9 +127,9 @@ std::optional<capture::Catch> FlightRecorder::search(LaunchHistory::Entry& entry
   if (found->kind != analysis::NonFinite::Kind::finding) return std::nullopt;
   capture::Catch caught{found->is_nan ? Event::nan : Event::inf, describe::nonfinite_lines(*found)};
   if (watch.doubtful) caught.details.push_back("it may not be the first: " + watch.first_doubt.at(0));
-  analysis::Rule excuse = analysis::rule_for(found->symbol, found->argument);
-  excuse.ignore = true;
-  caught.details.push_back("if that is meant, excuse it in --rules with " + rule_text(excuse));
+  analysis::Rule rule = analysis::rule_for(found->symbol, found->argument);
+  rule.ignore = true;
+  caught.details.push_back("if that is meant, ignore it in --rules with " + rule_text(rule));
   return caught;
 }
 

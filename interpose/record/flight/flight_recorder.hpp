@@ -32,7 +32,7 @@ class FlightRecorder final : public RecordSink, capture::LaunchMemory {
   // Then nothing more may be added.
   bool is_over() const { return is_over_; }
   void note_snapshots_stopped();
-  // Writes the last count, and gives the spool's room back.
+  // Writes the last count, and gives the cache's room back.
   void finish(std::uint64_t seen);
 
  private:
@@ -57,7 +57,7 @@ class FlightRecorder final : public RecordSink, capture::LaunchMemory {
   capture::Count count_{.watch = capture::Watch{}};
   bool is_over_ = false;
 
-  // The GPU must not run far ahead of the journal, or the spool would grow.
+  // The GPU must not run far ahead of the journal, or the cache would grow.
   std::mutex pace_mutex_;
   std::condition_variable pace_changed_;
   bool is_journal_busy_ = false;

@@ -14,7 +14,7 @@ constexpr std::size_t kMostCallsInItem = 16;
 constexpr int kQuietRoundsToRest = 50;
 
 std::uint32_t last_snapshot(const PendingSnapshots& snapshots) {
-  return std::max({snapshots.before, snapshots.after, snapshots.trail ? snapshots.trail->snapshot : 0});
+  return std::max({snapshots.before, snapshots.after, snapshots.audit_entry ? snapshots.audit_entry->snapshot : 0});
 }
 
 const Snapshot* or_null(const std::optional<Snapshot>& snapshot) { return snapshot ? &*snapshot : nullptr; }
@@ -292,9 +292,9 @@ void Journal::write_notes(UnattributedWriteFinder::Notes notes) {
 
 void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* launch) {
   const auto number = launch != nullptr ? std::optional{launch->number} : std::nullopt;
-  if (pending.trail) {
-    const auto audit = take_snapshot(pending, pending.trail->snapshot);
-    write_notes(write_finder_.follow(*pending.trail, or_null(audit), number, sink_->memory()));
+  if (pending.audit_entry) {
+    const auto audit = take_snapshot(pending, pending.audit_entry->snapshot);
+    write_notes(write_finder_.follow(*pending.audit_entry, or_null(audit), number, sink_->memory()));
   }
   if (pending.before == 0) return;
 
@@ -311,8 +311,9 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
   const auto last = take_snapshot(pending, pending.after);
   const auto after = last ? write_state(change_of(*last)) : std::nullopt;
   if (last) sink_->done_with(*last);
-  if (pending.trail)
-    write_notes(write_finder_.check_launch(*pending.trail, or_null(first), or_null(last), number, sink_->memory()));
+  if (pending.audit_entry)
+    write_notes(
+        write_finder_.check_launch(*pending.audit_entry, or_null(first), or_null(last), number, sink_->memory()));
 
   if (launch == nullptr) {
     if (before) run_guarded([&] { sink_->add(capture::State{*before}, {}); });

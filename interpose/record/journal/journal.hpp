@@ -21,7 +21,7 @@ struct PendingSnapshots {
   bool follows_unrecorded_work = false;
   std::optional<std::uint32_t> restarts_context{};  // whose memory `before` reports as if it were all new
   std::vector<std::uint32_t> reached{};             // by its roots, or made during the launch
-  std::optional<AuditEntry> trail{};                // its audit comes first
+  std::optional<AuditEntry> audit_entry{};          // its audit comes first
 };
 
 // Takes records from the program's threads, and writes them in order on a thread of its own.
@@ -121,7 +121,7 @@ class Journal {
   capture::ProcessInfo info_;
   std::set<Hash> address_chunks_;
   std::unique_ptr<RecordSink> sink_;
-  FlightRecorder* flight_ = nullptr;  // the keeper, under --on
+  FlightRecorder* flight_ = nullptr;  // the sink, under --on
   bool stores_bytes_ = false;
   std::thread thread_;
   std::atomic<std::uint64_t> seen_ = 0;

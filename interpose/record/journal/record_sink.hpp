@@ -11,8 +11,7 @@ namespace reprise::interpose {
 class RecordSink {
  public:
   RecordSink() = default;
-  RecordSink(const RecordSink&) = delete;
-  RecordSink& operator=(const RecordSink&) = delete;
+  RecordSink(RecordSink&&) = delete;
   virtual ~RecordSink() = default;
 
   virtual void store(std::vector<capture::Chunk> chunks, capture::Effort effort) = 0;

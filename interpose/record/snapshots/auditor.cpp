@@ -19,18 +19,18 @@ Auditor::Auditor(Device& device, const Context& context, snapshot::Scanner& scan
       scanner_{scanner},
       order_{order},
       own_stream_{&context, context.handle, create_stream(device), UINT32_MAX},
-      trail_{context.record.id, has_neighbours_} {}
+      entry_{context.record.id, has_neighbours_} {}
 
 void Auditor::note_write(AddressSpan span) {
-  if (trail_.lost_track) return;
-  std::ranges::copy(scanner_.chunks_in(span.address, span.size), std::back_inserter(trail_.written));
-  if (trail_.written.size() > kMostWrites) lose_track();
+  if (entry_.lost_track) return;
+  std::ranges::copy(scanner_.chunks_in(span.address, span.size), std::back_inserter(entry_.written));
+  if (entry_.written.size() > kMostWrites) lose_track();
 }
 
 void Auditor::lose_track() {
   has_baseline_ = is_owed_ = false;
-  trail_.lost_track = true;
-  trail_.written.clear();
+  entry_.lost_track = true;
+  entry_.written.clear();
 }
 
 void Auditor::charge() {
@@ -40,10 +40,10 @@ void Auditor::charge() {
   is_owed_ = false;
 }
 
-AuditEntry Auditor::take_trail(Kind kind, std::uint32_t snapshot) {
-  trail_.kind = kind;
-  trail_.snapshot = snapshot;
-  return std::exchange(trail_, {trail_.context, has_neighbours_});
+AuditEntry Auditor::take_entry(Kind kind, std::uint32_t snapshot) {
+  entry_.kind = kind;
+  entry_.snapshot = snapshot;
+  return std::exchange(entry_, {entry_.context, has_neighbours_});
 }
 
 AuditEntry Auditor::before_launch(const Stream& stream) {
@@ -54,7 +54,7 @@ AuditEntry Auditor::before_launch(const Stream& stream) {
     charge();
   }
   is_owed_ = has_baseline_;
-  return take_trail(kind, kind == Kind::none ? 0 : scanner_.audit(stream.handle, kind == Kind::baseline));
+  return take_entry(kind, kind == Kind::none ? 0 : scanner_.audit(stream.handle, kind == Kind::baseline));
 }
 
 AuditEntry Auditor::run_pending(const capture::Allocation* about_to_go) {
@@ -65,7 +65,7 @@ AuditEntry Auditor::run_pending(const capture::Allocation* about_to_go) {
   const std::uint32_t snapshot =
       scanner_.audit_known(own_stream_.handle, covers_all ? std::nullopt : std::optional{about_to_go->address});
   order_.after_audit(own_stream_, snapshot);
-  return take_trail(covers_all ? Kind::closing : Kind::partial, snapshot);
+  return take_entry(covers_all ? Kind::closing : Kind::partial, snapshot);
 }
 
 }  // namespace reprise::interpose

@@ -9,7 +9,7 @@
 
 namespace reprise::interpose {
 
-// What has happened in a context since its last trail was taken, and the audit that followed.
+// What has happened in a context since its last entry was taken, and the audit that followed.
 struct AuditEntry {
   enum class Kind {
     none,
@@ -52,14 +52,14 @@ class Auditor {
   using Clock = std::chrono::steady_clock;
 
   void charge();
-  AuditEntry take_trail(AuditEntry::Kind kind, std::uint32_t snapshot);
+  AuditEntry take_entry(AuditEntry::Kind kind, std::uint32_t snapshot);
 
   Device& device_;
   snapshot::Scanner& scanner_;
   StreamOrder& order_;
   Stream own_stream_;
   std::shared_ptr<std::atomic<bool>> has_neighbours_ = std::make_shared<std::atomic<bool>>(false);
-  AuditEntry trail_;
+  AuditEntry entry_;
   bool has_baseline_ = false;
   std::atomic<bool> is_owed_ = false;
   Clock::time_point next_due_;

@@ -77,13 +77,13 @@ void ContextRecorder::add_to_scanner(const capture::Allocation& allocation) {
   if (auditor_) auditor_->note_write({allocation.address, allocation.size});
 }
 
-// The caller shares the gate, so that this does not come between a launch's snapshots.
+// The caller shares the submission lock, so that this does not come between a launch's snapshots.
 void ContextRecorder::run_pending_audit(const capture::Allocation* about_to_go) {
   if (!auditor_ || !auditor_->is_pending()) return;
   run_guarded([&] {
     if (state().has_outside_writes || abandoned()) auditor_->lose_track();
     if (!auditor_->is_pending()) return;
-    const PendingSnapshots pending{.drainer = drainer(), .trail = auditor_->run_pending(about_to_go)};
+    const PendingSnapshots pending{.drainer = drainer(), .audit_entry = auditor_->run_pending(about_to_go)};
     journal_.add_snapshots(pending);
     pending.drainer->wake();
   });
@@ -133,7 +133,7 @@ void ContextRecorder::take_before(const Stream& stream, const LaunchDetails& det
   const ContextState begun = transition(apply(Event::before_begun), Event::before_begun);
   if (details.copy_arrays(begun.has_unrecorded_work) || begun.has_unrecorded_work) scanner_->mark_all_written();
   if (auditor_ && begun.has_unrecorded_work) auditor_->lose_track();
-  if (auditor_) pending.trail = auditor_->before_launch(stream);
+  if (auditor_) pending.audit_entry = auditor_->before_launch(stream);
   pending.before =
       scanner_->before(stream.handle, details.roots, details.module ? details.module->variables : Addresses{});
   pending.reached = scanner_->rooted();
@@ -284,7 +284,7 @@ void ContextRecorder::await_last_scan() {
   --watchdog_.held_threads;
 }
 
-// On the collector's thread.
+// On the drainer's thread.
 void ContextRecorder::watch(std::chrono::milliseconds stalled) {
   watchdog_.last_stall = stalled;
   const snapshot::Ring& ring = scanner_->ring();

@@ -14,8 +14,7 @@ class ContextRecorder {
  public:
   ContextRecorder(Device& device, const Context& context, Journal& journal, ProgramOrder& program_order,
                   const options::RecordOptions& options);
-  ContextRecorder(const ContextRecorder&) = delete;
-  ContextRecorder& operator=(const ContextRecorder&) = delete;
+  ContextRecorder(ContextRecorder&&) = delete;
   ~ContextRecorder() { drainer()->stop(); }
 
   // These add the record to the journal themselves, to keep it in the same order as the snapshots.
@@ -26,9 +25,9 @@ class ContextRecorder {
 
   // Runs work that gets no snapshots, on a stream of any context. Without `written`, it may write anywhere.
   void run_unrecorded(const Stream& stream, std::optional<AddressSpan> written, DriverCall& call);
-  // Work has been queued, by a thread that shares the gate.
+  // Work has been queued, by a thread that shares the submission lock.
   void note_work(const Stream& stream, std::optional<AddressSpan> written);
-  // Null unless more unrecorded work in this stream has only to share the gate.
+  // Null unless more unrecorded work in this stream has only to share the submission lock.
   SubmissionLock* lock_for_fast_path(const Stream& stream) {
     return is_already_noted(stream) && !watchdog_.has_waiters() ? &submission_ : nullptr;
   }
@@ -94,7 +93,7 @@ class ContextRecorder {
   std::shared_ptr<snapshot::Scanner> scanner_;
   SubmissionLock submission_;
 
-  std::mutex mutex_;  // of the scanner, the order and the auditor, among those who share the gate
+  std::mutex mutex_;  // of the scanner, the order and the auditor, among those who share the submission lock
   StreamOrder order_;
   std::optional<Auditor> auditor_;
 

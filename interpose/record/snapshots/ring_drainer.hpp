@@ -38,8 +38,7 @@ class RingDrainer {
   };
 
   RingDrainer(std::shared_ptr<snapshot::Scanner> scanner, Callbacks callbacks);
-  RingDrainer(const RingDrainer&) = delete;
-  RingDrainer& operator=(const RingDrainer&) = delete;
+  RingDrainer(RingDrainer&&) = delete;
   ~RingDrainer() { stop(); }
 
   // A snapshot has been queued.

@@ -9,8 +9,8 @@ using Kind = AuditEntry::Kind;
 
 constexpr std::size_t kMostReported = 20;  // allocations
 
-bool is_sound(const AuditEntry& trail, const Snapshot* snapshot) {
-  return snapshot != nullptr && (snapshot->overlaps & snapshot::kOverlapsSnapshot) == 0 && !*trail.has_neighbours;
+bool is_sound(const AuditEntry& entry, const Snapshot* snapshot) {
+  return snapshot != nullptr && (snapshot->overlaps & snapshot::kOverlapsSnapshot) == 0 && !*entry.has_neighbours;
 }
 
 std::string describe(const capture::Allocation& allocation, const capture::UnattributedWrite& write,
@@ -85,25 +85,25 @@ UnattributedWriteFinder::Notes UnattributedWriteFinder::find(const Knowledge& kn
   return notes;
 }
 
-UnattributedWriteFinder::Notes UnattributedWriteFinder::follow(const AuditEntry& trail, const Snapshot* audit,
+UnattributedWriteFinder::Notes UnattributedWriteFinder::follow(const AuditEntry& entry, const Snapshot* audit,
                                                                std::optional<std::uint64_t> launch,
                                                                const capture::MemoryState& memory) {
-  Knowledge& known = contexts_[trail.context];
-  if (trail.lost_track) known = {};
-  known.note_writes(trail.written);
-  std::vector<snapshot::ChunkSpan>& unsettled = unsettled_[trail.context];
-  if (trail.kind == Kind::closing || trail.kind == Kind::partial) {
-    unsettled.insert(unsettled.end(), trail.written.begin(), trail.written.end());
+  Knowledge& known = contexts_[entry.context];
+  if (entry.lost_track) known = {};
+  known.note_writes(entry.written);
+  std::vector<snapshot::ChunkSpan>& unsettled = unsettled_[entry.context];
+  if (entry.kind == Kind::closing || entry.kind == Kind::partial) {
+    unsettled.insert(unsettled.end(), entry.written.begin(), entry.written.end());
   } else {
     unsettled.clear();
   }
-  if (trail.kind == Kind::none) return {};
-  if (!is_sound(trail, audit)) known = {};
+  if (entry.kind == Kind::none) return {};
+  if (!is_sound(entry, audit)) known = {};
   if (audit == nullptr) return {};
 
   Notes notes = find(known, *audit, memory);
-  if (trail.kind == Kind::partial) return notes;
-  audited_ += trail.kind == Kind::baseline ? 0 : known.unaudited;
+  if (entry.kind == Kind::partial) return notes;
+  audited_ += entry.kind == Kind::baseline ? 0 : known.unaudited;
   // If something overlaps with this audit, the snapshot before the launch says so too.
   next_launch_ = launch.value_or(next_launch_);
   known = {launch || known.all_seen_at ? std::optional{next_launch_} : std::nullopt};
@@ -111,16 +111,16 @@ UnattributedWriteFinder::Notes UnattributedWriteFinder::follow(const AuditEntry&
   return notes;
 }
 
-UnattributedWriteFinder::Notes UnattributedWriteFinder::check_launch(const AuditEntry& trail, const Snapshot* before,
+UnattributedWriteFinder::Notes UnattributedWriteFinder::check_launch(const AuditEntry& entry, const Snapshot* before,
                                                                      const Snapshot* after,
                                                                      std::optional<std::uint64_t> launch,
                                                                      const capture::MemoryState& memory) {
-  Knowledge& known = contexts_[trail.context];
-  if (!is_sound(trail, before)) known = {};
+  Knowledge& known = contexts_[entry.context];
+  if (!is_sound(entry, before)) known = {};
   Notes notes = before != nullptr ? find(known, *before, memory) : Notes{};
   if (!launch) return notes;
   next_launch_ = *launch + 1;
-  if (before == nullptr || !is_sound(trail, after)) {
+  if (before == nullptr || !is_sound(entry, after)) {
     known = {};
     return notes;
   }

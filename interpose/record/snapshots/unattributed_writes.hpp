@@ -17,11 +17,11 @@ class UnattributedWriteFinder {
 
   void note_allocation(const capture::Allocation& allocation);
   void note_free(const capture::Allocation& allocation);
-  // `audit` is null if the trail has none, or it was lost. `launch` is the one that comes next, where that is known.
-  Notes follow(const AuditEntry& trail, const Snapshot* audit, std::optional<std::uint64_t> launch,
+  // `audit` is null if the entry has none, or it was lost. `launch` is the one that comes next, where that is known.
+  Notes follow(const AuditEntry& entry, const Snapshot* audit, std::optional<std::uint64_t> launch,
                const capture::MemoryState& memory);
-  // Comes after the launch's trail. Each snapshot is null if it was lost, and `launch` empty if the driver refused it.
-  Notes check_launch(const AuditEntry& trail, const Snapshot* before, const Snapshot* after,
+  // Comes after the launch's entry. Each snapshot is null if it was lost, and `launch` empty if the driver refused it.
+  Notes check_launch(const AuditEntry& entry, const Snapshot* before, const Snapshot* after,
                      std::optional<std::uint64_t> launch, const capture::MemoryState& memory);
 
   // The launches with a full scan on each side, and nothing unrecorded in between.

@@ -18,7 +18,7 @@ void lock(const File& file, short type) {
 
 std::vector<ProcessListEntry> entries_of(const File& file) {
   if (file.size() > kLongestLine)
-    fail<Damage>("{} is larger than any roster; copy or record the capture again", file.path().string());
+    fail<Damage>("{} is larger than any list of processes; copy or record the capture again", file.path().string());
   std::vector<ProcessListEntry> entries;
   const Bytes contents = file.read(0, file.size());
   for (std::string_view rest = text_of(contents); !rest.empty();) {

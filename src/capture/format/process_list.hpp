@@ -7,7 +7,7 @@
 
 namespace reprise::capture {
 
-// Holds a lock on the roster, which is all the coordination that the processes of a job have.
+// Holds a lock on the process list, which is all the coordination that the processes of a job have.
 class ProcessList {
  public:
   explicit ProcessList(const fs::path& capture);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <set>
 
 #include "capture/format/indexer.hpp"
 #include "capture/format/launch_table.hpp"
@@ -165,7 +164,7 @@ Capture::Capture(const fs::path& folder) : folder_{rereadable(folder)} {
     if (!entry.unrecorded.empty()) unrecorded_.push_back(entry.unrecorded);
   }
   launchers_ = count_launchers(process_list);
-  // The roster is a file's last member, and zeros in the place of any member look like the file's end.
+  // The process list is a file's last member, and zeros in the place of any member look like the file's end.
   if (!std::ranges::includes(listed, numbers) ||
       (!fs::is_directory(folder_) && !is_present(process_list_path(folder_))))
     fail<Damage>("{} is missing or cut short; copy or record the capture again", process_list_path(folder).string());

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/quantity.hpp"
-#include "capture/format/launch_table.hpp"
 
 namespace reprise::capture {
 

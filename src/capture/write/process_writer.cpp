@@ -21,7 +21,7 @@ ProcessFiles claim_process(const fs::path& capture, const std::optional<Rank>& r
   }
 }
 
-// Another process of the run may be publishing its manifest at this moment, or holding the lock on the roster.
+// Another process of the run may be publishing its manifest at this moment, or holding the lock on the process list.
 bool is_unclaimed(const fs::path& folder) {
   return std::ranges::all_of(fs::directory_iterator{folder}, [](const fs::directory_entry& entry) {
     return entry.path().extension() == ".draft" ||

@@ -19,14 +19,14 @@ struct Span {
   }
 };
 
-// One run's authors, asked about addresses.
+// One run's writers, asked about addresses.
 class RunWriters {
  public:
   RunWriters(const capture::Cursor& cursor, const LastWriters& writers) : cursor_{cursor}, writers_{writers} {}
 
   std::shared_ptr<const Writer> of_byte(std::uint64_t address) const { return within(address, 1, 1).front().writer; }
 
-  // With hashes alone, those that may have made the chunk differ, the latest first; or else its last author.
+  // With hashes alone, those that may have made the chunk differ, the latest first; or else its last writer.
   std::vector<Change> of_chunk(std::uint64_t address) const {
     const std::vector<Change> all = within(chunk_start(address), kChunkSize, SIZE_MAX / 2);
     std::vector<Change> suspects = all;

@@ -37,7 +37,7 @@ struct Blame {
   Unseen unseen = Unseen::too_much;  // if it is unclear, and has no input
 };
 
-// The authors are those of the two runs, up to this launch.
+// The writers are those of the two runs, up to this launch.
 Blame find_blame(const LaunchPair& pair, const std::vector<Difference>& differences, const LastWriters& first,
                  const LastWriters& second);
 

@@ -3,8 +3,6 @@
 #include <atomic>
 #include <set>
 
-#include "base/hash_term.hpp"
-
 namespace reprise::diff {
 namespace {
 

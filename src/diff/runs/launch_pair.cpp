@@ -1,7 +1,5 @@
 #include "diff/runs/launch_pair.hpp"
 
-#include "image/kernel_name.hpp"
-
 namespace reprise::diff {
 namespace {
 

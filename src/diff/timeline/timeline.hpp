@@ -65,8 +65,7 @@ struct Race {
 struct Timeline {
   // Throws Damage.
   explicit Timeline(const capture::Process& process);
-  Timeline(const Timeline&) = delete;
-  Timeline& operator=(const Timeline&) = delete;
+  Timeline(Timeline&&) = delete;
 
   const Transfer& transfer_of(const Work& one) const { return transfers[one.transfer]; }
   // Whether that work copies from the allocation, or is a launch with a pointer into it.

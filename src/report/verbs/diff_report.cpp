@@ -1,8 +1,6 @@
 #include "report/verbs/diff_report.hpp"
 
 #include "base/quantity.hpp"
-#include "diff/compare/difference.hpp"
-#include "report/text.hpp"
 #include "report/verbs/blame_report.hpp"
 
 namespace reprise::report {

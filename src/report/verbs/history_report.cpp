@@ -1,6 +1,6 @@
 #include "report/verbs/history_report.hpp"
 
-#include "analysis/history.hpp"
+#include "analysis/last_writers.hpp"
 #include "base/quantity.hpp"
 #include "capture/memory/nearby_allocations.hpp"
 #include "report/text.hpp"

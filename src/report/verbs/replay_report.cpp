@@ -2,7 +2,6 @@
 
 #include "base/quantity.hpp"
 #include "base/shell.hpp"
-#include "report/text.hpp"
 
 namespace reprise::report {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "numeric/arithmetic.hpp"
 
-namespace reprise::diff {
+namespace reprise::analysis {
 namespace {
 
 using numeric::ElementType;
@@ -113,4 +113,4 @@ TEST_F(NanFinder, AMemberOfAnyMagnitudeIsNotPassedOver) {
 }
 
 }  // namespace
-}  // namespace reprise::diff
+}  // namespace reprise::analysis

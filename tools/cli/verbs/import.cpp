@@ -31,26 +31,26 @@ int import_verb(const Words& words) {
   if (!line.parse(words)) return 0;
 
   if (output.empty()) fail("name the capture to write with -o");
-  const imported::ImportedLaunch lone = read_checkpoint(source);
+  const imported::ImportedLaunch whole = read_checkpoint(source);
   const NewFolder folder{output};
-  imported::write_imported_launch(lone, folder.draft());
+  imported::write_imported_launch(whole, folder.draft());
   folder.publish();
 
   const std::size_t variables = std::ranges::count_if(
-      lone.regions, [](const imported::Region& region) { return region.allocation.module.has_value(); });
-  const std::size_t allocations = lone.regions.size() - variables;
+      whole.regions, [](const imported::Region& region) { return region.allocation.module.has_value(); });
+  const std::size_t allocations = whole.regions.size() - variables;
   if (json) {
     fmt::print("{}\n", json_text({{"output", output},
-                                  {"kernel", demangle(lone.kernel.symbol)},
-                                  {"device", lone.context.name},
+                                  {"kernel", demangle(whole.kernel.symbol)},
+                                  {"device", whole.context.name},
                                   {"allocations", allocations},
                                   {"variables", variables},
-                                  {"textures", lone.textures.size()}}));
+                                  {"textures", whole.textures.size()}}));
     return 0;
   }
   describe::print_line(fmt::format("Wrote {}: a launch of {}, with {}, {} and {}.", output,
-                                   short_name(lone.kernel.symbol), counted(allocations, "allocation"),
-                                   counted(variables, "variable"), counted(lone.textures.size(), "texture")));
+                                   short_name(whole.kernel.symbol), counted(allocations, "allocation"),
+                                   counted(variables, "variable"), counted(whole.textures.size(), "texture")));
   describe::print_line("next: reprise replay " + shell_word(path_argument(output)));
   return 0;
 }

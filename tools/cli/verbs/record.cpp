@@ -44,7 +44,7 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
       {"on", "EVENTS",
        "Keep only the last launches, and write them at the first fault, nan,\ninf or hang; name several with commas"},
       {"keep", "N", "How many launches --on keeps (32)"},
-      {"rules", "FILE", "Kernels that --on nan and inf excuse, and types, in JSON"},
+      {"rules", "FILE", "Kernels that --on nan and inf ignore, and types, in JSON"},
       {"split-graphs", "", "Run every graph node by node, so that --on fault and hang name the node"},
       {"stacks", "", "Add the host's call stack of each launch, allocation and free"},
       {"observer", "FILE", "A plug-in to call before and after each selected launch"},
@@ -71,6 +71,7 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
   srun reprise record -o /shared/run.reprise --rank 0-3 -- python train.py
 
 Each option has a variable, such as REPRISE_MAX_SIZE for --max-size.
+REPRISE_LOG=debug says what is hooked, tracked and skipped, and why.
 The exit status is the program's; if that is 0, then 3 when nothing was recorded and 2 when the
 capture could not be written. Under --on, it is 1 whenever something was caught.)"};
   for (Option& option : options) {
