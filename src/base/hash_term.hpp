@@ -1,6 +1,6 @@
 #pragma once
 
-// The arithmetic of the content hash, compiled for both the host and the GPU. docs/format.md specifies it.
+// The arithmetic of the content hash, compiled for both the host and the GPU. docs/internals/format.md specifies it.
 
 #include <cstdint>
 

@@ -7,7 +7,7 @@
 
 namespace reprise {
 
-// With the keys that docs/json.md gives.
+// With the keys that docs/reference/json.md gives.
 Json describe_gpu(Device& device, int number);
 // A row for each GPU: which it can reach. Null stands for itself.
 Json peer_access(Device& device, int count);

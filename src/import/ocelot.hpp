@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernel checkpoints that GPU Ocelot's PassThroughDevice wrote. docs/format.md describes them.
+// The kernel checkpoints that GPU Ocelot's PassThroughDevice wrote. docs/internals/format.md describes them.
 
 #include "import/imported_launch.hpp"
 

@@ -54,7 +54,7 @@ void mend_lines(std::string& text) {
   }
 }
 
-// docs/format.md gives the layouts of these two.
+// docs/internals/format.md gives the layouts of these two.
 void mend_states(std::span<std::byte> bytes) {
   constexpr std::size_t kHeader = 32;
   while (bytes.size() >= kHeader) {

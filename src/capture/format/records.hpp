@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything that a capture stores as JSON. docs/format.md gives each field's meaning; a name written to a capture
+// Everything that a capture stores as JSON. docs/internals/format.md gives each field's meaning; a name written to a capture
 // keeps that meaning for good.
 
 #include <array>
