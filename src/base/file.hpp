@@ -38,9 +38,10 @@ class File {
   void append(std::vector<ByteView> pieces) const;
   void write_at(std::uint64_t offset, ByteView bytes) const;
   void clear() const;
-  // Whether preallocate() makes large writes quicker here.
+  // It does on ext4 and overlays, by sparing them the accounts that delayed allocation keeps for each block.
   bool gains_from_preallocation() const;
   // Takes room on the disk for a write to come, and leaves the size as it is. A lack of room is for that write to tell.
+  // If the write fails or is killed, the room stays taken past the file's end.
   void preallocate(std::uint64_t offset, std::uint64_t size) const;
   // Fewer bytes than asked for only at the end of the file.
   std::size_t read_some(std::uint64_t offset, std::span<std::byte> into) const;

@@ -37,6 +37,7 @@ void Kernels::launch(CUstream stream, const EditParameters& parameters) const {
 void Kernels::launch(CUstream stream, const ListParameters& parameters) const { launch(list_, 1, stream, &parameters); }
 
 void Kernels::launch(CUstream stream, const ScanParameters& parameters, std::uint32_t expected_chunks) const {
+  // A programmatic dependent launch would save 1%, and its waiting blocks could keep out a kernel that is waited for.
   // Each block adds to the time that a short scan takes.
   launch(scan_, std::clamp(expected_chunks, multiprocessors_, multiprocessors_ * kBlocksPerMultiprocessor), stream,
          &parameters);

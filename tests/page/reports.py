@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-SOURCES = Path(__file__).resolve().parents[2] / "src/report/page"
+SOURCES = Path(__file__).resolve().parents[2] / "src/report/ci/page"
 KERNELS = [
     {"name": "void at::native::fill<float, 4>(float*, int)", "short_name": "fill"},
     {"name": "void cutlass::gemm<cutlass::bfloat16_t, Tile<128, 64>>(Params const&)", "short_name": "gemm"},
