@@ -99,8 +99,8 @@ void NewCode::add(image::Code code, std::size_t file) {
 }
 
 KernelBuild NewCode::build_of(const capture::Kernel& kernel) {
-  static const auto kUnknown = std::make_shared<const ModuleOutline>();
-  KernelBuild build{kernel.symbol, kUnknown};
+  static const auto unknown = std::make_shared<const ModuleOutline>();
+  KernelBuild build{kernel.symbol, unknown};
   const auto module = kernel.module ? process_.modules().find(*kernel.module) : process_.modules().end();
   if (module == process_.modules().end()) return build;
   const auto [outlines, is_new] = outlines_.try_emplace(module->first);

@@ -1,7 +1,7 @@
 #pragma once
 
-// Everything that a capture stores as JSON. docs/internals/format.md gives each field's meaning; a name written to a capture
-// keeps that meaning for good.
+// Everything that a capture stores as JSON. docs/internals/format.md gives each field's meaning; a name written to a
+// capture keeps that meaning for good.
 
 #include <array>
 #include <cstdint>

@@ -189,7 +189,8 @@ class ProcessDiff {
         launch.either().number + after_last_pair_.at(1 - own) >= other.index().seen + after_last_pair_.at(own))
       return conclude(launch, Outcome::different,
                       fmt::format("the {} run ended after {}", other_name, counted(other.index().seen, "launch")));
-    if (alignment_.is_by_number() || (is_past_end && !other.complete()))
+    launch.is_unrecorded = alignment_.is_by_number() || (is_past_end && !other.complete());
+    if (launch.is_unrecorded)
       return conclude(launch, Outcome::skipped, fmt::format("the {} run did not record it", other_name));
     conclude(launch, Outcome::skipped,
              launch.first ? "removed: only the first run has it" : "added: only the second run has it");
@@ -267,7 +268,7 @@ class ProcessDiff {
     const bool is_same_launch = changes.none() && blame.role == Role::cause;
     if (std::ranges::all_of(launch.differences, is_in_shared) ? doubts.other_writers || is_same_launch
                                                               : doubts.other_writers && changes.none())
-      return "it differs, but the host or another process may have written its shared memory while it ran";
+      return "it differs, but the host or another process may have written there while it ran";
     if (doubts.pointers)
       return pair.has_bytes() ? "it stores other addresses, which may be those of the host or of the device heap"
                               : "its hashes differ, but so do the runs' addresses, and its chunks may hold pointers";

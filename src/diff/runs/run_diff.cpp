@@ -21,8 +21,8 @@ void add(RunDiff& result, LaunchDiff launch, bool lists_all) {
                    (launch.outcome < Outcome::different && std::ranges::any_of(launch.differences, has_values));
   result.idle += launch.outcome == Outcome::equal && launch.wrote_nothing;
   result.unchecked += launch.is_unchecked();
-  result.added += !launch.first;
-  result.removed += !launch.second;
+  result.added += !launch.first && !launch.is_unrecorded;
+  result.removed += !launch.second && !launch.is_unrecorded;
   result.renamed += launch.is_renamed;
   const bool is_first_undecided = launch.is_undecided && result.undecided++ == 0;
   if (launch.outcome == Outcome::equal && !launch.is_renamed && !lists_all) return;

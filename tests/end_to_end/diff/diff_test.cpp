@@ -123,6 +123,15 @@ TEST_F(Diff, NamesTheHostCopyWhereTheRunsPart) {
   }
 }
 
+TEST_F(Diff, DoesNotCallALaunchRemovedThatWasOnlyNotRecorded) {
+  record({"demo_good"}, {"-o", "whole.reprise"});
+  record({"demo_good"}, {"-o", "part.reprise", "--kernel", "smooth"});
+  const Finished compared = type("diff whole.reprise part.reprise");
+  EXPECT_EQ(compared.status, 3);
+  EXPECT_THAT(compared.out, HasSubstr("the second run did not record it"));
+  EXPECT_THAT(compared.out, Not(HasSubstr("removed")));
+}
+
 TEST_F(Diff, LinesUpLaunchesThatWereAddedRemovedOrRenamed) {
   const Finished compared =
       diff_steps("first upload count axpy copy axpy mask", "first upload axpy copy_v2 axpy link mask");

@@ -69,7 +69,7 @@ int bench_verb(const Words& words) {
   line.repeated("--shared", "SIZE", request.shared, "The same for dynamic shared memory. May be repeated");
   line.option("--fail-if-slower", "PERCENT", request.slower_limit,
               "Exit 1 if a variant is surely slower than that, as in 5%");
-  line.flag("--cold", request.cold, "Empty the L2 cache before each sample");
+  line.flag("--cold", request.cold, "Evict the kernel's data from L2 before each sample");
   line.option("--repeat", "N", request.repeat, "Take N samples, and not as many as it takes to settle");
   line.option("--budget", "TIME", request.budget, "The longest to wait for each launch's samples to settle (1s)");
   request.add_rest(line);

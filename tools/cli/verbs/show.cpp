@@ -76,7 +76,7 @@ int show_verb(const Words& words) {
   line.remaining("LAUNCH", ranges, kLaunchHelp);
   line.option("--kernel", "REGEX", kernel, kKernelHelp);
   line.flag("--details", details, "Show every selected launch in full");
-  line.flag("--first-nan", first_nan, "Find the first launch that wrote a NaN or an Inf; exit 1 if one did");
+  line.flag("--first-nan", first_nan, "Find the first launch that wrote a NaN or +Inf; exit 1 if one did");
   line.option("--history", "ARG[:SIZE]", history,
               "Name the launches and copies that last changed the first SIZE\nbytes (512) that this argument of one "
               "launch points to");
