@@ -34,7 +34,8 @@ std::optional<std::string> Channel::receive(std::optional<std::chrono::milliseco
     // However long the process is stopped for, as by Ctrl-Z, that uses up one step.
     constexpr std::chrono::milliseconds kStep{20};
     if (TEMP_FAILURE_RETRY(poll(&readable, 1, timeout ? static_cast<int>(kStep.count()) : -1)) == 0) {
-      if ((timeout.value() -= kStep).count() < 0) return std::nullopt;
+      timeout.value() -= kStep;
+      if (timeout.value().count() < 0) return std::nullopt;
       continue;
     }
     std::array<char, 1 << 14> block{};

@@ -22,7 +22,8 @@ struct KnownExtent {
 std::uint64_t changed_size(const Buffers& buffers, const Buffer& buffer) {
   const auto found = buffers.touched().find(buffer.key());
   if (found == buffers.touched().end()) return 0;
-  for (auto piece = found->second.rbegin(); piece != found->second.rend(); ++piece) {
+  for (std::size_t index = found->second.size(); index-- != 0;) {
+    const auto* piece = &found->second[index];
     const Bytes before = buffers.before(piece->chunk);
     const Bytes after = buffers.after(piece->chunk);
     for (std::size_t size = piece->size; size != 0; --size)

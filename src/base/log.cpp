@@ -27,8 +27,8 @@ bool wants_debug() {
 void tell_user(std::string_view message) { write_line("%n: %v", message); }
 
 void write_debug(fmt::string_view format, fmt::format_args arguments) {
-  static const bool kIsOn = wants_debug();
-  if (kIsOn) write_line("%n: debug %H:%M:%S.%e %P/%t: %v", fmt::vformat(format, arguments));
+  static const bool is_on = wants_debug();
+  if (is_on) write_line("%n: debug %H:%M:%S.%e %P/%t: %v", fmt::vformat(format, arguments));
 }
 
 }  // namespace reprise

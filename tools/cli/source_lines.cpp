@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <elfutils/libdwfl.h>
+#include <fmt/format.h>
 
 #include "base/file.hpp"
 
@@ -13,11 +14,11 @@ namespace reprise::cli {
 std::string source_line_of(const capture::Frame& frame) {
   static void* const kLibrary = dlopen("libdw.so.1", RTLD_LAZY);
   if (std::error_code ignored; kLibrary == nullptr || !fs::is_regular_file(frame.object, ignored)) return {};
-  static const Dwfl_Callbacks kCallbacks{nullptr, REPRISE_DW(dwfl_standard_find_debuginfo), nullptr, nullptr};
+  static const Dwfl_Callbacks callbacks{nullptr, REPRISE_DW(dwfl_standard_find_debuginfo), nullptr, nullptr};
   static auto& modules = *new std::map<std::string, std::pair<Dwfl*, Dwfl_Module*>>;  // for as long as the command runs
   auto& [session, module] = modules[frame.object];
   if (session == nullptr) {
-    session = REPRISE_DW(dwfl_begin)(&kCallbacks);
+    session = REPRISE_DW(dwfl_begin)(&callbacks);
     module = REPRISE_DW(dwfl_report_elf)(session, "", frame.object.c_str(), -1, 0, true);
     REPRISE_DW(dwfl_report_end)(session, nullptr, nullptr);
   }

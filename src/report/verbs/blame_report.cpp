@@ -38,7 +38,7 @@ std::string writers_text(std::uint32_t process, const diff::DifferingInput& inpu
     return writer_text(process, writer, takes_to || !input.is_whole_chunk ? object : "that chunk");
   };
   const Writer& writer = *input.writers[0];
-  const std::string first = text_for(writer);
+  std::string first = text_for(writer);
   const std::string second = text_for(*input.writers[1]);
   if (first != second) return fmt::format("in the first run, {}; in the second, {}", first, second);
   if (!input.parts_runs) return first;

@@ -11,8 +11,9 @@ class DiffVerdicts : public PipelineTest {
   Finished compare(const std::string& common, const std::string& first, const std::string& second,
                    const std::string& state = "full") const {
     for (const auto& [words, name] : {std::pair{first, "a"}, {second, "b"}}) {
-      const Finished recorded = record(words_of("two_runs " + common + (words.empty() ? "" : " ") + words),
-                                       {"--force", "-o", name, "--state", state});
+      std::string command = "two_runs " + common;
+      if (!words.empty()) command += " " + words;
+      const Finished recorded = record(words_of(command), {"--force", "-o", name, "--state", state});
       EXPECT_EQ(recorded.status, 0) << recorded.out << recorded.err;
     }
     return type("diff a b");

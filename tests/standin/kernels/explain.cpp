@@ -3,7 +3,7 @@
 #define KERNEL [[maybe_unused]] static void
 
 namespace explain {
-struct uint4 {
+struct uint4 {  // NOLINT(readability-identifier-naming): CUDA's name
   unsigned x, y, z, w;
 };
 #include "programs/explain.cu"  // NOLINT(bugprone-suspicious-include)
