@@ -10,6 +10,6 @@ target_link_options(reprise-preload PRIVATE
 set_target_properties(reprise-preload PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
-set_source_files_properties(hooks/dlsym_hook.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(hooks/dlsym_hook.cpp hooks/hook_table.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # It must be the first to include cuda.h, to export what that declares.
 set_source_files_properties(hooks/entry_points.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,5 +1,5 @@
 // Programs that load the driver themselves, the static CUDA runtime among them, find its calls through dlsym.
-// This file is built without sanitizers, whose runtimes call dlsym before they are ready.
+// This file and the table of hooks are built without sanitizers, whose runtimes call dlsym before they are ready.
 
 #include <dlfcn.h>
 
@@ -53,7 +53,7 @@ Dlsym real_dlsym() {
 extern "C" [[gnu::used]] Dlsym reprise_route_dlsym(void* /*handle*/, const char* name) {
   // Most libraries that a program loads are entered through here.
   if (is_driver_found()) redirect_unknown_imports();
-  if (name == nullptr || name[0] != 'c' || name[1] != 'u') return real_dlsym();
+  if (name == nullptr || name[0] != 'c' || name[1] != 'u' || name[2] > 'Z') return real_dlsym();
   if (hook_named(name) != nullptr) return &find_hooked_symbol;
   if (!is_unknown_call(name)) return real_dlsym();
   find_loaded_driver();
