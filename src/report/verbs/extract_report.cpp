@@ -32,7 +32,8 @@ void print_extraction(const results::ExtractResult& result, const fs::path& outp
       fmt::format("It holds {} of the GPU's memory from before and {} from after, which may be model weights or users' "
                   "data, and the code of each kernel's module.",
                   format_size(all.input_bytes), format_size(all.output_bytes)));
-  if (!is_standalone) print_line("It also holds CUDA's environment variables, but not the command line or the host's name.");
+  if (!is_standalone)
+    print_line("It also holds CUDA's environment variables, but not the command line or the host's name.");
   print_line("next: " + next);
 }
 

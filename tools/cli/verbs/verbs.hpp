@@ -29,6 +29,7 @@ inline constexpr const char* kLaunchHelp = "17, a range such as 17-40, 2:17 for 
 inline constexpr const char* kCaptureHelp = "What 'reprise record' or 'reprise extract' wrote";
 inline constexpr const char* kTimeoutHelp = "How long a launch may run before it counts as hung (10s)";
 inline constexpr const char* kDeviceHelp = "The GPU to run on, as CUDA numbers them (0)";
-inline constexpr const char* kAllowSkippedHelp = "Exit 0 even if some launches could not be compared; an undecided difference still exits 3";
+inline constexpr const char* kAllowSkippedHelp =
+    "Exit 0 even if some launches could not be compared; an undecided difference still exits 3";
 
 }  // namespace reprise::cli
