@@ -19,8 +19,9 @@ ROOT = Path(__file__).resolve().parents[1]
 
 def tidy(file: Path, flags: list[str]) -> str:
     """Its findings."""
-    command = [ROOT / ".linters/clang_tidy/data/bin/clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", file]
-    done = subprocess.run([*command, "--", *flags], capture_output=True, text=True)
+    program = ROOT / ".linters/clang_tidy/data/bin/clang-tidy"
+    options = ["--quiet", f"--config-file={ROOT}/.clang-tidy"]
+    done = subprocess.run([program, *options, file, "--", *flags], capture_output=True, text=True)
     return "" if done.returncode == 0 else done.stdout + done.stderr
 
 
@@ -30,6 +31,7 @@ def check(files: list[Path], flags: list[str]) -> str:
             Path(unit.name).write_bytes(b"".join(file.read_bytes() for file in files))
             if not tidy(Path(unit.name), [*flags, *(f"-iquote{folder}" for folder in {file.parent for file in files})]):
                 return ""
+        print(f"lint: checking the files of {files[0].parent} one by one", file=sys.stderr)
     return "".join(tidy(file, flags) for file in files)
 
 
