@@ -24,7 +24,9 @@ void* const kHookAddresses[] = {
 };
 
 constinit std::array<std::atomic<void*>, kHooks> driver_addresses{};
-constinit std::atomic<void*> found_driver = nullptr;
+// No std::atomic: the linker may pick a copy of its methods that was built with a sanitizer, which is not ready yet.
+constinit void* found_driver = nullptr;
+void* driver_handle() { return __atomic_load_n(&found_driver, __ATOMIC_SEQ_CST); }
 
 }  // namespace
 
@@ -41,14 +43,14 @@ void find_loaded_driver() {
   if (driver == nullptr) return;
   for (std::size_t i = 0; i < kHooks; ++i) driver_addresses[i] = real_dlsym()(driver, kNames[i]);
   dlerror();  // an older driver lacks some of them
-  found_driver = driver;
+  __atomic_store_n(&found_driver, driver, __ATOMIC_SEQ_CST);
 }
 
-bool is_driver_found() { return found_driver != nullptr; }
+bool is_driver_found() { return driver_handle() != nullptr; }
 
 void* driver_symbol(const char* symbol) {
   if (!is_driver_found()) return nullptr;
-  void* const address = real_dlsym()(found_driver, symbol);
+  void* const address = real_dlsym()(driver_handle(), symbol);
   dlerror();
   return address;
 }
