@@ -173,7 +173,7 @@ add_custom_command(
   DEPENDS ../src/driver/cuda_api.hpp "${REPRISE_CUDA_ROOT}/include/cuda.h"
   VERBATIM)
 add_executable(unit_tests "${test_folder}/cuda_api.preprocessed")
-reprise_sources(unit_tests ONE_UNIT unit)
+reprise_sources(unit_tests unit)
 target_link_libraries(unit_tests PRIVATE fuzz_readers reprise_record test_support)
 add_dependencies(unit_tests test_images)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)

@@ -1,7 +1,7 @@
-# reprise_sources(<target> [ONE_UNIT] [FLAT] <folder>...): every .cpp file in those folders and, unless FLAT, below them.
-# Each folder is compiled as one unit, since parsing the same headers again for each file takes four times as long.
+# reprise_sources(<target> [FLAT] <folder>...): every .cpp file in those folders and, unless FLAT, below them.
+# They are compiled as one unit, since instantiating the same templates again for each file takes five times as long.
 function(reprise_sources target)
-  cmake_parse_arguments(arg "ONE_UNIT;FLAT" "" "" ${ARGN})
+  cmake_parse_arguments(arg FLAT "" "" ${ARGN})
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${REPRISE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
   set(mode GLOB_RECURSE)
   if(arg_FLAT)
@@ -11,13 +11,7 @@ function(reprise_sources target)
     file(REAL_PATH "${folder}" path)
     file(${mode} files CONFIGURE_DEPENDS "${path}/*.cpp")
     target_sources(${target} PRIVATE ${files})
-    foreach(file IN LISTS files)
-      if(NOT arg_ONE_UNIT)
-        cmake_path(GET file PARENT_PATH path)
-      endif()
-      cmake_path(GET path FILENAME group)
-      set_source_files_properties("${file}" PROPERTIES UNITY_GROUP ${group})
-    endforeach()
+    set_source_files_properties(${files} PROPERTIES UNITY_GROUP all)
   endforeach()
 endfunction()
 
@@ -33,12 +27,11 @@ function(reprise_headers target)
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${root}>")
 endfunction()
 
-# reprise_layer(<name> <folder>... [ONE_UNIT] USES <layer>...): the static library reprise_<name>.
+# reprise_layer(<name> <folder>... USES <layer>...): the static library reprise_<name>.
 function(reprise_layer name)
   cmake_parse_arguments(arg "" "" USES ${ARGN})
   add_library(reprise_${name} STATIC)
   reprise_sources(reprise_${name} ${arg_UNPARSED_ARGUMENTS})
-  list(REMOVE_ITEM arg_UNPARSED_ARGUMENTS ONE_UNIT)
   reprise_headers(reprise_${name} ${arg_UNPARSED_ARGUMENTS})
   list(TRANSFORM arg_USES PREPEND reprise_)
   target_link_libraries(reprise_${name} PUBLIC ${arg_USES})
