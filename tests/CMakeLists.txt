@@ -193,6 +193,8 @@ gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX gpu. T
                      PROPERTIES LABELS gpu TIMEOUT 300 ENVIRONMENT REPRISE_TEST_GPU=1)
 
 if(NOT REPRISE_SANITIZERS)
+  add_test(NAME python COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/python/test_sites.py")
+  set_tests_properties(python PROPERTIES LABELS standin TIMEOUT 600 ENVIRONMENT "REPRISE_BUILD=${PROJECT_BINARY_DIR}")
   add_test(NAME page COMMAND python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/page/test_page.py")
   set_tests_properties(page PROPERTIES LABELS page TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT "REPRISE_BUILD=${PROJECT_BINARY_DIR}")
   foreach(way IN ITEMS tarball deb find_package fetch_content pip)

@@ -37,6 +37,9 @@ class Observer {
   // Returns whether the observer may want its launches.
   virtual bool kernel_found(const Kernel& kernel) = 0;
 
+  // Where in the program the thread is. The launches of that node are described with it.
+  virtual std::optional<std::uint32_t> site_of_captured_launch() = 0;
+
   // These three surround the call: the observer runs it.
   virtual void launch(const Launch& launch, DriverCall& call) = 0;
   virtual void graph_launch(const GraphLaunch& graph, DriverCall& call) = 0;

@@ -54,7 +54,9 @@ Recording& recording() {
   if (existing != nullptr) return *existing;
   auto made = std::make_unique<Recording>();
   pthread_atfork(nullptr, nullptr, &forget_parent);
-  return current.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
+  if (!current.compare_exchange_strong(existing, made.get())) return *existing;
+  made->recorder.follow_frameworks();
+  return *made.release();
 }
 
 // Calls that the driver or a profiler makes from inside a hooked call are not the program's.

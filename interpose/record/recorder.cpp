@@ -27,6 +27,12 @@ options::RecordOptions read_options(std::string& problem) {
 Recorder::Recorder(Device& device, std::function<void()> on_start)
     : device_{device}, on_start_{std::move(on_start)}, options_{read_options(bad_option_)} {}
 
+void Recorder::follow_frameworks() {
+  if (!sites_) return;
+  const bool watches = options_.follows_progress() && !selector_.is_paused();
+  sites_->set_following(phase_ != Phase::off && (watches || !selector_.selects_nothing()));
+}
+
 void Recorder::start() {
   try {
     if (!bad_option_.empty()) throw Error{bad_option_};
@@ -262,7 +268,10 @@ void Recorder::refused(const Kernel& kernel, const std::string& limit) {
       fmt::format("the driver refused a launch of {}: {}", printable(short_name(kernel.record.symbol)), limit));
 }
 
-void Recorder::profiler_range(bool inside) { selector_.set_inside_range(inside); }
+void Recorder::profiler_range(bool inside) {
+  selector_.set_inside_range(inside);
+  follow_frameworks();
+}
 
 void Recorder::unsupported(std::string_view call) {
   {

@@ -6,6 +6,7 @@
 #include "record/annotations/call_stacks.hpp"
 #include "record/plugin.hpp"
 #include "record/selector.hpp"
+#include "record/sites/sites.hpp"
 #include "record/snapshots/context_recorder.hpp"
 
 namespace reprise::interpose {
@@ -16,6 +17,8 @@ class Recorder final : public Observer {
   // `on_start` is called once, when the capture is opened.
   Recorder(Device& device, std::function<void()> on_start);
 
+  // Call it once this recorder is there to stay. It must come before PyTorch starts the operator of the first launch.
+  void follow_frameworks();
   // Waits for the GPU to finish the snapshots that are queued.
   void drain();
   // Seals the capture. Later calls are forwarded and not recorded.
@@ -33,6 +36,7 @@ class Recorder final : public Observer {
   void texture_created(const capture::Texture& texture) override { journal_.add(texture); }
   void texture_destroyed(std::uint32_t id) override { journal_.add(capture::Free{id}); }
   bool kernel_found(const Kernel& kernel) override;
+  std::optional<std::uint32_t> site_of_captured_launch() override;
   void launch(const Launch& launch, DriverCall& call) override;
   void graph_launch(const GraphLaunch& graph, DriverCall& call) override;
   void stream_work(const Stream& stream, const Work& work, DriverCall& call) override;
@@ -91,6 +95,7 @@ class Recorder final : public Observer {
   Journal journal_;
   ProgramOrder program_order_{device_};
   CallStacks stacks_{[this](capture::Stack stack) { journal_.add(std::move(stack)); }};
+  std::unique_ptr<Sites> sites_ = options_.finds_sites() ? std::make_unique<Sites>(journal_) : nullptr;
   std::atomic<FaultMonitor*> monitor_ = nullptr;  // under --on fault or hang
   std::optional<FaultMonitor> own_monitor_;
   std::atomic<Plugin*> plugin_ = nullptr;  // under --observer

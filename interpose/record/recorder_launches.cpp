@@ -74,6 +74,14 @@ StreamProgress* Recorder::marks_for(const Stream& stream) {
 LaunchDetails Recorder::completed(LaunchDetails details, Choice choice) {
   details.record.ranges = OpenRanges::names();
   details.record.stack = call_stack();
+  // A node has the site of its capture.
+  if (sites_ && !(details.record.graph && details.record.graph->node)) {
+    const auto [site, iteration] = sites_->here();
+    details.record.site = site;
+    if (!details.record.graph) details.record.iteration = iteration;
+  }
+  for (const std::string& problem : sites_ ? sites_->take_problems() : std::vector<std::string>{})
+    journal_.tell_once(problem);
   if (journal_.snapshots_stopped()) details.record.skip_reason = journal_.stop_reason();
   if (choice != Choice::selected && !is_only_a_log())
     details.record.skip_reason = "it was not selected, so it has no snapshots";
@@ -139,9 +147,18 @@ void Recorder::launch_observed(const Launch& launch, Choice choice, DriverCall& 
                    [&] { return launch_as_chosen(launch, choice, call), call.run(); });
 }
 
+// Its graph may be launched when launches are wanted, even if none is now.
+std::optional<std::uint32_t> Recorder::site_of_captured_launch() {
+  if (!sites_ || phase_ == Phase::off) return std::nullopt;
+  sites_->set_following(true);
+  return sites_->here().site;
+}
+
 void Recorder::launch(const Launch& launch, DriverCall& call) {
+  if (launch.contains.empty()) follow_frameworks();  // a graph's lock may be held
   if (phase_ != Phase::recording) return;
   const Choice choice = selector_.choose(launch.kernel, launch.contains);
+  if (sites_ && choice == Choice::passed_over) sites_->count_call();
   launch_observed(launch, choice, call);
   if (call.run() != CUDA_SUCCESS) selector_.take_back(choice);
 }

@@ -28,7 +28,7 @@ bool may_start_early(const capture::Launch& launch) {
 
 results::ReplayedLaunch skipped(const capture::Process& process, const capture::Launch& launch, std::string reason) {
   return {process.number(), launch.number,     process.kernel(launch).symbol,
-          Verdict::skipped, std::move(reason), launch.ranges};
+          Verdict::skipped, std::move(reason), origin_of(process, launch)};
 }
 
 Replayer::Replayer(ReplayContext& context, const Settings& settings, const analysis::Rules& rules,

@@ -159,7 +159,7 @@ void LastWriters::add_launch(const capture::Cursor& cursor, Writer::Result resul
                  .overlapped = launch.overlapped.has_value()};
       for (const auto& pointer : capture::argument_pointers(cursor.kernel(), launch, cursor.memory()))
         own.pointers.push_back(pointer.value);
-      if (focus_) own.ranges = launch.ranges;
+      if (focus_) own.origin = origin_of(cursor.process(), launch);
       writer = make(std::move(own));
     }
     log.versions.push_back({writer, cursor.memory().hash(id, chunk), hash});

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "analysis/buffers.hpp"
+#include "capture/read/origin.hpp"
 
 namespace reprise::analysis {
 
@@ -25,7 +26,7 @@ struct Writer {
 
   const capture::Kernel* kernel = nullptr;
   std::vector<std::uint64_t> pointers{};  // in its arguments
-  std::vector<std::string> ranges{};
+  capture::Origin origin{};
   Result result = Result::equal;
   bool overlapped = false;
 

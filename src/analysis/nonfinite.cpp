@@ -100,7 +100,7 @@ std::optional<NonFinite> find_nonfinite(const Buffers& buffers, NonFiniteKinds k
     const capture::Launch& launch = buffers.scene().launch();
     result = {{0, launch.number},
               buffers.symbol(),
-              launch.ranges,
+              {},
               buffer.argument(),
               allocation_label(*buffer.allocation),
               found.type,
@@ -134,6 +134,7 @@ NanSearch find_first_nan(const capture::Capture& capture, const capture::Selecti
       ++(can_search ? search.searched : search.without_bytes);
       const auto look_for = [&](NonFiniteKinds kinds) {
         auto found = can_search ? find_nonfinite(buffers, kinds) : std::nullopt;
+        if (found) found->origin = origin_of(process, cursor.launch());
         if (found) found->id.process = process.number();
         return found;
       };

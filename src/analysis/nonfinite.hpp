@@ -3,6 +3,7 @@
 // The NaNs and infinities that launches write.
 
 #include "analysis/buffers.hpp"
+#include "capture/read/origin.hpp"
 #include "capture/read/selection.hpp"
 #include "numeric/nonfinite.hpp"
 #include "reprise/launch_id.hpp"
@@ -27,7 +28,7 @@ struct NonFinite {
 
   LaunchId id{};
   std::string symbol;
-  std::vector<std::string> ranges;
+  capture::Origin origin;  // only find_first_nan gives it
   std::optional<std::uint32_t> argument;
   std::string allocation;
   numeric::TypeGuess type;

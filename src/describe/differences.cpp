@@ -117,12 +117,6 @@ Json differences_json(const std::vector<Difference>& differences) {
   return list;
 }
 
-Lines range_lines(const std::vector<std::string>& ranges) {
-  std::string text;
-  for (const std::string& range : ranges) text += (text.empty() ? "inside " : " > ") + range;
-  return ranges.empty() ? Lines{} : Lines{text};
-}
-
 Lines rule_lines(const std::vector<std::string>& rules) {
   Lines lines;
   for (const std::string& rule : rules) lines.push_back("    " + rule);

@@ -25,8 +25,6 @@ Lines change_lines(const std::vector<diff::Difference>& changes);
 
 Json differences_json(const std::vector<diff::Difference>& differences);
 
-// "inside step > aten::mm", or nothing.
-Lines range_lines(const std::vector<std::string>& ranges);
 // An invitation to paste them, or nothing.
 Lines rule_lines(const std::vector<std::string>& rules);
 

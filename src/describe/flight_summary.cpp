@@ -50,8 +50,10 @@ std::string command_for_next_time(const fs::path& folder, const Process& process
   add(timeout_option(options));
   if (options.hold != options::RecordOptions{}.hold) add({"--hold", fmt::format("{}ms", options.hold.count())});
   if (!options.rank.text().empty()) add({"--rank", options.rank.text()});
-  for (const auto& [is_set, flag] :
-       {std::pair{options.paused, "--paused"}, {!options.aslr, "--no-aslr"}, {options.stacks, "--stacks"}})
+  for (const auto& [is_set, flag] : {std::pair{options.paused, "--paused"},
+                                     {!options.aslr, "--no-aslr"},
+                                     {options.stacks, "--stacks"},
+                                     {!options.framework, "--no-framework"}})
     if (is_set) add({flag});
   add({"--"});
   add(capture::read_manifest(capture::manifest_path(folder)).command);
@@ -138,9 +140,11 @@ std::string catch_headline(const Process& process) {
   if (!launch)
     return fmt::format("caught {} in process {}, in a copy or other work that is no watched launch", what,
                        process.number());
-  return fmt::format("caught {} in launch {}, of {}", what, to_string({process.number(), launch->number}),
+  const std::string site = printable(site_text(origin_of(process, *launch)));
+  return fmt::format("caught {} in launch {}, of {}{}", what, to_string({process.number(), launch->number}),
                      launch->opaque.empty() ? printable(short_name(process.kernel(*launch).symbol))
-                                            : fmt::format("graph {}", launch->graph.value().graph));
+                                            : fmt::format("graph {}", launch->graph.value().graph),
+                     site.empty() ? "" : " (" + site + ")");
 }
 
 Lines flight_summary(const fs::path& folder, std::span<const Process> processes,

@@ -153,6 +153,8 @@ Lines launch_lines(const LaunchBuffers& buffers) {
   const capture::Process& process = cursor.process();
   lines.push_back(fmt::format("launch      {}, by {} on stream {} of {}", to_string({process.number(), launch.number}),
                               launch.call, launch.stream, process.context(launch).name));
+  if (const std::string site = site_text(origin_of(process, launch)); !site.empty())
+    lines.push_back("from        " + site);
   lines.push_back("kernel      " + demangle(process.kernel(launch).symbol));
   for (const std::string& range : launch.ranges) lines.push_back("inside      " + range);
   for (const auto caught = launch.caught.value_or(capture::Catch{}); const std::string& line : caught.details)
@@ -177,6 +179,7 @@ Lines launch_lines(const LaunchBuffers& buffers) {
 
 Json launch_json(KernelNames& names, const capture::Process& process, const capture::Launch& launch) {
   Json object = names.identify({process.number(), launch.number}, process.kernel(launch).symbol);
+  object.update(site_json(origin_of(process, launch)));
   object["grid"] = launch.grid;
   object["block"] = launch.block;
   object["shared"] = launch.shared;

@@ -6,6 +6,7 @@
 
 #include "base/json.hpp"
 #include "describe/differences.hpp"
+#include "describe/origin_text.hpp"
 #include "reprise/launch_id.hpp"
 
 namespace reprise::describe {

@@ -90,6 +90,7 @@ RecordOptions RecordOptions::from_environment() {
   read_option("aslr", options.aslr, parse_switch);
   read_option("no-aslr", options.aslr, [&](std::string_view text) { return options.aslr && !parse_switch(text); });
   read_option("stacks", options.stacks, parse_switch);
+  read_option("no-framework", options.framework, [](std::string_view text) { return !parse_switch(text); });
   read_option("observer", options.observer, [](const std::string& text) { return text; });
   read_option("on", options.on, [&](std::string_view text) {
     auto events = parse_events(text);

@@ -42,11 +42,15 @@ struct RecordOptions {
   std::string rules;
   bool split_graphs = false;
   bool stacks = false;
+  bool framework = true;
   std::string observer;
 
   bool waits_for(capture::Event event) const { return std::ranges::count(on, event) != 0; }
   bool follows_progress() const { return waits_for(capture::Event::fault) || waits_for(capture::Event::hang); }
   bool searches_values() const { return std::ranges::any_of(on, capture::is_in_values); }
+
+  // A plain log goes without, to stay cheap.
+  bool finds_sites() const { return framework && (state != capture::StateLevel::none || !on.empty()); }
 
   // Throws an Error that names the option, its variable and the remedy.
   static RecordOptions from_environment();

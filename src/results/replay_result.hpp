@@ -1,5 +1,6 @@
 #pragma once
 
+#include "capture/read/origin.hpp"
 #include "diff/compare/difference.hpp"
 #include "reprise/verdict.hpp"
 
@@ -40,7 +41,7 @@ struct ReplayedLaunch {
   std::string symbol;
   Verdict verdict = Verdict::skipped;
   std::string reason{};
-  std::vector<std::string> ranges{};
+  capture::Origin origin{};
   std::optional<Phase> phase{};             // in which an error came
   std::optional<std::uint32_t> argument{};  // that the error is about
   std::uint32_t replays = 0;
@@ -57,7 +58,7 @@ struct ReplayedLaunch {
   std::vector<TimedVariant> variants{};         // the recorded one first
   std::string variant{};                        // the label of the one that all the rest is about
   std::array<std::uint64_t, 2> fault{};  // the driver's error, or the address and size of a write between allocations
-  REPRISE_FIELDS(process, number, symbol, verdict, reason, ranges, phase, argument, replays, beyond_rounding,
+  REPRISE_FIELDS(process, number, symbol, verdict, reason, origin, phase, argument, replays, beyond_rounding,
                  is_undecided, spread, differences, rules, from_ptx, new_code, changed_nothing, fingerprint, results,
                  variants, variant, fault)
 

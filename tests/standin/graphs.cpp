@@ -211,6 +211,19 @@ CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
   });
 }
 
+CUresult cuStreamGetCaptureInfo_v3(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* /*id*/, CUgraph* graph,
+                                   const CUgraphNode** nodes, const CUgraphEdgeData** /*edges*/, size_t* count) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    if (stream.capture == nullptr) return give(status, CU_STREAM_CAPTURE_STATUS_NONE);
+    thread_local CUgraphNode last = nullptr;
+    *count = stream.capture->nodes.empty() ? 0 : 1;
+    if (*count != 0) last = reinterpret_cast<CUgraphNode>(&stream.capture->nodes.back());
+    *nodes = &last;
+    *graph = reinterpret_cast<CUgraph>(stream.capture);
+    return give(status, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+  });
+}
+
 CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
   return with_stream(handle, [&](Stream& stream, Lock&) {
     return stream.capture ? give(graph, reinterpret_cast<CUgraph>(std::exchange(stream.capture, nullptr)))

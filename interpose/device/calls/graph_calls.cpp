@@ -41,6 +41,11 @@ CUresult PassThroughDevice::cuUserObjectCreate(CUuserObject* object, void* data,
   return done(__func__, graphs_.user_objects().create(object, {destroy, data}, references, flags), [] {});
 }
 
+CUresult PassThroughDevice::cuGraphDestroy(CUgraph graph) {
+  captured_sites_.forget(graph);
+  return inner_.cuGraphDestroy(graph);
+}
+
 REPRISE_BEFORE(cuGraphExecDestroy, 1, graphs_.destroying(a0))
 
 CUresult PassThroughDevice::update_graph(const char* name, CUgraphExec handle, CUgraph graph, DriverCall call) {

@@ -161,6 +161,7 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
     LaunchDetails details = details_of(request.get(), running_on, *kernels[index], detail);
     details.record.stream = stream.id;
     details.record.graph = {graph.id, graph.launches, static_cast<std::uint32_t>(numbers[index])};
+    details.record.site = nodes[numbers[index]].running_kernel()->site;
     return details;
   };
   auto unlogged = graph.model.order().begin();

@@ -50,12 +50,28 @@ LaunchDetails PassThroughDevice::details_of(const LaunchRequest& request, const 
   return details;
 }
 
+// After a launch has been captured, its node is the one that the stream's next will depend on.
+void PassThroughDevice::note_captured_site(CUstream stream) {
+  const auto site = observer_.site_of_captured_launch();
+  CUstreamCaptureStatus status{};
+  CUgraph graph = nullptr;
+  const CUgraphNode* nodes = nullptr;
+  const CUgraphEdgeData* edges = nullptr;
+  std::size_t count = 0;
+  if (site &&
+      inner_.cuStreamGetCaptureInfo_v3(stream, &status, nullptr, &graph, &nodes, &edges, &count) == CUDA_SUCCESS &&
+      status == CU_STREAM_CAPTURE_STATUS_ACTIVE && count == 1)
+    captured_sites_.add(graph, *nodes, *site);
+}
+
 [[gnu::noinline]] void PassThroughDevice::tell_of_launch(DefaultStream mode, const LaunchRequest& request,
                                                          DriverCall& call) {
   guarded([&] {
     // What goes into a stream that is being captured becomes a graph's node, and runs later or never.
     const auto stream = streams_.resolve(mode, request.stream);
     const auto kernel = stream ? code_.use_kernel(*stream->context, request.function) : nullptr;
+    if (!stream && was_captured(mode, request.stream, call.run()))
+      note_captured_site(explicit_handle(mode, request.stream));
     if (kernel == nullptr) {
       if (stream) observer_.stream_work(*stream, {}, call);
       if (stream && call.run() == CUDA_SUCCESS)

@@ -42,6 +42,8 @@ std::vector<std::size_t> GraphModel::read_graph(CUgraph graph) {
     sinks.insert(numbers_[handle] = nodes_.size());
     nodes_.emplace_back();
     read_node(numbers_[handle], handle);
+    if (auto* kernel = std::get_if<KernelNode>(&nodes_[numbers_[handle]].action))
+      kernel->site = sources_.sites.find(graph, handle);
   }
   for (CUgraphNode handle : handles) {
     ask(device.cuGraphNodeGetDependencies_v2(handle, nullptr, nullptr, &count));

@@ -37,7 +37,7 @@ LaunchRow row_of(const Launch& launch, std::uint64_t line) {
   if (launch.after) row.flags |= LaunchRow::kHasAfter;
   if (place.node) row.flags |= LaunchRow::kIsNode;
   if (!launch.skip_reason.empty() || !launch.opaque.empty() || launch.overlapped || !launch.ranges.empty() ||
-      launch.caught)
+      launch.caught || launch.site || launch.iteration)
     row.flags |= LaunchRow::kHasMore;
   row.check = check_of(row);
   return row;

@@ -126,6 +126,27 @@ struct Stack {
   REPRISE_FIELDS(id, frames)
 };
 
+struct PythonLine {
+  std::string file;  // relative, if it lies below the folder that the program was in
+  std::uint32_t line = 0;
+  std::string function;
+  REPRISE_FIELDS(file, line, function)
+  auto operator<=>(const PythonLine&) const = default;
+};
+
+// A place in the program that launches come from. A later record with its id replaces it, since a module's path may be
+// learnt only after the launch.
+struct Site {
+  static constexpr std::string_view kType = "site";
+  std::uint32_t id = 0;
+  std::optional<PythonLine> python{};
+  std::string operation{};
+  std::string backward{};               // the autograd node; the line and the module are then those of the forward pass
+  std::optional<std::string> module{};  // of PyTorch; the outermost has the empty path
+  REPRISE_STORED_AS(operation, "operator")
+  REPRISE_FIELDS(id, python, operation, backward, module)
+};
+
 // A CUDA array, in the terms of CUDA_ARRAY3D_DESCRIPTOR.
 struct ArrayShape {
   std::uint64_t width = 0;
@@ -286,10 +307,12 @@ struct Launch {
   std::optional<Catch> caught;
   std::optional<std::uint32_t> stack;
   std::optional<std::uint32_t> thread;  // of the host, in the order of their first records; none for the first
+  std::optional<std::uint32_t> site;
+  std::optional<std::uint64_t> iteration;  // which call of the outermost module it is in, from 1
   REPRISE_STORED_AS(skip_reason, "gap")
   REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
                  function_attributes, limits, before, after, skip_reason, graph, opaque, overlapped, peers, ranges,
-                 updated, caught, stack, thread)
+                 updated, caught, stack, thread, site, iteration)
 };
 
 // It faulted, or never finished.
@@ -379,13 +402,14 @@ struct Addresses {
 };
 
 using Record = std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count,
-                            Texture, Stack, Addresses>;
+                            Texture, Stack, Addresses, Site>;
 
 // What a reader needs wherever in the journal it starts.
 inline bool is_definition(const Record& record) {
   return std::holds_alternative<Context>(record) || std::holds_alternative<Module>(record) ||
          std::holds_alternative<Kernel>(record) || std::holds_alternative<Note>(record) ||
-         std::holds_alternative<Stack>(record) || std::holds_alternative<Addresses>(record);
+         std::holds_alternative<Stack>(record) || std::holds_alternative<Addresses>(record) ||
+         std::holds_alternative<Site>(record);
 }
 
 // ---- The seal
@@ -411,7 +435,7 @@ struct Index {
   std::uint64_t opaque = 0;
   std::uint64_t overlapped = 0;
   std::uint64_t audited = 0;
-  std::vector<std::uint64_t> definitions;  // journal offsets of contexts, modules, kernels, stacks and notes
+  std::vector<std::uint64_t> definitions;  // their offsets in the journal
   std::vector<KeyframePlace> keyframes;
   std::vector<AddressRange> footprint;
   std::optional<Watch> watch;

@@ -88,6 +88,7 @@ void Process::define(Record record) {
   if (auto* kernel = std::get_if<Kernel>(&record)) kernels_.try_emplace(kernel->id, std::move(*kernel));
   if (auto* module = std::get_if<Module>(&record)) modules_.try_emplace(module->id, std::move(*module));
   if (auto* stack = std::get_if<Stack>(&record)) stacks_.try_emplace(stack->id, std::move(*stack));
+  if (auto* site = std::get_if<Site>(&record)) sites_.insert_or_assign(site->id, *site);
   if (auto* note = std::get_if<Note>(&record)) notes_.push_back(std::move(*note));
   if (auto* listed = std::get_if<Addresses>(&record))
     address_chunks_.insert(listed->chunks.begin(), listed->chunks.end());
@@ -114,6 +115,11 @@ const Module* Process::module(const Launch& launch) const {
 const Stack* Process::stack(std::optional<std::uint32_t> id) const {
   const auto found = id ? stacks_.find(*id) : stacks_.end();
   return found == stacks_.end() ? nullptr : &found->second;
+}
+
+const Site* Process::site(const Launch& launch) const {
+  const auto found = launch.site ? sites_.find(*launch.site) : sites_.end();
+  return found == sites_.end() ? nullptr : &found->second;
 }
 
 JournalReader Process::journal(std::uint64_t first_launch) const {

@@ -46,6 +46,7 @@ class Process {
   const Module* module(const Launch& launch) const;
   // Null when there is none.
   const Stack* stack(std::optional<std::uint32_t> id) const;
+  const Site* site(const Launch& launch) const;
 
   // Nothing, if the capture does not tell.
   std::optional<bool> holds_addresses(Hash chunk) const {
@@ -74,6 +75,7 @@ class Process {
   std::map<std::uint32_t, Kernel> kernels_;
   std::map<std::uint32_t, Module> modules_;
   std::map<std::uint32_t, Stack> stacks_;
+  std::map<std::uint32_t, Site> sites_;
   std::vector<Note> notes_;
   std::set<Hash> address_chunks_;
   std::unique_ptr<std::mutex> first_use_ = std::make_unique<std::mutex>();

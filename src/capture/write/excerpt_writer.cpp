@@ -53,6 +53,11 @@ void ExcerptWriter::define(const Cursor& cursor, const Excerpt& excerpt) {
     append_once(stack);
   };
   append_stack(cursor.launch().stack);
+  if (const Site* recorded = process_->site(cursor.launch())) {
+    Site site = *recorded;
+    if (site.python && site.python->file.starts_with('/')) site.python->file = fs::path{site.python->file}.filename();
+    append_once(site);
+  }
   for (const KeptAllocation& kept : excerpt) append_stack(cursor.memory().find(kept.id)->stack);
   if (const Module* module = process_->module(cursor.launch()); module != nullptr && append_once(*module))
     for (const Hash hash : module->chunks) writer_->chunks().store(hash, process_->chunks().read(hash, kChunkSize));

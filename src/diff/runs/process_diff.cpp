@@ -199,7 +199,7 @@ class ProcessDiff {
   void compare_results(LaunchDiff& launch) {
     Reader::Place& ours = first_reader_.at(launch.first->number);
     Reader::Place& theirs = second_reader_.at(launch.second->number);
-    launch.ranges = ours.cursor.launch().ranges;
+    launch.origin = origin_of(first_, ours.cursor.launch());
     if (lacks_results(ours.cursor.launch(), theirs.cursor.launch(), launch)) return;
     const LaunchBuffers our_buffers{ours.cursor, rules_};
     const LaunchBuffers their_buffers{theirs.cursor, rules_};

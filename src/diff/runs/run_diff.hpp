@@ -1,5 +1,6 @@
 #pragma once
 
+#include "capture/read/origin.hpp"
 #include "capture/read/selection.hpp"
 #include "diff/runs/blame.hpp"
 #include "diff/runs/run_changes.hpp"
@@ -31,7 +32,7 @@ struct LaunchDiff {
   bool needs_bytes = false;
   bool wrote_nothing = false;
   bool is_ignored = false;  // the rules left nothing of it to compare
-  std::vector<std::string> ranges{};
+  capture::Origin origin{};
   std::vector<Difference> differences{};
   std::optional<Blame> blame{};
   std::optional<LaunchChanges> changes{};

@@ -21,7 +21,7 @@ struct CheckedLaunch {
   Level level;
   std::string_view role;
   std::string_view reason;
-  const std::vector<std::string>& ranges;
+  const capture::Origin& origin;
   Lines explanation;
   const std::vector<diff::Difference>& differences;
 };

@@ -26,7 +26,8 @@ Json launch_json(const CheckedLaunch& launch, std::size_t kernel) {
       {"id", to_string(launch.id)}, {"kernel", kernel}, {"status", launch.status}, {"level", name_of(launch.level)}};
   if (!launch.role.empty()) object["role"] = launch.role;
   if (!launch.reason.empty()) object["reason"] = launch.reason;
-  if (!launch.ranges.empty()) object["ranges"] = launch.ranges;
+  if (!launch.origin.ranges.empty()) object["ranges"] = launch.origin.ranges;
+  if (const std::string site = site_text(launch.origin); !site.empty()) object["site"] = site;
   if (!launch.explanation.empty()) object["lines"] = launch.explanation;
   for (const diff::Difference& difference : launch.differences) {
     Json shown{{"place", buffer_text(difference)}, {"count", difference.count}};

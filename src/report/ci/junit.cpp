@@ -63,7 +63,7 @@ void write_junit(std::ostream& out, const CheckReport& check) {
   KernelNames names;
   for (const CheckedLaunch& launch : check.launches) {
     Lines details = launch.explanation;
-    extend(details, range_lines(launch.ranges));
+    extend(details, origin_lines(launch.origin));
     extend(details, difference_lines(launch.differences, check.sides));
     add_case(suite, fmt::format("{}.process{}", name, launch.id.process),
              fmt::format("{} {}", to_string(launch.id), names.of(launch.symbol).brief),

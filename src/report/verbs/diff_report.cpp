@@ -110,12 +110,12 @@ Json launch_json(KernelNames& names, const LaunchDiff& launch) {
     return side ? names.identify({launch.process, side->number}, side->kernel->symbol) : Json{};
   };
   Json object = names.identify(launch.id(), launch.symbol());
+  object.update(origin_json(launch.origin));
   object.update(
       {{"outcome", name_of(launch.outcome)},
        {"reason", text_or_null(launch.reason)},
        {"added", !launch.first},
        {"second", side_json(launch.second)},
-       {"ranges", launch.ranges},
        {"role", launch.blame ? Json(name_of(launch.blame->role)) : Json{}},
        {"input",
         launch.blame && launch.blame->input ? differing_input_json(launch.process, *launch.blame->input) : Json{}},
@@ -132,7 +132,7 @@ Json launch_json(KernelNames& names, const LaunchDiff& launch) {
 
 void print_launch(std::string_view label, const LaunchDiff& launch) {
   print_line(fmt::format("{}  {} {}: {}", label, numbered(launch), short_name(launch.symbol()), launch.reason));
-  print_indented(range_lines(launch.ranges));
+  print_indented(origin_lines(launch.origin));
   print_indented(difference_lines(launch.differences, kRuns));
   print_indented(explanation(launch));
 }
@@ -213,7 +213,7 @@ CheckReport diff_check(const RunDiff& result, const Lines& fetch) {
                         : launch.outcome == Outcome::skipped || launch.is_unchecked() ? Level::open
                                                                                       : Level::pass;
     check.launches.push_back({launch.id(), launch.symbol(), name_of(launch.outcome), level,
-                              launch.blame ? name_of(launch.blame->role) : "", launch.reason, launch.ranges,
+                              launch.blame ? name_of(launch.blame->role) : "", launch.reason, launch.origin,
                               explanation(launch), launch.differences});
   }
   return check;

@@ -36,10 +36,8 @@ Json entry_json(std::uint32_t process, const analysis::HistoryEntry& entry, std:
   const LaunchId id{process, writer->launch};
   Json object = writer->kind == Kind::launch ? KernelNames{}.identify(id, writer->kernel->symbol)
                                              : Json{{"before", to_string(id)}};
-  object.update({{"kind", name_of(writer->kind)},
-                 {"start", span.start - pointer},
-                 {"end", span.end - pointer},
-                 {"ranges", writer->ranges}});
+  object.update({{"kind", name_of(writer->kind)}, {"start", span.start - pointer}, {"end", span.end - pointer}});
+  object.update(origin_json(writer->origin));
   if (writer->kind == Kind::copy) object["call"] = writer->copy.name;
   return object;
 }
@@ -70,7 +68,7 @@ std::size_t print_history(const capture::Cursor& cursor, std::uint32_t argument,
                            writers.empty() ? "no allocation was ever seen there" : "the latest change first:"));
     for (const analysis::HistoryEntry& entry : writers) {
       print_indented({entry_text(process.number(), entry, address, process.info().state == capture::StateLevel::full)});
-      for (const std::string& line : range_lines(entry.change.writer->ranges)) print_indented({"    " + line});
+      for (const std::string& line : origin_lines(entry.change.writer->origin)) print_indented({"    " + line});
     }
   }
   if (!as_json && !process.info().on.empty())

@@ -10,8 +10,8 @@ namespace {
 Json found_json(const std::optional<analysis::NonFinite>& found) {
   if (!found) return {};
   Json object = KernelNames{}.identify(found->id, found->symbol);
-  object.update({{"ranges", found->ranges},
-                 {"argument", encode(found->argument)},
+  object.update(origin_json(found->origin));
+  object.update({{"argument", encode(found->argument)},
                  {"allocation", found->allocation},
                  {"dtype", name_of(found->type.type)},
                  {"certainty", name_of(found->type.certainty)},
@@ -27,7 +27,7 @@ Json found_json(const std::optional<analysis::NonFinite>& found) {
 void print_nan_search(const analysis::NanSearch& search) {
   if (const auto& found = search.first) {
     print_line(fmt::format("first NaN or Inf  {} {}", to_string(found->id), short_name(found->symbol)));
-    print_indented(range_lines(found->ranges));
+    print_indented(origin_lines(found->origin));
     print_indented(nonfinite_lines(*found));
   } else if (search.searched == 0) {
     print_line(search.without_bytes == 0 ? "Nothing was searched: no recorded launch is selected."

@@ -119,7 +119,7 @@ void print_findings(const ReplayResult& result, Verdict mildest) {
       continue;
     }
     print_line(fmt::format("{}  {} {}: {}", name_of(launch.verdict), to_string(id_of(launch)), name, launch.reason));
-    print_indented(range_lines(launch.ranges));
+    print_indented(origin_lines(launch.origin));
     if (launch.verdict != Verdict::nondeterministic || launch.beyond_rounding || result.is_strict)
       print_indented(difference_lines(launch.differences, kSides));
     print_indented(explanation(launch));
@@ -160,9 +160,9 @@ Json replay_json_head(const ReplayResult& result) {
 
 Json replayed_launch_json(KernelNames& names, const ReplayedLaunch& launch) {
   Json object = names.identify(id_of(launch), launch.symbol);
+  object.update(origin_json(launch.origin));
   object.update({{"verdict", name_of(launch.verdict)},
                  {"reason", text_or_null(launch.reason)},
-                 {"ranges", launch.ranges},
                  {"phase", encode(launch.phase)},
                  {"argument", encode(launch.argument)},
                  {"replays", launch.replays},
@@ -197,7 +197,7 @@ CheckReport replay_check(const ReplayResult& result) {
                                                    : Level::pass,
                               {},
                               launch.reason,
-                              launch.ranges,
+                              launch.origin,
                               explanation(launch),
                               launch.differences});
   }

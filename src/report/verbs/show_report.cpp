@@ -150,7 +150,7 @@ std::uint64_t print_capture(const Capture& capture, const ShowOptions& options) 
     }
     std::string remarks;
     for (const std::string& remark :
-         {graph_text(launch),
+         {site_text(origin_of(process, launch)), graph_text(launch),
           launch.caught ? "caught: " + std::string{name_of(launch.caught->event)} : launch_problem(launch)})
       if (!remark.empty()) remarks += "  [" + remark + "]";
     print_line(fmt::format(kRow, to_string({process.number(), launch.number}), dimensions_text(launch.grid),

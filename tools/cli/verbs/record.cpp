@@ -47,6 +47,7 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
       {"rules", "FILE", "Kernels that --on nan and inf ignore, and types, in JSON"},
       {"split-graphs", "", "Run every graph node by node, so that --on fault and hang name the node"},
       {"stacks", "", "Add the host's call stack of each launch, allocation and free"},
+      {"no-framework", "", "Leave Python and PyTorch alone; launches then have no line, operator or module"},
       {"observer", "FILE", "A plug-in to call before and after each selected launch"},
       {"state", "LEVEL",
        "full: store bytes, to replay (default); digest: hashes, to diff;\nnone: only the log of calls"},

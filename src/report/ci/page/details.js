@@ -139,6 +139,7 @@ function showDetails(launch, sides) {
       ["Status", statusLabel(launch.level, `${launch.status} (${LEVEL_NAMES[launch.level].toLowerCase()})`)],
       ["Role", launch.role],
       ["Reason", launch.reason],
+      ["From", launch.site],
       ["Ranges", launch.ranges?.join(" › ")],
     ]),
     lines.length ? textBlock("lines", lines.join("\n")) : "",

@@ -43,8 +43,8 @@ function showChoices(launches) {
 }
 
 function searchText(launch) {
-  const { id, status, role, reason, ranges = [] } = launch;
-  return (launch.searchText ??= [id, status, role, reason, ...ranges].join("\n").toLowerCase());
+  const { id, status, role, reason, site, ranges = [] } = launch;
+  return (launch.searchText ??= [id, status, role, reason, site, ...ranges].join("\n").toLowerCase());
 }
 
 // Every word must match. Names are long and shared by many launches, so each is searched once.

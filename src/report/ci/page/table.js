@@ -86,7 +86,7 @@ class Table {
       { id: `row-${launch.index}`, className: "row", role: "row", ariaSelected: launch === this.#view.selected },
       cell(launch.id),
       cell(statusLabel(launch.level, launch.status), aside(launch.role)),
-      cell(launch.kernel.short_name, aside(launch.ranges?.at(-1))),
+      cell(launch.kernel.short_name, aside(launch.site ?? launch.ranges?.at(-1))),
       cell(errorText(launch, this.#view.metric)),
     );
     row.dataset.index = launch.index;

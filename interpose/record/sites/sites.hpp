@@ -1,0 +1,70 @@
+#pragma once
+
+#include "record/journal/journal.hpp"
+#include "record/sites/models.hpp"
+#include "record/sites/torch_operators.hpp"
+
+namespace reprise::interpose {
+
+// Finds where in the program's own terms a thread is, and numbers the distinct places. Thread-safe.
+class Sites final : torch_operators::Listener {
+ public:
+  explicit Sites(Journal& journal);
+
+  // Following operators costs a little for each, so it is on only while launches may be wanted. Hold no lock.
+  void set_following(bool follows);
+
+  struct Here {
+    std::optional<std::uint32_t> site;
+    std::optional<std::uint64_t> iteration;
+  };
+  Here here();
+  // In place of that, for a launch that is left out.
+  void count_call() { models_.count_call(stack_.module_calls(stack_.top())); }
+  // What keeps launches from having sites, each once.
+  std::vector<std::string> take_problems();
+
+ private:
+  // A site but for its operator. It is in `places_`, and never goes.
+  struct Place {
+    std::optional<capture::PythonLine> python;
+    std::optional<std::string> module;
+    std::uint32_t ticket = 0;
+    auto operator<=>(const Place&) const = default;
+  };
+  struct Origin {
+    const Place* place = nullptr;
+    std::optional<std::uint64_t> iteration{};
+  };
+  struct ForwardOrigin {
+    torch_operators::NodeId node;
+    Origin origin;
+  };
+  using Key = std::tuple<const Place*, std::string, std::string>;
+
+  void outermost_starts() override { count_call(); }
+  void made_nodes(torch_operators::NodeId first, std::uint64_t count) override;
+  const void* backward_starts() override { return stack_.top(); }
+  void cannot_follow(const std::string& why) override;
+
+  Origin origin_at(const void* top, bool with_module);
+  Origin origin_of(const torch_operators::Running& running);
+  void define(const Key& key, std::uint32_t id);
+  void name_module(std::uint32_t ticket, const std::string& module);
+
+  Journal& journal_;
+  std::mutex mutex_;
+  std::vector<std::string> problems_;
+  std::atomic<bool> has_problems_ = false;
+  std::error_code folder_error_;
+  std::string folder_ = (fs::current_path(folder_error_) / "").string();
+  PythonStack stack_{[this](const std::string& why) { cannot_follow(why); }};
+  Models models_{stack_, [this](std::uint32_t ticket, const std::string& module) { name_module(ticket, module); }};
+  std::set<Place> places_;
+  std::map<Key, std::uint32_t, std::less<>> ids_;
+  std::map<std::uint32_t, std::string> late_modules_;  // by ticket
+  std::multimap<std::uint32_t, const std::pair<const Key, std::uint32_t>*> awaiting_;
+  std::vector<ForwardOrigin> forward_;  // of the latest nodes, by a hash of their ids
+};
+
+}  // namespace reprise::interpose
