@@ -30,7 +30,7 @@ Recorder::Recorder(Device& device, std::function<void()> on_start)
 void Recorder::follow_frameworks() {
   if (!sites_) return;
   const bool watches = options_.follows_progress() && !selector_.is_paused();
-  sites_->set_following(phase_ != Phase::off && (watches || !selector_.selects_nothing()));
+  sites_->set_following(phase_ != Phase::off && (watches || selector_.may_select_soon()));
 }
 
 void Recorder::start() {

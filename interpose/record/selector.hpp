@@ -20,9 +20,15 @@ class Selector {
         skip_{options.skip},
         count_{options.count},
         needs_range_{options.profiler_range},
-        is_paused_{options.paused} {}
+        is_paused_{options.paused},
+        has_wanted_kernel_{options.kernel.empty()} {}
 
-  bool matches(const capture::Kernel& kernel) const { return pattern_.matches(kernel.symbol); }
+  bool matches(const capture::Kernel& kernel) {
+    const bool is_wanted = pattern_.matches(kernel.symbol);
+    if (is_wanted) has_wanted_kernel_ = true;
+    return is_wanted;
+  }
+  bool may_select_soon() const { return has_wanted_kernel_ && !selects_nothing(); }
 
   void set_inside_range(bool inside) { inside_range_ = inside; }
   bool is_paused() const { return is_paused_; }
@@ -56,6 +62,7 @@ class Selector {
   std::optional<std::uint64_t> count_;
   bool needs_range_;
   std::atomic<bool> is_paused_;
+  std::atomic<bool> has_wanted_kernel_;
   std::atomic<bool> inside_range_ = false;
   std::atomic<std::uint64_t> matched_ = 0;
 };
