@@ -43,8 +43,11 @@ class Buffer {
   std::uint32_t member;  ///< Where the pointer lies in the argument, in bytes.
   std::uint64_t address;
   std::uint64_t size;
-  std::string dtype;  ///< A guess: "f32", "bf16", "i64" and so on, or "bytes".
+  std::string dtype;  ///< Its tensor's, or a guess: "f32", "bf16", "i64" and so on, or "bytes".
   std::optional<bool> is_written;
+  std::string name;                                 ///< Of a parameter or a module's buffer.
+  std::optional<std::vector<std::uint64_t>> shape;  ///< Of the tensor that starts here.
+  std::vector<std::uint64_t> strides;               ///< In elements.
 
   /// All its elements, or the first `count`.
   template <class T>
@@ -65,7 +68,11 @@ class Buffer {
         size{from.size},
         dtype{from.dtype},
         is_written{from.is_written < 0 ? std::nullopt : std::optional{from.is_written != 0}},
-        open_{std::move(open)} {}
+        name{from.name},
+        strides(from.strides, from.strides + from.axes),
+        open_{std::move(open)} {
+    if (from.shape != nullptr) shape.emplace(from.shape, from.shape + from.axes);
+  }
 
   template <class T>
   std::vector<T> read(std::size_t count, bool after_launch) const {

@@ -47,7 +47,7 @@ int reprise_each_launch(const RepriseCapture* capture, const char* launches, con
 
 /* ---- One launch's arguments and memory */
 
-/* What a pointer in an argument leads to. Nothing says where that ends, so it runs up to the next pointer or the end of
+/* What a pointer in an argument leads to. It runs up to the next pointer, or the end of its tensor's block or else of
  * its allocation. */
 typedef struct RepriseBuffer {
   size_t struct_size;
@@ -58,6 +58,11 @@ typedef struct RepriseBuffer {
   const char* dtype;     /* "f32", "bf16", "i64" and so on, or "bytes" */
   const char* certainty; /* of that, as in `reprise show --json` */
   int is_written;        /* -1 if that is not known */
+  /* Of the tensor that starts at the address. `shape` and `strides` are null if there is none, or it is not known. */
+  const char* name;
+  size_t axes;
+  const uint64_t* shape;
+  const uint64_t* strides; /* in elements */
 } RepriseBuffer;
 
 /* It must be closed before its capture. What it gives lasts as long as it does. */

@@ -29,6 +29,8 @@ class LiveMemory {
   std::optional<Allocation> below(std::uint64_t address) const { return find(memory_->below, address); }
   /// The nearest that starts after it.
   std::optional<Allocation> above(std::uint64_t address) const { return find(memory_->above, address); }
+  /// The live block of PyTorch's allocator that holds the address, with the size that was requested.
+  std::optional<Allocation> block(std::uint64_t address) const { return find(memory_->block, address); }
 
  private:
   std::optional<Allocation> find(decltype(RepriseMemory::holding) query, std::uint64_t address) const {

@@ -21,6 +21,19 @@ typedef struct RepriseAllocation {
   uint32_t id;      /* as `reprise show` numbers it */
 } RepriseAllocation;
 
+/* A tensor, or a block of PyTorch's allocator. This one never grows, since it comes in an array. */
+typedef struct RepriseTensor {
+  uint64_t address; /* of its first element */
+  uint64_t block_address;
+  uint64_t block_size; /* as requested */
+  const char* name;    /* of a parameter or a buffer, or null */
+  const char*
+      dtype; /* "f32", "bf16" and so on. Null if it is not known yet, as for most results; there is then no shape */
+  size_t axes;
+  const uint64_t* shape;
+  const uint64_t* strides; /* in elements */
+} RepriseTensor;
+
 /* It lasts as long as the process, and any thread may use it. Each function gives 1 for yes, and 0 for no. */
 typedef struct RepriseMemory {
   size_t struct_size;
@@ -31,6 +44,8 @@ typedef struct RepriseMemory {
   /* The nearest that ends at or before the address, and the nearest that starts after it. */
   int (*below)(void* self, uint64_t address, RepriseAllocation* found);
   int (*above)(void* self, uint64_t address, RepriseAllocation* found);
+  /* The live block of a framework's allocator that holds the address. Its kind is "block". */
+  int (*block)(void* self, uint64_t address, RepriseAllocation* found);
 } RepriseMemory;
 
 /* This one never grows, since it comes in an array. */
@@ -53,6 +68,8 @@ typedef struct RepriseObservedLaunch {
   const RepriseArgument* arguments;
   size_t argument_count;
   int in_graph;
+  const RepriseTensor* tensors; /* that its arguments point to */
+  size_t tensor_count;
 } RepriseObservedLaunch;
 
 /* Any function may be null. They run on the program's threads, several at a time, and must not throw. */

@@ -35,6 +35,16 @@ std::optional<Bytes> copy_parameters(void** pointers, const std::vector<capture:
 
 }  // namespace
 
+// The driver has no count of them: the first index that it refuses is the end.
+std::vector<capture::Parameter> parameters_of(Device& device, CUfunction function) {
+  std::vector<capture::Parameter> parameters;
+  std::size_t offset = 0;
+  std::size_t size = 0;
+  while (device.cuFuncGetParamInfo(function, parameters.size(), &offset, &size) == CUDA_SUCCESS)
+    parameters.push_back({static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(size)});
+  return parameters;
+}
+
 std::optional<Arguments> copy_arguments(void** parameters, void** extra, const Kernel& kernel) {
   const bool packed = parameters == nullptr && extra != nullptr && !kernel.record.parameters.empty();
   auto bytes = packed ? copy_buffer(extra) : copy_parameters(parameters, kernel.record.parameters);

@@ -23,6 +23,8 @@ struct Arguments {
   bool packed = false;  // they came as one buffer
 };
 
+std::vector<capture::Parameter> parameters_of(Device& device, CUfunction function);
+
 // Nothing when they are passed in a way that reprise does not know.
 std::optional<Arguments> copy_arguments(void** parameters, void** extra, const Kernel& kernel);
 

@@ -56,4 +56,12 @@ struct Kernel {
   bool is_wanted = false;                // what the observer said when it was found
 };
 
+struct LaunchTensors;
+
+// What the observer found out about a kernel node as it was made.
+struct NodeOrigin {
+  std::optional<std::uint32_t> site{};
+  std::shared_ptr<const LaunchTensors> tensors{};
+};
+
 }  // namespace reprise::interpose

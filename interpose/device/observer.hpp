@@ -37,8 +37,8 @@ class Observer {
   // Returns whether the observer may want its launches.
   virtual bool kernel_found(const Kernel& kernel) = 0;
 
-  // Where in the program the thread is. The launches of that node are described with it.
-  virtual std::optional<std::uint32_t> site_of_captured_launch() = 0;
+  // The thread has made a kernel node, whose launches are described with the answer.
+  virtual NodeOrigin node_made(const std::function<KernelArguments()>& arguments) = 0;
 
   // These three surround the call: the observer runs it.
   virtual void launch(const Launch& launch, DriverCall& call) = 0;

@@ -32,6 +32,11 @@ class DriverCall {
   std::optional<CUresult> result_;
 };
 
+struct KernelArguments {
+  std::vector<capture::Parameter> parameters{};
+  Bytes bytes{};
+};
+
 struct LaunchDetails {
   capture::Launch record;
   std::vector<std::uint64_t> roots{};        // where the arguments and textures point
@@ -41,6 +46,7 @@ struct LaunchDetails {
   std::function<bool(bool all)> copy_arrays{};
   // Once the launch is queued: copies the arrays that it may write, and gives the allocations that it makes.
   std::function<std::vector<capture::Allocation>()> finish{};
+  std::shared_ptr<const LaunchTensors> tensors{};  // of a node
 };
 
 // A brief description has nothing that only replay needs.
@@ -80,6 +86,7 @@ struct GraphLaunch {
 
   const Stream& stream;
   std::span<const Kernel* const> kernels;  // of the nodes that are switched on, in an order that they can run in
+  std::span<const std::optional<std::uint32_t>> sites;       // of the same
   std::function<LaunchDetails(std::size_t index)> describe;  // in brief
   std::function<LaunchDetails()> describe_whole;             // as its kernel, if it has no other node
   // Does the graph's work node by node, and leaves each kernel's call to the listener. It does not throw.
@@ -104,6 +111,7 @@ struct LoggedCall {
     std::optional<capture::Rows> source_rows;
   };
   std::shared_ptr<const Gaps> gaps{};  // rare, and large
+  bool is_upload = false;              // from the host to the GPU
 };
 
 }  // namespace reprise::interpose

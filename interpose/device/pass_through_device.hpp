@@ -133,7 +133,8 @@ class PassThroughDevice final : public Device {
   void add_surroundings(LaunchDetails& details, const Stream& stream);
   LaunchDetails details_of(const LaunchRequest& request, const Stream& stream, const Kernel& kernel, Detail detail);
   void tell_of_launch(DefaultStream mode, const LaunchRequest& request, DriverCall& call);
-  void note_captured_site(CUstream stream);
+  void note_node(CUgraph graph, CUgraphNode node);
+  void note_captured_node(CUstream stream);
   void tell_of_refusal(DefaultStream mode, const LaunchRequest& request, CUresult result);
   CUresult launch(DefaultStream mode, const LaunchRequest& request, DriverCall call);
   CUresult launch_legacy(const char* name, CUfunction function, capture::Dimensions grid, CUstream stream,
@@ -160,8 +161,8 @@ class PassThroughDevice final : public Device {
   CodeTracker code_{inner_, observer_, allocations_};
   VirtualMemory virtual_memory_{inner_, contexts_, allocations_, observer_};
   TextureTracker textures_{inner_, observer_, allocations_};
-  CapturedSites captured_sites_;
-  GraphTracker graphs_{{inner_, contexts_, code_, captured_sites_}, observer_, allocations_};
+  NodeOrigins node_origins_;
+  GraphTracker graphs_{{inner_, contexts_, code_, node_origins_}, observer_, allocations_};
   std::once_flag initialised_;
   std::mutex shared_memory_mutex_;
   std::map<CUdeviceptr, int> times_opened_;  // of IPC memory

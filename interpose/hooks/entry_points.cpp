@@ -91,6 +91,12 @@ void report_unknown_call(std::string_view name) {
   if (const Entry entry; !entry.is_nested()) recording().device.unknown_call(name);
 }
 
+void name_array(std::uint64_t address, std::uint64_t size, const char* name) try {
+  if (Recording* active = current) active->recorder.name_array(address, size, name);
+} catch (const std::exception&) {
+  // It costs the array its name, and must not reach the program.
+}
+
 void report_unseen_work() {
   if (Recording* active = current) active->recorder.untracked_work();
 }

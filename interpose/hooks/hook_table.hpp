@@ -2,6 +2,7 @@
 
 // Which driver symbols the preload library exports, and which of the driver's addresses each stands for.
 
+#include <cstdint>
 #include <string_view>
 
 // Expands to its arguments for the rows of calls.def that are intercepted.
@@ -30,5 +31,8 @@ void* hook_replacing(void* driver_address);
 
 using Dlsym = void* (*)(void* handle, const char* name);
 Dlsym real_dlsym();
+
+// Tells the recorder, if there is one yet.
+void name_array(std::uint64_t address, std::uint64_t size, const char* name);
 
 }  // namespace reprise::interpose

@@ -36,10 +36,29 @@ std::string name_from(Name name) try {
   return "?";
 }
 
+// XLA's is a struct, with the handles of its texts among its members.
+std::span<const char* const> payload_of(const nvtxEventAttributes_t* event) {
+  constexpr std::uint32_t kExtendedPayload = 0xDFBD0009;
+  constexpr std::size_t kMostWords = 32;
+  struct PayloadData {
+    std::uint64_t schema;
+    std::size_t size;
+    const char* const* words;
+  };
+  if (event == nullptr || static_cast<std::uint32_t>(event->payloadType) != kExtendedPayload ||
+      event->messageType != NVTX_MESSAGE_TYPE_REGISTERED || event->payload.ullValue == 0)
+    return {};
+  const std::string_view title = text_of(event->message.ascii);
+  if (!title.starts_with("Thunk:#") && !title.starts_with("XlaModule:#")) return {};
+  const auto& data = *reinterpret_cast<const PayloadData*>(event->payload.ullValue);
+  return {data.words, std::min(kMostWords, data.size / sizeof(void*))};
+}
+std::span<const char* const> payload_of(const void* /*text*/) { return {}; }
+
 // These answer as they do without a tool.
 template <class Name>
 int push_in(nvtxDomainHandle_t domain, Name name) {
-  OpenRanges::push(domain, name_from(name));
+  OpenRanges::push(domain, name_from(name), payload_of(name));
   return NVTX_NO_PUSH_POP_TRACKING;
 }
 

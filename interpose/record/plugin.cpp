@@ -13,9 +13,10 @@ thread_local bool is_withdrawing_handler = false;
 
 }  // namespace
 
-Plugin::Plugin(options::ObserverFactory create)
-    : memory_{sizeof memory_,         this, &answer<&Plugin::holding>, &is_valid, &answer<&Plugin::below>,
-              &answer<&Plugin::above>} {
+Plugin::Plugin(options::ObserverFactory create, Tensors* tensors)
+    : tensors_{tensors},
+      memory_{sizeof memory_,          this,  &answer<&Plugin::holding>, &is_valid, &answer<&Plugin::below>,
+              &answer<&Plugin::above>, &block} {
   const RepriseObserver* made = create(&memory_);
   if (made == nullptr) fail("the observer did not start; mend it, or leave --observer out");
   // An older plug-in knows fewer members, which stay null.
@@ -79,6 +80,13 @@ int Plugin::answer(void* self, std::uint64_t address, RepriseAllocation* found) 
   return 1;
 }
 
+int Plugin::block(void* self, std::uint64_t address, RepriseAllocation* found) {
+  Tensors* tensors = static_cast<Plugin*>(self)->tensors_;
+  const SharedBlock block = tensors != nullptr ? tensors->holding(address) : nullptr;
+  if (block) *found = {block->facts.address, block->facts.size, "block", static_cast<std::uint32_t>(block->id)};
+  return block != nullptr;
+}
+
 int Plugin::is_valid(void* self, std::uint64_t address, std::uint64_t size) {
   Plugin& plugin = *static_cast<Plugin*>(self);
   const std::lock_guard lock{plugin.mutex_};
@@ -92,8 +100,19 @@ int Plugin::is_valid(void* self, std::uint64_t address, std::uint64_t size) {
 
 void Plugin::surround(const Launch& launch, LaunchId id, const std::function<CUresult()>& run) {
   if (is_finished_) return static_cast<void>(run());
-  const capture::Launch record = launch.describe(Detail::brief).record;
+  LaunchDetails details = launch.describe(Detail::brief);
+  const capture::Launch& record = details.record;
   const capture::Kernel& kernel = launch.kernel.record;
+  if (tensors_ != nullptr && !details.tensors) details.tensors = tensors_->find(kernel.parameters, record.arguments);
+  std::deque<std::pair<capture::Tensor, std::string>> named;
+  std::vector<RepriseTensor> tensors;
+  for (const auto& [its_block, view] : details.tensors ? details.tensors->given : decltype(LaunchTensors::given){}) {
+    auto& [tensor, name] = named.emplace_back(view.dtype ? view : its_block->tensor().value_or(view), "");
+    name = tensors_->name_of(*its_block, tensor.address);
+    tensors.push_back({tensor.address, its_block->facts.address, its_block->facts.size,
+                       name.empty() ? nullptr : name.c_str(), tensor.dtype ? name_of(*tensor.dtype).data() : nullptr,
+                       tensor.shape.size(), tensor.shape.data(), tensor.strides.data()});
+  }
   std::vector<RepriseArgument> arguments;
   arguments.reserve(kernel.parameters.size());
   for (const capture::Parameter& parameter : kernel.parameters) {
@@ -112,7 +131,9 @@ void Plugin::surround(const Launch& launch, LaunchId id, const std::function<CUr
                                        launch.stream.handle,
                                        arguments.data(),
                                        arguments.size(),
-                                       record.graph.has_value()};
+                                       record.graph.has_value(),
+                                       tensors.data(),
+                                       tensors.size()};
   const auto call_back = [&](auto callback, auto... more) {
     is_in_callback = true;
     if (callback != nullptr) callback(observer_.self, &observed, more...);

@@ -8,6 +8,7 @@
 
 #include "device/observer.hpp"
 #include "options/observer_file.hpp"
+#include "record/tensors/tensors.hpp"
 #include "reprise/launch_id.hpp"
 
 namespace reprise::interpose {
@@ -17,7 +18,8 @@ namespace reprise::interpose {
 class Plugin {
  public:
   // Throws an Error if the observer does not start. It must never be destroyed, since an exit handler refers to it.
-  explicit Plugin(options::ObserverFactory create);
+  // `tensors` may be null.
+  Plugin(options::ObserverFactory create, Tensors* tensors);
   Plugin(Plugin&&) = delete;
 
   void allocated(const capture::Allocation& allocation);
@@ -33,6 +35,7 @@ class Plugin {
 
   template <Query kQuery>
   static int answer(void* self, std::uint64_t address, RepriseAllocation* found);
+  static int block(void* self, std::uint64_t address, RepriseAllocation* found);
   static int is_valid(void* self, std::uint64_t address, std::uint64_t size);
   const capture::Allocation* holding(std::uint64_t address) const;
   const capture::Allocation* below(std::uint64_t address) const;
@@ -41,6 +44,7 @@ class Plugin {
   void renew_exit_handler();
   static void finish(void* self);
 
+  Tensors* tensors_;
   pid_t pid_ = getpid();
   std::atomic<bool> is_finished_ = false;
   std::mutex mutex_;

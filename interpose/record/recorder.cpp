@@ -5,6 +5,8 @@
 #include "describe/flight_summary.hpp"
 #include "describe/record_summary.hpp"
 #include "record/destination.hpp"
+#include "record/sites/foreign.hpp"
+#include "record/tensors/operator_tensors.hpp"
 
 namespace reprise::interpose {
 namespace {
@@ -30,7 +32,23 @@ Recorder::Recorder(Device& device, std::function<void()> on_start)
 void Recorder::follow_frameworks() {
   if (!sites_) return;
   const bool watches = options_.follows_progress() && !selector_.is_paused();
-  sites_->set_following(phase_ != Phase::off && (watches || selector_.may_select_soon()));
+  using enum Sites::Following;
+  sites_->set_following(phase_ == Phase::off                     ? no
+                        : watches || selector_.may_select_soon() ? yes
+                        : selector_.selects_nothing()            ? no
+                                                                 : while_kernels_are_new);
+}
+
+std::unique_ptr<Tensors> Recorder::make_tensors() {
+  if (!options_.finds_tensors()) return nullptr;
+  const auto replace = [this](std::uint32_t context, const Subdivision::Replacement& replacement) {
+    if (const auto recorder = find(context)) recorder->replace(replacement);
+  };
+  return std::make_unique<Tensors>(journal_, *sites_, options_.snapshots_by_tensor() ? replace : Tensors::Replace{});
+}
+
+void Recorder::name_array(std::uint64_t address, std::uint64_t size, const std::string& name) {
+  if (tensors_ && phase_ == Phase::recording) tensors_->name_array(address, size, name);
 }
 
 void Recorder::start() {
@@ -63,7 +81,7 @@ void Recorder::start() {
 
 void Recorder::start_plugin() {
   try {
-    plugin_ = &own_plugin_.emplace(options::load_observer(options_.observer));
+    plugin_ = &own_plugin_.emplace(options::load_observer(options_.observer), tensors_.get());
   } catch (const Error& error) {
     bad_option_ = error.what();
     throw;
@@ -192,19 +210,24 @@ void Recorder::allocated(const capture::Allocation& allocation) {
             name_of(record.kind), record.id, record.size, record.address, record.name);
   record.stack = call_stack();
   if (Plugin* plugin = plugin_) plugin->allocated(allocation);
-  if (const auto recorder = find(record.context); recorder && record.tracked) return recorder->add(record);
-  journal_.add(std::move(record));
+  record.site = site();
+  const auto recorder = find(record.context);
+  recorder&& record.tracked ? recorder->add(record) : journal_.add(record);
+  if (tensors_ && phase_ == Phase::recording) tensors_->allocated(record);
 }
 
 void Recorder::releasing(const capture::Allocation& allocation, Release release) {
   if (Plugin* plugin = plugin_) plugin->released(allocation);
+  if (tensors_) tensors_->releasing(allocation, release.only_renamed);
+  const capture::Free free{allocation.id, call_stack(), {}, site()};
   if (const auto recorder = find(allocation.context); recorder && allocation.tracked)
-    return recorder->remove(allocation, release, call_stack());
-  journal_.add(capture::Free{allocation.id, call_stack()});
+    return recorder->remove(allocation, release, free);
+  journal_.add(free);
 }
 
 bool Recorder::kernel_found(const Kernel& kernel) {
   journal_.add(kernel.record);
+  if (sites_) sites_->note_new_kernel();
   const bool is_wanted = selector_.matches(kernel.record);
   log_debug("found kernel {}, {}{}", kernel.record.id, kernel.record.symbol,
             is_wanted ? "" : "; --kernel leaves it out");
@@ -243,6 +266,7 @@ void Recorder::stream_closing(const std::optional<Stream>& stream) {
 }
 
 void Recorder::waited(CUresult result) {
+  if (tensors_) operator_tensors::stop_awaiting();
   if (result != CUDA_SUCCESS)
     for (const auto all = contexts(); const auto& [id, context] : *all) context->check_failed();
   // A flight recorder writes nothing here, but the program must not see a NaN before it has been caught.
@@ -253,9 +277,19 @@ void Recorder::note_other_work() {
   if (FaultMonitor* monitor = monitor_) monitor->note_other_work();
 }
 
+// No snapshot shows an upload that is read back before any launch, so a small one gets a checksum.
+std::unique_ptr<Journal::CallFacts> Recorder::facts_of_copy(const LoggedCall& call) {
+  const auto [site, iteration] = sites_ && sites_->is_following() ? sites_->here() : Sites::Here{};
+  std::optional<std::uint64_t> contents;
+  if (call.is_upload && !call.gaps && call.size <= kChunkSize && selector_.may_select_soon())
+    if (Bytes bytes(call.size.value()); try_reading(call.source.value(), bytes)) contents = checksum(bytes);
+  return site || contents ? std::make_unique<Journal::CallFacts>(Journal::CallFacts{site, iteration, contents})
+                          : nullptr;
+}
+
 void Recorder::called(const LoggedCall& call) {
   if (phase_ == Phase::off) return;
-  journal_.add_call(call);
+  journal_.add_call(call, call.size ? facts_of_copy(call) : nullptr);
   note_other_work();
   if (FaultMonitor* monitor = monitor_; monitor != nullptr && call.result != CUDA_SUCCESS) monitor->look_for_fault();
 }
@@ -269,6 +303,8 @@ void Recorder::refused(const Kernel& kernel, const std::string& limit) {
 }
 
 void Recorder::profiler_range(bool inside) {
+  // So that the last launches' temporaries do not pass for their results.
+  if (tensors_ && !inside && selector_.may_select_soon()) tensors_->log_blocks();
   selector_.set_inside_range(inside);
   follow_frameworks();
 }

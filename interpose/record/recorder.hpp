@@ -8,6 +8,7 @@
 #include "record/selector.hpp"
 #include "record/sites/sites.hpp"
 #include "record/snapshots/context_recorder.hpp"
+#include "record/tensors/tensors.hpp"
 
 namespace reprise::interpose {
 
@@ -19,6 +20,7 @@ class Recorder final : public Observer {
 
   // Call it once this recorder is there to stay. It must come before PyTorch starts the operator of the first launch.
   void follow_frameworks();
+  void name_array(std::uint64_t address, std::uint64_t size, const std::string& name);
   // Waits for the GPU to finish the snapshots that are queued.
   void drain();
   // Seals the capture. Later calls are forwarded and not recorded.
@@ -36,7 +38,7 @@ class Recorder final : public Observer {
   void texture_created(const capture::Texture& texture) override { journal_.add(texture); }
   void texture_destroyed(std::uint32_t id) override { journal_.add(capture::Free{id}); }
   bool kernel_found(const Kernel& kernel) override;
-  std::optional<std::uint32_t> site_of_captured_launch() override;
+  NodeOrigin node_made(const std::function<KernelArguments()>& arguments) override;
   void launch(const Launch& launch, DriverCall& call) override;
   void graph_launch(const GraphLaunch& graph, DriverCall& call) override;
   void stream_work(const Stream& stream, const Work& work, DriverCall& call) override;
@@ -61,6 +63,7 @@ class Recorder final : public Observer {
   enum class Phase { waiting, recording, off };
   using ContextRecorders = std::map<std::uint32_t, std::shared_ptr<ContextRecorder>>;
 
+  std::unique_ptr<Tensors> make_tensors();
   void start();
   void start_plugin();
   // True once there is no need to look again.
@@ -81,6 +84,8 @@ class Recorder final : public Observer {
   StreamProgress* marks_for(const Stream& stream);
   void note_other_work();
   std::optional<std::uint32_t> call_stack() { return options_.stacks ? stacks_.current() : std::nullopt; }
+  std::optional<std::uint32_t> site() { return sites_ ? sites_->site_if_following() : std::nullopt; }
+  std::unique_ptr<Journal::CallFacts> facts_of_copy(const LoggedCall& call);
   void run_without_snapshots(const Stream& stream, bool unordered, DriverCall& call);
   void run_in_contexts(const Stream& stream, const Work& work, const RunInContext& in_own, DriverCall& call);
   std::shared_ptr<const ContextRecorders> contexts();
@@ -95,7 +100,8 @@ class Recorder final : public Observer {
   Journal journal_;
   ProgramOrder program_order_{device_};
   CallStacks stacks_{[this](capture::Stack stack) { journal_.add(std::move(stack)); }};
-  std::unique_ptr<Sites> sites_ = options_.finds_sites() ? std::make_unique<Sites>(journal_) : nullptr;
+  std::unique_ptr<Sites> sites_ = options_.finds_sites() ? std::make_unique<Sites>(journal_, options_.filter) : nullptr;
+  std::unique_ptr<Tensors> tensors_ = make_tensors();
   std::atomic<FaultMonitor*> monitor_ = nullptr;  // under --on fault or hang
   std::optional<FaultMonitor> own_monitor_;
   std::atomic<Plugin*> plugin_ = nullptr;  // under --observer

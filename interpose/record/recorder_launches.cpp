@@ -29,6 +29,7 @@ void Recorder::run_in_contexts(const Stream& stream, const Work& work, const Run
 
 void Recorder::stream_work(const Stream& stream, const Work& work, DriverCall& call) {
   note_other_work();
+  if (tensors_ && selector_.may_select_soon()) tensors_->log_blocks(&stream);
   const auto run = [&](ContextRecorder& own, DriverCall& inner) { own.run_unrecorded(stream, work.written, inner); };
   run_in_contexts(stream, work, std::cref(run), call);
 }
@@ -126,10 +127,12 @@ void Recorder::launch_as_chosen(const Launch& launch, Choice choice, DriverCall&
     return;
   }
   const bool wants_snapshots = choice == Choice::selected && takes_snapshots();
+  LaunchDetails details = launch.describe(wants_snapshots ? Detail::full : Detail::brief);
+  if (tensors_ && wants_snapshots) tensors_->add_to(details, launch);
   LaunchEntry entry{journal_,
                     marks,
                     launch.stream,
-                    completed(launch.describe(wants_snapshots ? Detail::full : Detail::brief), choice),
+                    completed(std::move(details), choice),
                     {.is_selected = choice == Choice::selected}};
   capture::Launch& described = entry.details.record;
   if (wants_snapshots && !unordered.empty())
@@ -148,17 +151,24 @@ void Recorder::launch_observed(const Launch& launch, Choice choice, DriverCall& 
 }
 
 // Its graph may be launched when launches are wanted, even if none is now.
-std::optional<std::uint32_t> Recorder::site_of_captured_launch() {
-  if (!sites_ || phase_ == Phase::off) return std::nullopt;
-  sites_->set_following(true);
-  return sites_->here().site;
+NodeOrigin Recorder::node_made(const std::function<KernelArguments()>& arguments) {
+  if (!sites_ || phase_ == Phase::off) return {};
+  sites_->set_following(Sites::Following::yes);
+  NodeOrigin origin{sites_->here().site};
+  if (tensors_ && tensors_->has_any()) {
+    const auto [parameters, bytes] = arguments();
+    if (!bytes.empty()) origin.tensors = tensors_->find(parameters, bytes);
+  }
+  return origin;
 }
 
 void Recorder::launch(const Launch& launch, DriverCall& call) {
   if (launch.contains.empty()) follow_frameworks();  // a graph's lock may be held
   if (phase_ != Phase::recording) return;
-  const Choice choice = selector_.choose(launch.kernel, launch.contains);
-  if (sites_ && choice == Choice::passed_over) sites_->count_call();
+  const Choice choice = selector_.choose(launch.kernel, launch.contains, [&] {
+    return !options_.filter.has_sites() || sites_->is_selected(sites_->here().site);
+  });
+  if (sites_ && choice != Choice::selected && sites_->is_following()) sites_->count_call();
   launch_observed(launch, choice, call);
   if (call.run() != CUDA_SUCCESS) selector_.take_back(choice);
 }
@@ -167,11 +177,14 @@ void Recorder::graph_launch(const GraphLaunch& graph, DriverCall& call) {
   if (phase_ != Phase::recording) return;
   std::vector<Choice> choices;
   choices.reserve(graph.kernels.size());
-  for (const Kernel* kernel : graph.kernels) choices.push_back(selector_.choose(*kernel));
+  for (const Kernel* kernel : graph.kernels)
+    choices.push_back(selector_.choose(
+        *kernel, {}, [&] { return !options_.filter.has_sites() || sites_->is_selected(graph.sites[choices.size()]); }));
 
   StreamProgress* marks = choices.empty() ? nullptr : marks_for(graph.stream);
   if ((std::ranges::count(choices, Choice::selected) != 0 && (plugin_ != nullptr || can_snapshot(graph.stream))) ||
       (marks != nullptr && options_.split_graphs)) {
+    if (tensors_) tensors_->log_blocks(&graph.stream);
     const auto listener = [&](std::size_t index, const Launch& launch, DriverCall& node) {
       launch_observed(launch, choices[index], node);
     };

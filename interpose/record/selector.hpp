@@ -10,18 +10,18 @@
 
 namespace reprise::interpose {
 
-// Decides which launches are recorded: --profiler-range, --kernel and --nvtx match, then --skip and --count cut.
+// Decides which launches are recorded: --profiler-range, the filter and --nvtx match, then --skip and --count cut.
 class Selector {
  public:
   explicit Selector(const options::RecordOptions& options)
-      : pattern_{options.kernel},
+      : pattern_{options.filter.kernel},
         range_pattern_{options.nvtx},
         needs_nvtx_{!options.nvtx.empty()},
         skip_{options.skip},
         count_{options.count},
         needs_range_{options.profiler_range},
         is_paused_{options.paused},
-        has_wanted_kernel_{options.kernel.empty()} {}
+        has_wanted_kernel_{options.filter.kernel.empty()} {}
 
   bool matches(const capture::Kernel& kernel) {
     const bool is_wanted = pattern_.matches(kernel.symbol);
@@ -41,10 +41,12 @@ class Selector {
 
   enum class Choice { no_match, passed_over, selected };
   // A graph that is one step matches if any kernel that it contains does.
-  Choice choose(const Kernel& kernel, std::span<const Kernel* const> contains = {}) {
+  template <class IsAtSite>
+  Choice choose(const Kernel& kernel, std::span<const Kernel* const> contains, const IsAtSite& is_at_site) {
     if (is_outside()) return Choice::no_match;
     if (!kernel.is_wanted && std::ranges::none_of(contains, &Kernel::is_wanted)) return Choice::no_match;
     if (needs_nvtx_ && !OpenRanges::any_matches(range_pattern_)) return Choice::no_match;
+    if (!is_at_site()) return Choice::no_match;
     const std::uint64_t place = matched_++;
     return place >= skip_ && (!count_ || place - skip_ < *count_) ? Choice::selected : Choice::passed_over;
   }

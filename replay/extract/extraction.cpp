@@ -19,6 +19,7 @@ struct Candidate {
   ReplayedLaunch original{};
   capture::Excerpt excerpt{};
   std::map<Hash, std::uint64_t> stored{};  // the chunks that it needs, and their sizes in the capture
+  bool has_blocks = false;
 
   bool is_kept() const { return report.problem.empty(); }
 };
@@ -78,7 +79,7 @@ class Extraction {
   void choose() {
     using Cost = std::tuple<bool, bool, std::size_t, std::uint64_t>;
     std::map<std::string, std::pair<Cost, Candidate>> smallest;
-    const capture::Selection selection{options_.replay.ranges, options_.replay.kernel_pattern};
+    const capture::Selection selection{options_.replay.ranges, options_.replay.filter};
     selection.check_against(capture_);
     const auto add = [&](const Candidate& candidate) {
       candidates_[{candidate.report.id.process, candidate.report.id.number}] = candidate;
@@ -146,6 +147,7 @@ class Extraction {
     }
     candidate.excerpt = shrunk->excerpt;
     std::tie(report.experiments, report.ran_out_of_time) = std::tie(shrunk->experiments, shrunk->ran_out_of_time);
+    candidate.has_blocks = !cursor.memory().blocks().empty();
     report.allocations = candidate.excerpt.size();
     const capture::MemoryState& memory = cursor.memory();
     const auto need = [&](Hash hash) { candidate.stored[hash] = cursor.process().chunks().stored_size(hash); };
@@ -191,10 +193,12 @@ class Extraction {
     }
   }
 
-  // Gives the file's size, or leaves some launch out and gives 0.
+  // Gives the file's size. Or it gives 0, and leaves some launch out or lets it keep more.
   std::uint64_t try_to_write() {
     capture::ExcerptWriter writer{capture_, options_.destination};
-    each_kept([&](const Cursor& cursor, const Candidate& candidate) { writer.add(cursor, candidate.excerpt); });
+    each_kept([&](const Cursor& cursor, const Candidate& candidate) {
+      writer.add(cursor, candidate.excerpt, candidate.report.keeps_neighbours);
+    });
     const Capture draft{writer.finish()};
     const std::uint64_t size = fs::file_size(draft.folder());
     std::erase_if(fitted_, [](const Candidate* candidate) { return !candidate->is_kept(); });
@@ -203,9 +207,10 @@ class Extraction {
     for (const ReplayedLaunch& launch : replay_kept(draft)) {
       Candidate& candidate = candidates_.at({launch.process, launch.number});
       if (behaves_the_same(candidate.original, launch)) continue;
+      is_proved = false;
+      if (candidate.has_blocks && !std::exchange(candidate.report.keeps_neighbours, true)) continue;
       candidate.report.problem =
           fmt::format("from the new file, its replay gave {}: {}", name_of(launch.verdict), launch.reason);
-      is_proved = false;
     }
     if (is_proved) writer.publish();
     return is_proved ? size : 0;
@@ -235,7 +240,7 @@ std::uint64_t accept_results(const Capture& file, const results::ReplayResult& r
   capture::ExcerptWriter writer{file, fs::canonical(file.folder())};
   for (const capture::Process& process : file.processes())
     for (Cursor cursor{process}; cursor.next();)
-      writer.add(cursor, whole_allocations(cursor.memory(), allocations_in_scope(cursor)),
+      writer.add(cursor, whole_allocations(cursor.memory(), allocations_in_scope(cursor)), true,
                  results[{process.number(), cursor.launch().number}]);
   const Capture draft{writer.finish()};
   options.settings.keeps_results = false;

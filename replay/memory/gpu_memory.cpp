@@ -222,7 +222,9 @@ void GpuMemory::check_guards(const std::set<std::uint64_t>& changed) {
 Hash GpuMemory::fingerprint(const std::vector<ChunkKey>& different) const {
   Bytes summary;
   for (const ChunkKey key : different)
-    append(summary, object_bytes(capture::ChunkChange{key.allocation, key.chunk, hash(key)}));
+    append(summary,
+           object_bytes(capture::ChunkChange{key.allocation, key.chunk,
+                                             difference_of(hash(key), cursor_.hash_after(key.allocation, key.chunk))}));
   return hash_bytes(summary);
 }
 

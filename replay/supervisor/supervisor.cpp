@@ -18,8 +18,8 @@ class Supervisor {
       : capture_{capture},
         options_{options},
         progress_{progress},
-        selection_{options.ranges, options.kernel_pattern},
-        runner_{{options.worker_executable, capture.folder(), options.kernel_pattern, options.tool}, options.timeout} {}
+        selection_{options.ranges, options.filter},
+        runner_{{options.worker_executable, capture.folder(), options.filter, options.tool}, options.timeout} {}
 
   results::ReplayResult run() {
     result_.damage = capture_.damage();
@@ -50,7 +50,7 @@ class Supervisor {
       const std::uint64_t made = std::min(range.last, process.index().seen - 1) + 1 - range.first;
       if (found == 0) {
         result_.warnings.push_back(fmt::format("'{}' selects no launch that was recorded", options_.ranges[i]));
-      } else if (options_.kernel_pattern.empty() && found < made) {
+      } else if (options_.filter.is_empty() && found < made) {
         result_.warnings.push_back(
             fmt::format("'{}' holds {} that went unrecorded", options_.ranges[i], counted(made - found, "launch")));
       } else if (!process.complete() && range.last >= process.index().seen) {

@@ -12,7 +12,7 @@ namespace reprise::replay {
 
 struct ReplayOptions {
   std::vector<std::string> ranges;
-  std::string kernel_pattern;
+  capture::LaunchFilter filter;
   Settings settings;
   Shard shard;
   std::uint32_t device = 0;

@@ -32,8 +32,9 @@ WorkerProcess::WorkerProcess(const WorkerCommand& command) {
   std::vector<const char*> words;
   words.reserve(command.tool.size());
   for (const std::string& word : command.tool) words.push_back(word.c_str());
-  words.insert(words.end(), {command.executable.c_str(), kWorkerVerb, command.capture.c_str(),
-                             command.kernel_pattern.c_str(), nullptr});
+  words.insert(words.end(),
+               {command.executable.c_str(), kWorkerVerb, command.capture.c_str(), command.filter.kernel.c_str(),
+                command.filter.module.c_str(), command.filter.operation.c_str(), command.filter.at.c_str(), nullptr});
   errno = posix_spawnp(&pid_, words[0], &actions, nullptr, const_cast<char* const*>(words.data()), environ);
   const std::string problem = errno != 0 ? system_error() : "";
   posix_spawn_file_actions_destroy(&actions);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/types.h>
+#include "capture/read/launch_filter.hpp"
 
 #include <chrono>
 
@@ -12,7 +13,7 @@ namespace reprise::replay {
 struct WorkerCommand {
   fs::path executable;  // calls run_worker() when its first argument is kWorkerVerb
   fs::path capture;
-  std::string kernel_pattern{};
+  capture::LaunchFilter filter{};
   std::vector<std::string> tool{};  // to run it under
 };
 

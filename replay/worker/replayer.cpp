@@ -353,6 +353,13 @@ void Replayer::check_stores(const Setup& setup, const analysis::LaunchBuffers& b
         "this does not";
     result_.spread = {};
     result_.differences = std::move(dropped);
+    // A compiler may store a struct's padding or leave it, and nothing says which of its bytes are members.
+    if (buffers.hints_of(buffer).has_structs) {
+      result_.verdict = Verdict::skipped;
+      result_.is_undecided = true;
+      result_.reason += "; those bytes lie in structs, and may be only their padding";
+      return;
+    }
     // Accepting it changes no byte, and marks the stored code as out of date.
     const diff::Difference& first = result_.differences[0];
     const ChunkKey key{first.allocation, static_cast<std::uint32_t>(first.offset / kChunkSize)};

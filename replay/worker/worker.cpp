@@ -75,7 +75,7 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
 
 }  // namespace
 
-void run_worker(const std::string& capture, const std::string& kernel_pattern) {
+void run_worker(const std::string& capture, const capture::LaunchFilter& filter) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // a hung kernel must not outlive the command
   Channel channel{kMessageDescriptor};
   Message last;
@@ -83,7 +83,7 @@ void run_worker(const std::string& capture, const std::string& kernel_pattern) {
     const auto line = channel.receive();
     if (!line) return;
     const Job job = parse_job(*line);
-    last = {work(capture::Process{capture, job.process}, {job.ranges, kernel_pattern}, job, channel)};
+    last = {work(capture::Process{capture, job.process}, {job.ranges, filter}, job, channel)};
   } catch (const Replayer::UnsafePattern&) {
     last = {Kind::restart};
   } catch (const capture::Damage& damage) {

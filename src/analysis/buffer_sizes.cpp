@@ -89,7 +89,9 @@ std::map<std::uint64_t, std::uint64_t> known_sizes(const LaunchBuffers& buffers)
   for (KnownExtent& extent : extents) {
     for (const capture::ArgumentPointer& pointer : buffers.pointers()) extent.note_start(pointer.value);
     if (const std::uint64_t changed = changed_size(buffers, extent.buffer)) extent.size = changed;
-    sizes[extent.buffer.start()] = is_for_sending || fills_its_allocation(buffers, extent) ? extent.room : extent.size;
+    sizes[extent.buffer.start()] =
+        is_for_sending || extent.buffer.block != nullptr || fills_its_allocation(buffers, extent) ? extent.room
+                                                                                                  : extent.size;
   }
   return sizes;
 }

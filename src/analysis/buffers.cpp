@@ -1,6 +1,7 @@
 #include "analysis/buffers.hpp"
 
 #include <ranges>
+#include <set>
 
 namespace reprise::analysis {
 namespace {
@@ -43,17 +44,35 @@ bool Buffers::is_const(const ArgumentPointer& pointer) const {
 }
 
 Buffer Buffers::buffer_of(const ArgumentPointer& pointer) const {
-  return {pointer.allocation, &*std::ranges::find(pointers_, pointer.value, &ArgumentPointer::value)};
+  return {pointer.allocation, &*std::ranges::find(pointers_, pointer.value, &ArgumentPointer::value),
+          scene_.memory().block_at(pointer.value)};
+}
+
+Buffer Buffers::buffer_at(const Allocation& allocation, std::uint64_t address) const {
+  const capture::MemoryState& memory = scene_.memory();
+  const capture::Block* block = memory.block_at(address);
+  const ArgumentPointer* owner = capture::owner_of(pointers_, allocation, address - allocation.address);
+  if (owner != nullptr) {
+    const capture::Block* next = memory.block_from(owner->value);
+    if (block != nullptr ? block->holds(owner->value) : next == nullptr || next->address > address)
+      return {owner->allocation, owner, block};
+  }
+  // In an extract, the mapping in which a block starts may be gone.
+  const Allocation* first = block != nullptr ? memory.holding(block->address) : nullptr;
+  return first != nullptr ? Buffer{first, nullptr, block} : Buffer{&allocation};
 }
 
 std::uint64_t Buffers::room_of(const Buffer& buffer) const {
   std::uint64_t end = buffer.allocation->address + buffer.allocation->size;
-  for (const Allocation* next = nullptr; buffer.pointer && buffer.allocation->reservation &&
+  for (const Allocation* next = nullptr; (buffer.pointer || buffer.block) && buffer.allocation->reservation &&
                                          (next = scene_.memory().holding(end)) != nullptr &&
                                          next->reservation == buffer.allocation->reservation;)
     end = next->address + next->size;
   for (const ArgumentPointer& pointer : pointers_)
     if (pointer.value > buffer.start()) end = std::min(end, pointer.value);
+  if (const capture::Block* next =
+          buffer.pointer || buffer.block ? scene_.memory().block_from(buffer.start()) : nullptr)
+    end = std::min(end, next == buffer.block ? next->end() : next->address);
   return end - buffer.start();
 }
 
@@ -66,9 +85,11 @@ std::vector<Piece> Buffers::pieces_of(ChunkKey chunk) const {
     end = size;
     for (const ArgumentPointer& pointer : pointers_)
       if (const std::uint64_t at = pointer.value - allocation.address - base; at > start && at < end) end = at;
-    const ArgumentPointer* owner = capture::owner_of(pointers_, allocation, base + start);
-    const Buffer buffer{owner ? owner->allocation : &allocation, owner};
-    pieces.push_back({buffer, chunk, start, end - start, allocation.address + base + start - buffer.start()});
+    const std::uint64_t address = allocation.address + base + start;
+    if (const capture::Block* next = scene_.memory().block_from(address))
+      end = std::min(end, start + (next->holds(address) ? next->end() : next->address) - address);
+    const Buffer buffer = buffer_at(allocation, address);
+    pieces.push_back({buffer, chunk, start, end - start, address - buffer.start()});
   }
   return pieces;
 }
@@ -100,9 +121,17 @@ Bytes Buffers::read(std::uint64_t address, std::uint64_t size, bool after_launch
 const std::map<Buffer::Key, std::vector<Piece>>& Buffers::touched() const {
   if (touched_) return *touched_;
   touched_.emplace();
-  for (const capture::ChunkChange& change : scene_.after().chunks)
-    for (const Piece& piece : pieces_of({change.allocation, change.chunk}))
-      (*touched_)[piece.buffer.key()].push_back(piece);
+  for (const capture::ChunkChange& change : scene_.after().chunks) {
+    const ChunkKey chunk{change.allocation, change.chunk};
+    std::vector<Piece> pieces = pieces_of(chunk);
+    // A chunk may hold a hundred small tensors, which are better told apart at once.
+    if (pieces.size() > 1 && has_bytes() &&
+        std::ranges::any_of(pieces, [](const Piece& one) { return one.buffer.block; }))
+      std::erase_if(pieces, [earlier = before(chunk), now = after(chunk)](const Piece& piece) {
+        return std::ranges::equal(piece.in(earlier), piece.in(now));
+      });
+    for (const Piece& piece : pieces) (*touched_)[piece.buffer.key()].push_back(piece);
+  }
   for (auto& [key, pieces] : *touched_) std::ranges::sort(pieces, {}, &Piece::offset);
   return *touched_;
 }
@@ -182,7 +211,25 @@ numeric::Sample Buffers::sample_of(const Buffer& buffer, const std::function<num
   return sample;
 }
 
+// A kernel that declares floats knows better than a tensor of integers, which may be a workspace.
+std::optional<numeric::ElementType> Buffers::type_of_tensor(const Buffer& buffer,
+                                                            const numeric::TypeHints& by_name) const {
+  const auto tensor = buffer.block != nullptr ? tensor_at(scene_, buffer.start()) : std::nullopt;
+  const auto type = tensor ? tensor->layout.dtype : std::nullopt;
+  return type && (is_floating(*type) || !is_floating(by_name.declared.value_or(*type))) ? type : std::nullopt;
+}
+
 numeric::TypeHints Buffers::hints_of(const Buffer& buffer) const {
+  numeric::TypeHints hints = hints_by_name(buffer);
+  if (const auto type = type_of_tensor(buffer, hints))
+    return {.declared = type,
+            .is_telling = true,
+            .may_carry_floats = type == numeric::ElementType::u8,
+            .is_of_tensor = true};
+  return hints;
+}
+
+numeric::TypeHints Buffers::hints_by_name(const Buffer& buffer) const {
   const Signature& signature = signature_of(scene_.kernel());
   // What lies below every pointer was reached in some way that the name does not describe.
   if (buffer.pointer == nullptr)
@@ -202,8 +249,43 @@ const numeric::TypeGuess& Buffers::type_of(const Buffer& buffer,
   return types_[buffer.key()] = guess;
 }
 
+std::vector<GivenTensor> tensors_of(const Buffers& buffers) {
+  const capture::LaunchMemory& scene = buffers.scene();
+  const bool has_result = scene.launch().after && scene.launch().skip_reason.empty();
+  std::set<const capture::Block*> written;
+  for (const auto& [key, pieces] : has_result ? buffers.touched() : std::map<Buffer::Key, std::vector<Piece>>{})
+    if (pieces[0].buffer.block != nullptr && buffers.is_written(pieces[0].buffer).value_or(true))
+      written.insert(pieces[0].buffer.block);
+  std::vector<GivenTensor> tensors;
+  std::set<const capture::Block*> listed;
+  const auto add = [&](std::uint64_t address, std::optional<std::uint32_t> argument) {
+    const capture::Block* block = scene.memory().block_at(address);
+    const auto tensor = tensor_at(scene, address);
+    if (!tensor ||
+        std::ranges::any_of(tensors, [&](const GivenTensor& one) { return one.tensor.layout == tensor->layout; }))
+      return;
+    listed.insert(block);
+    tensors.push_back({*tensor, argument, has_result ? std::optional{written.contains(block)} : std::nullopt});
+  };
+  for (const capture::Tensor& given : scene.launch().tensors) {
+    const capture::Block* block = scene.memory().block_at(given.address);
+    const std::vector<ArgumentPointer>& pointers = buffers.pointers();
+    auto pointer = std::ranges::find(pointers, given.address, &ArgumentPointer::value);
+    if (pointer == pointers.end() && block != nullptr)
+      pointer = std::ranges::find_if(pointers, [&](const ArgumentPointer& one) { return block->holds(one.value); });
+    add(given.address, pointer != pointers.end() ? std::optional{pointer->argument} : std::nullopt);
+  }
+  std::vector<std::uint64_t> others;
+  for (const capture::Block* block : written)
+    if (!listed.contains(block)) others.push_back(block->address);
+  std::ranges::sort(others);
+  for (const std::uint64_t address : others) add(address, std::nullopt);
+  return tensors;
+}
+
 std::string allocation_label(std::uint32_t id, capture::MemoryKind kind, const std::string& name) {
   if (!name.empty()) return "variable " + demangle(name);
+  if (capture::is_part(id)) return "pooled memory";
   if (kind == capture::MemoryKind::device) return fmt::format("allocation {}", id);
   return fmt::format("{} allocation {}", name_of(kind), id);
 }

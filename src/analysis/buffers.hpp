@@ -6,6 +6,7 @@
 #include <map>
 
 #include "analysis/rules.hpp"
+#include "analysis/tensors.hpp"
 #include "capture/memory/arguments.hpp"
 #include "capture/read/cursor.hpp"
 
@@ -19,14 +20,16 @@ struct ChunkKey {
 };
 
 // The memory from one argument's pointer up to the next, or the part of an allocation that lies below every pointer.
+// Where a framework has told of blocks, a buffer stays within its block, or outside them all.
 struct Buffer {
   using Key = std::pair<std::uint32_t, std::uint64_t>;
 
   const capture::Allocation* allocation = nullptr;  // where it starts
   const capture::ArgumentPointer* pointer = nullptr;
+  const capture::Block* block = nullptr;
 
-  Key key() const { return {allocation->id, pointer ? pointer->value : 0}; }
-  std::uint64_t start() const { return pointer ? pointer->value : allocation->address; }
+  Key key() const { return {allocation->id, pointer ? pointer->value : block ? block->address : 0}; }
+  std::uint64_t start() const { return pointer ? pointer->value : block ? block->address : allocation->address; }
   std::optional<std::uint32_t> argument() const { return pointer ? std::optional{pointer->argument} : std::nullopt; }
 };
 
@@ -52,6 +55,8 @@ class Buffers {
   bool has_bytes() const { return scene_.info().state == capture::StateLevel::full && scene_.launch().before; }
   // Of several arguments that hold the same pointer, one stands for the buffer.
   Buffer buffer_of(const capture::ArgumentPointer& pointer) const;
+  // The one that this byte of the allocation belongs to.
+  Buffer buffer_at(const capture::Allocation& allocation, std::uint64_t address) const;
   // As the demangler spells it, or empty.
   const std::string& type_name(std::uint32_t argument) const;
   bool is_const(const capture::ArgumentPointer& pointer) const;
@@ -59,7 +64,7 @@ class Buffers {
   bool is_member(const capture::ArgumentPointer& pointer) const {
     return scene_.kernel().parameters[pointer.argument].size != sizeof pointer.value;
   }
-  // Up to the next pointer, or the end of its allocation.
+  // Up to the next pointer, or the end of its block or allocation.
   std::uint64_t room_of(const Buffer& buffer) const;
 
   // Any number of threads may call these four.
@@ -86,6 +91,8 @@ class Buffers {
   const numeric::TypeGuess& type_of(const Buffer& buffer, const std::function<numeric::Sample()>& fallback = {}) const;
 
  private:
+  std::optional<numeric::ElementType> type_of_tensor(const Buffer& buffer, const numeric::TypeHints& by_name) const;
+  numeric::TypeHints hints_by_name(const Buffer& buffer) const;
   numeric::Sample sample_of(const Buffer& buffer, const std::function<numeric::Sample()>& fallback) const;
 
   const capture::LaunchMemory& scene_;
@@ -108,10 +115,18 @@ class LaunchBuffers : public Buffers {
   const capture::Cursor& cursor_;
 };
 
+struct GivenTensor {
+  KnownTensor tensor;
+  std::optional<std::uint32_t> argument;  // the first that points to it
+  std::optional<bool> is_written;
+};
+// Those that the arguments point to, and then any others that the launch changed.
+std::vector<GivenTensor> tensors_of(const Buffers& buffers);
+
 // Adds the groups of a piece in which `now` differs from `earlier`.
 void add_changes(numeric::Sample& sample, const Piece& piece, ByteView earlier, ByteView now);
 
-// "allocation 3", "pinned allocation 3" or "variable weights"
+// "allocation 3", "pooled memory", "pinned allocation 3" or "variable weights"
 std::string allocation_label(std::uint32_t id, capture::MemoryKind kind, const std::string& name);
 inline std::string allocation_label(const capture::Allocation& allocation) {
   return allocation_label(allocation.id, allocation.kind, allocation.name);

@@ -74,9 +74,13 @@ LastWriters::AllocationLog& LastWriters::log_of(const capture::Cursor& cursor, c
 
 void LastWriters::add_before(const capture::Cursor& cursor) {
   const auto& live = cursor.memory().entries();
-  for (auto entry = live.lower_bound(next_allocation_); entry != live.end(); ++entry) {
-    log_of(cursor, entry->second.allocation);
-    next_allocation_ = entry->first + 1;
+  for (const bool of_parts : {false, true}) {
+    std::uint32_t& next = next_ids_.at(of_parts);
+    for (auto entry = live.lower_bound(next); entry != live.end() && capture::is_part(entry->first) == of_parts;
+         ++entry) {
+      log_of(cursor, entry->second.allocation);
+      next = entry->first + 1;
+    }
   }
   starts_late_ = false;
   if (!focus_ && allocations_.size() > 2 * live.size())
@@ -105,6 +109,7 @@ void LastWriters::add_copy(const capture::Cursor& cursor, const capture::Call& c
     if (!writer) {
       writer = make({.kind = Writer::Kind::copy,
                      .launch = cursor.launch().number,
+                     .origin = focus_ ? origin_of(cursor.process(), call) : capture::Origin{},
                      .copy = call,
                      .is_from_host = is_from_host(call, cursor.memory())});
     }
@@ -290,7 +295,9 @@ std::vector<HistoryEntry> history_of(const capture::Process& process, std::uint6
   std::vector<HistoryEntry> entries;
   for (; !holders.empty() && entries.size() < kMostWriters; holders.pop_back())
     for (Change& change : writers.changes(process, holders.back(), range, kMostWriters - entries.size()))
-      entries.push_back({std::move(change), is_shared(holders.back().kind)});
+      if (change.writer->kind != Writer::Kind::allocation || !capture::is_part(holders.back().id) ||
+          holders.size() == 1)
+        entries.push_back({std::move(change), is_shared(holders.back().kind)});
   return entries;
 }
 

@@ -95,7 +95,7 @@ class LastWriters {
   bool starts_late_ = false;
   bool has_different_launch_ = false;
   std::uint64_t order_ = 0;
-  std::uint32_t next_allocation_ = 0;
+  std::array<std::uint32_t, 2> next_ids_{0, capture::kFirstPart};  // of allocations, and of parts
   std::map<std::uint32_t, AllocationLog> allocations_;
   std::map<std::uint32_t, std::uint64_t> last_snapshots_;  // by context, the launch
 };

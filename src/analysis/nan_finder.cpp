@@ -97,10 +97,15 @@ class NanFinder {
     for (std::size_t at = 0; at + size <= values_.size() && best_.evidence != Evidence::sure; at += size) {
       run = is_wanted(type, at) ? run + 1 : 0;
       if (run == 0 || run > kSameColumn) continue;
-      if (type == own_ && (is_stated() || is_named())) return note(Evidence::sure, type, at, size);
+      // Arithmetic never makes the NaN that has the bits of -1, but programs keep integers among declared floats.
+      const bool may_be_minus_one =
+          guess_.certainty > Certainty::tensor && size >= 4 && sign_extended(type, bits_at(type, &values_[at])) == -1;
+      if (type == own_ && (is_stated() || is_named()) && !may_be_minus_one) return note(Evidence::sure, type, at, size);
       if (!columns) columns.emplace(earlier_, values_, hints_.has_structs);
       const auto [column, stride] = columns->around(type, at, size > 1 || hints_.has_structs);
-      const Evidence evidence = evidence_for(type, bits_at(type, &values_[at]), column);
+      const Evidence evidence = may_be_minus_one && type == own_ && is_stated()
+                                    ? Evidence::doubtful
+                                    : evidence_for(type, bits_at(type, &values_[at]), column);
       if (evidence > best_.evidence) note(evidence, type, at, stride);
     }
   }

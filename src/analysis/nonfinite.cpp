@@ -9,23 +9,43 @@ namespace {
 
 using numeric::NonFiniteKinds;
 
-// Nothing says where an input ends, so each is taken to have as many elements as were written. The buffer that was
-// written comes last, since what it held before may be left over from something else.
+constexpr std::uint64_t kMostInputBytes = 256 << 20;
+
+// Whether it was allocated since the launch before, as a result is.
+bool is_new(const Buffers& buffers, const Buffer& buffer) {
+  return buffer.block != nullptr && buffer.block->next_launch == buffers.scene().launch().number;
+}
+
+bool are_inputs_whole(const Buffers& buffers) {
+  const std::vector<GivenTensor> tensors = tensors_of(buffers);
+  const auto is_in_block = [&](const capture::ArgumentPointer& pointer) {
+    return buffers.is_member(pointer) || buffers.buffer_of(pointer).block != nullptr;
+  };
+  return !tensors.empty() && std::ranges::all_of(buffers.pointers(), is_in_block) &&
+         std::ranges::all_of(tensors, [](const GivenTensor& one) {
+           return one.tensor.layout.dtype && one.tensor.block_size <= kMostInputBytes;
+         });
+}
+
+// Unless it is a tensor, nothing says where an input ends, so it is taken to have as many elements as were written. The
+// buffer that was written comes last, since what it held before may be left over from something else.
 std::optional<EarlierValue> earlier_value(const Buffers& buffers, const Buffer& written, NonFiniteKinds kinds,
                                           std::uint64_t elements) {
-  constexpr std::uint64_t kMostBytes = 256 << 20;
   const auto look_at = [&](const Buffer& buffer) -> std::optional<EarlierValue> {
     const numeric::TypeGuess& guess = buffers.type_of(buffer);
     numeric::TypeHints hints = buffers.hints_of(buffer);
     hints.may_hold_others = false;
-    const std::uint64_t size =
-        std::min(std::clamp(elements * size_of(guess.type), kFirstBytes, kMostBytes), buffers.room_of(buffer));
+    const std::uint64_t likely = buffer.block != nullptr ? kMostInputBytes : elements * size_of(guess.type);
+    const std::uint64_t size = std::min(std::clamp(likely, kFirstBytes, kMostInputBytes), buffers.room_of(buffer));
+    if (is_left_over(buffers.scene(), buffer.start()) ||
+        (is_new(buffers, buffer) && buffers.is_written(buffer) == true))
+      return std::nullopt;
     for (std::uint64_t at = 0; buffer.pointer != nullptr && at < size; at += kChunkSize) {
       const Bytes values = buffers.read(buffer.start() + at, std::min<std::uint64_t>(kChunkSize, size - at), false);
       const NanMatch found = look_in(hints, guess, kinds, values, [&] { return Bytes(values.size()); });
       if (found.evidence >= Evidence::plausible)
-        return EarlierValue{buffer.pointer->argument, at + found.offset, found.value,
-                            buffer.start() == written.start()};
+        return EarlierValue{buffer.pointer->argument, at + found.offset, found.value, buffer.start() == written.start(),
+                            place_at(buffers.scene(), buffer.start() + at + found.offset)};
     }
     return std::nullopt;
   };
@@ -108,7 +128,9 @@ std::optional<NonFinite> find_nonfinite(const Buffers& buffers, NonFiniteKinds k
               found.value,
               found.is_nan,
               found.count};
+    result->place = place_at(buffers.scene(), buffer.start() + found.offset);
     if (!is_sure) continue;
+    result->are_inputs_whole = are_inputs_whole(buffers);
     result->kind =
         found.is_nan && numeric::is_framework_fill(buffers.symbol()) ? NonFinite::Kind::fill : NonFinite::Kind::finding;
     result->has_pointers = !buffers.pointers().empty();

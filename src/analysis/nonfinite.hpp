@@ -16,6 +16,7 @@ struct EarlierValue {
   std::uint64_t offset = 0;
   std::string value;
   bool is_in_output = false;
+  std::optional<TensorPlace> place{};
 };
 
 // The first element of a buffer that a launch changed to NaN or an infinity.
@@ -39,6 +40,8 @@ struct NonFinite {
   Kind kind = Kind::doubt;
   bool has_pointers = false;  // else nothing says where its inputs are
   std::optional<EarlierValue> earlier{};
+  std::optional<TensorPlace> place{};
+  bool are_inputs_whole = false;  // all are tensors, and were searched to their ends
 };
 
 // Gives the float types in which a chunk may hold what is looked for. It spares reading the others.

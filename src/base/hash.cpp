@@ -55,4 +55,10 @@ Hash hash_bytes(ByteView bytes) {
   return std::bit_cast<Hash>(sum);
 }
 
+Hash difference_of(Hash one, Hash other) {
+  const auto [x, y, z, w] = std::bit_cast<Word>(one);
+  const auto less = std::bit_cast<Word>(other);
+  return std::bit_cast<Hash>(Word{x - less.x, y - less.y, z - less.z, w - less.w});
+}
+
 }  // namespace reprise

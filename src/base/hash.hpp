@@ -17,6 +17,8 @@ struct Hash {
 };
 
 Hash hash_bytes(ByteView bytes);
+// The hash is a sum over words, so this depends only on the words in which the two differ.
+Hash difference_of(Hash one, Hash other);
 inline std::uint64_t checksum(ByteView bytes) { return hash_bytes(bytes).low; }
 
 }  // namespace reprise

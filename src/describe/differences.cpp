@@ -1,6 +1,7 @@
 #include "describe/differences.hpp"
 
 #include "base/quantity.hpp"
+#include "describe/tensor_text.hpp"
 
 namespace reprise::describe {
 namespace {
@@ -8,8 +9,11 @@ namespace {
 using diff::Difference;
 using diff::Standing;
 
-std::string allocation_text(const Difference& difference) {
-  return analysis::allocation_label(difference.allocation, difference.kind, difference.name);
+constexpr std::size_t kMostBuffers = 8;
+constexpr std::size_t kMostBuffersInBrief = 4;
+
+std::string argument_text(const Difference& difference) {
+  return difference.argument ? fmt::format(" (argument {})", *difference.argument) : "";
 }
 
 const numeric::ValueDifference* typed_values(const Difference& difference) {
@@ -19,6 +23,11 @@ const numeric::ValueDifference* typed_values(const Difference& difference) {
 
 std::string first_difference_text(const Difference& difference, Sides sides) {
   const std::uint64_t offset = difference.argument_offset.value_or(difference.offset);
+  if (const auto* values = typed_values(difference); values != nullptr &&
+                                                     values->certainty == numeric::Certainty::tensor &&
+                                                     difference.place && difference.place->index)
+    return fmt::format("{}{}: {} {}, {} {}", place_text(*difference.place), argument_text(difference), sides[0],
+                       values->expected, sides[1], values->actual);
   if (const auto* values = typed_values(difference))
     return fmt::format("{}, element {} ({}): {} {}, {} {}", buffer_text(difference), values->element,
                        type_text(values->dtype, values->certainty), sides[0], values->expected, sides[1],
@@ -60,26 +69,30 @@ std::string_view standing_text(Standing standing) {
 }
 
 template <class Describe>
-Lines first_few(const std::vector<Difference>& differences, const Describe& describe) {
-  constexpr std::size_t kMostBuffers = 8;
+Lines first_few(const std::vector<Difference>& differences, std::size_t most, const Describe& describe) {
   Lines lines;
-  for (const Difference& difference : std::span{differences}.first(std::min(kMostBuffers, differences.size())))
+  for (const Difference& difference : std::span{differences}.first(std::min(most, differences.size())))
     extend(lines, describe(difference));
-  if (differences.size() > kMostBuffers)
-    lines.push_back(fmt::format("and {}", counted(differences.size() - kMostBuffers, "more buffer")));
+  if (differences.size() > most)
+    lines.push_back(fmt::format("and {}", counted(differences.size() - most, "more buffer")));
   return lines;
 }
 
 }  // namespace
 
 std::string type_text(numeric::ElementType type, numeric::Certainty certainty) {
-  constexpr std::array kSources{"as given", "from the signature", "guessed from the kernel's name",
-                                "guessed from the values", "since the type is unknown"};
+  constexpr std::array kSources{"as given",
+                                "from its tensor",
+                                "from the signature",
+                                "guessed from the kernel's name",
+                                "guessed from the values",
+                                "since the type is unknown"};
   return fmt::format("{}, {}", name_of(type), kSources.at(static_cast<std::size_t>(certainty)));
 }
 
 std::string buffer_text(const Difference& difference) {
-  if (!difference.argument) return allocation_text(difference);
+  if (difference.place) return tensor_text(difference.place->tensor) + argument_text(difference);
+  if (!difference.argument) return analysis::allocation_label(difference.allocation, difference.kind, difference.name);
   return fmt::format("argument {}{}", *difference.argument,
                      difference.member ? fmt::format("'s pointer at byte {}", *difference.member) : "");
 }
@@ -90,8 +103,8 @@ std::string error_text(double absolute, double relative, std::uint64_t ulp) {
                      relative == 0 && absolute != 0 ? "" : fmt::format("{:.3g} relative, ", relative), ulp);
 }
 
-Lines difference_lines(const std::vector<Difference>& differences, Sides sides) {
-  return first_few(differences, [&](const Difference& difference) {
+Lines difference_lines(const std::vector<Difference>& differences, Sides sides, bool in_detail) {
+  return first_few(differences, in_detail ? kMostBuffers : kMostBuffersInBrief, [&](const Difference& difference) {
     Lines lines{first_difference_text(difference, sides)};
     if (!difference.expected.empty()) lines.push_back("    " + amount_text(difference));
     lines.back() += standing_text(difference.standing);
@@ -100,7 +113,7 @@ Lines difference_lines(const std::vector<Difference>& differences, Sides sides) 
 }
 
 Lines change_lines(const std::vector<Difference>& changes) {
-  return first_few(changes, [](const Difference& change) {
+  return first_few(changes, kMostBuffers, [](const Difference& change) {
     return Lines{first_difference_text(change, {"before", "after"}) +
                  (change.expected.empty() ? "" : "; " + count_text(change))};
   });
@@ -111,6 +124,8 @@ Json differences_json(const std::vector<Difference>& differences) {
   for (const Difference& difference : differences) {
     Json object{{"argument", nullptr}, {"argument_offset", nullptr}};
     object.update(encode(difference));
+    object.erase("place");
+    object.update(place_json(difference.place));
     if (difference.values) object["values"]["histogram"] = difference.values->histogram;
     list.push_back(std::move(object));
   }

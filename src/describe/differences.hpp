@@ -19,7 +19,7 @@ std::string buffer_text(const diff::Difference& difference);
 std::string error_text(double absolute, double relative, std::uint64_t ulp);
 
 // For each of the first few buffers: where it first differs, and by how much it does.
-Lines difference_lines(const std::vector<diff::Difference>& differences, Sides sides);
+Lines difference_lines(const std::vector<diff::Difference>& differences, Sides sides, bool in_detail = true);
 // The same without errors, for what a launch changed.
 Lines change_lines(const std::vector<diff::Difference>& changes);
 

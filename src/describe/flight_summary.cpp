@@ -4,6 +4,7 @@
 #include "base/shell.hpp"
 #include "capture/format/line_codec.hpp"
 #include "capture/read/selection.hpp"
+#include "describe/launch_brief.hpp"
 #include "describe/launch_details.hpp"
 #include "describe/nonfinite_text.hpp"
 #include "describe/record_summary.hpp"
@@ -68,7 +69,10 @@ Lines catch_report(const fs::path& folder, const Process& process, const options
   const std::string id = to_string({process.number(), launch->number});
   capture::Selection{{id}, {}}.each_cursor(process, [&](const capture::Cursor& cursor) {
     const analysis::Rules none;
-    for (const std::string& line : launch_lines({cursor, none})) lines.push_back("  " + printable(line));
+    const bool is_brief = !launch->tensors.empty();
+    for (const std::string& line : (is_brief ? brief_lines : launch_lines)({cursor, none}))
+      lines.push_back("  " + printable(line));
+    if (is_brief) lines.push_back(fmt::format("  more        reprise show {} {} --details", path, id));
     return false;
   });
   if (!launch->before || process.info().state != capture::StateLevel::full) {

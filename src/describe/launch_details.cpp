@@ -7,6 +7,7 @@
 #include "describe/launch_checks.hpp"
 #include "describe/pointer_notes.hpp"
 #include "describe/stacks.hpp"
+#include "describe/tensor_text.hpp"
 #include "driver/attributes.hpp"
 
 namespace reprise::describe {
@@ -32,12 +33,13 @@ struct Contents {
   std::optional<bool> is_written;
   numeric::TypeGuess type;
   std::optional<numeric::Statistics> statistics;
+  std::optional<analysis::KnownTensor> tensor;
 };
 
 Contents contents_of(const LaunchBuffers& buffers, const ArgumentPointer& pointer) {
   const capture::Launch& launch = buffers.cursor().launch();
   const analysis::Buffer buffer = buffers.buffer_of(pointer);
-  Contents contents{{}, buffers.type_of(buffer), {}};
+  Contents contents{{}, buffers.type_of(buffer), {}, analysis::tensor_at(buffers.cursor(), pointer.value)};
   if (!launch.before || !launch.skip_reason.empty() || !buffers.cursor().in_scope(*pointer.allocation)) return contents;
   if (launch.after) contents.is_written = buffers.is_written(buffer);
   if (buffers.has_bytes() && contents.type.certainty != numeric::Certainty::unknown)
@@ -46,11 +48,11 @@ Contents contents_of(const LaunchBuffers& buffers, const ArgumentPointer& pointe
   return contents;
 }
 
-std::string statistics_text(const numeric::Statistics& values, bool is_written) {
+std::string statistics_text(const numeric::Statistics& values, bool is_written, bool is_tensor) {
   std::string text =
       is_written ? counted(values.count, "value") + " changed" : "the first " + counted(values.count, "value");
   // Nothing says where an input ends, so what is counted may belong to a neighbour.
-  if (!is_written && values.finite() != values.count) text += ", which may run past its end";
+  if (!is_written && !is_tensor && values.finite() != values.count) text += ", which may run past its end";
   if (values.finite() != 0)
     text += fmt::format(": min {:.6g}, max {:.6g}, mean {:.6g}", values.min, values.max, values.mean);
   for (const auto& [count, name] :
@@ -60,10 +62,13 @@ std::string statistics_text(const numeric::Statistics& values, bool is_written) 
 }
 
 void add_contents(Lines& lines, const Contents& contents) {
+  if (contents.tensor)
+    lines.push_back("              " + tensor_text(*contents.tensor) + allocated_text(*contents.tensor));
   const std::string_view direction = !contents.is_written ? "" : *contents.is_written ? "written; " : "not changed; ";
   lines.push_back(fmt::format("              {}{}", direction, type_text(contents.type.type, contents.type.certainty)));
   if (contents.statistics)
-    lines.push_back("              " + statistics_text(*contents.statistics, contents.is_written == true));
+    lines.push_back("              " +
+                    statistics_text(*contents.statistics, contents.is_written == true, contents.tensor.has_value()));
 }
 
 std::string attribute_value(const capture::LaunchAttribute& attribute) {
@@ -116,7 +121,9 @@ void add_arguments(Lines& lines, const LaunchBuffers& buffers) {
     for (const ArgumentPointer& pointer : own) {
       if (!is_pointer)
         lines.push_back(fmt::format("            at byte {}: {}", pointer.offset, pointer_text(pointer)));
-      add_contents(lines, contents_of(buffers, pointer));
+      analysis::is_left_over(cursor, pointer.value)
+          ? lines.push_back("              its operator does not have that tensor, so this may be only padding")
+          : add_contents(lines, contents_of(buffers, pointer));
     }
     for (const std::string& line : notes.lines(index)) lines.push_back("              " + line);
   }
@@ -206,7 +213,7 @@ Json launch_details_json(const LaunchBuffers& buffers) {
                          {"pointers", Json::array()},
                          {"suspect_pointers", notes.json(static_cast<std::uint32_t>(arguments.size()))}});
   for (const ArgumentPointer& pointer : buffers.pointers()) {
-    const auto [is_written, type, statistics] = contents_of(buffers, pointer);
+    const auto [is_written, type, statistics, tensor] = contents_of(buffers, pointer);
     arguments[pointer.argument]["pointers"].push_back(
         {{"at", pointer.offset},
          {"address", fmt::format("{:#x}", pointer.value)},
@@ -218,19 +225,28 @@ Json launch_details_json(const LaunchBuffers& buffers) {
          {"dtype", name_of(type.type)},
          {"certainty", name_of(type.certainty)},
          {"statistics", encode(statistics)},
+         {"tensor", tensor ? tensor_json(*tensor) : Json{}},
+         {"allocated_at", encode(cursor.labels().line(pointer.allocation->site))},
          {"stack", stack_json(cursor.process(), pointer.allocation->stack)}});
   }
   Json changes = launch.after ? differences_json(changes_of(buffers)) : Json{};
   for (Json& change : changes) change.erase("standing");
+  Json tensors = Json::array();
+  for (const auto& [tensor, argument, is_written] : tensors_of(buffers)) {
+    tensors.push_back(tensor_json(tensor));
+    tensors.back().update({{"argument", encode(argument)}, {"written", encode(is_written)}});
+  }
+  Json copies = Json::array();
+  for (const capture::Call& copy : cursor.copies()) {
+    copies.push_back({{"call", copy.name}, {"size", encode(copy.size)}});
+    copies.back().update(site_json(origin_of(cursor.process(), copy)));
+  }
   Json settings = Json::object();
   for (const auto& [name, value] : settings_of(launch)) settings[name] = value;
-  Json details{{"symbol", kernel.symbol},
-               {"call", launch.call},
-               {"ranges", launch.ranges},
-               {"settings", settings},
-               {"arguments", arguments},
-               {"changes", changes},
-               {"stack", stack_json(cursor.process(), launch.stack)}};
+  Json details{
+      {"symbol", kernel.symbol}, {"call", launch.call},    {"ranges", launch.ranges},
+      {"settings", settings},    {"arguments", arguments}, {"tensors", tensors},
+      {"copies", copies},        {"changes", changes},     {"stack", stack_json(cursor.process(), launch.stack)}};
   details.update(resources_json(cursor.process(), launch));
   return details;
 }

@@ -1,6 +1,7 @@
 #include "describe/nonfinite_text.hpp"
 
 #include "base/quantity.hpp"
+#include "describe/tensor_text.hpp"
 #include "describe/text.hpp"
 
 namespace reprise::describe {
@@ -8,7 +9,13 @@ namespace {
 
 std::string inputs_text(const analysis::NonFinite& found) {
   if (!found.has_pointers) return "nothing says where its inputs are, so they were not searched";
-  if (!found.earlier) return "its inputs held none, as far as they were searched";
+  if (!found.earlier)
+    return found.are_inputs_whole ? "its inputs held no NaN or +Inf"
+                                  : "its inputs held none, as far as they were searched";
+  if (const auto& place = found.earlier->place)
+    return fmt::format(
+        "{} was there already, in {}{}", found.earlier->value, place_text(*place),
+        found.earlier->is_in_output ? ", which it writes and may not have read" : allocated_text(place->tensor));
   return fmt::format("{} was there already, {} past where argument {} points; {}", found.earlier->value,
                      counted(found.earlier->offset, "byte"), found.earlier->argument,
                      found.earlier->is_in_output  ? "that is its output, which it may not have read"
@@ -19,6 +26,7 @@ std::string inputs_text(const analysis::NonFinite& found) {
 }  // namespace
 
 std::string place_text(const analysis::NonFinite& found) {
+  if (found.place && found.type.certainty == numeric::Certainty::tensor) return place_text(*found.place);
   return fmt::format("{}, element {} ({})",
                      found.argument ? fmt::format("argument {}", *found.argument) : found.allocation, found.element,
                      type_text(found.type.type, found.type.certainty));

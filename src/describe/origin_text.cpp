@@ -16,10 +16,10 @@ std::string site_text(const capture::Origin& origin) {
   return text;
 }
 
-Lines origin_lines(const capture::Origin& origin) {
+Lines origin_lines(const capture::Origin& origin, const std::string& verb) {
   Lines lines;
   if (const std::string site = site_text(origin); !site.empty())
-    lines.push_back((origin.site.python ? "launched at " : "launched ") + site);
+    lines.push_back(verb + (origin.site.python ? " at " : " ") + site);
   std::string ranges;
   for (const std::string& range : origin.ranges) ranges += (ranges.empty() ? "inside " : " > ") + range;
   if (!ranges.empty()) lines.push_back(ranges);

@@ -2,12 +2,17 @@
 
 #include "base/quantity.hpp"
 #include "describe/stacks.hpp"
+#include "describe/tensor_text.hpp"
 
 namespace reprise::describe {
 namespace {
 
 std::string allocation_text(const capture::Allocation& allocation) {
   return fmt::format("{} ({})", analysis::allocation_label(allocation), format_size(allocation.size));
+}
+
+std::string at_text(const std::optional<capture::PythonLine>& line) {
+  return line ? fmt::format(" at {}:{}", line->file, line->line) : "";
 }
 
 }  // namespace
@@ -26,6 +31,21 @@ PointerNotes::PointerNotes(const capture::Cursor& cursor) : cursor_{cursor} {
   freed_ = last_freed_at(cursor, addresses);
 }
 
+Lines PointerNotes::sure_lines(std::uint32_t argument) const {
+  const auto pointer = std::ranges::find(pointers_, argument, &Pointer::argument);
+  if (pointer == pointers_.end() || cursor_.kernel().parameters[argument].size != sizeof pointer->address) return {};
+  return pointer->is_invalid ? lines(argument) : freed_block_lines(pointer->address);
+}
+
+Lines PointerNotes::freed_block_lines(std::uint64_t address) const {
+  if (cursor_.memory().blocks().empty() || cursor_.memory().block_at(address) != nullptr) return {};
+  const std::vector<capture::BlockLife> lives = blocks_that_held(cursor_, address);
+  if (lives.empty() || !lives[0].free) return {};
+  const analysis::KnownTensor tensor = tensor_of(cursor_.labels(), lives[0].block);
+  return {fmt::format("it points to no live tensor; the last recorded there was {}{}, and freed{}", tensor_text(tensor),
+                      allocated_text(tensor), at_text(cursor_.labels().line(lives[0].free->site)))};
+}
+
 Lines PointerNotes::lines(std::uint32_t argument) const {
   Lines lines;
   for (const auto& [own_argument, at, address, is_invalid, is_in_struct] : pointers_) {
@@ -42,13 +62,14 @@ Lines PointerNotes::lines(std::uint32_t argument) const {
       if (above != nullptr)
         lines.push_back(fmt::format("  {} before {}", format_size(before), allocation_text(*above)));
     }
+    if (cursor_.kernel().parameters[argument].size == sizeof address) extend(lines, freed_block_lines(address));
     if (freed == freed_.end()) continue;
-    const auto& [allocation, call, next_launch, stack] = freed->second;
+    const auto& [allocation, call, next_launch, stack, site] = freed->second;
     const std::uint64_t age = cursor_.launch().number - next_launch;
-    lines.push_back(fmt::format("{} {}, which was freed{} {}",
-                                is_invalid ? "  STALE: it lay in" : fmt::format("{:#x} earlier lay in", address),
-                                allocation_text(allocation), call.empty() ? "" : " by " + call,
-                                age == 0 ? "just before this launch" : counted(age, "launch") + " ago"));
+    lines.push_back(fmt::format(
+        "{} {}, which was freed{} {}", is_invalid ? "  STALE: it lay in" : fmt::format("{:#x} earlier lay in", address),
+        allocation_text(allocation), (call.empty() ? "" : " by " + call) + at_text(cursor_.labels().line(site)),
+        age == 0 ? "just before this launch" : counted(age, "launch") + " ago"));
     for (const std::string& line : stack_lines(cursor_.process(), stack, "freed from")) lines.push_back("  " + line);
   }
   if (const auto first = std::ranges::find(unexplained_, argument, &Pointer::argument); first != unexplained_.end())

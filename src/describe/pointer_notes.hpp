@@ -12,6 +12,8 @@ class PointerNotes {
   explicit PointerNotes(const capture::Cursor& cursor);
 
   Lines lines(std::uint32_t argument) const;
+  // Only for an argument that is a pointer by itself, and only if that is bad.
+  Lines sure_lines(std::uint32_t argument) const;
   Json json(std::uint32_t argument) const;
 
  private:
@@ -22,6 +24,8 @@ class PointerNotes {
     bool is_invalid;
     bool is_in_struct = false;
   };
+
+  Lines freed_block_lines(std::uint64_t address) const;
 
   const capture::Cursor& cursor_;
   std::vector<Pointer> pointers_;

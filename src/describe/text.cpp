@@ -41,10 +41,12 @@ void GroupedLaunches::add(std::string_view label, LaunchId id, const std::string
   ++groups_[entry->second].count;
 }
 
-void GroupedLaunches::print() const {
-  for (const Group& group : groups_)
+void GroupedLaunches::print(std::size_t most) const {
+  for (const Group& group : std::span{groups_}.first(std::min(most, groups_.size())))
     print_line(fmt::format("{}{}: {}", group.first,
                            group.count > 1 ? fmt::format(", and {} more", group.count - 1) : "", group.reason));
+  if (groups_.size() > most)
+    print_line(fmt::format("and {} more such lines, which --details lists", groups_.size() - most));
 }
 
 Json rules_json(const std::vector<std::string>& rules) {

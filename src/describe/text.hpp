@@ -49,7 +49,7 @@ void print_indented(const Lines& lines);
 class GroupedLaunches {
  public:
   void add(std::string_view label, LaunchId id, const std::string& name, const std::string& reason);
-  void print() const;
+  void print(std::size_t most = SIZE_MAX) const;
 
  private:
   struct Group {

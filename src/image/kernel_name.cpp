@@ -6,6 +6,7 @@
 #include <regex>
 
 #include "base/error.hpp"
+#include "image/elementwise_name.hpp"
 
 namespace reprise {
 namespace {
@@ -115,6 +116,7 @@ std::string demangle(const std::string& symbol) {
 }
 
 std::string short_name(const std::string& symbol) {
+  if (std::string operation = elementwise_name(symbol); !operation.empty()) return operation;
   constexpr std::string_view kAnonymous = "(anonymous namespace)::";
   std::string name{without_parameters(demangle(symbol))};
   for (std::size_t at = 0; (at = name.find(kAnonymous, at)) != std::string::npos;) name.erase(at, kAnonymous.size());

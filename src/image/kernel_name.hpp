@@ -14,6 +14,7 @@ std::string stable_symbol(std::string_view symbol);
 std::string demangle(const std::string& symbol);
 
 // For tables: no return type, parameters or anonymous namespaces, and long template arguments cut to "<...>".
+// PyTorch's elementwise kernels go by what they compute.
 std::string short_name(const std::string& symbol);
 
 // The demangled name without its return type and parameters, as C++ source would refer to the kernel.

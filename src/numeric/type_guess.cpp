@@ -141,7 +141,9 @@ ElementType as_signed(ElementType type) { return type == u64 ? i64 : type == u32
 }  // namespace
 
 TypeGuess guess_type(const TypeHints& hints, const Sample& sample) {
-  if (hints.declared) return {*hints.declared, Certainty::signature, !is_floating(*hints.declared)};
+  if (hints.declared)
+    return {*hints.declared, hints.is_of_tensor ? Certainty::tensor : Certainty::signature,
+            !is_floating(*hints.declared)};
   const bool is_blank = std::ranges::all_of(ByteView{sample.bytes}.first(sample.known),
                                             [](std::byte byte) { return byte == std::byte{}; });
   TypeGuess best;

@@ -5,9 +5,9 @@
 namespace reprise::numeric {
 
 // Where a type comes from, the surest first.
-enum class Certainty { given, signature, name, values, unknown };
-constexpr std::array<std::string_view, 5> enum_names(Certainty /*unused*/) {
-  return {"given", "signature", "name", "values", "unknown"};
+enum class Certainty { given, tensor, signature, name, values, unknown };
+constexpr std::array<std::string_view, 6> enum_names(Certainty /*unused*/) {
+  return {"given", "tensor", "signature", "name", "values", "unknown"};
 }
 
 struct TypeGuess {

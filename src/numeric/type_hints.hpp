@@ -19,6 +19,7 @@ struct TypeHints {
   bool may_hold_others = false;   // what the launch wrote there, it may have reached through another pointer
   bool may_carry_floats = false;  // the declared integers are of a type in which programs move raw bytes
   bool has_no_floats = false;     // the kernel's name would say if it computed with any
+  bool is_of_tensor = false;      // `declared` is what a framework says
 };
 
 // `parameter` is the type of the argument as the demangler spells it, or empty.

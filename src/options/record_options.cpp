@@ -13,6 +13,10 @@
 namespace reprise::options {
 namespace {
 
+constexpr std::array kSiteOptions{std::pair{"module", &capture::LaunchFilter::module},
+                                  std::pair{"operator", &capture::LaunchFilter::operation},
+                                  std::pair{"at", &capture::LaunchFilter::at}};
+
 template <class Target, class Parse>
 void read_option(std::string_view option, Target& target, const Parse& parse) {
   const std::string variable = option_variable(option);
@@ -73,7 +77,7 @@ RecordOptions RecordOptions::from_environment() {
   // Under the launcher the name is final, and a '%' in it is only a '%'.
   const bool launched = std::getenv(kRunVariable) != nullptr;
   read_option("output", options.output, [&](const std::string& text) { return launched ? text : parse_output(text); });
-  read_option("kernel", options.kernel, parse_pattern);
+  read_option("kernel", options.filter.kernel, parse_pattern);
   read_option("nvtx", options.nvtx, parse_pattern);
   read_option("skip", options.skip, parse_count);
   read_option("count", options.count, parse_count);
@@ -91,6 +95,16 @@ RecordOptions RecordOptions::from_environment() {
   read_option("no-aslr", options.aslr, [&](std::string_view text) { return options.aslr && !parse_switch(text); });
   read_option("stacks", options.stacks, parse_switch);
   read_option("no-framework", options.framework, [](std::string_view text) { return !parse_switch(text); });
+  using Filter = capture::LaunchFilter;
+  for (const auto& option : kSiteOptions) {
+    read_option(option.first, options.filter.*option.second, [&](const std::string& text) {
+      if (!options.framework) fail("--no-framework leaves launches without sites; drop one of the two");
+      Filter alone;
+      alone.*option.second = text;
+      const capture::SitePattern check{alone};
+      return text;
+    });
+  }
   read_option("observer", options.observer, [](const std::string& text) { return text; });
   read_option("on", options.on, [&](std::string_view text) {
     auto events = parse_events(text);
@@ -119,7 +133,9 @@ RecordOptions RecordOptions::from_environment() {
 
 std::vector<std::string> RecordOptions::selection() const {
   std::vector<std::string> words;
-  if (!kernel.empty()) words.insert(words.end(), {"--kernel", kernel});
+  if (!filter.kernel.empty()) words.insert(words.end(), {"--kernel", filter.kernel});
+  for (const auto& [name, member] : kSiteOptions)
+    if (!(filter.*member).empty()) words.insert(words.end(), {fmt::format("--{}", name), filter.*member});
   if (!nvtx.empty()) words.insert(words.end(), {"--nvtx", nvtx});
   if (skip != 0) words.insert(words.end(), {"--skip", std::to_string(skip)});
   if (count) words.insert(words.end(), {"--count", std::to_string(*count)});

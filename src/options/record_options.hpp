@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "capture/format/records.hpp"
+#include "capture/read/launch_filter.hpp"
 #include "capture/write/job.hpp"
 
 namespace reprise::options {
@@ -22,7 +22,7 @@ inline constexpr std::chrono::milliseconds kDefaultTimeout{10'000};
 
 struct RecordOptions {
   std::string output = kDefaultOutput;
-  std::string kernel;
+  capture::LaunchFilter filter;
   std::string nvtx;
   std::uint64_t skip = 0;
   std::optional<std::uint64_t> count;
@@ -50,7 +50,13 @@ struct RecordOptions {
   bool searches_values() const { return std::ranges::any_of(on, capture::is_in_values); }
 
   // A plain log goes without, to stay cheap.
-  bool finds_sites() const { return framework && (state != capture::StateLevel::none || !on.empty()); }
+  bool finds_tensors() const { return framework && (state != capture::StateLevel::none || !observer.empty()); }
+  bool finds_sites() const { return finds_tensors() || (framework && (!on.empty() || filter.has_sites())); }
+  // Stored bytes show where each tensor ends by themselves, unless only some of them are to be stored.
+  bool snapshots_by_tensor() const {
+    return state == capture::StateLevel::digest ||
+           (state == capture::StateLevel::full && scope == capture::Scope::reachable);
+  }
 
   // Throws an Error that names the option, its variable and the remedy.
   static RecordOptions from_environment();

@@ -18,6 +18,7 @@ struct ExtractedLaunch {
   std::uint64_t live_bytes = 0;  // that the process had
   std::uint64_t experiments = 0;
   bool ran_out_of_time = false;
+  bool keeps_neighbours = false;  // it does not do the same without the other tensors in its chunks
 };
 
 struct ExtractResult {

@@ -66,6 +66,23 @@ class PageTest(unittest.TestCase):
         return dict(zip(browser.texts("#details dt"), browser.texts("#details dd"), strict=True))
 
 
+class Modules(PageTest):
+    def test_each_has_its_largest_error_and_selects_its_launches(self):
+        def differing(number, module, error):
+            differences = [reports.difference(max_abs=error) | {"index": [5, 17]}]
+            return reports.launch(number, "different", "fail", module=module, differences=differences)
+
+        launches = [reports.launch(0, module="emb"), differing(1, "h.1.<b>", 0.25), differing(2, "h.10", 4)]
+        self.open_data(reports.report([*launches, reports.launch(3)]))
+        self.assertEqual(browser.texts(".module button"), ["the model", "emb", "h", "1", "<b>", "10"])
+        self.assertEqual(browser.texts(".module .error"), ["4", "", "4", "0.25", "0.25", "4"])
+        self.assertTrue(self.facts()["First"].startswith("[5, 17]"))
+        browser.click('[data-path="h.1"]')
+        self.assertEqual(self.listed(), ["0:1"])
+        browser.click('[data-path="h.1"]')
+        self.assertEqual(len(self.listed()), 4)
+
+
 class Verdict(PageTest):
     def test_names_each_exit_status_even_without_launches(self):
         for status, word in enumerate(["Holds", "Finding", "Error", "Inconclusive"]):

@@ -1,12 +1,9 @@
 // The test programs' kernels. The stand-in driver compiles this file too, as host code. SECOND_BUILD gives a module
 // with the same names and other results.
 
+#include "kernel_macros.hpp"
 #ifdef __CUDACC__
 #include "kernel_types.hpp"
-#define KERNEL extern "C" __global__ void
-#define VARIABLE(name) name
-#else
-#define VARIABLE(name) (*static_cast<decltype(&(name))>(standin::variable_address(#name)))
 #endif
 
 #ifdef SECOND_BUILD

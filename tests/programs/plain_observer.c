@@ -24,6 +24,10 @@ static void before(void* self, const RepriseObservedLaunch* launch) {
     fprintf(stderr, " above %d", live->above(live->self, own.address - 1, &other) && other.id == own.id);
   }
   fputc('\n', stderr);
+  for (const RepriseTensor* tensor = launch->tensors; tensor != launch->tensors + launch->tensor_count; ++tensor)
+    if (tensor->name != NULL && live->block(live->self, tensor->address, &own))
+      fprintf(stderr, "tensor %s %s of %d axes in %d bytes\n", tensor->name, tensor->dtype, (int)tensor->axes,
+              (int)own.size);
 }
 
 static void after(void* self, const RepriseObservedLaunch* launch, int result) {

@@ -1,12 +1,11 @@
 // The kernels of regressions.cpp. In SECOND_BUILD each has a fault that is easy to miss, unless it says otherwise. The
 // stand-in driver compiles this file too, as host code.
 
-#ifdef __CUDACC__
-#define KERNEL extern "C" __global__ void
-#define VARIABLE(name) name
-#else
-#define VARIABLE(name) (*static_cast<decltype(&(name))>(standin::variable_address(#name)))
-#endif
+#include "kernel_macros.hpp"
+
+struct alignas(8) Tagged {
+  int tag;
+};
 
 #ifdef SECOND_BUILD
 KERNEL regressions_present() {}
@@ -81,6 +80,12 @@ __global__ void reset(float** table, float* values, int which) {
   if (!(kIsNew && which == 1)) table[1][place()] = 0;
   if (place() % 2 == 0) values[place()] = 2 * values[place()] + 1;
   if (place() % 2 == 1 && !(kIsNew && which == 2)) values[place()] = 0;
+}
+
+// No fault: the second word of each is padding.
+__global__ void tag(Tagged* out) {
+  out[place()].tag = 1;
+  if (!kIsNew) reinterpret_cast<int*>(out + place())[1] = 0;
 }
 
 template <int kTile>

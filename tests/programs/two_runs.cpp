@@ -64,6 +64,25 @@ void download() {
   if (has("wait")) CHECK(cuStreamSynchronize(stream));
 }
 
+// What the host uploads comes back unchanged.
+void round_trip() {
+  std::vector<int> values(has("large") ? 1 << 16 : 8, has("other") ? 2 : 1);
+  const CUdeviceptr sent = allocate(values.size() * sizeof(int));
+  run(nullptr, "set", allocate(kRow), 1);
+  CHECK(cuMemcpyHtoD(sent, values.data(), values.size() * sizeof(int)));
+  if (has("launch")) run(nullptr, "set", allocate(kRow), 1);
+  CHECK(cuMemcpyDtoH(values.data(), sent, values.size() * sizeof(int)));
+}
+
+// A kernel is given no pointer to the pinned memory that it writes.
+void hidden_pointer() {
+  void* pinned = nullptr;
+  CHECK(cuMemAllocHost(&pinned, 4 * kRow));
+  run(nullptr, "set", allocate(kRow), 1);
+  const CUdeviceptr base = allocate(kRow);
+  run(nullptr, "store_far", base, reinterpret_cast<CUdeviceptr>(pinned) - base, has("other") ? 2 : 1);
+}
+
 void graph_edge() {
   const CUdeviceptr made = allocate(kRow);
   const CUdeviceptr out = allocate(kRow);
@@ -198,10 +217,10 @@ int main(int argc, char** argv) {
   words.insert(argv + 1, argv + argc);
   module = start(has("rebuilt") ? "two_runs-second.fatbin" : "two_runs-first.fatbin");
   const std::map<std::string, std::function<void()>> cases{
-      {"addresses", addresses}, {"handover", handover}, {"graph", graph_edge},    {"dependent", dependent},
-      {"rows", rows},           {"copies", copies},     {"one_based", one_based}, {"heap", heap},
-      {"local", local},         {"staging", staging},   {"threads", threads},     {"leftovers", leftovers},
-      {"padding", padding},     {"download", download}};
+      {"addresses", addresses}, {"handover", handover}, {"graph", graph_edge},      {"dependent", dependent},
+      {"rows", rows},           {"copies", copies},     {"one_based", one_based},   {"heap", heap},
+      {"local", local},         {"staging", staging},   {"threads", threads},       {"leftovers", leftovers},
+      {"padding", padding},     {"download", download}, {"round_trip", round_trip}, {"hidden_pointer", hidden_pointer}};
   cases.at(mode(argc, argv))();
   CHECK(cuCtxSynchronize());
 }

@@ -33,6 +33,8 @@ KERNEL spread(const void** out, const void* address) { out[index_in_grid()] = ad
 
 KERNEL mix(int* out, int value) { out[index_in_grid()] = 3 * out[index_in_grid()] + value; }
 
+KERNEL store_far(char* base, long long distance, int value) { *reinterpret_cast<int*>(base + distance) = value; }
+
 KERNEL weigh(Padded padded, int* out, int extra) { out[index_in_grid()] = padded.tag + padded.count + extra; }
 
 // Says that it has started, and waits until the host lets it go on.

@@ -1,22 +1,14 @@
-"""The lines, operators and modules of launches, under the Python that runs this file. tools/pythons runs it under many.
+"""The lines, operators and modules of launches, under the Python that runs this. tools/pythons runs it under many."""
 
-It uses the stand-in driver, or with REPRISE_TEST_GPU=1 a real one.
-"""
-
-import importlib.util
 import json
-import os
 import subprocess
 import sys
 import sysconfig
-import tempfile
-import textwrap
 import unittest
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-BUILD = Path(os.environ["REPRISE_BUILD"]).resolve()
-HAS_TORCH = importlib.util.find_spec("torch") is not None
+from recording import HAS_TORCH, HERE, Case
+
 COUNTS_CALLS = sys.version_info < (3, 14)
 
 MODEL = """
@@ -52,40 +44,6 @@ NETWORK = """
 
 def counted(*numbers):
     return [number if COUNTS_CALLS else None for number in numbers]
-
-
-class Case(unittest.TestCase):
-    def setUp(self):
-        scratch = tempfile.TemporaryDirectory()
-        self.addCleanup(scratch.cleanup)
-        self.folder = Path(scratch.name).resolve()
-        packages = [HERE / "site-packages"] + ([] if HAS_TORCH else [HERE / "imitation/site-packages"])
-        self.environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, packages)), "REPRISE_BUILD": str(BUILD)}
-        if "REPRISE_TEST_GPU" not in os.environ:
-            self.environment["LD_LIBRARY_PATH"] = str(BUILD / "test/standin")
-
-    def reprise(self, *words, status=0):
-        command = [BUILD / "bin/reprise", *words]
-        done = subprocess.run(
-            command, cwd=self.folder, env=self.environment, capture_output=True, text=True, timeout=200
-        )
-        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
-        return done
-
-    def record(self, *parts, options=(), name="train.py", capture="run"):
-        (self.folder / name).write_text("".join(map(textwrap.dedent, parts)), encoding="utf-8")
-        self.recorded = self.reprise("record", "--force", "-o", capture, *options, "--", sys.executable, "-B", name)
-        self.launches = json.loads(self.reprise("show", "--json", capture).stdout)["launches"]
-
-    def each(self, key):
-        return [launch[key] for launch in self.launches]
-
-    def lines(self):
-        """The text of each launch's line."""
-        return [
-            place and (self.folder / place["file"]).read_text(encoding="utf-8").splitlines()[place["line"] - 1].strip()
-            for place in self.each("python")
-        ]
 
 
 class Lines(Case):
@@ -201,6 +159,35 @@ class Modules(Case):
         self.assertEqual(self.each("iteration"), counted(4, 5))
 
 
+class Selecting(Case):
+    PROGRAM = MODEL, "m = Pair(a=Leaf(), b=Pair(c=Leaf()))\nm()\nm()\ngpu.launch(7)"
+
+    def test_every_reader_selects_by_site(self):
+        self.record(*self.PROGRAM)
+        line = self.launches[-1]["python"]["line"]
+        for options, ids in [
+            (["--module", "^b"], ["0:1", "0:3"]),
+            (["--at", f"./train.py:{line}"], ["0:4"]),
+            (["--at", f"{self.folder}/train.py:{line}"], ["0:4"]),
+        ]:
+            for verb in ("show", "replay"):
+                self.assertEqual([launch["id"] for launch in self.json(verb, "run", *options)["launches"]], ids)
+            self.assertEqual(self.json("diff", "run", "run", *options)["summary"]["launches"], len(ids))
+        self.reprise("show", "run", "--at", f"rain.py:{line}", status=3)
+        self.assertIn("such as model.py:23", self.reprise("show", "run", "--at", "train.py", status=2).stderr)
+
+    def test_a_plain_log_finds_sites_to_select_by(self):
+        self.record(*self.PROGRAM, options=["--state", "none", "--module", "c$"])
+        self.assertEqual(self.each("id"), ["0:1", "0:3"])
+        refusal = self.reprise("record", "--no-framework", "--module", "c", "--", "true", status=2)
+        self.assertIn("drop one of the two", refusal.stderr)
+
+    def test_show_groups_launches_by_module(self):
+        self.record(*self.PROGRAM)
+        rows = self.reprise("show", "run").stdout.split("KERNEL\n")[1].splitlines()
+        self.assertEqual([row.split(",")[0].split()[0] for row in rows[:4]], ["a", "0:0", "b.c", "0:1"])
+
+
 @unittest.skipUnless(HAS_TORCH, "this Python has no PyTorch")
 class Operators(Case):
     def test_the_backward_pass_has_the_forward_line(self):
@@ -255,10 +242,42 @@ class Operators(Case):
         self.assertEqual(self.recorded.stdout, plain)
         self.assertEqual(self.each("operator")[0], "aten::softmax")
 
+    def test_real_tensors_have_their_types_shapes_and_names(self):
+        self.record("""
+            import ctypes, torch, gpu, pool
+            blocks = []
+            def empty(*shape, dtype=torch.float32):
+                size = torch.Size(shape).numel() * dtype.itemsize
+                blocks.append(pool.Block(size))
+                memory = (ctypes.c_char * size).from_address(blocks[-1].address)
+                tensor = torch.frombuffer(memory, dtype=dtype).view(shape)
+                tensor.address = tensor.data_ptr()
+                return tensor
+            library = torch.library.Library("own", "DEF")
+            library.define("mix(Tensor x, Tensor[] more) -> Tensor")
+            def mix(x, more):
+                out = empty(2, 16, dtype=torch.int64)
+                x.address = x.data_ptr()
+                pool.launch("spread", 1, x, more[0], out)
+                return out
+            library.impl("mix", mix, "CPU")
+            class Model(torch.nn.Module):
+                def __init__(self):
+                    super().__init__()
+                    self.register_buffer("scale", empty(1, 1, 2, 1, 3, 2, dtype=torch.bfloat16))
+                def forward(self, x):
+                    return torch.ops.own.mix(x[1:].t(), [self.scale])
+            with torch.no_grad():
+                Model()(empty(4, 8))
+        """)
+        tensors = [[tensor[key] for key in ("name", "dtype", "shape", "strides")] for tensor in self.each("tensors")[0]]
+        expected = [
+            [None, "f32", [8, 3], [1, 8]],
+            ["scale", "bf16", [1, 1, 2, 1, 3, 2], [12, 12, 6, 6, 2, 1]],
+            [None, "i64", [2, 16], [16, 1]],
+        ]
+        self.assertEqual(tensors, expected)
+
     def test_pytorch_may_be_loaded_after_cuda(self):
         self.record("import gpu\n", NETWORK, "model(torch.ones(4))")
         self.assertEqual(self.each("operator")[1], "aten::softmax")
-
-
-if __name__ == "__main__":
-    unittest.main()

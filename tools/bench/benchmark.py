@@ -95,6 +95,7 @@ class Bench:
     def rows(self) -> dict[str, Row]:
         loop, step, in_range = self.loop, self.step, self.in_range
         steps = step(TIMED_STEPS)
+        few_steps = step(12)
         reachable = ("--scope", "reachable")
         watch = ("--on", "fault,hang")
         ncu = ["ncu", "--set", "basic", "--profile-from-start", "off"]
@@ -186,6 +187,20 @@ class Bench:
                     "--state full": self.record_and_replay_step,
                 },
                 ("drain_ms", "replay_s", "replay_per_step", "replay_one_s"),
+                in_turns=True,
+            ),
+            "debugging": Row(
+                "Training steps under reprise and under PyTorch's own tools",
+                "median_step_ms",
+                {
+                    "bare": lambda: self.bare(few_steps),
+                    "digest, reachable": lambda: self.record(few_steps, "--state", "digest", *reachable),
+                    "anomaly mode": lambda: self.bare([*few_steps, "--tool", "anomaly"]),
+                    "NaN test": lambda: self.bare([*few_steps, "--tool", "nan-test"]),
+                    "DebugMode hashes": lambda: self.bare([*few_steps, "--tool", "hashes"]),
+                    "stream sanitizer": lambda: self.bare([*few_steps, "--tool", "sanitizer"]),
+                },
+                (),
                 in_turns=True,
             ),
             "large": Row(

@@ -6,13 +6,15 @@ import sys
 import time
 
 import torch
+from torch_tools import TOOLS
 from transformers import GPT2Config, GPT2LMHeadModel
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=3)
-    steps = parser.parse_args().steps
+    parser.add_argument("--tool", choices=TOOLS, default="none", help="one of PyTorch's own, to run the steps under")
+    options = parser.parse_args()
 
     torch.manual_seed(0)
     torch.set_default_device("cuda")
@@ -31,9 +33,10 @@ def main() -> None:
         torch.cuda.synchronize()
         return (time.perf_counter() - start) * 1000
 
-    times = [milliseconds_for_a_step() for _ in range(steps - 1)]
-    with torch.cuda.profiler.profile():
-        times.append(milliseconds_for_a_step())
+    with TOOLS[options.tool]():
+        times = [milliseconds_for_a_step() for _ in range(options.steps - 1)]
+        with torch.cuda.profiler.profile():
+            times.append(milliseconds_for_a_step())
     print(f"median_step_ms {statistics.median(times):.2f}\nlast_step_ms {times[-1]:.2f}", file=sys.stderr)
 
 

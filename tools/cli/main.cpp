@@ -47,8 +47,8 @@ int run(const Words& words) {
     print_help(stdout);
   } else if (words[0] == "--version") {
     fmt::print("reprise {}\n", REPRISE_VERSION);
-  } else if (words[0] == replay::kWorkerVerb && words.size() == 3) {
-    replay::run_worker(words[1], words[2]);
+  } else if (words[0] == replay::kWorkerVerb && words.size() == 6) {
+    replay::run_worker(words[1], {words[2], words[3], words[4], words[5]});
   } else if (words[0] == kSelfTestVerb && words.size() == 2) {
     run_self_test_program(words[1]);
   } else {

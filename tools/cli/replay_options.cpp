@@ -11,7 +11,7 @@ namespace reprise::cli {
 void ReplayRequest::add_selection(CommandLine& line) {
   line.required("CAPTURE", folder, kCaptureHelp);
   line.remaining("LAUNCH", ranges, kLaunchHelp);
-  line.option("--kernel", "REGEX", kernel, kKernelHelp);
+  add_filter(line, filter);
 }
 
 void ReplayRequest::add_new_code(CommandLine& line, const std::string& help) {
@@ -32,7 +32,7 @@ void ReplayRequest::add_rest(CommandLine& line) {
 replay::ReplayOptions ReplayRequest::options() const {
   replay::ReplayOptions options;
   options.ranges = ranges;
-  options.kernel_pattern = kernel;
+  options.filter = filter;
   options.settings.rules = rules.read();
   options.settings.new_files = library::new_code_files(new_files);
   if (new_files.empty() && !nvrtc_options.empty()) fail("--nvrtc is for building a .cu file; name one with --with");

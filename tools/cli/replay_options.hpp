@@ -9,7 +9,7 @@ namespace reprise::cli {
 struct ReplayRequest {
   std::string folder;
   Words ranges;
-  std::string kernel;
+  capture::LaunchFilter filter;
   Words new_files;
   Words nvrtc_options;
   RuleOptions rules;

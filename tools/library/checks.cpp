@@ -32,17 +32,18 @@ results::ReplayResult check_replay(const capture::Capture& capture, replay::Repl
   capture::resolve_failed(capture, options.ranges);
   // Results are compared by hash, so their stored bytes are not read. One shard reads them for all.
   std::optional<DamageSearch> search;
-  if (options.shard.index == 0 && options.ranges.empty() && options.kernel_pattern.empty()) search.emplace(capture);
+  if (options.shard.index == 0 && options.ranges.empty() && options.filter.is_empty()) search.emplace(capture);
   results::ReplayResult result = replay_anywhere(
       capture, options, [&](std::uint64_t done, std::uint64_t total) { progress("replaying", done, total); });
   if (search && result.exit_status(allow_skipped) == ExitStatus::holds) result.damage = search->result(progress);
   return result;
 }
 
-diff::RunDiff check_diff(const capture::Capture& first, const capture::Capture& second, const std::string& kernel,
-                         const analysis::Rules& rules, const std::deque<capture::Capture>& good_runs, bool lists_all,
-                         bool allow_skipped, const Progress& progress) {
-  const capture::Selection selection{{}, kernel};
+diff::RunDiff check_diff(const capture::Capture& first, const capture::Capture& second,
+                         const capture::LaunchFilter& filter, const analysis::Rules& rules,
+                         const std::deque<capture::Capture>& good_runs, bool lists_all, bool allow_skipped,
+                         const Progress& progress) {
+  const capture::Selection selection{{}, filter};
   diff::DiffOptions options{selection, rules, {}, lists_all};
   for (const capture::Capture& good : good_runs) {
     if (fs::equivalent(good.folder(), second.folder()))
@@ -54,7 +55,7 @@ diff::RunDiff check_diff(const capture::Capture& first, const capture::Capture& 
   diff::RunDiff result = diff::compare_runs(first, second, options, [&] { progress("comparing", ++done, total); });
   // Equal hashes needed no stored bytes.
   for (const capture::Capture* capture : {&first, &second})
-    if (kernel.empty() && result.exit_status(allow_skipped) == ExitStatus::holds)
+    if (filter.is_empty() && result.exit_status(allow_skipped) == ExitStatus::holds)
       result.damage = find_damage(*capture, progress);
   return result;
 }

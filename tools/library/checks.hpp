@@ -19,9 +19,10 @@ results::ReplayResult check_replay(const capture::Capture& capture, replay::Repl
                                    const Progress& progress);
 
 // Its result refers to the captures.
-diff::RunDiff check_diff(const capture::Capture& first, const capture::Capture& second, const std::string& kernel,
-                         const analysis::Rules& rules, const std::deque<capture::Capture>& good_runs, bool lists_all,
-                         bool allow_skipped, const Progress& progress);
+diff::RunDiff check_diff(const capture::Capture& first, const capture::Capture& second,
+                         const capture::LaunchFilter& filter, const analysis::Rules& rules,
+                         const std::deque<capture::Capture>& good_runs, bool lists_all, bool allow_skipped,
+                         const Progress& progress);
 
 // For Settings. Throws an Error at a file that cannot be opened, which should not have to wait for the GPU.
 std::vector<Bytes> new_code_files(const std::vector<std::string>& names);

@@ -86,7 +86,7 @@ RepriseReport* reprise_replay(const RepriseCapture* capture, const RepriseOption
     const RepriseOptions given = whole(options);
     replay::ReplayOptions wanted;
     wanted.ranges = library::words_of(given.launches);
-    wanted.kernel_pattern = text_or_empty(given.kernel);
+    wanted.filter.kernel = text_or_empty(given.kernel);
     wanted.settings.rules = rules_of(given);
     wanted.settings.repeat = std::max(given.repeat, 1U);
     wanted.settings.new_files = library::new_code_files(files_of(given));
@@ -109,7 +109,7 @@ RepriseReport* reprise_diff(const RepriseCapture* first, const RepriseCapture* s
     for (const std::string& folder : files_of(given)) good_runs.emplace_back(folder);
     const bool allow_skipped = given.allow_skipped != 0;
     const diff::RunDiff result =
-        library::check_diff(first->capture, second->capture, text_or_empty(given.kernel),
+        library::check_diff(first->capture, second->capture, {text_or_empty(given.kernel)},
                             analysis::Rules{rules_of(given)}, good_runs, true, allow_skipped, ignore_progress);
     return new RepriseReport{report::diff_check(result, {}), result.exit_status(allow_skipped)};
   });

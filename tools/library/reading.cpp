@@ -23,15 +23,24 @@ struct RepriseScene {
       const bool is_known =
           cursor.launch().after && cursor.launch().skip_reason.empty() && cursor.in_scope(*pointer.allocation);
       const std::optional<bool> is_written = is_known ? all.is_written(buffer) : std::nullopt;
+      analysis::KnownTensor& tensor =
+          tensors.emplace_back(analysis::tensor_at(cursor, pointer.value).value_or(analysis::KnownTensor{}));
+      const bool has_shape = tensor.layout.address == pointer.value && tensor.layout.dtype == type.type;
+      const std::size_t axes = has_shape ? tensor.layout.shape.size() : 0;
+      for (capture::Extents* extents : {&tensor.layout.shape, &tensor.layout.strides})
+        extents->push_back(0);  // a scalar's are not null
       described.push_back({sizeof(RepriseBuffer), pointer.argument, pointer.offset, pointer.value, all.room_of(buffer),
                            name_of(type.type).data(), name_of(type.certainty).data(),
-                           is_written ? static_cast<int>(*is_written) : -1});
+                           is_written ? static_cast<int>(*is_written) : -1, tensor.name.c_str(), axes,
+                           has_shape ? tensor.layout.shape.data() : nullptr,
+                           has_shape ? tensor.layout.strides.data() : nullptr});
     }
   }
 
   capture::Cursor cursor;
   analysis::Rules rules;
   std::optional<analysis::Buffers> buffers;
+  std::deque<analysis::KnownTensor> tensors;
   std::vector<RepriseBuffer> described;
 };
 
@@ -66,7 +75,7 @@ int reprise_each_launch(const RepriseCapture* capture, const char* launches, con
   return guarded(-1, [&] {
     std::vector<std::string> ranges = library::words_of(launches);
     capture::resolve_failed(capture->capture, ranges);
-    const capture::Selection selection{ranges, library::text_or_empty(kernel)};
+    const capture::Selection selection{ranges, {library::text_or_empty(kernel)}};
     selection.check_against(capture->capture);
     bool goes_on = true;
     for (const capture::Process& process : capture->capture.processes()) {

@@ -41,8 +41,11 @@ CUresult PassThroughDevice::cuUserObjectCreate(CUuserObject* object, void* data,
   return done(__func__, graphs_.user_objects().create(object, {destroy, data}, references, flags), [] {});
 }
 
+REPRISE_AFTER(cuGraphAddKernelNode, 5, note_node(a1, *a0))
+REPRISE_AFTER(cuGraphAddKernelNode_v2, 5, note_node(a1, *a0))
+
 CUresult PassThroughDevice::cuGraphDestroy(CUgraph graph) {
-  captured_sites_.forget(graph);
+  node_origins_.forget(graph);
   return inner_.cuGraphDestroy(graph);
 }
 

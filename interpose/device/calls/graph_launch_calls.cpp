@@ -150,10 +150,12 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
   const std::vector<GraphNode>& nodes = graph.model.nodes();
   std::vector<std::size_t> numbers;
   std::vector<const Kernel*> kernels;
+  std::vector<std::optional<std::uint32_t>> sites;
   for (const std::size_t number : graph.model.order()) {
     if (const KernelNode* node = nodes[number].running_kernel()) {
       numbers.push_back(number);
       kernels.push_back(node->kernel.get());
+      sites.push_back(node->origin.site);
     }
   }
   const auto describe = [&](std::size_t index, const Stream& running_on, Detail detail) {
@@ -161,7 +163,8 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
     LaunchDetails details = details_of(request.get(), running_on, *kernels[index], detail);
     details.record.stream = stream.id;
     details.record.graph = {graph.id, graph.launches, static_cast<std::uint32_t>(numbers[index])};
-    details.record.site = nodes[numbers[index]].running_kernel()->site;
+    details.record.site = sites[index];
+    details.tensors = nodes[numbers[index]].running_kernel()->origin.tensors;
     return details;
   };
   auto unlogged = graph.model.order().begin();
@@ -200,9 +203,10 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
     whole.record.graph->splittable = true;
     return whole;
   };
-  observer_.graph_launch({stream, kernels, [&](std::size_t index) { return describe(index, stream, Detail::brief); },
-                          std::cref(describe_whole), std::cref(take_apart), std::cref(log_transfers_before)},
-                         call);
+  observer_.graph_launch(
+      {stream, kernels, sites, [&](std::size_t index) { return describe(index, stream, Detail::brief); },
+       std::cref(describe_whole), std::cref(take_apart), std::cref(log_transfers_before)},
+      call);
   if (call.run() == CUDA_SUCCESS) log_transfers_before(numbers.size());
 }
 

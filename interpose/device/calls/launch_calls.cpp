@@ -50,18 +50,30 @@ LaunchDetails PassThroughDevice::details_of(const LaunchRequest& request, const 
   return details;
 }
 
+// The kernel is not looked up as a launch's is, since that makes calls that a capture forbids.
+void PassThroughDevice::note_node(CUgraph graph, CUgraphNode node) {
+  NodeOrigin origin = observer_.node_made([&] {
+    CUDA_KERNEL_NODE_PARAMS_v2 given{};
+    if (inner_.cuGraphKernelNodeGetParams_v2(node, &given) != CUDA_SUCCESS || given.func == nullptr)
+      return KernelArguments{};
+    Kernel kernel;
+    kernel.record.parameters = parameters_of(inner_, given.func);
+    return KernelArguments{kernel.record.parameters,
+                           copy_arguments(given.kernelParams, given.extra, kernel).value_or(Arguments{}).bytes};
+  });
+  if (origin.site || origin.tensors) node_origins_.add(graph, node, std::move(origin));
+}
+
 // After a launch has been captured, its node is the one that the stream's next will depend on.
-void PassThroughDevice::note_captured_site(CUstream stream) {
-  const auto site = observer_.site_of_captured_launch();
+void PassThroughDevice::note_captured_node(CUstream stream) {
   CUstreamCaptureStatus status{};
   CUgraph graph = nullptr;
   const CUgraphNode* nodes = nullptr;
   const CUgraphEdgeData* edges = nullptr;
   std::size_t count = 0;
-  if (site &&
-      inner_.cuStreamGetCaptureInfo_v3(stream, &status, nullptr, &graph, &nodes, &edges, &count) == CUDA_SUCCESS &&
+  if (inner_.cuStreamGetCaptureInfo_v3(stream, &status, nullptr, &graph, &nodes, &edges, &count) == CUDA_SUCCESS &&
       status == CU_STREAM_CAPTURE_STATUS_ACTIVE && count == 1)
-    captured_sites_.add(graph, *nodes, *site);
+    note_node(graph, *nodes);
 }
 
 [[gnu::noinline]] void PassThroughDevice::tell_of_launch(DefaultStream mode, const LaunchRequest& request,
@@ -71,7 +83,7 @@ void PassThroughDevice::note_captured_site(CUstream stream) {
     const auto stream = streams_.resolve(mode, request.stream);
     const auto kernel = stream ? code_.use_kernel(*stream->context, request.function) : nullptr;
     if (!stream && was_captured(mode, request.stream, call.run()))
-      note_captured_site(explicit_handle(mode, request.stream));
+      note_captured_node(explicit_handle(mode, request.stream));
     if (kernel == nullptr) {
       if (stream) observer_.stream_work(*stream, {}, call);
       if (stream && call.run() == CUDA_SUCCESS)

@@ -11,7 +11,13 @@ CUresult PassThroughDevice::transfer(const char* name, DefaultStream mode, std::
   const CUresult result = call.run();
   if (was_captured(mode, stream, result)) return result;
   guarded_log([&] {
-    observer_.called(transfer.logged(name, result, streams_.number(mode, stream)));
+    LoggedCall logged = transfer.logged(name, result, streams_.number(mode, stream));
+    if (logged.source && logged.address && observer_.takes_snapshots() && allocations_.place_of(*logged.address)) {
+      const auto source = allocations_.place_of(*logged.source);
+      logged.is_upload =
+          !source || source->kind == capture::MemoryKind::pinned || source->kind == capture::MemoryKind::registered;
+    }
+    observer_.called(logged);
     if (!asynchronous_in) observer_.waited(result);
   });
   return result;

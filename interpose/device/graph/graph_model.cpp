@@ -43,7 +43,7 @@ std::vector<std::size_t> GraphModel::read_graph(CUgraph graph) {
     nodes_.emplace_back();
     read_node(numbers_[handle], handle);
     if (auto* kernel = std::get_if<KernelNode>(&nodes_[numbers_[handle]].action))
-      kernel->site = sources_.sites.find(graph, handle);
+      kernel->origin = sources_.origins.find(graph, handle);
   }
   for (CUgraphNode handle : handles) {
     ask(device.cuGraphNodeGetDependencies_v2(handle, nullptr, nullptr, &count));
@@ -158,6 +158,7 @@ void GraphModel::set_kernel(std::size_t number, const CUDA_KERNEL_NODE_PARAMS_v2
     nodes_[number].action = {};
     return make_opaque("the driver does not give the kernel or the arguments of one of its nodes");
   }
+  if (node->arguments.bytes != arguments->bytes) node->origin.tensors = nullptr;
   node->arguments = std::move(*arguments);
   node->grid = {parameters.gridDimX, parameters.gridDimY, parameters.gridDimZ};
   node->block = {parameters.blockDimX, parameters.blockDimY, parameters.blockDimZ};

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <variant>
 
-#include "device/graph/captured_sites.hpp"
+#include "device/graph/node_origins.hpp"
 #include "device/launch_request.hpp"
 #include "device/trackers/code_tracker.hpp"
 #include "device/trackers/context_tracker.hpp"
@@ -19,7 +19,7 @@ struct KernelNode {
   unsigned shared = 0;
   Arguments arguments;
   std::vector<CUlaunchAttribute> attributes;
-  std::optional<std::uint32_t> site;
+  NodeOrigin origin;
 };
 
 struct EventNode {
@@ -54,7 +54,7 @@ class GraphModel {
     Device& device;
     ContextTracker& contexts;
     CodeTracker& code;
-    CapturedSites& sites;
+    NodeOrigins& origins;
   };
   // Where the driver will not give what the model needs, the graph is opaque.
   GraphModel(const Sources& sources, CUgraph graph);

@@ -180,11 +180,11 @@ void AllocationTracker::find_roots(LaunchDetails& launch, ByteView arguments, co
       }
       // A pointer may mark the end of its buffer.
       if (const Entry* below = holding(value - 1); below != nullptr && !below->allocation.holds(value))
-        launch.roots.push_back(below->allocation.address);
+        launch.roots.push_back(value - 1);
       const Entry* entry = holding(value);
       if (entry == nullptr) return;
       const Allocation& allocation = entry->allocation;
-      launch.roots.push_back(allocation.address);
+      launch.roots.push_back(value);
       if (!allocation.tracked) {
         record.skip_reason =
             fmt::format("an argument points into {} memory that is not recorded", name_of(allocation.kind));

@@ -1,6 +1,7 @@
 #include "device/trackers/code_tracker.hpp"
 
 #include <cstdlib>
+#include "device/launch_request.hpp"
 
 #include "driver/launch_limits.hpp"
 #include "image/kernel_name.hpp"
@@ -169,12 +170,7 @@ std::shared_ptr<Kernel> CodeTracker::resolve_kernel(const Context& context, CUfu
   kernel->record.symbol = name;
   kernel->record.resources = kernel_resources(device_, kernel->function);
   kernel->is_collective = is_collective(name);
-  // The driver has no count of the parameters: the first index that it refuses is the end.
-  std::size_t offset = 0;
-  std::size_t size = 0;
-  auto& parameters = kernel->record.parameters;
-  while (device_.cuFuncGetParamInfo(kernel->function, parameters.size(), &offset, &size) == CUDA_SUCCESS)
-    parameters.push_back({static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(size)});
+  kernel->record.parameters = parameters_of(device_, kernel->function);
 
   CUmodule module = nullptr;
   if (device_.cuFuncGetModule(&module, kernel->function) == CUDA_SUCCESS)

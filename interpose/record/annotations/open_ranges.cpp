@@ -32,16 +32,19 @@ struct Pushed {
   Range range;
   const void* domain;
   Pushed* outer;
+  std::vector<const char*> payload{};
 };
 
 // Without a destructor, since those of the program may still push and pop.
 [[gnu::tls_model("initial-exec")]] constinit thread_local Pushed* innermost = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local Pushed* innermost_label = nullptr;
 
 struct Shared {
   std::mutex mutex;
   std::map<std::uint64_t, Range> started;
   std::uint64_t last_id = 0;
   std::set<std::string> kept;
+  std::set<const char*> handles;  // of those
 };
 
 constinit std::atomic<bool> has_started_any = false;
@@ -62,8 +65,20 @@ bool OpenRanges::is_the_tool() {
   return tool != nullptr && std::string_view{tool}.find("libreprise-preload") != std::string_view::npos;
 }
 
-void OpenRanges::push(const void* domain, std::string name) {
-  innermost = new Pushed{Range{std::move(name)}, domain, innermost};
+void OpenRanges::push(const void* domain, std::string name, std::span<const char* const> payload) {
+  innermost = new Pushed{Range{std::move(name)}, domain, innermost, {payload.begin(), payload.end()}};
+}
+
+void OpenRanges::push_kernel_label(const char* label) {
+  innermost_label = new Pushed{Range{label}, nullptr, innermost_label};
+}
+
+void OpenRanges::pop_kernel_label() {
+  if (innermost_label != nullptr) delete std::exchange(innermost_label, innermost_label->outer);
+}
+
+const char* OpenRanges::kernel_label() {
+  return innermost_label != nullptr ? innermost_label->range.name.c_str() : nullptr;
 }
 
 void OpenRanges::pop(const void* domain) {
@@ -86,7 +101,19 @@ void OpenRanges::end(std::uint64_t id) {
 
 const char* OpenRanges::keep(const std::string& text) {
   const std::lock_guard lock{shared().mutex};
-  return shared().kept.insert(text).first->c_str();
+  return *shared().handles.insert(shared().kept.insert(text).first->c_str()).first;
+}
+
+std::vector<OpenRanges::WithTexts> OpenRanges::with_texts() {
+  std::vector<WithTexts> ranges;
+  for (const Pushed* at = innermost; at != nullptr; at = at->outer) {
+    if (at->payload.empty()) continue;
+    WithTexts& range = *ranges.insert(ranges.begin(), {at->range.name, {}});
+    const std::lock_guard lock{shared().mutex};
+    for (const char* handle : at->payload)
+      if (shared().handles.contains(handle)) range.texts.emplace_back(handle);
+  }
+  return ranges;
 }
 
 std::vector<std::string> OpenRanges::names() {

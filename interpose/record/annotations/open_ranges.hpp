@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,8 @@ class OpenRanges {
   static bool is_the_tool();
 
   // Each domain has a stack of its own.
-  static void push(const void* domain, std::string name);
+  // `payload` may hold handles that keep() gave.
+  static void push(const void* domain, std::string name, std::span<const char* const> payload = {});
   static void pop(const void* domain);
   static std::uint64_t start(std::string name);
   static void end(std::uint64_t id);
@@ -25,6 +27,16 @@ class OpenRanges {
 
   // Outermost first, and no more than the innermost 64.
   static std::vector<std::string> names();
+  // The calling thread's that have a payload, outermost first, with the kept texts in it.
+  struct WithTexts {
+    std::string_view name;
+    std::vector<std::string_view> texts;
+  };
+  static std::vector<WithTexts> with_texts();
+  // What Kokkos calls the kernel that the thread is in, or null. Such ranges have no other effect.
+  static void push_kernel_label(const char* label);
+  static void pop_kernel_label();
+  static const char* kernel_label();
   // It must be given the same pattern every time.
   static bool any_matches(const KernelPattern& pattern);
 };

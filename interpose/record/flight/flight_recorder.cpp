@@ -70,13 +70,13 @@ void FlightRecorder::add(const capture::Record& record, const LaunchMark& mark) 
     modules_[module->id] = *module;
     return;
   }
+  labels_.follow(record);
   if (is_definition(record)) return writer_.append(record);
   if (const auto* count = std::get_if<capture::Count>(&record)) {
     count_ = {std::max(count_.seen, count->seen), count->audited, count_.watch};
     return;
   }
-  if (const auto* allocation = std::get_if<capture::Allocation>(&record)) memory_.add(*allocation);
-  if (const auto* free = std::get_if<capture::Free>(&record)) memory_.remove(free->id);
+  memory_.follow(record);
 
   LaunchHistory::Entry entry{record, mark};
   if (!states_.empty()) entry.before = std::move(states_[0]);

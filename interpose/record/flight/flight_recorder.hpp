@@ -37,6 +37,7 @@ class FlightRecorder final : public RecordSink, capture::LaunchMemory {
 
  private:
   const capture::Kernel& kernel() const override { return kernels_.at(launch_.kernel); }
+  const capture::Labels& labels() const override { return labels_; }
   Bytes read_chunk(Hash hash, std::uint64_t size) const override { return cache_.read(hash, size); }
 
   void add_launch(LaunchHistory::Entry entry);
@@ -53,6 +54,7 @@ class FlightRecorder final : public RecordSink, capture::LaunchMemory {
   LaunchHistory history_;
   std::map<std::uint32_t, capture::Kernel> kernels_;
   std::map<std::uint32_t, capture::Module> modules_;
+  capture::Labels labels_;
   std::vector<capture::StateChange> states_;  // of the record that comes next
   capture::Count count_{.watch = capture::Watch{}};
   bool is_over_ = false;

@@ -35,9 +35,9 @@ void LaunchHistory::free_at_start(const capture::Free& free) {
   if (const auto found = start_.entries().find(free.id); found != start_.entries().end()) {
     const auto& [allocation, chunks] = found->second;
     for (const auto& [chunk, hash] : chunks) cache_.release(hash);
-    freed_[allocation.address] = {allocation, {}, free.next_launch.value_or(0), free.stack};
+    if (!free.divided)
+      freed_[allocation.address] = {allocation, {}, free.next_launch.value_or(0), free.stack, free.site};
   }
-  start_.remove(free.id);
   if (freed_.size() <= kMostFrees) return;
   std::vector<std::uint32_t> ids;
   ids.reserve(freed_.size());
@@ -62,9 +62,8 @@ void LaunchHistory::drop_oldest() {
   with_snapshots_ -= entry.before.has_value();
   apply_to_start(entry.before);
   apply_to_start(entry.after);
-  if (const auto* allocation = std::get_if<capture::Allocation>(&entry.record)) start_.add(*allocation);
-  if (const auto* texture = std::get_if<capture::Texture>(&entry.record)) start_.add(*texture);
   if (const auto* free = std::get_if<capture::Free>(&entry.record)) free_at_start(*free);
+  start_.follow(entry.record);
   // A call is logged once it has returned, so after what it freed.
   if (const auto* call = std::get_if<capture::Call>(&entry.record); call != nullptr && call->address)
     if (const auto freed = freed_.find(*call->address); freed != freed_.end() && freed->second.call.empty())
@@ -157,7 +156,7 @@ void LaunchHistory::write_frees(capture::ProcessWriter& writer) {
   });
   for (const auto& [order, freed] : in_order) {
     writer.append(freed->allocation);
-    writer.append(capture::Free{freed->allocation.id, freed->stack, freed->next_launch});
+    writer.append(capture::Free{freed->allocation.id, freed->stack, freed->next_launch, freed->site});
     if (!freed->call.empty()) writer.append(capture::Call{.name = freed->call, .address = freed->allocation.address});
   }
 }
@@ -166,6 +165,7 @@ void LaunchHistory::write(capture::ProcessWriter& writer) {
   write_frees(writer);
   for (const auto& [id, entry] : start_.entries()) writer.append(entry.allocation);
   for (const auto& [id, texture] : start_.textures()) writer.append(texture);
+  for (const auto& [address, block] : start_.blocks()) writer.append(block);
   if (start_.nonzero_chunks() != 0) writer.append(capture::State{writer.append_state(start_.nonzero())});
   for (Entry& entry : entries_) {
     const auto offset_of = [&](const auto& change) {

@@ -94,16 +94,16 @@ void Journal::note_unflushed(const PendingSnapshots& snapshots) {
   }
 }
 
-void Journal::add(capture::Record record) {
+void Journal::add(capture::Record record, std::function<void(capture::Record&)> complete) {
   std::unique_lock lock{mutex_};
   make_room(lock);
   if (auto* free = std::get_if<capture::Free>(&record)) free->next_launch = seen_;
-  push({std::move(record)});
+  push({.record = std::move(record), .complete = std::move(complete)});
 }
 
-void Journal::add_call(const LoggedCall& call) {
+void Journal::add_call(const LoggedCall& call, std::unique_ptr<CallFacts> facts) {
   std::unique_lock lock{mutex_};
-  calls_.push_back({call, own_thread(), seen_});
+  calls_.push_back({call, own_thread(), seen_, std::move(facts)});
   if (calls_.size() < kMostCallsInItem) return;
   push({});
   make_room(lock);
@@ -331,10 +331,12 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
 }
 
 void Journal::write(Item& item) {
-  for (const auto& [logged, thread, next_launch] : item.calls) {
+  for (const auto& [logged, thread, next_launch, facts] : item.calls) {
     capture::Call call{logged.name,    logged.result, logged.stream, logged.event,
                        logged.address, logged.source, logged.size};
     if (logged.gaps) std::tie(call.rows, call.source_rows) = std::tie(logged.gaps->rows, logged.gaps->source_rows);
+    if (facts)
+      std::tie(call.site, call.iteration, call.contents) = std::tie(facts->site, facts->iteration, facts->contents);
     call.value = logged.value;
     call.flags = logged.flags;
     if (thread != 0) call.thread = thread;
@@ -344,6 +346,11 @@ void Journal::write(Item& item) {
   if (item.snapshots.drainer)
     write_snapshots(item.snapshots, item.record ? std::get_if<capture::Launch>(&*item.record) : nullptr);
   if (!item.record) return;
+  if (item.complete) {
+    sink_->set_journal_busy(false);
+    std::exchange(item.complete, {})(*item.record);
+    sink_->set_journal_busy(true);
+  }
   if (const auto* launch = std::get_if<capture::Launch>(&*item.record))
     log_debug("launch {}, of kernel {}, is {} {}", launch->number, launch->kernel,
               launch->after ? "recorded" : "logged without a result", launch->skip_reason);

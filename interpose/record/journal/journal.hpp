@@ -41,8 +41,15 @@ class Journal {
   void close();
   const capture::ProcessFiles& files() const { return writer_->files(); }
 
-  void add(capture::Record record);
-  void add_call(const LoggedCall& call);
+  // `complete` is called on the journal's thread before the record is written, and may wait briefly.
+  void add(capture::Record record, std::function<void(capture::Record&)> complete = {});
+  // What only the recorder knows of a call.
+  struct CallFacts {
+    std::optional<std::uint32_t> site;
+    std::optional<std::uint64_t> iteration;
+    std::optional<std::uint64_t> contents;
+  };
+  void add_call(const LoggedCall& call, std::unique_ptr<CallFacts> facts = {});
   void add_note(std::string text, std::string unsupported_call = {});
   // A note that the user is told as well, unless it has been given before.
   void tell_once(const std::string& text);
@@ -78,6 +85,7 @@ class Journal {
     LoggedCall call;
     std::uint32_t thread;
     std::uint64_t next_launch;
+    std::unique_ptr<CallFacts> facts;
   };
   struct Item {
     std::optional<capture::Record> record;
@@ -85,6 +93,7 @@ class Journal {
     Bytes image{};
     LaunchMark mark{};
     std::vector<QueuedCall> calls{};  // they come first
+    std::function<void(capture::Record&)> complete{};
   };
   struct QueuedLaunch {
     std::uint64_t item;

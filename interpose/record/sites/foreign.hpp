@@ -6,8 +6,11 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstring>
 #include <optional>
+#include <span>
+#include <string>
 
 namespace reprise::interpose {
 
@@ -18,13 +21,19 @@ T member_at(const void* object, std::ptrdiff_t offset) {
   return value;
 }
 
-// It cannot fault, but takes a system call. So it serves to prove a layout, once.
+// These two cannot fault, but take a system call. So they serve to prove a layout, once.
+inline bool try_reading(std::uintptr_t address, std::span<std::byte> into) {
+  const iovec to{into.data(), into.size()};
+  const iovec from{reinterpret_cast<void*>(address), into.size()};
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == std::ssize(into);
+}
+
 template <class T>
 std::optional<T> try_member_at(const void* object, std::ptrdiff_t offset) {
   T value;
-  const iovec to{&value, sizeof value};
-  const iovec from{reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(object) + offset), sizeof value};
-  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof value ? std::optional{value} : std::nullopt;
+  const bool is_read =
+      try_reading(reinterpret_cast<std::uintptr_t>(object) + offset, std::as_writable_bytes(std::span{&value, 1}));
+  return is_read ? std::optional{value} : std::nullopt;
 }
 
 template <class Pointer>
@@ -33,5 +42,14 @@ bool find_symbol(void* library, const char* name, Pointer& pointer) {
   if (pointer == nullptr) dlerror();  // the program must not take this for its own failure
   return pointer != nullptr;
 }
+
+struct LoadedLibrary {
+  std::string path;
+  std::uintptr_t base = 0;
+  std::uintptr_t end = 0;
+};
+
+// Looks for a library of that name, but only if some library has been loaded since `loads_seen` was last set here.
+std::optional<LoadedLibrary> newly_loaded(std::string_view name, std::atomic<std::uint64_t>& loads_seen);
 
 }  // namespace reprise::interpose

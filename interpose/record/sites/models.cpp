@@ -24,7 +24,6 @@ const Thread& own_thread() {
 
 // With the lock held. Null if the model is not known, and cannot become so now.
 Models::Model* Models::enter(const ModuleCalls& calls) {
-  if (calls.modules.empty()) return nullptr;
   void* const root = calls.modules.back();
   auto found = models_.find(root);
   if (found != models_.end() && found->second.tree && !found->second.tree->is_alive()) {
@@ -33,17 +32,8 @@ Models::Model* Models::enter(const ModuleCalls& calls) {
   }
   const Thread& thread = own_thread();
   if (found == models_.end()) {
-    const auto read = [](void* self) noexcept {
-      try {
-        // A forked child inherits the request, and perhaps the lock.
-        if (own_thread().process == getpid()) static_cast<Models*>(self)->read_trees();
-      } catch (const std::exception&) {
-        // The model then has no paths.
-      }
-      return 0;
-    };
     if (thread.id == thread.process && !has_asked_)
-      has_asked_ = ModuleTree::find_python() && ModuleTree::call_soon(read, this);
+      has_asked_ = ModuleTree::find_python() && ModuleTree::call_soon(&read_trees_of, this);
     if (thread.id != thread.process || !has_asked_) {
       missed_.size() < kMostMissed ? void(missed_.insert(root)) : lose_count();
       return nullptr;
@@ -83,11 +73,26 @@ Models::Position Models::position_of(const ModuleCalls& calls) {
   return position;
 }
 
+void Models::read_awaited_tree() {
+  if (const std::lock_guard lock{mutex_}; !has_asked_ || own_thread().id != own_thread().process) return;
+  ModuleTree::call_now([&] { read_trees_of(this); });
+}
+
+int Models::read_trees_of(void* self) noexcept {
+  try {
+    // A forked child inherits the request, and perhaps the lock.
+    if (own_thread().process == getpid()) static_cast<Models*>(self)->read_trees();
+  } catch (const std::exception&) {
+    // The model then has no paths.
+  }
+  return 0;
+}
+
 // On the main thread, with the GIL. A model is known to be alive only while that thread is inside its call.
 void Models::read_trees() {
   const ModuleCalls calls = stack_.module_calls(stack_.top());
   void* const root = calls.modules.empty() ? nullptr : calls.modules.back();
-  auto tree = root == nullptr ? nullptr : std::make_unique<ModuleTree>(root);
+  auto tree = root == nullptr ? nullptr : std::make_unique<ModuleTree>(root, name_tensor);
   std::vector<std::unique_ptr<ModuleTree>> dead;
   std::vector<std::pair<std::uint32_t, std::string>> paths;
   {

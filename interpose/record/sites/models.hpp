@@ -28,7 +28,11 @@ class Models {
   // It must see every call of a model, or else be told that it may not have.
   void count_call(const ModuleCalls& calls);
   void lose_count() { has_lost_count_ = true; }
+  // In place of waiting for the main thread to get round to it. Hold no lock.
+  void read_awaited_tree();
   Position position_of(const ModuleCalls& calls);
+
+  ModuleTree::NameTensor name_tensor;
 
  private:
   struct Model {
@@ -40,6 +44,7 @@ class Models {
   };
 
   Model* enter(const ModuleCalls& calls);
+  static int read_trees_of(void* self) noexcept;
   void read_trees();
 
   PythonStack& stack_;

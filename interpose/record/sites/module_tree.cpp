@@ -16,10 +16,28 @@ constinit struct {
   void (*hold)(void*);
   void (*release)(void*);
   void (*clear_error)();
+  int (*take_gil)();
+  void (*give_gil)(int);
 } python{};
 
 constexpr int kReferentOffset = 16;  // PyWeakReference::wr_object
 constexpr int kDeepestModule = 200;
+
+// Calls visit(path, value) for each item of that dict among a module's attributes.
+template <class Visit>
+void each_member(void* attributes, const char* dict, const std::string& path, const Visit& visit) {
+  void* members = python.item_of(attributes, dict);
+  python.hold(members);
+  void* key = nullptr;
+  void* member = nullptr;
+  for (ssize_t place = 0; members != nullptr && python.next_item(members, &place, &key, &member) != 0;) {
+    const char* name = python.utf8(key);
+    python.hold(member);
+    name == nullptr ? python.clear_error() : visit(path + (path.empty() ? "" : ".") + name, member);
+    python.release(member);
+  }
+  python.release(members);
+}
 
 }  // namespace
 
@@ -32,7 +50,9 @@ bool ModuleTree::find_python() {
                                find_symbol(RTLD_DEFAULT, "PyUnicode_AsUTF8", python.utf8) &&
                                find_symbol(RTLD_DEFAULT, "Py_IncRef", python.hold) &&
                                find_symbol(RTLD_DEFAULT, "Py_DecRef", python.release) &&
-                               find_symbol(RTLD_DEFAULT, "PyErr_Clear", python.clear_error);
+                               find_symbol(RTLD_DEFAULT, "PyErr_Clear", python.clear_error) &&
+                               find_symbol(RTLD_DEFAULT, "PyGILState_Ensure", python.take_gil) &&
+                               find_symbol(RTLD_DEFAULT, "PyGILState_Release", python.give_gil);
   return is_found;
 }
 
@@ -40,32 +60,31 @@ bool ModuleTree::call_soon(int (*function)(void*), void* argument) {
   return python.add_pending_call(function, argument) == 0;
 }
 
-ModuleTree::ModuleTree(void* root) : root_{root} { add(root, "", 0); }
+void ModuleTree::call_now(const std::function<void()>& function) {
+  const int state = python.take_gil();
+  function();
+  python.give_gil(state);
+}
+
+ModuleTree::ModuleTree(void* root, const NameTensor& name_tensor) : root_{root} { add(root, "", 0, name_tensor); }
 
 ModuleTree::~ModuleTree() {
   for (const auto& [module, node] : nodes_) python.release(node.reference);
 }
 
 // As in named_modules(), a module that has several parents keeps its first path.
-void ModuleTree::add(void* module, const std::string& path, int depth) {
+void ModuleTree::add(void* module, const std::string& path, int depth, const NameTensor& name_tensor) {
   if (nodes_.contains(module) || depth > kDeepestModule) return;
   void* reference = python.new_weak_reference(module, nullptr);
   if (reference == nullptr) return python.clear_error();  // as for a child that is None
   nodes_.emplace(module, Node{reference, path});
   void* attributes = python.dict_of(module, nullptr);
   if (attributes == nullptr) return python.clear_error();
-  void* children = python.item_of(attributes, "_modules");
-  python.hold(children);
+  if (name_tensor)
+    for (const char* dict : {"_parameters", "_buffers"}) each_member(attributes, dict, path, name_tensor);
+  each_member(attributes, "_modules", path,
+              [&](const std::string& child_path, void* child) { add(child, child_path, depth + 1, name_tensor); });
   python.release(attributes);
-  void* key = nullptr;
-  void* child = nullptr;
-  for (ssize_t place = 0; children != nullptr && python.next_item(children, &place, &key, &child) != 0;) {
-    const char* name = python.utf8(key);
-    python.hold(child);
-    name == nullptr ? python.clear_error() : add(child, path + (path.empty() ? "" : ".") + name, depth + 1);
-    python.release(child);
-  }
-  python.release(children);
 }
 
 const ModuleTree::Node* ModuleTree::find(void* module) const {

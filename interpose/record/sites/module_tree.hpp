@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -15,8 +16,14 @@ class ModuleTree {
   // The main thread calls it with the GIL, between two of its next few instructions.
   static bool call_soon(int (*function)(void*), void* argument);
 
+  // It waits for the GIL, which is safe only where the thread holds no lock.
+  static void call_now(const std::function<void()>& function);
+
+  // Is given each parameter and buffer, as a Python object.
+  using NameTensor = std::function<void(const std::string& name, const void* object)>;
+
   // It must be made and destroyed with the GIL. Either may run the program's finalisers, so hold no lock.
-  explicit ModuleTree(void* root);
+  ModuleTree(void* root, const NameTensor& name_tensor);
   ModuleTree(ModuleTree&&) = delete;
   ~ModuleTree();
 
@@ -31,7 +38,7 @@ class ModuleTree {
     std::string path;
   };
 
-  void add(void* module, const std::string& path, int depth);
+  void add(void* module, const std::string& path, int depth, const NameTensor& name_tensor);
   const Node* find(void* module) const;
 
   void* root_;

@@ -1,5 +1,7 @@
 #include "record/sites/sites.hpp"
 
+#include "record/sites/range_sites.hpp"
+
 namespace reprise::interpose {
 namespace {
 
@@ -11,15 +13,32 @@ std::size_t slot_of(torch_operators::NodeId node) { return (node.sequence + node
 
 }  // namespace
 
-Sites::Sites(Journal& journal) : journal_{journal} {}
+Sites::Sites(Journal& journal, const capture::LaunchFilter& filter)
+    : journal_{journal}, pattern_{filter}, selects_modules_{!filter.module.empty()} {}
 
-void Sites::set_following(bool follows) {
+void Sites::set_following(Following following) {
+  is_brief_ = following == Following::while_kernels_are_new;
+  const bool follows = is_brief_ ? operators_left_ > 0 : following == Following::yes;
+  is_following_ = follows;
   if (!follows) models_.lose_count();
   torch_operators::follow(follows ? this : nullptr);
 }
 
+void Sites::outermost_starts() {
+  count_call();
+  // A launch that is to be selected by its module cannot wait for the path.
+  if (selects_modules_) models_.read_awaited_tree();
+  if (is_brief_ && --operators_left_ <= 0) set_following(Following::while_kernels_are_new);
+}
+
+bool Sites::is_selected(std::optional<std::uint32_t> site) {
+  const std::lock_guard lock{mutex_};
+  return site ? is_selected_.at(*site) : pattern_.matches(nullptr);
+}
+
 void Sites::cannot_follow(const std::string& why) {
   const std::lock_guard lock{mutex_};
+  if (!known_problems_.insert(why).second) return;
   problems_.push_back(why);
   has_problems_ = true;
 }
@@ -34,12 +53,15 @@ std::vector<std::string> Sites::take_problems() {
 Sites::Origin Sites::origin_at(const void* top, bool with_module) {
   if (top == nullptr) return {};
   Models::Position position = with_module ? models_.position_of(stack_.module_calls(top)) : Models::Position{};
-  Place place{stack_.user_line(top), std::move(position.module), position.ticket};
+  return {keep({stack_.user_line(top), std::move(position.module), position.ticket}), position.iteration};
+}
+
+const Sites::Place* Sites::keep(Place place) {
   if (place.python && !folder_error_ && folder_ != "/" && place.python->file.starts_with(folder_))
     place.python->file.erase(0, folder_.size());
   const std::lock_guard lock{mutex_};
-  if (places_.size() == kMostSites && !places_.contains(place)) return {};
-  return {&*places_.insert(std::move(place)).first, position.iteration};
+  if (places_.size() == kMostSites && !places_.contains(place)) return nullptr;
+  return &*places_.insert(std::move(place)).first;
 }
 
 void Sites::made_nodes(torch_operators::NodeId first, std::uint64_t count) {
@@ -69,8 +91,11 @@ Sites::Origin Sites::origin_of(const torch_operators::Running& running) {
 }
 
 Sites::Here Sites::here() {
-  const torch_operators::Running running = torch_operators::running();
-  const Origin origin = origin_of(running);
+  torch_operators::Running running = torch_operators::running();
+  Origin origin = origin_of(running);
+  const RangeSite range = running.name.empty() ? site_in_ranges() : RangeSite{};
+  if (!range.operation.empty()) running.name = range.operation;
+  if (range.python) origin.place = keep({range.python, {}});
   const Place* place = origin.place;
   if (running.name.empty() && (place == nullptr || *place == Place{})) return {};
   const std::lock_guard lock{mutex_};
@@ -93,6 +118,8 @@ void Sites::define(const Key& key, std::uint32_t id) {
     site.python = place->python;
     site.module = late != late_modules_.end() ? late->second : place->module;
   }
+  is_selected_.resize(ids_.size());
+  is_selected_.at(id) = pattern_.matches(&site);
   journal_.add(std::move(site));
 }
 

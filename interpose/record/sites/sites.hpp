@@ -1,5 +1,6 @@
 #pragma once
 
+#include "capture/read/launch_filter.hpp"
 #include "record/journal/journal.hpp"
 #include "record/sites/models.hpp"
 #include "record/sites/torch_operators.hpp"
@@ -9,19 +10,31 @@ namespace reprise::interpose {
 // Finds where in the program's own terms a thread is, and numbers the distinct places. Thread-safe.
 class Sites final : torch_operators::Listener {
  public:
-  explicit Sites(Journal& journal);
+  Sites(Journal& journal, const capture::LaunchFilter& filter);
 
-  // Following operators costs a little for each, so it is on only while launches may be wanted. Hold no lock.
-  void set_following(bool follows);
+  // Before all else.
+  void follow_tensors(ModuleTree::NameTensor name_tensor) { models_.name_tensor = std::move(name_tensor); }
+
+  // Following operators costs a little for each, so it is on only while launches may be wanted. While no wanted kernel
+  // has turned up, it goes on for as long as other new kernels do, since a program uses most of its own early on.
+  enum class Following { no, while_kernels_are_new, yes };
+  // Hold no lock.
+  void set_following(Following following);
+  void note_new_kernel() { operators_left_ = kOperatorsAfterNewKernel; }
+  bool is_following() const { return is_following_; }
 
   struct Here {
     std::optional<std::uint32_t> site;
     std::optional<std::uint64_t> iteration;
   };
   Here here();
+  std::optional<std::uint32_t> site_if_following() { return is_following_ ? here().site : std::nullopt; }
+  // By the filter.
+  bool is_selected(std::optional<std::uint32_t> site);
   // In place of that, for a launch that is left out.
   void count_call() { models_.count_call(stack_.module_calls(stack_.top())); }
-  // What keeps launches from having sites, each once.
+  // What keeps launches from having sites or tensors. Each is given once.
+  void cannot_follow(const std::string& why) override;
   std::vector<std::string> take_problems();
 
  private:
@@ -42,18 +55,27 @@ class Sites final : torch_operators::Listener {
   };
   using Key = std::tuple<const Place*, std::string, std::string>;
 
-  void outermost_starts() override { count_call(); }
+  bool wants_tensors() const override { return models_.name_tensor != nullptr; }
+  void outermost_starts() override;
   void made_nodes(torch_operators::NodeId first, std::uint64_t count) override;
   const void* backward_starts() override { return stack_.top(); }
-  void cannot_follow(const std::string& why) override;
 
   Origin origin_at(const void* top, bool with_module);
+  const Place* keep(Place place);
   Origin origin_of(const torch_operators::Running& running);
   void define(const Key& key, std::uint32_t id);
   void name_module(std::uint32_t ticket, const std::string& module);
 
+  static constexpr std::int64_t kOperatorsAfterNewKernel = 1000;
+
   Journal& journal_;
+  capture::SitePattern pattern_;
+  bool selects_modules_;
+  std::atomic<bool> is_following_ = false;
+  std::atomic<bool> is_brief_ = false;
+  std::atomic<std::int64_t> operators_left_ = kOperatorsAfterNewKernel;
   std::mutex mutex_;
+  std::set<std::string> known_problems_;
   std::vector<std::string> problems_;
   std::atomic<bool> has_problems_ = false;
   std::error_code folder_error_;
@@ -62,6 +84,7 @@ class Sites final : torch_operators::Listener {
   Models models_{stack_, [this](std::uint32_t ticket, const std::string& module) { name_module(ticket, module); }};
   std::set<Place> places_;
   std::map<Key, std::uint32_t, std::less<>> ids_;
+  std::vector<bool> is_selected_;                      // by id
   std::map<std::uint32_t, std::string> late_modules_;  // by ticket
   std::multimap<std::uint32_t, const std::pair<const Key, std::uint32_t>*> awaiting_;
   std::vector<ForwardOrigin> forward_;  // of the latest nodes, by a hash of their ids

@@ -1,26 +1,28 @@
 #include "record/sites/torch_operators.hpp"
 
-#include <link.h>
 #include <pthread.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <span>
 
 #include "record/sites/foreign.hpp"
+#include "record/tensors/operator_tensors.hpp"
 
 namespace reprise::interpose::torch_operators {
 namespace {
 
-// at::RecordFunctionCallback. Its scopes are followed by flags that ask for inputs, outputs and ids.
+// at::RecordFunctionCallback
 struct Callback {
   std::unique_ptr<char> (*start)(const void* function);  // it returns an at::ObserverContext, which may be null
   void (*end)(const void* function, void* context);
   double probability = 1;
-  std::array<bool, 40> scopes{};
+  std::array<bool, 10> scopes{};
+  bool needs_inputs = false;
+  bool needs_outputs = false;
+  bool needs_ids = false;
 };
 constexpr std::size_t kFunctionScope = 0;
 constexpr std::size_t kBackwardScope = 1;
@@ -33,56 +35,55 @@ constinit struct {
   std::uint64_t (*next_sequence)();
 } torch{};
 
-// at::RecordFunction gives its sequence number and its forward thread only through inline methods. The number is the
-// one member that is always -1 or the thread's next number, as an operator starts.
-class NodeOffsets {
+// at::RecordFunction gives these members only through inline methods. They lie around its map of keyword arguments,
+// which is easy to tell while it is empty: it then has one bucket, inside itself.
+class Members {
  public:
-  void learn(const void* function) {
-    if (sequence_ != kUnknown) return;
-    const std::unique_lock lock{mutex_, std::try_to_lock};
-    if (!lock) return;
-    const std::uint64_t next = torch.next_sequence();
-    // Operators that are called without gradients teach little, and there may be no others.
-    if (tries_at_ != next) std::tie(tries_at_, tries_) = std::pair{next, 0};
-    if (++tries_ > kMostTries) return;
+  // As an operator starts. False once it is clear that they cannot be found.
+  bool find(const void* function) {
+    constexpr int kOwnBucket = 48;
+    constexpr std::size_t kWords = 48;
+    if (keywords_ != kUnknown || tries_++ >= kMostTries) return keywords_ != kUnknown;
     const auto words = try_member_at<std::array<std::uint64_t, kWords>>(function, 0);
-    for (std::size_t index = 0; words && index < kWords; ++index) {
-      auto& [is_ruled_out, last_match] = candidates_.at(index);
-      is_ruled_out |= words->at(index) != next && words->at(index) != UINT64_MAX;
-      if (is_ruled_out || words->at(index) != next) continue;
-      if (last_match && last_match != next) return accept(function, static_cast<int>(8 * index));
-      last_match = next;
+    for (std::size_t word = -kSequence / 8; words && word + kThread / 8 < kWords; ++word) {
+      const auto at = [&](int offset) { return words->at(word + offset / 8); };
+      if (at(0) == reinterpret_cast<std::uintptr_t>(function) + 8 * word + kOwnBucket && at(8) == 1 &&
+          (at(kSequence) == UINT64_MAX || at(kSequence) <= torch.next_sequence()) && at(kOutputs) == 0 &&
+          at(kOutputs + 8) == 0 && at(kThread) == 0)
+        keywords_ = static_cast<int>(8 * word);
     }
+    return true;
   }
 
   std::optional<NodeId> node_of(const void* function) const {
-    if (sequence_ < 0) return std::nullopt;
-    return NodeId{member_at<std::uint64_t>(function, thread_), member_at<std::uint64_t>(function, sequence_)};
+    if (keywords_ == kUnknown) return std::nullopt;
+    return NodeId{member_at<std::uint64_t>(function, keywords_ + kThread),
+                  member_at<std::uint64_t>(function, keywords_ + kSequence)};
+  }
+
+  // They last only while the operator starts.
+  torch_tensors::Values inputs_of(const void* function) const {
+    if (keywords_ == kUnknown) return {};
+    return {member_at<const torch_tensors::Value*>(function, keywords_ + kInputs),
+            member_at<std::size_t>(function, keywords_ + kInputs + 8)};
+  }
+
+  torch_tensors::Values outputs_of(const void* function) const {
+    if (keywords_ == kUnknown) return {};
+    return {member_at<const torch_tensors::Value*>(function, keywords_ + kOutputs),
+            member_at<const torch_tensors::Value*>(function, keywords_ + kOutputs + 8)};
   }
 
  private:
+  static constexpr int kSequence = -24;
+  static constexpr int kInputs = -16;
+  static constexpr int kOutputs = 56;
+  static constexpr int kThread = 80;  // that of the forward pass
   static constexpr int kUnknown = -1;
-  static constexpr int kUnreadable = -2;
-  static constexpr int kMostTries = 16;
-  static constexpr std::size_t kWords = 48;
+  static constexpr std::uint64_t kMostTries = 64;
 
-  // After the number come the inputs, in later versions a map of keywords, the outputs, and then the thread.
-  void accept(const void* function, int offset) {
-    constexpr int kInputs = 24;
-    constexpr int kMap = 56;
-    constexpr int kLoadFactor = 32;
-    constexpr int kOutputs = 24;
-    const bool has_map = try_member_at<float>(function, offset + kInputs + kLoadFactor) == 1.0F;
-    thread_ = offset + kInputs + (has_map ? kMap : 0) + kOutputs;
-    sequence_ = try_member_at<std::uint64_t>(function, thread_) == 0U ? offset : kUnreadable;
-  }
-
-  std::mutex mutex_;
-  std::array<std::pair<bool, std::optional<std::uint64_t>>, kWords> candidates_{};
-  std::uint64_t tries_at_ = 0;
-  int tries_ = 0;
-  int thread_ = 0;
-  std::atomic<int> sequence_ = kUnknown;
+  std::atomic<int> keywords_ = kUnknown;
+  std::atomic<std::uint64_t> tries_ = 0;
 };
 
 enum class Kind {
@@ -100,6 +101,7 @@ struct Open {
   std::uint64_t next_sequence;
   std::optional<NodeId> node;
   const void* frame;
+  bool has_tensors;
 };
 
 // It has no destructor, since operators may run as a thread ends.
@@ -114,8 +116,11 @@ struct OpenOperators {
 constexpr std::string_view kEnginePrefix = "autograd::engine::evaluate_function: ";
 
 constinit thread_local OpenOperators open_operators{};
-constinit NodeOffsets node_offsets;
+constinit Members members;
 constinit std::atomic<Listener*> current_listener = nullptr;
+enum class State { not_found, off, on, changing, unusable };
+constinit std::atomic<State> state = State::not_found;
+constexpr std::string_view kLibrary = "libtorch_cpu.so";
 
 template <class Call>
 void tell(const Call& call) noexcept {
@@ -141,11 +146,16 @@ std::unique_ptr<char> start(const void* function) {
   const Kind kind = Scope == kBackwardScope ? Kind::node : kind_of(name);
   Open* outer = own.depth == 0 ? nullptr : &own.entries.at(own.depth - 1);
   Open& entry = own.entries.at(own.depth++);
-  entry = {function, kind == Kind::range ? "" : name, kind, torch.next_sequence(), std::nullopt, nullptr};
+  entry = {function, kind == Kind::range ? "" : name, kind, torch.next_sequence(), std::nullopt, nullptr, false};
   tell([&](Listener& listener) {
-    if (kind == Kind::aten) node_offsets.learn(function);
+    if (kind == Kind::aten && !members.find(function))
+      listener.cannot_follow("tensors have no types, and the backward pass no lines: reprise cannot read this PyTorch");
+    if (kind <= Kind::other_operator && listener.wants_tensors()) {
+      operator_tensors::enter(members.inputs_of(function));
+      entry.has_tensors = true;
+    }
     if (kind == Kind::engine || kind == Kind::node) entry.frame = listener.backward_starts();
-    if (kind == Kind::node) entry.node = node_offsets.node_of(function);
+    if (kind == Kind::node) entry.node = members.node_of(function);
     if (kind == Kind::node && outer != nullptr && outer->kind == Kind::engine) outer->node = entry.node;
     if (kind != Kind::engine && (outer == nullptr || (own.depth == 2 && outer->kind == Kind::range)))
       listener.outermost_starts();
@@ -162,34 +172,18 @@ void end(const void* function, void* /*context*/) {
   std::shift_left(own.all().begin() + static_cast<std::ptrdiff_t>(place) - 1, own.all().end(), 1);
   --own.depth;
   // The aten operator around it has the same line, and speaks for both.
-  if (own.depth != 0 && own.all().back().kind == Kind::aten) return;
+  const bool is_nested = own.depth != 0 && own.all().back().kind == Kind::aten;
+  if (ended.has_tensors) operator_tensors::leave(members.outputs_of(function), is_nested);
+  if (is_nested) return;
   if (const std::uint64_t next = torch.next_sequence(); next > ended.next_sequence && ended.kind != Kind::engine)
     tell([&](Listener& listener) {
       listener.made_nodes({torch.thread_id(), ended.next_sequence}, next - ended.next_sequence);
     });
 }
 
-// Nothing, unless it has been loaded since the last look.
-std::string newly_loaded_torch() {
-  static constinit std::atomic<std::uint64_t> loads_seen = 0;
-  struct Search {
-    std::uint64_t loads;
-    std::string path;
-  } search{};
-  dl_iterate_phdr(
-      [](dl_phdr_info* library, std::size_t /*size*/, void* result) {
-        auto& found = *static_cast<Search*>(result);
-        found.loads = library->dlpi_adds;
-        if (found.loads == loads_seen) return 1;
-        if (std::string_view{library->dlpi_name}.ends_with("/libtorch_cpu.so")) found.path = library->dlpi_name;
-        return found.path.empty() ? 0 : 1;
-      },
-      &search);
-  return loads_seen.exchange(search.loads) != search.loads ? search.path : "";
-}
-
 bool find_functions(const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (library != nullptr) torch_tensors::find_functions(library);
   return library != nullptr &&
          find_symbol(library, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE", torch.add_callback) &&
          find_symbol(library, "_ZN2at14removeCallbackEm", torch.remove_callback) &&
@@ -199,35 +193,43 @@ bool find_functions(const std::string& path) {
 }
 
 template <std::size_t Scope>
-std::uint64_t add_callback() {
+std::uint64_t add_callback(bool with_values) {
   Callback callback{&start<Scope>, &end};
   callback.scopes[Scope] = true;
+  callback.needs_inputs = callback.needs_outputs = with_values;
   return torch.add_callback(callback);
 }
 
 }  // namespace
 
 void follow(Listener* listener) {
-  enum class State { not_found, off, on, changing, unusable };
-  static constinit std::atomic<State> state = State::not_found;
   static constinit std::array<std::uint64_t, 2> handles{};
+  static constinit std::atomic<std::uint64_t> loads_seen = 0;
 
   if (current_listener != listener) current_listener = listener;
   State old = state;
   if (old >= State::changing || (old == State::on) == (listener != nullptr)) return;
-  const std::string path = old == State::not_found ? newly_loaded_torch() : "";
+  const auto loaded = old == State::not_found ? newly_loaded(kLibrary, loads_seen) : std::nullopt;
   // No thread waits for another here, since that one may wait for the loader.
-  if ((old == State::not_found && path.empty()) || !state.compare_exchange_strong(old, State::changing)) return;
-  if (old == State::not_found && !find_functions(path)) {
+  if ((old == State::not_found && !loaded) || !state.compare_exchange_strong(old, State::changing)) return;
+  if (loaded && !find_functions(loaded->path)) {
     state = State::unusable;
     return tell(
         [](Listener& told) { told.cannot_follow("launches have no operators: this PyTorch lacks their callbacks"); });
   }
   // The listener's locks may be held for good in a forked child, which has no capture either.
   if (old == State::not_found) pthread_atfork(nullptr, nullptr, [] { current_listener = nullptr; });
-  if (listener != nullptr) handles = {add_callback<kFunctionScope>(), add_callback<kBackwardScope>()};
+  if (listener != nullptr)
+    handles = {add_callback<kFunctionScope>(listener->wants_tensors()), add_callback<kBackwardScope>(false)};
   if (listener == nullptr) std::ranges::for_each(handles, torch.remove_callback);
   state = listener != nullptr ? State::on : State::off;
+}
+
+bool is_loaded() {
+  static constinit std::atomic<std::uint64_t> loads_seen = 0;
+  static constinit std::atomic<bool> is_seen = false;
+  if (!is_seen && newly_loaded(kLibrary, loads_seen)) is_seen = true;
+  return is_seen;
 }
 
 Running running() {

@@ -25,6 +25,7 @@ class Listener {
   Listener(Listener&&) = delete;
   virtual ~Listener() = default;
 
+  virtual bool wants_tensors() const = 0;
   virtual void outermost_starts() = 0;
   // The operator that is ending has made these nodes, or called others that did.
   virtual void made_nodes(NodeId first, std::uint64_t count) = 0;
@@ -35,6 +36,8 @@ class Listener {
 
 // Null stops it. While PyTorch is not loaded, call it again later. Hold no lock, since it may wait for the loader.
 void follow(Listener* listener);
+
+bool is_loaded();
 
 // What the calling thread is in.
 struct Running {

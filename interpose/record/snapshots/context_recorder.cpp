@@ -102,14 +102,13 @@ void ContextRecorder::add(const capture::Allocation& allocation) {
   run_guarded([&] { add_to_scanner(allocation); });
 }
 
-void ContextRecorder::remove(const capture::Allocation& allocation, Release release,
-                             std::optional<std::uint32_t> stack) {
+void ContextRecorder::remove(const capture::Allocation& allocation, Release release, const capture::Free& free) {
   std::uint32_t last_reader = 0;
   {
     const SubmissionLock::Guard pass{submission_, SubmissionLock::Mode::shared, watchdog_.timeout()};
     require_lock(pass);
     if (!release.is_gone && !is_shared(allocation.kind)) run_pending_audit(&allocation);
-    journal_.add(capture::Free{allocation.id, stack});
+    journal_.add(free);
     run_guarded([&] { scanner_->remove(allocation.address); });
     if (release.only_renamed) return;
     // Freeing pool memory waits for nothing by itself, and the program may count on the host not waiting either.
@@ -125,6 +124,19 @@ void ContextRecorder::remove(const capture::Allocation& allocation, Release rele
   watchdog_.held_threads += !waits_anyway;
   await_snapshot(last_reader, std::nullopt);
   watchdog_.held_threads -= !waits_anyway;
+}
+
+void ContextRecorder::replace(const Subdivision::Replacement& replacement) {
+  const SubmissionLock::Guard pass{submission_, SubmissionLock::Mode::shared, watchdog_.timeout()};
+  require_lock(pass);
+  // An allocation that is whole again is about to be freed, and its parts hold the evidence.
+  if (!replacement.come.empty() && !capture::is_part(replacement.come.begin()->first)) run_pending_audit();
+  for (const capture::Allocation& gone : replacement.gone) journal_.add(capture::Free{.id = gone.id, .divided = true});
+  for (const auto& [id, come] : replacement.come) journal_.add(come);
+  run_guarded([&] {
+    for (const capture::Allocation& gone : replacement.gone) scanner_->remove(gone.address);
+    for (const auto& [id, come] : replacement.come) add_to_scanner(come);
+  });
 }
 
 void ContextRecorder::take_before(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending) {

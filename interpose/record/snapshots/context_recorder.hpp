@@ -6,6 +6,7 @@
 #include "record/ordering/stream_order.hpp"
 #include "record/ordering/watchdog.hpp"
 #include "record/snapshots/context_state.hpp"
+#include "record/tensors/subdivision.hpp"
 
 namespace reprise::interpose {
 
@@ -20,7 +21,9 @@ class ContextRecorder {
   // These add the record to the journal themselves, to keep it in the same order as the snapshots.
   void add(const capture::Allocation& allocation);
   // Returns once no scan can read the memory any more, or its stream waits for the last that can.
-  void remove(const capture::Allocation& allocation, Release release, std::optional<std::uint32_t> stack);
+  void remove(const capture::Allocation& allocation, Release release, const capture::Free& free);
+  // The memory stays.
+  void replace(const Subdivision::Replacement& replacement);
   void record_launch(const Stream& stream, LaunchEntry& entry, DriverCall& call);
 
   // Runs work that gets no snapshots, on a stream of any context. Without `written`, it may write anywhere.

@@ -18,6 +18,7 @@ void Indexer::add(const Record& record, std::uint64_t offset, std::uint64_t next
     index_.watch = count->watch;
   } else if (const auto* allocation = std::get_if<Allocation>(&record)) {
     cover(*allocation);
+    if (is_part(allocation->id)) index_.has_parts = true;
   } else if (const auto* keyframe = std::get_if<Keyframe>(&record)) {
     index_.keyframes.push_back({keyframe->next_launch, offset});
   } else if (is_definition(record)) {

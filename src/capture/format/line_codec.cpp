@@ -74,7 +74,20 @@ void validate(const Allocation& allocation) {
     fail("allocation {} has an impossible address or size", allocation.id);
 }
 
+void validate(const Tensor& tensor) {
+  if (!tensor.is_possible()) fail("a tensor has an impossible shape");
+}
+
+void validate(const TensorName& name) { validate(name.tensor); }
+
+void validate(const Block& block) {
+  if (block.size == 0 || block.size > kLargestAllocation || block.address > kAddressLimit)
+    fail("block {} has an impossible address or size", block.id);
+  if (block.tensor) validate(*block.tensor);
+}
+
 void validate(const Keyframe& keyframe) {
+  for (const Block& block : keyframe.blocks) validate(block);
   for (const Allocation& allocation : keyframe.allocations) validate(allocation);
 }
 
@@ -92,6 +105,7 @@ void validate(const Kernel& kernel) {
 void validate(const Launch& launch) {
   if (launch.arguments.size() > kLargestArguments || (launch.after && !launch.before))
     fail("launch {} is impossible", launch.number);
+  for (const Tensor& tensor : launch.tensors) validate(tensor);
 }
 
 void validate(const auto& /*record*/) {}

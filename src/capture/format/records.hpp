@@ -14,6 +14,7 @@
 #include "base/bytes.hpp"
 #include "base/fields.hpp"
 #include "base/hash.hpp"
+#include "capture/format/tensors.hpp"
 #include "capture/format/watch.hpp"
 #include "driver/resources.hpp"
 
@@ -159,6 +160,11 @@ struct ArrayShape {
   REPRISE_FIELDS(width, height, depth, format, channels, flags, levels)
 };
 
+// To have snapshots by tensor, a recording replaces an allocation that holds blocks by parts: one for each block, and
+// others for what lies between. They are allocations with ids of their own.
+inline constexpr std::uint32_t kFirstPart = 1U << 31;
+constexpr bool is_part(std::uint32_t allocation) { return allocation >= kFirstPart; }
+
 struct Allocation {
   static constexpr std::string_view kType = "allocation";
   std::uint32_t id = 0;
@@ -173,7 +179,8 @@ struct Allocation {
   std::optional<std::uint32_t> physical{};     // mappings of the same memory have the same number
   std::optional<ArrayShape> array{};           // the allocation is a linear copy of this
   std::optional<std::uint32_t> stack{};
-  REPRISE_FIELDS(id, context, kind, address, size, tracked, module, name, reservation, physical, array, stack)
+  std::optional<std::uint32_t> site{};
+  REPRISE_FIELDS(id, context, kind, address, size, tracked, module, name, reservation, physical, array, stack, site)
 
   bool holds(std::uint64_t pointer) const { return pointer - address < size; }
 };
@@ -199,7 +206,9 @@ struct Free {
   std::uint32_t id = 0;
   std::optional<std::uint32_t> stack{};
   std::optional<std::uint64_t> next_launch{};
-  REPRISE_FIELDS(id, stack, next_launch)
+  std::optional<std::uint32_t> site{};
+  std::optional<bool> divided{};  // the memory stays, as other parts or as the allocation that it was
+  REPRISE_FIELDS(id, stack, next_launch, site, divided)
 };
 
 // A numbered driver setting: a function attribute, a context limit or a JIT option.
@@ -309,10 +318,11 @@ struct Launch {
   std::optional<std::uint32_t> thread;  // of the host, in the order of their first records; none for the first
   std::optional<std::uint32_t> site;
   std::optional<std::uint64_t> iteration;  // which call of the outermost module it is in, from 1
+  std::vector<Tensor> tensors;             // that its arguments point to; one without a type is its block's own
   REPRISE_STORED_AS(skip_reason, "gap")
   REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
                  function_attributes, limits, before, after, skip_reason, graph, opaque, overlapped, peers, ranges,
-                 updated, caught, stack, thread, site, iteration)
+                 updated, caught, stack, thread, site, iteration, tensors)
 };
 
 // It faulted, or never finished.
@@ -344,8 +354,11 @@ struct Call {
   std::optional<std::uint32_t> flags{};        // of a new stream
   std::optional<std::uint32_t> thread{};       // as for a launch
   std::optional<std::uint64_t> next_launch{};  // of a call with a size
+  std::optional<std::uint32_t> site{};         // the same
+  std::optional<std::uint64_t> iteration{};
+  std::optional<std::uint64_t> contents{};  // a checksum of the bytes of a small copy from the host
   REPRISE_FIELDS(name, result, stream, event, address, source, size, rows, source_rows, value, flags, thread,
-                 next_launch)
+                 next_launch, site, iteration, contents)
 };
 
 // A snapshot that belongs to no launch, because the driver refused the launch that it was taken for.
@@ -362,7 +375,8 @@ struct Keyframe {
   std::vector<Allocation> allocations;
   std::uint64_t state = 0;
   std::vector<Texture> textures{};
-  REPRISE_FIELDS(next_launch, allocations, state, textures)
+  std::vector<Block> blocks{};
+  REPRISE_FIELDS(next_launch, allocations, state, textures, blocks)
 };
 
 // A change that no launch or copy explains. It came after launch `first_launch` was queued, and before the note's
@@ -402,14 +416,14 @@ struct Addresses {
 };
 
 using Record = std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count,
-                            Texture, Stack, Addresses, Site>;
+                            Texture, Stack, Addresses, Site, Block, BlockFree, TensorName>;
 
 // What a reader needs wherever in the journal it starts.
 inline bool is_definition(const Record& record) {
   return std::holds_alternative<Context>(record) || std::holds_alternative<Module>(record) ||
          std::holds_alternative<Kernel>(record) || std::holds_alternative<Note>(record) ||
          std::holds_alternative<Stack>(record) || std::holds_alternative<Addresses>(record) ||
-         std::holds_alternative<Site>(record);
+         std::holds_alternative<Site>(record) || std::holds_alternative<TensorName>(record);
 }
 
 // ---- The seal
@@ -439,8 +453,9 @@ struct Index {
   std::vector<KeyframePlace> keyframes;
   std::vector<AddressRange> footprint;
   std::optional<Watch> watch;
+  std::optional<bool> has_parts;
   REPRISE_FIELDS(journal_size, seen, recorded, comparable, opaque, overlapped, audited, definitions, keyframes,
-                 footprint, watch)
+                 footprint, watch, has_parts)
 };
 
 struct Seal {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "capture/memory/labels.hpp"
 #include "capture/memory/memory_state.hpp"
 
 namespace reprise::capture {
@@ -10,6 +11,7 @@ class LaunchMemory {
   const ProcessInfo& info() const { return info_; }
   const Launch& launch() const { return launch_; }
   virtual const Kernel& kernel() const = 0;
+  virtual const Labels& labels() const = 0;
   // Memory just before the launch.
   const MemoryState& memory() const { return memory_; }
   // What changed since the launch before, and what this one changed; each sorted by allocation and chunk.

@@ -36,6 +36,31 @@ void MemoryState::remove(std::uint32_t id) {
   if (places.empty()) by_address_.erase(allocation.context);
 }
 
+void MemoryState::add(const Block& block) {
+  for (const Block* old = nullptr; (old = block_from(block.address)) != nullptr && old->address < block.end();)
+    blocks_.erase(blocks_.find(old->address));
+  blocks_[block.address] = block;
+}
+
+void MemoryState::follow(const Record& record) {
+  if (const auto* allocation = std::get_if<Allocation>(&record)) add(*allocation);
+  if (const auto* texture = std::get_if<Texture>(&record)) add(*texture);
+  if (const auto* block = std::get_if<Block>(&record)) add(*block);
+  if (const auto* free = std::get_if<Free>(&record)) remove(free->id);
+  if (const auto* free = std::get_if<BlockFree>(&record)) blocks_.erase(free->address);
+}
+
+const Block* MemoryState::block_from(std::uint64_t address) const {
+  auto next = blocks_.upper_bound(address);
+  if (next != blocks_.begin() && std::prev(next)->second.holds(address)) --next;
+  return next == blocks_.end() ? nullptr : &next->second;
+}
+
+const Block* MemoryState::block_at(std::uint64_t address) const {
+  const Block* block = block_from(address);
+  return block != nullptr && block->holds(address) ? block : nullptr;
+}
+
 void MemoryState::check(const ChunkChange& change) const {
   const Allocation* allocation = find(change.allocation);
   if (allocation == nullptr || chunk_offset(change.chunk) >= allocation->size)

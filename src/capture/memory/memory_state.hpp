@@ -20,7 +20,10 @@ class MemoryState {
 
   void add(const Allocation& allocation);
   void add(const Texture& texture) { textures_[texture.id] = texture; }
+  void add(const Block& block);
   void remove(std::uint32_t id);
+  // Does what the record says of allocations, textures or blocks, if it says anything.
+  void follow(const Record& record);
   // Throws an Error when the change names a chunk that does not exist.
   void apply(const ChunkChange& change);
   // The changes after which a context's memory holds these chunks, and zeros everywhere else.
@@ -39,6 +42,11 @@ class MemoryState {
   const std::map<std::uint32_t, Texture>& textures() const { return textures_; }
   // Contexts that share memory each have an allocation for it. This prefers that of the context last named.
   const Allocation* holding(std::uint64_t address) const;
+  // By address.
+  const std::map<std::uint64_t, Block>& blocks() const { return blocks_; }
+  // The first that ends after the address, or null.
+  const Block* block_from(std::uint64_t address) const;
+  const Block* block_at(std::uint64_t address) const;
   // From the lowest address of any allocation to the highest.
   AddressRange bounds() const;
   void look_from(std::uint32_t context) { context_ = context; }
@@ -50,6 +58,7 @@ class MemoryState {
  private:
   std::map<std::uint32_t, Entry> entries_;
   std::map<std::uint32_t, Texture> textures_;
+  std::map<std::uint64_t, Block> blocks_;
   std::map<std::uint32_t, std::map<std::uint64_t, std::uint32_t>> by_address_;  // for each context
   std::uint32_t context_ = 0;
   std::uint64_t nonzero_chunks_ = 0;

@@ -33,8 +33,9 @@ std::map<std::uint64_t, FreedAllocation> last_freed_at(const Cursor& cursor,
         holders[allocation->id] = *allocation;
     if (const auto* free = std::get_if<Free>(&*record); free != nullptr && holders.contains(free->id)) {
       for (const std::uint64_t address : addresses) {
-        if (!holders[free->id].holds(address)) continue;
-        freed[address] = {holders[free->id], {}, free->next_launch.value_or(cursor.launch().number), free->stack};
+        if (free->divided || !holders[free->id].holds(address)) continue;
+        freed[address] = {
+            holders[free->id], {}, free->next_launch.value_or(cursor.launch().number), free->stack, free->site};
         since_last_launch.insert(address);
       }
       holders.erase(free->id);
@@ -48,6 +49,25 @@ std::map<std::uint64_t, FreedAllocation> last_freed_at(const Cursor& cursor,
     if (std::holds_alternative<Launch>(*record)) since_last_launch.clear();
   }
   return freed;
+}
+
+std::vector<BlockLife> blocks_that_held(const Cursor& cursor, std::uint64_t address) {
+  constexpr std::size_t kMostBlocks = 3;
+  std::vector<BlockLife> lives;
+  for (JournalReader journal = cursor.process().journal(); journal.offset() <= cursor.line();) {
+    const auto record = journal.next();
+    if (!record) break;
+    if (const auto* block = std::get_if<Block>(&*record); block != nullptr && block->holds(address)) {
+      const auto known = std::ranges::find(lives, block->id, [](const BlockLife& life) { return life.block.id; });
+      known == lives.end() ? void(lives.insert(lives.begin(), {*block}))
+                           : void(std::rotate(lives.begin(), known, known + 1));
+      lives.resize(std::min(lives.size(), kMostBlocks));
+    }
+    const auto* free = std::get_if<BlockFree>(&*record);
+    if (free != nullptr && !lives.empty() && lives[0].block.address == free->address && !lives[0].free)
+      lives[0].free = *free;
+  }
+  return lives;
 }
 
 std::vector<std::pair<std::uint32_t, std::uint64_t>> invalid_pointers(const MemoryState& memory, ByteView argument) {

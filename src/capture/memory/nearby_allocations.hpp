@@ -21,11 +21,20 @@ struct FreedAllocation {
   std::string call{};  // empty if none was logged, as when a module or a context went
   std::uint64_t next_launch = 0;
   std::optional<std::uint32_t> stack{};  // of the call
+  std::optional<std::uint32_t> site{};
 };
 
 // For each of the addresses that has one: the last allocation that held it, and was freed before the cursor's launch.
 std::map<std::uint64_t, FreedAllocation> last_freed_at(const Cursor& cursor,
                                                        const std::vector<std::uint64_t>& addresses);
+
+struct BlockLife {
+  Block block;
+  std::optional<BlockFree> free{};  // none if it is live, or a graph's other block has taken its place
+};
+
+// The last few blocks that held the address before the cursor's launch, the latest first.
+std::vector<BlockLife> blocks_that_held(const Cursor& cursor, std::uint64_t address);
 
 // The words of an argument that look like pointers, and lead to no allocation. Each comes with its offset.
 std::vector<std::pair<std::uint32_t, std::uint64_t>> invalid_pointers(const MemoryState& memory, ByteView argument);

@@ -84,11 +84,11 @@ void Process::read_unsealed() {
 }
 
 void Process::define(Record record) {
+  labels_.follow(record);
   if (auto* context = std::get_if<Context>(&record)) contexts_.try_emplace(context->id, std::move(*context));
   if (auto* kernel = std::get_if<Kernel>(&record)) kernels_.try_emplace(kernel->id, std::move(*kernel));
   if (auto* module = std::get_if<Module>(&record)) modules_.try_emplace(module->id, std::move(*module));
   if (auto* stack = std::get_if<Stack>(&record)) stacks_.try_emplace(stack->id, std::move(*stack));
-  if (auto* site = std::get_if<Site>(&record)) sites_.insert_or_assign(site->id, *site);
   if (auto* note = std::get_if<Note>(&record)) notes_.push_back(std::move(*note));
   if (auto* listed = std::get_if<Addresses>(&record))
     address_chunks_.insert(listed->chunks.begin(), listed->chunks.end());
@@ -115,11 +115,6 @@ const Module* Process::module(const Launch& launch) const {
 const Stack* Process::stack(std::optional<std::uint32_t> id) const {
   const auto found = id ? stacks_.find(*id) : stacks_.end();
   return found == stacks_.end() ? nullptr : &found->second;
-}
-
-const Site* Process::site(const Launch& launch) const {
-  const auto found = launch.site ? sites_.find(*launch.site) : sites_.end();
-  return found == sites_.end() ? nullptr : &found->second;
 }
 
 JournalReader Process::journal(std::uint64_t first_launch) const {

@@ -6,6 +6,7 @@
 
 #include "capture/format/layout.hpp"
 #include "capture/format/process_list.hpp"
+#include "capture/memory/labels.hpp"
 #include "capture/read/chunk_reader.hpp"
 #include "capture/read/journal_reader.hpp"
 
@@ -37,6 +38,7 @@ class Process {
   const std::map<std::uint32_t, Context>& contexts() const { return contexts_; }
   const std::map<std::uint32_t, Kernel>& kernels() const { return kernels_; }
   const std::map<std::uint32_t, Module>& modules() const { return modules_; }
+  const Labels& labels() const { return labels_; }
   const std::vector<Note>& notes() const { return notes_; }
 
   // These throw Damage when the journal never defines it.
@@ -46,7 +48,6 @@ class Process {
   const Module* module(const Launch& launch) const;
   // Null when there is none.
   const Stack* stack(std::optional<std::uint32_t> id) const;
-  const Site* site(const Launch& launch) const;
 
   // Nothing, if the capture does not tell.
   std::optional<bool> holds_addresses(Hash chunk) const {
@@ -75,7 +76,7 @@ class Process {
   std::map<std::uint32_t, Kernel> kernels_;
   std::map<std::uint32_t, Module> modules_;
   std::map<std::uint32_t, Stack> stacks_;
-  std::map<std::uint32_t, Site> sites_;
+  Labels labels_;
   std::vector<Note> notes_;
   std::set<Hash> address_chunks_;
   std::unique_ptr<std::mutex> first_use_ = std::make_unique<std::mutex>();

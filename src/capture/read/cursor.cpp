@@ -64,9 +64,14 @@ bool Cursor::next() {
   before_ = {};
   copies_.clear();
   while (auto record = journal_.next()) {
-    if (const auto* allocation = std::get_if<Allocation>(&*record)) add(*allocation);
-    if (const auto* texture = std::get_if<Texture>(&*record)) memory_.add(*texture);
-    if (const auto* free = std::get_if<Free>(&*record)) remove(free->id);
+    if (const auto* free = std::get_if<BlockFree>(&*record); free != nullptr && free_watcher_) free_watcher_(*free);
+    if (const auto* allocation = std::get_if<Allocation>(&*record)) {
+      add(*allocation);
+    } else if (const auto* free = std::get_if<Free>(&*record)) {
+      remove(free->id);
+    } else {
+      memory_.follow(*record);
+    }
     if (const auto* state = std::get_if<State>(&*record)) apply(read(state->offset));
     if (const auto* call = std::get_if<Call>(&*record); call != nullptr && call_watcher_) call_watcher_(*call);
     if (auto* call = std::get_if<Call>(&*record); call != nullptr && is_copy(*call) && copies_.size() < kMostCopies)
@@ -75,6 +80,7 @@ bool Cursor::next() {
     if (const auto* keyframe = std::get_if<Keyframe>(&*record); keyframe != nullptr && memory_.entries().empty()) {
       for (const Allocation& allocation : keyframe->allocations) add(allocation);
       for (const Texture& texture : keyframe->textures) memory_.add(texture);
+      for (const Block& block : keyframe->blocks) memory_.add(block);
       apply(read(keyframe->state));
     }
     if (auto* launch = std::get_if<Launch>(&*record)) {

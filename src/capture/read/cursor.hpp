@@ -20,6 +20,8 @@ class Cursor final : public LaunchMemory {
   void watch_allocations(std::function<void(std::uint32_t id)> watcher) { allocation_watcher_ = std::move(watcher); }
   // Is told of each call in the log, while memory() is as the launch before it left it.
   void watch_calls(std::function<void(const Call&)> watcher) { call_watcher_ = std::move(watcher); }
+  // The same for each block that is about to be freed.
+  void watch_frees(std::function<void(const BlockFree&)> watcher) { free_watcher_ = std::move(watcher); }
 
   bool next();
   // Until the next launch, memory() has only this part of what it had. The part has all that the launch changed.
@@ -27,6 +29,7 @@ class Cursor final : public LaunchMemory {
 
   const Process& process() const { return process_; }
   const Kernel& kernel() const override { return process_.kernel(launch_); }
+  const Labels& labels() const override { return process_.labels(); }
   Bytes read_chunk(Hash hash, std::uint64_t size) const override { return process_.chunks().read(hash, size); }
   std::uint64_t line() const { return journal_.record_offset(); }
   // The copies and memsets since the launch before, in order.
@@ -46,6 +49,7 @@ class Cursor final : public LaunchMemory {
   std::function<void(const ChunkChange&)> watcher_;
   std::function<void(std::uint32_t)> allocation_watcher_;
   std::function<void(const Call&)> call_watcher_;
+  std::function<void(const BlockFree&)> free_watcher_;
   std::optional<MemoryState> whole_;  // while it is narrowed
   std::vector<Call> copies_;
 };

@@ -13,9 +13,14 @@ struct Origin {
 };
 
 inline Origin origin_of(const Process& process, const Launch& launch) {
-  const Site* site = process.site(launch);
+  const Site* site = process.labels().site(launch.site);
   return {launch.ranges, site != nullptr ? *site : Site{},
           launch.graph ? std::optional{launch.graph->launch + 1} : launch.iteration};
+}
+
+inline Origin origin_of(const Process& process, const Call& copy) {
+  const Site* site = process.labels().site(copy.site);
+  return {{}, site != nullptr ? *site : Site{}, copy.iteration};
 }
 
 }  // namespace reprise::capture

@@ -66,8 +66,8 @@ void resolve_failed(const Capture& capture, std::vector<std::string>& ranges) {
   fail("{} holds no launch that failed or was caught; 'reprise show' lists its launches", capture.folder().string());
 }
 
-void name_only_launch(const Capture& capture, const std::string& kernel_pattern, std::vector<std::string>& ranges) {
-  const Selection selection{ranges, kernel_pattern};
+void name_only_launch(const Capture& capture, const LaunchFilter& filter, std::vector<std::string>& ranges) {
+  const Selection selection{ranges, filter};
   if (selection.names_one_launch()) return;
   std::vector<std::string> found;
   for (const Process& process : capture.processes())
@@ -77,8 +77,8 @@ void name_only_launch(const Capture& capture, const std::string& kernel_pattern,
   if (found.size() == 1) ranges = found;
 }
 
-Selection::Selection(const std::vector<std::string>& ranges, const std::string& kernel_pattern)
-    : pattern_{kernel_pattern} {
+Selection::Selection(const std::vector<std::string>& ranges, const LaunchFilter& filter)
+    : pattern_{filter.kernel}, site_pattern_{filter} {
   for (const std::string& range : ranges) ranges_.push_back(parse_launch_range(range));
 }
 
@@ -103,15 +103,16 @@ std::optional<LaunchRange> Selection::span(const Process& process) const {
   return all.first <= all.last ? std::optional{all} : std::nullopt;
 }
 
-bool Selection::matches_kernel(const std::string& symbol) const {
+bool Selection::matches(const std::string& symbol, const Site* site) const {
   const auto [entry, is_new] = matches_.try_emplace(symbol);
   if (is_new) entry->second = pattern_.matches(symbol);
-  return entry->second;
+  return entry->second && site_pattern_.matches(site);
 }
 
 bool Selection::selects(const Process& process, const Launch& launch) const {
   const auto holds = [&](const LaunchRange& range) { return range.holds(process.number(), launch.number); };
-  return (ranges_.empty() || std::ranges::any_of(ranges_, holds)) && matches_kernel(process.kernel(launch).symbol);
+  return (ranges_.empty() || std::ranges::any_of(ranges_, holds)) &&
+         matches(process.kernel(launch).symbol, process.labels().site(launch.site));
 }
 
 void Selection::each_launch(const Process& process, const std::function<void(const Launch&)>& visit) const {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "capture/read/cursor.hpp"
-#include "image/kernel_name.hpp"
+#include "capture/read/launch_filter.hpp"
 
 namespace reprise::capture {
 
@@ -29,14 +29,14 @@ const Process* first_to_catch(std::span<const Process> processes);
 std::optional<Launch> failed_launch(const Process& process);
 // Puts such a launch in place of the word "failed". Throws an Error if there is none.
 void resolve_failed(const Capture& capture, std::vector<std::string>& ranges);
-// If the ranges and the pattern select just one launch, as none at all do of a file that has one, puts it in their
+// If the ranges and the filter select just one launch, as none at all do of a file that has one, puts it in their
 // place.
-void name_only_launch(const Capture& capture, const std::string& kernel_pattern, std::vector<std::string>& ranges);
+void name_only_launch(const Capture& capture, const LaunchFilter& filter, std::vector<std::string>& ranges);
 
-// The launches that a command line names: those in any of the ranges, or all, whose kernel matches the pattern.
+// The launches that a command line names: those in any of the ranges, or all, that match the filter.
 class Selection {
  public:
-  Selection(const std::vector<std::string>& ranges, const std::string& kernel_pattern);
+  Selection(const std::vector<std::string>& ranges, const LaunchFilter& filter);
 
   const std::vector<LaunchRange>& ranges() const { return ranges_; }
   // Throws an Error when a range names a process or launch that the capture cannot hold.
@@ -45,7 +45,8 @@ class Selection {
   // From the first launch that might be selected to the last. Nothing, when no range names the process.
   std::optional<LaunchRange> span(const Process& process) const;
   bool selects(const Process& process, const Launch& launch) const;
-  bool matches_kernel(const std::string& symbol) const;
+  // By the filter alone.
+  bool matches(const std::string& symbol, const Site* site) const;
 
   // Gives them in brief, as LaunchList does.
   void each_launch(const Process& process, const std::function<void(const Launch&)>& visit) const;
@@ -58,6 +59,7 @@ class Selection {
  private:
   std::vector<LaunchRange> ranges_;
   KernelPattern pattern_;
+  SitePattern site_pattern_;
   mutable std::unordered_map<std::string, bool> matches_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/archive.hpp"
 #include "base/thread.hpp"
+#include "capture/memory/needed_bytes.hpp"
 
 namespace reprise::capture {
 
@@ -53,12 +54,11 @@ void ExcerptWriter::define(const Cursor& cursor, const Excerpt& excerpt) {
     append_once(stack);
   };
   append_stack(cursor.launch().stack);
-  if (const Site* recorded = process_->site(cursor.launch())) {
-    Site site = *recorded;
-    if (site.python && site.python->file.starts_with('/')) site.python->file = fs::path{site.python->file}.filename();
-    append_once(site);
+  define_site(cursor.launch().site);
+  for (const KeptAllocation& kept : excerpt) {
+    append_stack(cursor.memory().find(kept.id)->stack);
+    define_site(cursor.memory().find(kept.id)->site);
   }
-  for (const KeptAllocation& kept : excerpt) append_stack(cursor.memory().find(kept.id)->stack);
   if (const Module* module = process_->module(cursor.launch()); module != nullptr && append_once(*module))
     for (const Hash hash : module->chunks) writer_->chunks().store(hash, process_->chunks().read(hash, kChunkSize));
 }
@@ -75,19 +75,48 @@ void ExcerptWriter::follow_allocations(const Cursor& cursor, const Excerpt& exce
     if (texture.context == cursor.launch().context && !written.textures().contains(id)) writer_->append(texture);
 }
 
-std::uint64_t ExcerptWriter::add_before(const Cursor& cursor, const Excerpt& excerpt) {
-  const MemoryState wanted = cursor.memory().only(excerpt);
+void ExcerptWriter::define_site(std::optional<std::uint32_t> id) {
+  const Site* recorded = process_->labels().site(id);
+  if (recorded == nullptr || !defined_.emplace(Site::kType, recorded->id).second) return;
+  Site site = *recorded;
+  if (site.python && site.python->file.starts_with('/')) site.python->file = fs::path{site.python->file}.filename();
+  writer_->append(site);
+}
+
+void ExcerptWriter::follow_blocks(const NeededBytes& needed) {
+  while (!writer_->memory().blocks().empty()) writer_->append(BlockFree{writer_->memory().blocks().begin()->first});
+  for (const auto& [address, block] : needed.blocks()) {
+    define_site(block->site);
+    if (defined_.emplace(Block::kType, block->id).second)
+      for (auto [named, end] = process_->labels().names.equal_range(block->id); named != end; ++named)
+        writer_->append(named->second);
+    writer_->append(*block);
+  }
+}
+
+std::uint64_t ExcerptWriter::add_before(const Cursor& cursor, const Excerpt& excerpt, const NeededBytes* needed) {
+  const ChunkReader& chunks = process_->chunks();
+  MemoryState wanted = cursor.memory().only(excerpt);
+  std::set<Hash> stored;
+  for (const auto& [id, chunk, hash] : wanted.nonzero().chunks) {
+    if (needed == nullptr || !needed->cuts(id, chunk)) continue;
+    Bytes bytes = chunks.read(hash, chunk_size(*wanted.find(id), chunk));
+    needed->cut(id, chunk, bytes);
+    const Hash cut = *stored.insert(hash_bytes(bytes)).first;
+    wanted.apply({id, chunk, cut});
+    writer_->chunks().store(cut, bytes);
+  }
   StateChange change{writer_->memory().changes_within(wanted), {}, true};
   for (const KeptAllocation& kept : excerpt) change.reached.push_back(kept.id);
-  const ChunkReader& chunks = process_->chunks();
   parallel_for(change.chunks.size(), [&](std::size_t i) {
     const auto& [id, chunk, hash] = change.chunks[i];
-    writer_->chunks().store(hash, chunks.read(hash, chunk_size(*wanted.find(id), chunk)));
+    if (!stored.contains(hash)) writer_->chunks().store(hash, chunks.read(hash, chunk_size(*wanted.find(id), chunk)));
   });
   return writer_->append_state(change);
 }
 
-std::uint64_t ExcerptWriter::add_after(const Cursor& cursor, const std::vector<ChunkResult>& new_results) {
+std::uint64_t ExcerptWriter::add_after(const Cursor& cursor, const NeededBytes* needed,
+                                       const std::vector<ChunkResult>& new_results) {
   const MemoryState& before = writer_->memory();
   const ChunkReader& chunks = process_->chunks();
   std::map<std::pair<std::uint32_t, std::uint32_t>, const ChunkResult*> places;
@@ -96,24 +125,31 @@ std::uint64_t ExcerptWriter::add_after(const Cursor& cursor, const std::vector<C
   StateChange change;
   for (const auto& [place, result] : places) {
     const auto [id, chunk] = place;
-    const Hash hash = result != nullptr ? hash_bytes(result->bytes) : cursor.hash_after(id, chunk);
-    const Hash base = before.hash(id, chunk);
-    if (hash == base) continue;
     const std::uint64_t size = chunk_size(*before.find(id), chunk);
-    writer_->chunks().store_difference({hash, result != nullptr ? result->bytes : chunks.read(hash, size)},
-                                       {base, chunks.read(base, size)});
+    Bytes bytes = result != nullptr ? result->bytes : chunks.read(cursor.hash_after(id, chunk), size);
+    const Hash base = before.hash(id, chunk);
+    Bytes base_bytes = chunks.read(base.is_zero() ? base : cursor.memory().hash(id, chunk), size);
+    if (needed != nullptr)
+      for (Bytes* version : {&bytes, &base_bytes}) needed->cut(id, chunk, *version);
+    const Hash hash = hash_bytes(bytes);
+    if (hash == base) continue;
+    writer_->chunks().store_difference({hash, bytes}, {base, base_bytes});
     change.chunks.push_back({id, chunk, hash});
   }
   return writer_->append_state(change);
 }
 
-void ExcerptWriter::add(const Cursor& cursor, const Excerpt& excerpt, const std::vector<ChunkResult>& new_results) {
+void ExcerptWriter::add(const Cursor& cursor, const Excerpt& excerpt, bool keeps_neighbours,
+                        const std::vector<ChunkResult>& new_results) {
   if (process_ != &cursor.process()) begin_process(cursor.process());
   define(cursor, excerpt);
   follow_allocations(cursor, excerpt);
+  const NeededBytes needed{cursor, excerpt};
+  follow_blocks(needed);
+  const NeededBytes* kept = keeps_neighbours ? nullptr : &needed;
   Launch launch = cursor.launch();
-  launch.before = add_before(cursor, excerpt);
-  if (launch.after) launch.after = add_after(cursor, new_results);
+  launch.before = add_before(cursor, excerpt, kept);
+  if (launch.after) launch.after = add_after(cursor, kept, new_results);
   if (!new_results.empty()) launch.updated = true;
   writer_->append(launch);
 }

@@ -8,6 +8,8 @@
 
 namespace reprise::capture {
 
+class NeededBytes;
+
 // Writes some launches of a capture, each with part of its memory, as a capture in one file. That stays a draft beside
 // its destination, and goes with this object unless it is published.
 class ExcerptWriter {
@@ -15,7 +17,9 @@ class ExcerptWriter {
   ExcerptWriter(const Capture& source, fs::path destination);
 
   // In the order of their processes and numbers. `new_results` stand in for the recorded ones of those chunks.
-  void add(const Cursor& cursor, const Excerpt& excerpt, const std::vector<ChunkResult>& new_results = {});
+  // Without `keeps_neighbours`, the tensors that the launch is not known to use become zeros.
+  void add(const Cursor& cursor, const Excerpt& excerpt, bool keeps_neighbours,
+           const std::vector<ChunkResult>& new_results = {});
   // Returns the draft, which can be opened as a capture.
   const fs::path& finish();
   // Replaces the destination in one step.
@@ -26,8 +30,11 @@ class ExcerptWriter {
   void end_process();
   void define(const Cursor& cursor, const Excerpt& excerpt);
   void follow_allocations(const Cursor& cursor, const Excerpt& excerpt);
-  std::uint64_t add_before(const Cursor& cursor, const Excerpt& excerpt);
-  std::uint64_t add_after(const Cursor& cursor, const std::vector<ChunkResult>& new_results);
+  void define_site(std::optional<std::uint32_t> id);
+  void follow_blocks(const NeededBytes& needed);
+  // Nothing is cut if `needed` is null.
+  std::uint64_t add_before(const Cursor& cursor, const Excerpt& excerpt, const NeededBytes* needed);
+  std::uint64_t add_after(const Cursor& cursor, const NeededBytes* needed, const std::vector<ChunkResult>& new_results);
 
   fs::path destination_;
   DraftFolder scratch_{destination_};
@@ -35,7 +42,7 @@ class ExcerptWriter {
   fs::path draft_ = scratch_.path() / "file";
   const Process* process_ = nullptr;
   std::optional<ProcessWriter> writer_;
-  std::set<std::pair<std::string_view, std::uint32_t>> defined_;
+  std::set<std::pair<std::string_view, std::uint64_t>> defined_;
 };
 
 // These allocations, with all their bytes.

@@ -100,9 +100,7 @@ void ProcessWriter::buffer_line(const Record& record) {
 
 void ProcessWriter::append(const Record& record) {
   buffer_line(record);
-  if (const auto* allocation = std::get_if<Allocation>(&record)) memory_.add(*allocation);
-  if (const auto* texture = std::get_if<Texture>(&record)) memory_.add(*texture);
-  if (const auto* free = std::get_if<Free>(&record)) memory_.remove(free->id);
+  memory_.follow(record);
   if (const auto* launch = std::get_if<Launch>(&record)) keyframe_if_due(launch->number + 1);
   if (journal_buffer_.size() + states_buffer_.size() > kBufferSize) flush();
 }
@@ -115,12 +113,13 @@ void ProcessWriter::keyframe_if_due(std::uint64_t next_launch) {
   constexpr std::uint64_t kTextureLineSize = 700;
   const std::uint64_t cost = memory_.textures().size() * kTextureLineSize +
                              memory_.nonzero_chunks() * sizeof(ChunkChange) +
-                             memory_.entries().size() * kAllocationLineSize;
+                             (memory_.entries().size() + memory_.blocks().size()) * kAllocationLineSize;
   if (journal_size_ + states_size_ - size_at_keyframe_ < kSmallestGap + 3 * cost) return;
 
   Keyframe keyframe{next_launch, {}, 0};
   for (const auto& [id, entry] : memory_.entries()) keyframe.allocations.push_back(entry.allocation);
   for (const auto& [id, texture] : memory_.textures()) keyframe.textures.push_back(texture);
+  for (const auto& [address, block] : memory_.blocks()) keyframe.blocks.push_back(block);
   keyframe.state = buffer_state(memory_.nonzero());
   buffer_line(keyframe);
   size_at_keyframe_ = journal_size_ + states_size_;

@@ -122,11 +122,15 @@ Standing standing_of(const Difference& difference, const Policy& policy) {
   return difference.values->undecided != 0 ? Standing::undecided : Standing::close;
 }
 
-std::vector<Difference> judged(std::map<Buffer::Key, Difference>&& all, const Plans& plans) {
+std::vector<Difference> judged(const LaunchBuffers& buffers, std::map<Buffer::Key, Difference>&& all,
+                               const Plans& plans) {
   std::vector<Difference> differences;
   for (auto& [key, difference] : all) {
     difference.standing = standing_of(difference, plans.at(key).policy);
     if (difference.values && difference.values->count == 0) difference.values.reset();
+    difference.place =
+        place_at(buffers.cursor(), buffers.cursor().memory().find(difference.allocation)->address + difference.offset);
+    if (difference.place && difference.expected.empty()) difference.place->index.reset();
     differences.push_back(std::move(difference));
   }
   std::ranges::stable_sort(differences, std::greater{}, &Difference::standing);
@@ -151,7 +155,7 @@ std::vector<Difference> compare_bytes(const LaunchBuffers& buffers, const std::v
     for (std::vector<Difference>& parts : found)
       for (Difference& part : parts) merge(all, std::move(part));
   }
-  return judged(std::move(all), plans);
+  return judged(buffers, std::move(all), plans);
 }
 
 std::vector<Difference> compare_hashes(const LaunchBuffers& buffers, const std::vector<ChunkKey>& chunks) {
@@ -161,7 +165,9 @@ std::vector<Difference> compare_hashes(const LaunchBuffers& buffers, const std::
     const std::vector<Piece> pieces = buffers.pieces_of(chunk);
     for (const Piece& piece : pieces) {
       // What lies below an argument's pointer in the same chunk is seldom the launch's.
-      if (piece.buffer.pointer == nullptr && pieces.size() > 1) continue;
+      if (piece.buffer.pointer == nullptr &&
+          std::ranges::any_of(pieces, [](const Piece& one) { return one.buffer.pointer; }))
+        continue;
       Difference part = begin_difference(buffers, piece, plans.at(piece.buffer.key()), 0);
       part.count = piece.size;
       for (std::uint64_t at = piece.offset, end = 0; at < piece.offset + piece.size; at = end) {
@@ -171,7 +177,7 @@ std::vector<Difference> compare_hashes(const LaunchBuffers& buffers, const std::
       merge(all, std::move(part));
     }
   }
-  return judged(std::move(all), plans);
+  return judged(buffers, std::move(all), plans);
 }
 
 Standing worst_standing(const std::vector<Difference>& differences) {

@@ -36,9 +36,10 @@ struct Difference {
   Standing standing = Standing::beyond;
   std::optional<numeric::ValueDifference> values;
   DifferenceMap map;
-  Buffer::Key buffer;  // stays in the process that compared
+  std::optional<TensorPlace> place;  // of the first byte that differs
+  Buffer::Key buffer;                // stays in the process that compared
   REPRISE_FIELDS(argument, argument_offset, allocation, kind, name, offset, count, expected, actual, member, standing,
-                 values, map)
+                 values, map, place)
 };
 
 // One chunk in two results, and what it held before each. An element counts only if one of the two changed it.

@@ -98,7 +98,9 @@ class BlameSearch {
 
   Blame run(const std::vector<Difference>& differences) {
     for (const capture::ArgumentPointer& pointer : pair_.first.pointers())
-      if (const Buffer buffer = pair_.first.buffer_of(pointer); buffer.pointer == &pointer) look_at_argument(buffer);
+      if (const Buffer buffer = pair_.first.buffer_of(pointer);
+          buffer.pointer == &pointer && !is_left_over(pair_.first.cursor(), pointer.value))
+        look_at_argument(buffer);
     const auto& module = pair_.first.cursor().kernel().module;
     for (const auto& [id, entry] : ours_.entries())
       if (module && entry.allocation.module == module) reach(entry.allocation.address, Claim::near);
@@ -201,6 +203,7 @@ class BlameSearch {
   DifferingInput describe(const Buffer& buffer, Span differing) const {
     DifferingInput input{buffer.argument(), allocation_label(*buffer.allocation)};
     input.is_whole_chunk = !pair_.has_bytes();
+    input.tensor = tensor_at(pair_.first.cursor(), differing.ours);
     const auto writer_of = [&](const RunWriters& run, std::uint64_t address) {
       return input.is_whole_chunk ? run.of_chunk(address).front().writer : run.of_byte(address);
     };
@@ -215,6 +218,9 @@ class BlameSearch {
   }
 
   bool is_in_buffer(Span span, Span differing) const {
+    if (const capture::Block* block = ours_.block_at(span.ours);
+        block != nullptr && (pair_.has_bytes() || capture::is_part(ours_.holding(span.ours)->id)))
+      return block->holds(differing.ours);
     if (pair_.has_bytes())
       return first_.is_in_buffer(span.ours, differing.ours) || second_.is_in_buffer(span.theirs, differing.theirs);
     return first_.is_chunk_of_buffer(span.ours, differing.ours) &&

@@ -23,6 +23,7 @@ struct DifferingInput {
   bool is_in_second_run = false;                           // the one more likely to have made the difference is
   bool is_whole_chunk = false;                             // there are only hashes
   bool parts_runs = false;                                 // the host sent other bytes, and nothing differed till then
+  std::optional<KnownTensor> tensor{};
 
   const Writer& writer() const { return *writers.at(is_in_second_run ? 1 : 0); }
 };

@@ -9,12 +9,8 @@ namespace {
 using capture::Allocation;
 using capture::Cursor;
 
-// The hash is a sum over words, so this depends only on the words that the launch changed.
-std::array<std::uint32_t, 4> change_of_hash(const Cursor& cursor, ChunkKey key) {
-  auto after = std::bit_cast<std::array<std::uint32_t, 4>>(cursor.hash_after(key.allocation, key.chunk));
-  const auto before = std::bit_cast<std::array<std::uint32_t, 4>>(cursor.memory().hash(key.allocation, key.chunk));
-  std::ranges::transform(after, before, after.begin(), std::minus{});
-  return after;
+Hash change_of_hash(const Cursor& cursor, ChunkKey key) {
+  return difference_of(cursor.hash_after(key.allocation, key.chunk), cursor.memory().hash(key.allocation, key.chunk));
 }
 
 // From the first run's chunks to the second's.
@@ -160,7 +156,17 @@ class MovedOutputs {
       if (const auto* twin = pointer.allocation == buffer.allocation ? pair_.twin(side, pointer) : nullptr)
         if (pointer.value <= buffer.start() && std::ranges::count(shifts, twin->value - pointer.value) == 0)
           shifts.push_back(twin->value - pointer.value);
+    if (buffer.block != nullptr)
+      std::ranges::stable_partition(shifts,
+                                    [&](std::uint64_t shift) { return leads_to_like_output(side, buffer, shift); });
     return shifts;
+  }
+
+  bool leads_to_like_output(const LaunchBuffers& side, const Buffer& buffer, std::uint64_t shift) const {
+    return std::ranges::any_of(pair_.other_than(side).touched(), [&](const auto& entry) {
+      const capture::Block* block = entry.second[0].buffer.block;
+      return block != nullptr && block->address == buffer.block->address + shift && block->size == buffer.block->size;
+    });
   }
 
   void place(const LaunchBuffers& side, const std::vector<Piece>& pieces) {
@@ -220,7 +226,8 @@ class MovedOutputs {
     for (const Piece& piece : pair_.first.pieces_of(chunk)) {
       const auto twin = pair_.twin(pair_.first, piece.buffer);
       const auto chosen = result_.shifts[0].find(piece.buffer.key());
-      if (!twin && chosen == result_.shifts[0].end()) continue;
+      if ((!twin || is_left_over(pair_.first.cursor(), piece.buffer.start())) && chosen == result_.shifts[0].end())
+        continue;
       const std::uint64_t shift =
           chosen != result_.shifts[0].end() ? chosen->second : twin->start() - piece.buffer.start();
       const Bytes after = pair_.second.read(address_of(piece) + shift, piece.size, true);

@@ -1,5 +1,7 @@
 #include "diff/runs/launch_pair.hpp"
 
+#include <ranges>
+
 namespace reprise::diff {
 namespace {
 
@@ -21,17 +23,41 @@ LaunchPair::LaunchPair(const LaunchBuffers& ours, const LaunchBuffers& theirs, C
       known_{known},
       same_layout_{ours.cursor().memory().layout() == theirs.cursor().memory().layout()} {
   if (same_layout_ && !known.has_several_streams) return;
+  pair_parts();
   const auto& parameters = first.cursor().process().kernel(first.cursor().launch()).parameters;
   for (const ArgumentPointer& our : first.pointers()) {
     const ArgumentPointer* their = twin(first, our);
     // A struct's padding may hold any old pointer.
     if (their == nullptr || parameters[our.argument].size != sizeof our.value) continue;
     auto& [forwards, backwards] = known.allocations;
-    if (!are_alike(*our.allocation, *their->allocation) || forwards.contains(our.allocation->id) ||
-        backwards.contains(their->allocation->id))
+    if (capture::is_part(our.allocation->id) || !are_alike(*our.allocation, *their->allocation) ||
+        forwards.contains(our.allocation->id) || backwards.contains(their->allocation->id))
       continue;
     forwards[our.allocation->id] = their->allocation->id;
     backwards[their->allocation->id] = our.allocation->id;
+  }
+}
+
+// A part serves one tensor after another, so only the latest launch that was given it tells.
+void LaunchPair::pair_parts() {
+  const auto is_given = [](const LaunchBuffers& side, const ArgumentPointer& pointer) {
+    return capture::is_part(pointer.allocation->id) && !is_left_over(side.cursor(), pointer.value);
+  };
+  const auto is_changed = [](const LaunchBuffers& side, const ArgumentPointer& pointer) {
+    return std::ranges::binary_search(side.cursor().after().chunks, pointer.allocation->id, {},
+                                      &capture::ChunkChange::allocation);
+  };
+  // A struct's padding may hold a pointer to another of the launch's tensors, so those that agree have the last word.
+  for (const bool must_agree : {false, true}) {
+    for (const ArgumentPointer& our : first.pointers() | std::views::reverse) {
+      const ArgumentPointer* their = twin(first, our);
+      if (their == nullptr || !is_given(first, our) || !is_given(second, *their) ||
+          !are_alike(*our.allocation, *their->allocation) ||
+          (must_agree && is_changed(first, our) != is_changed(second, *their)))
+        continue;
+      known_.allocations[0][our.allocation->id] = their->allocation->id;
+      known_.allocations[1][their->allocation->id] = our.allocation->id;
+    }
   }
 }
 
@@ -44,7 +70,11 @@ const ArgumentPointer* LaunchPair::twin(const LaunchBuffers& side, const Argumen
 std::optional<Buffer> LaunchPair::twin(const LaunchBuffers& side, const Buffer& buffer) const {
   if (buffer.pointer == nullptr) {
     const Allocation* allocation = counterpart(side, *buffer.allocation);
-    return allocation ? std::optional{Buffer{allocation}} : std::nullopt;
+    if (allocation == nullptr || buffer.block == nullptr)
+      return allocation ? std::optional{Buffer{allocation}} : std::nullopt;
+    const std::uint64_t address = allocation->address + (buffer.start() - buffer.allocation->address);
+    const Buffer other = other_than(side).buffer_at(*allocation, address);
+    return other.pointer == nullptr && other.start() == address ? std::optional{other} : std::nullopt;
   }
   const ArgumentPointer* pointer = twin(side, *buffer.pointer);
   return pointer ? std::optional{other_than(side).buffer_of(*pointer)} : std::nullopt;

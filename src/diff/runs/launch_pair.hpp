@@ -47,7 +47,9 @@ class LaunchPair {
   bool may_move() const { return !same_layout_ || known_.has_several_threads || known_.sequences_differ; }
 
  private:
-  const Correspondence& known_;
+  void pair_parts();
+
+  Correspondence& known_;
   bool same_layout_;
 };
 

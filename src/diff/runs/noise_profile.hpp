@@ -10,6 +10,7 @@ namespace reprise::diff {
 class NoiseProfile {
  public:
   void learn(const LaunchDiff& launch);
+  bool has_good_runs() const { return has_good_runs_; }
 
   // Makes each difference that is no more than that stand as noise.
   void discount(LaunchDiff& launch) const;

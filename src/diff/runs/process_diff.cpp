@@ -1,9 +1,10 @@
 #include "diff/runs/process_diff.hpp"
 
-#include <list>
-
 #include "base/quantity.hpp"
 #include "base/thread.hpp"
+#include "diff/refactoring/lasting.hpp"
+#include "diff/refactoring/region_verdicts.hpp"
+#include "diff/runs/run_reader.hpp"
 #include "diff/runs/unrecorded_effects.hpp"
 #include "diff/timeline/data_flow.hpp"
 
@@ -12,49 +13,6 @@ namespace {
 
 using capture::Process;
 using Result = Writer::Result;
-
-// Stands on any launch of a process that it is asked for. Going back takes another cursor, so when streams take turns
-// in another order it comes to have about one for each.
-class Reader {
- public:
-  struct Place {
-    Place(const Process& process, std::uint64_t from) : cursor{process, from}, writers{from != 0} {}
-    capture::Cursor cursor;
-    LastWriters writers;
-    std::optional<Result> result;  // of the launch that it stands on
-  };
-
-  explicit Reader(const Process& process) : process_{process} {}
-
-  Place& at(std::uint64_t number) {
-    constexpr std::size_t kMostPlaces = 32;
-    const auto reached = [](const Place& place) { return place.cursor.launch().number; };
-    auto best = places_.end();
-    for (auto place = places_.begin(); place != places_.end(); ++place)
-      if (reached(*place) < number && (best == places_.end() || reached(*place) > reached(*best))) best = place;
-    if (best == places_.end()) {
-      if (places_.size() == kMostPlaces) places_.pop_back();
-      best = places_.emplace(places_.begin(), process_, places_.empty() ? 0 : number);
-    }
-    places_.splice(places_.begin(), places_, best);
-    Place& place = *best;
-    do {
-      // A launch that this cursor did not compare may have made any difference.
-      if (!place.cursor.after().chunks.empty())
-        place.writers.add_launch(place.cursor, place.result.value_or(Result::different));
-      place.result.reset();
-      if (!place.cursor.next())
-        fail<capture::Damage>("{} lacks launch {}; record the capture again", process_.files().journal().string(),
-                              number);
-      place.writers.add_before(place.cursor);
-    } while (reached(place) < number);
-    return place;
-  }
-
- private:
-  const Process& process_;
-  std::list<Place> places_;  // the last used first
-};
 
 void conclude(LaunchDiff& launch, Outcome outcome, std::string reason) {
   launch.outcome = outcome;
@@ -118,6 +76,7 @@ class ProcessDiff {
         flow_{flow},
         first_reader_{first_},
         second_reader_{second_},
+        refactorings_{runs, alignment, rules},
         has_other_architectures_{have_other_architectures(first_, second_)} {
     known_.has_several_threads = runs[0]->has_several_threads || runs[1]->has_several_threads;
     known_.has_several_streams = alignment.has_several_lanes() || known_.has_several_threads;
@@ -146,6 +105,7 @@ class ProcessDiff {
     launch.is_renamed = launch.first && launch.second && ours_->name != theirs_->name;
     has_renamed_ |= launch.is_renamed;
     const auto is_log = [](const Process& process) { return process.info().state == capture::StateLevel::none; };
+    if (judge_as_refactored(launch)) return launch;
     if (!launch.first || !launch.second) {
       judge_absence(launch, step_.is_past_end);
     } else if (launch.is_renamed && rules_.ignores(launch.symbol())) {
@@ -154,6 +114,7 @@ class ProcessDiff {
                            short_name(launch.second->kernel->symbol)));
     } else if (!is_log(first_) && !is_log(second_)) {
       compare_results(launch);
+      if (launch.outcome == Outcome::different || launch.is_undecided) excuse_within_call(launch);
     } else if (launch.is_renamed && !noise_.explain_absence(launch)) {
       conclude(launch, Outcome::different,
                "the second run launched " + short_name(launch.second->kernel->symbol) + " here");
@@ -166,6 +127,43 @@ class ProcessDiff {
   }
 
  private:
+  // False if the launch is to be judged by itself after all.
+  bool judge_as_refactored(LaunchDiff& launch) {
+    const Region* changed = ours_ != nullptr ? refactorings_.regions().changed_at(0, step_.first)
+                                             : refactorings_.regions().changed_at(1, step_.second);
+    if (changed == nullptr) return false;
+    const bool is_pair = launch.first && launch.second;
+    const bool is_alone = is_pair && is_one_for_one(runs_, *changed);
+    if (is_alone && !launch.is_renamed) return false;
+    const RegionResult& result = refactorings_.result_for(*changed);
+    if (!result.is_decided && (!is_pair || is_alone)) return false;
+    if (!result.passes() && noise_.explain_absence(launch)) {
+      conclude(launch, Outcome::nondeterministic, "only one run has it, and the good runs differ in such launches");
+      return true;
+    }
+    judge_in_region(runs_, result, step_, launch);
+    if (launch.outcome == Outcome::different &&
+        (noise_.has_good_runs() || rules_.policy(launch.symbol(), {}).nondeterministic))
+      leave_undecided(launch, launch.reason + ", which may be only noise");
+    if (launch.outcome == Outcome::different && has_other_architectures_ && !rules_.has_tolerance())
+      leave_undecided(launch, launch.reason + ", but on another architecture");
+    has_diverged_ |= launch.outcome == Outcome::different;
+    if (result.passes() && ours_ != nullptr) first_reader_.accept(ours_->number);
+    if (result.passes() && theirs_ != nullptr) second_reader_.accept(theirs_->number);
+    return true;
+  }
+
+  void excuse_within_call(LaunchDiff& launch) {
+    if (refactorings_.passing_call_around(step_.first) == nullptr) return;
+    conclude(launch, Outcome::close,
+             "it differs, but the runs launch different kernels in its module, and what leaves that agrees");
+    launch.is_undecided = launch.needs_bytes = false;
+    launch.is_refactored = true;
+    launch.blame.reset();
+    for (Difference& difference : launch.differences)
+      difference.standing = std::min(difference.standing, Standing::noise);
+  }
+
   bool is_left_behind(std::uint32_t ours, std::uint32_t theirs) const {
     constexpr std::size_t kFarthest = 4096;
     const std::vector<Work>& work = runs_[0]->work;
@@ -197,10 +195,15 @@ class ProcessDiff {
   }
 
   void compare_results(LaunchDiff& launch) {
-    Reader::Place& ours = first_reader_.at(launch.first->number);
-    Reader::Place& theirs = second_reader_.at(launch.second->number);
+    RunReader::Place& ours = first_reader_.at(launch.first->number);
+    RunReader::Place& theirs = second_reader_.at(launch.second->number);
     launch.origin = origin_of(first_, ours.cursor.launch());
     if (lacks_results(ours.cursor.launch(), theirs.cursor.launch(), launch)) return;
+    if (first_.index().has_parts != second_.index().has_parts &&
+        (first_.info().state != capture::StateLevel::full || second_.info().state != capture::StateLevel::full))
+      return leave_undecided(launch,
+                             "one run has hashes of tensors, and the other of whole allocations; record either side "
+                             "again, with the same reprise and options as the other");
     const LaunchBuffers our_buffers{ours.cursor, rules_};
     const LaunchBuffers their_buffers{theirs.cursor, rules_};
     const LaunchPair pair{our_buffers, their_buffers, known_};
@@ -247,7 +250,7 @@ class ProcessDiff {
   }
 
   // The same code on the same arguments and memory does the same, even where the capture does not show it.
-  std::string why_unchecked(const LaunchPair& pair, const Reader::Place& ours, const Reader::Place& theirs) {
+  std::string why_unchecked(const LaunchPair& pair, const RunReader::Place& ours, const RunReader::Place& theirs) {
     if (ours_->is_dependent || theirs_->is_dependent || theirs_->has_dependent)
       if (std::string why = untested_overlap(*ours_, *theirs_, change_finder_.code(pair)); !why.empty()) return why;
     const std::string where = unrecorded_output(pair);
@@ -340,10 +343,11 @@ class ProcessDiff {
   const Work* ours_ = nullptr;
   const Work* theirs_ = nullptr;
   std::array<std::uint64_t, 2> after_last_pair_{};  // launch numbers
-  Reader first_reader_;
-  Reader second_reader_;
+  RunReader first_reader_;
+  RunReader second_reader_;
   Correspondence known_;
   ChangeFinder change_finder_;
+  Refactorings refactorings_;
   bool has_other_architectures_;
   bool has_diverged_ = false;
   bool has_renamed_ = false;
@@ -351,15 +355,15 @@ class ProcessDiff {
 
 }  // namespace
 
-std::uint64_t compare_processes(const Process& first, const Process& second, const DiffOptions& options,
-                                NoiseProfile noise, const std::function<void(LaunchDiff)>& take,
-                                const WorkDiffs& take_other, const std::function<void()>& progress) {
+ProcessSummary compare_processes(const Process& first, const Process& second, const DiffOptions& options,
+                                 NoiseProfile noise, const std::function<void(LaunchDiff)>& take,
+                                 const WorkDiffs& take_other, const std::function<void()>& progress) {
   std::array<std::optional<Timeline>, 2> timelines;
   parallel_for(2, [&](std::size_t run) { timelines.at(run).emplace(run == 0 ? first : second); });
   const Timelines runs{&timelines[0].value(), &timelines[1].value()};
   const Alignment alignment{*runs[0], *runs[1]};
   const auto is_selected = [&](const Work* work) {
-    return work != nullptr && work->kernel != nullptr && options.selection.matches_kernel(work->kernel->symbol);
+    return work != nullptr && work->kernel != nullptr && options.selection.matches(work->kernel->symbol, work->site);
   };
   const auto is_ignored = [&](const Work* work) {
     return work == nullptr || options.rules.ignores(work->kernel->symbol);
@@ -377,6 +381,7 @@ std::uint64_t compare_processes(const Process& first, const Process& second, con
   }
 
   std::uint64_t ignored = 0;
+  LastingDifferences lasting{*runs[0]};
   DataFlow flow{runs, selects_all};
   ProcessDiff diff{runs, alignment, flow, options.rules, noise};
   for (const Alignment::Step& step : alignment.steps()) {
@@ -386,6 +391,7 @@ std::uint64_t compare_processes(const Process& first, const Process& second, con
     LaunchDiff launch =
         is_ignored(diff.ours()) && is_ignored(diff.theirs()) ? LaunchDiff{.is_ignored = true} : diff.compare();
     ignored += launch.is_ignored;
+    if (!launch.is_ignored) lasting.add(step.first, launch);
     if (!launch.is_ignored) take(std::move(launch));
   }
   flow.finish(take_other);
@@ -393,7 +399,7 @@ std::uint64_t compare_processes(const Process& first, const Process& second, con
     return work.kernel == nullptr ? selects_all : is_selected(&work) && !is_ignored(&work);
   };
   if (has_logs) compare_order(runs, counts, take_other);
-  return ignored;
+  return {ignored, lasting.first()};
 }
 
 }  // namespace reprise::diff

@@ -4,11 +4,15 @@
 
 namespace reprise::diff {
 
-// Gives `take` each selected launch of the two processes, and `take_other` what else differs. Returns how many the
-// rules ignore. Throws Damage.
-std::uint64_t compare_processes(const capture::Process& first, const capture::Process& second,
-                                const DiffOptions& options, NoiseProfile noise,
-                                const std::function<void(LaunchDiff)>& take, const WorkDiffs& take_other,
-                                const std::function<void()>& progress);
+struct ProcessSummary {
+  std::uint64_t ignored = 0;                   // launches that the rules left out
+  std::optional<std::uint64_t> first_lasting;  // the launch, if the runs have the tensors to tell
+};
+
+// Gives `take` each selected launch of the two processes, and `take_other` what else differs. Throws Damage.
+ProcessSummary compare_processes(const capture::Process& first, const capture::Process& second,
+                                 const DiffOptions& options, NoiseProfile noise,
+                                 const std::function<void(LaunchDiff)>& take, const WorkDiffs& take_other,
+                                 const std::function<void()>& progress);
 
 }  // namespace reprise::diff

@@ -53,8 +53,9 @@ bool are_same_argument(const LaunchPair& pair, std::uint32_t argument, ByteView 
   if (ours.size() != theirs.size()) return false;
   for (const capture::ArgumentPointer& pointer : pair.first.pointers()) {
     const capture::ArgumentPointer* twin = pointer.argument == argument ? pair.twin(pair.first, pointer) : nullptr;
-    if (twin != nullptr && (pair.is_same_pointer(pointer.value, twin->value) ||
-                            (pair.may_move() && pair.has_moved({pointer.allocation, &pointer}))))
+    if (twin != nullptr &&
+        (pair.is_same_pointer(pointer.value, twin->value) || is_left_over(pair.first.cursor(), pointer.value) ||
+         (pair.may_move() && pair.has_moved({pointer.allocation, &pointer}))))
       store(theirs, pointer.offset, pointer.value);
   }
   for (std::size_t at = 0; at + 8 <= ours.size(); at += 8)

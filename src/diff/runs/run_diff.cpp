@@ -17,8 +17,9 @@ void add(RunDiff& result, LaunchDiff launch, bool lists_all) {
   result.causes += launch.outcome == Outcome::different && launch.blame && launch.blame->role == Role::cause;
   // What is discounted by its hash alone, or for having no twin, shows nothing about the second run.
   const auto has_values = [](const Difference& difference) { return difference.values.has_value(); };
-  result.passed += launch.outcome == Outcome::equal ||
-                   (launch.outcome < Outcome::different && std::ranges::any_of(launch.differences, has_values));
+  result.passed += (launch.outcome == Outcome::equal && launch.first && launch.second) ||
+                   (launch.outcome < Outcome::different &&
+                    (launch.is_refactored || std::ranges::any_of(launch.differences, has_values)));
   result.idle += launch.outcome == Outcome::equal && launch.wrote_nothing;
   result.unchecked += launch.is_unchecked();
   result.added += !launch.first && !launch.is_unrecorded;
@@ -101,7 +102,13 @@ NoiseProfile learn_noise(const Process& process, const DiffOptions& options, Wor
 
 const LaunchDiff* RunDiff::first_divergence() const {
   const auto found = std::ranges::find(launches, Outcome::different, &LaunchDiff::outcome);
-  return found == launches.end() ? nullptr : &*found;
+  if (found == launches.end()) return nullptr;
+  const auto is_lasting = [&](const LaunchDiff& one) {
+    return one.outcome == Outcome::different &&
+           (!one.first || (one.process == first_lasting->process && one.first->number == first_lasting->number));
+  };
+  const auto lasting = first_lasting ? std::find_if(found, launches.end(), is_lasting) : found;
+  return lasting != launches.end() ? &*lasting : &*found;
 }
 
 bool RunDiff::compared_nothing() const {
@@ -138,8 +145,11 @@ RunDiff compare_runs(const Capture& first, const Capture& second, const DiffOpti
             result.other_counts.at(static_cast<std::size_t>(found.level))++ < kMostOthers)
           result.others.push_back(std::move(found));
       };
-      result.ignored += compare_processes(process, *other, options, learn_noise(process, options, work_noise, progress),
-                                          take, take_other, progress);
+      const bool had_diverged = result.count(Outcome::different) != 0;
+      const auto [ignored, first_lasting] = compare_processes(
+          process, *other, options, learn_noise(process, options, work_noise, progress), take, take_other, progress);
+      result.ignored += ignored;
+      if (first_lasting && !had_diverged) result.first_lasting = {process.number(), *first_lasting};
     }
   } catch (const capture::Damage& damage) {
     if (!result.damage) result.damage = damage.what();

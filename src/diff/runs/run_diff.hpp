@@ -31,7 +31,8 @@ struct LaunchDiff {
   bool is_undecided = false;  // it is skipped although it differs, so --allow-skipped does not pass it
   bool needs_bytes = false;
   bool wrote_nothing = false;
-  bool is_ignored = false;  // the rules left nothing of it to compare
+  bool is_ignored = false;     // the rules left nothing of it to compare
+  bool is_refactored = false;  // it was judged by what leaves its region
   capture::Origin origin{};
   std::vector<Difference> differences{};
   std::optional<Blame> blame{};
@@ -68,6 +69,7 @@ struct RunDiff {
   // In order, and always with the first divergence. Past a limit they are only counted, so that memory does not grow.
   std::vector<LaunchDiff> launches;
   std::uint64_t unlisted = 0;
+  std::optional<LaunchId> first_lasting;  // of the first process that diverges
   // Copies, memsets and order. The first few of each level are listed.
   std::array<std::uint64_t, 3> other_counts{};
   std::vector<WorkDiff> others;
@@ -81,6 +83,7 @@ struct RunDiff {
   std::uint64_t count(WorkDiff::Level level) const { return other_counts.at(static_cast<std::size_t>(level)); }
   std::uint64_t total() const { return counts[0] + counts[1] + counts[2] + counts[3] + counts[4]; }
   bool compared_nothing() const;
+  // The first that lasts, or else the first.
   const LaunchDiff* first_divergence() const;
   ExitStatus exit_status(bool allow_skipped) const;
 };

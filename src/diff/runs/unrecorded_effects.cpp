@@ -41,6 +41,11 @@ std::string unrecorded_output(const LaunchPair& pair) {
     if (const auto argument = argument_to_nowhere(*side))
       return fmt::format("argument {} points into no allocation, so what it wrote there is not recorded", *argument);
   }
+  if (!pair.first.cursor().after().chunks.empty() || !pair.second.cursor().after().chunks.empty()) return {};
+  for (const auto& [id, entry] : pair.second.cursor().memory().entries())
+    if (is_shared(entry.allocation.kind) && !pair.second.cursor().in_scope(entry.allocation))
+      return fmt::format("it changed nothing that is recorded; a write to {}, which no pointer leads to, would not be",
+                         allocation_label(entry.allocation));
   return {};
 }
 

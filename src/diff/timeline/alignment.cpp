@@ -104,7 +104,7 @@ struct Lane {
       const Work& their = theirs.front();
       if (is_by_number && our.number != their.number)
         return our.number < their.number ? Edit::first_only : Edit::second_only;
-      if (is_by_number || (our.name == their.name && our.shape == their.shape)) return Edit::pair;
+      if (is_by_number || (our.build == their.build && our.shape == their.shape)) return Edit::pair;
     }
     for (std::size_t width = kNarrowest; edits.empty(); width *= 4) {
       const bool is_last_try = width >= kWidest || (hopeless != 0 && width > kNarrowest);
@@ -130,6 +130,8 @@ Alignment::Alignment(Timeline& first, Timeline& second)
       is_by_number_{first.process.info().selection != second.process.info().selection ||
                     first.process.info().extracted != second.process.info().extracted} {
   name_kernels();
+  tell_builds_apart();
+  tell_modules_apart();
   line_up(assign_lanes());
   for (const std::size_t run : {0, 1})
     for (const Work& work : runs_.at(run)->work)
@@ -150,6 +152,47 @@ void Alignment::name_kernels() {
       if (work.thread != first->second->thread) of_several_threads_.insert(work.name);
     }
   }
+}
+
+// An autotuner tries several builds under one name. One that only one run has may be another with a change.
+void Alignment::tell_builds_apart() {
+  using Build = std::pair<std::uint32_t, std::vector<Hash>>;
+  std::array<std::map<const capture::Kernel*, Build>, 2> builds;
+  std::map<Build, std::array<bool, 2>> seen;
+  std::uint32_t next = 0;
+  for (const std::size_t run : {0, 1}) {
+    const auto& modules = runs_.at(run)->process.modules();
+    for (const Work& work : runs_.at(run)->work) {
+      if (work.kernel == nullptr || builds.at(run).contains(work.kernel)) continue;
+      const auto module = modules.find(work.kernel->module.value_or(kNone));
+      const Build& build = builds.at(run)[work.kernel] = {
+          work.name, module != modules.end() ? module->second.chunks : std::vector<Hash>{}};
+      seen[build].at(run) = true;
+      next = std::max(next, work.name + 1);
+    }
+  }
+  // The first of a name keeps that name's number.
+  std::map<Build, std::uint32_t> numbers;
+  for (const auto& [build, runs] : seen)
+    if (runs[0] && runs[1])
+      numbers[build] = numbers.empty() || numbers.rbegin()->first.first != build.first ? build.first : next++;
+  for (const std::size_t run : {0, 1}) {
+    std::unordered_map<const capture::Kernel*, std::uint32_t> own;
+    for (const auto& [kernel, build] : builds.at(run))
+      own[kernel] = numbers.contains(build) ? numbers[build] : build.first;
+    for (Work& work : runs_.at(run)->work) work.build = own[work.kernel];
+  }
+}
+
+void Alignment::tell_modules_apart() {
+  std::array<std::set<std::string_view>, 2> modules;
+  for (const std::size_t run : {0, 1})
+    for (const auto& [id, site] : runs_.at(run)->process.labels().sites)
+      if (site.module) modules.at(run).insert(*site.module);
+  for (const std::size_t run : {0, 1})
+    for (Work& work : runs_.at(run)->work)
+      if (work.site != nullptr && work.site->module && modules.at(1 - run).contains(*work.site->module))
+        work.shape += std::hash<std::string>{}(*work.site->module);
 }
 
 // Returns how many there are.

@@ -34,6 +34,8 @@ class Alignment {
 
  private:
   void name_kernels();
+  void tell_builds_apart();
+  void tell_modules_apart();
   std::size_t assign_lanes();
   void line_up(std::size_t lanes);
 

@@ -18,7 +18,7 @@ std::vector<std::uint64_t> runs_in(const Window& window) {
   std::vector<std::uint64_t> runs(window.beyond == 0 ? size + 1 : size - std::min(size, kRunLength - 1));
   for (std::size_t at = 0; at < runs.size(); ++at)
     for (std::size_t i = at; i < at + kRunLength; ++i)
-      runs[at] = (runs[at] + (i < size ? window.entries[i].name + 1 : 0)) * 0x9e3779b97f4a7c15;
+      runs[at] = (runs[at] + (i < size ? window.entries[i].build + 1 : 0)) * 0x9e3779b97f4a7c15;
   return runs;
 }
 
@@ -55,7 +55,7 @@ std::optional<Match> nearest_match(const Window& first, const Window& second) {
 
 // 0 if they are not to be paired. A kernel that stands where another stood has been renamed.
 int worth_of_pair(const Entry& ours, const Entry& theirs, bool fill_equal_gaps) {
-  if (ours.name == theirs.name) return ours.shape == theirs.shape ? 16 : 12;
+  if (ours.name == theirs.name) return (ours.shape == theirs.shape ? 12 : 8) + (ours.build == theirs.build ? 4 : 0);
   const auto size = &capture::Parameter::size;
   if (std::ranges::equal(ours.kernel->parameters, theirs.kernel->parameters, {}, size, size))
     return ours.shape == theirs.shape ? 4 : 2;

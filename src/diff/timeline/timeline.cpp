@@ -17,6 +17,7 @@ Work launch_in_brief(const capture::Process& process, const capture::Launch& lau
   Work work{{launch.number, ordinal, &process.kernel(launch)}, launch.stream, launch.thread.value_or(0)};
   for (const capture::Dimensions& dimensions : {launch.grid, launch.block})
     for (const std::uint32_t size : dimensions) work.shape = stirred(work.shape, size);
+  work.site = process.labels().site(launch.site);
   return work;
 }
 
@@ -37,6 +38,11 @@ class TimelineReader {
   void run() {
     cursor_.watch_calls([this](const capture::Call& call) { add_call(call); });
     cursor_.watch_allocations([this](std::uint32_t id) { recent_.erase(id); });
+    cursor_.watch_frees([this](const capture::BlockFree& free) {
+      // A launch that was left out may have read it first.
+      if (free.next_launch <= next_launch_)
+        timeline_.blocks.add_free(timeline_.work.size(), cursor_.memory(), free.address);
+    });
     while (cursor_.next()) add_launch();
     close_gap(timeline_.process.index().seen);
   }
@@ -135,6 +141,11 @@ class TimelineReader {
     transfer.is_memset = is_memset;
     for (const std::uint64_t offset : {transfer.from.offset, transfer.from.offset + transfer.source_size - 1})
       transfer.source_hash += cursor_.memory().hash(transfer.from.allocation, offset / kChunkSize).low;
+    if (work.number != next_launch_) uploads_.clear();
+    transfer.returned =
+        uploads_.add_copy(cursor_.memory(), call,
+                          !is_memset && call.source && !transfer.from.is_on_device() && transfer.to.is_on_device());
+    timeline_.blocks.add_copy(timeline_.work.size() - 1, cursor_.memory(), call);
     timeline_.transfers.push_back(transfer);
     const bool is_synchronous =
         call.name.find("Async") == std::string::npos && call.name.find(' ') == std::string::npos;
@@ -151,6 +162,7 @@ class TimelineReader {
 
   void add_launch() {
     const capture::Launch& launch = cursor_.launch();
+    launch.number == next_launch_ ? uploads_.add_launch(cursor_) : uploads_.clear();
     close_gap(launch.number);
     Work work = launch_in_brief(timeline_.process, launch, launches_++);
     for (const capture::Parameter& parameter : work.kernel->parameters) {
@@ -170,7 +182,9 @@ class TimelineReader {
     if (!is_first) timeline_.work[last->second].has_dependent = work.is_dependent;
     last->second = timeline_.work.size();
     add_work(work, launch.graph);
-    add_accesses(LaunchBuffers{cursor_, no_rules_});
+    const LaunchBuffers buffers{cursor_, no_rules_};
+    add_accesses(buffers);
+    timeline_.blocks.add_launch(timeline_.work.size() - 1, buffers);
     note_writes_of_others();
   }
 
@@ -194,6 +208,7 @@ class TimelineReader {
                                      buffer.pointer == nullptr || buffers.is_member(*buffer.pointer)});
     }
     for (const capture::ArgumentPointer& pointer : buffers.pointers()) {
+      if (is_left_over(cursor_, pointer.value)) continue;
       if (timeline_.given.size() < timeline_.work.back().first_given + kMostGiven)
         timeline_.given.push_back(pointer.allocation->id);
       follows_pointers |= std::ranges::count(buffers.type_name(pointer.argument), '*') > 1;
@@ -237,6 +252,7 @@ class TimelineReader {
   std::unordered_map<std::uint32_t, std::deque<Access>> recent_;  // by allocation, the latest first
   std::map<std::optional<std::uint32_t>, std::vector<std::uint32_t>> variables_;
   std::unordered_map<std::uint32_t, std::size_t> last_launches_;  // by stream
+  ReturnedUploads uploads_;
   std::set<std::uint32_t> seen_shared_;
   std::set<std::uint32_t> copied_to_;
   std::set<std::uint32_t> awaiting_;  // streams that wait for an event, which may be a programmatic one

@@ -6,7 +6,9 @@
 
 #include "analysis/logged_order.hpp"
 #include "capture/read/capture.hpp"
+#include "diff/timeline/block_uses.hpp"
 #include "diff/timeline/edit_script.hpp"
+#include "diff/timeline/returned_uploads.hpp"
 
 namespace reprise::diff {
 
@@ -39,6 +41,7 @@ struct Transfer {
   bool is_memset = false;
   bool is_compared = true;  // not beside launches that were left out, where the other run's log may end
   bool is_joined = false;   // an earlier one stands for it too
+  std::optional<ReturnedBytes> returned{};
 };
 
 // A launch or a transfer. For a transfer, `kernel` is null and `number` is that of the next launch.
@@ -51,8 +54,9 @@ struct Work : Entry {
   std::uint32_t numbers = 0;               // a hash of the arguments that are no pointers
   std::array<std::uint32_t, 2> results{};  // hashes of the chunks that it changed, and of the changes
   std::uint32_t first_given = 0;           // where its part of `given` starts
-  bool is_dependent = false;               // the program let it start before the launch before it has ended
-  bool has_dependent = false;              // the next launch in its stream is such a one
+  const capture::Site* site = nullptr;
+  bool is_dependent = false;   // the program let it start before the launch before it has ended
+  bool has_dependent = false;  // the next launch in its stream is such a one
 };
 
 // Two pieces of work that the program left concurrent, although one writes memory that the other is given.
@@ -79,6 +83,7 @@ struct Timeline {
   std::vector<std::uint32_t> given;  // the allocations that each launch's first pointers lead to
   std::set<std::string> calls;
   LoggedOrder order;
+  BlockUses blocks;
   std::vector<Race> races;
   std::set<std::uint32_t> filled_by_others;  // shared allocations that changed between two launches, with no copy
   bool has_several_threads = false;

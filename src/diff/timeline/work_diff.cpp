@@ -157,6 +157,18 @@ class TransferPairing {
 
 void pair_transfers(const Timelines& runs, const Alignment& alignment, const WorkDiffs& report) {
   TransferPairing{runs, alignment, report}.run();
+  for (std::uint32_t place = 0; place < runs[0]->work.size(); ++place) {
+    const Work& work = runs[0]->work[place];
+    if (work.kernel != nullptr || work.twin == kNone) continue;
+    const Transfer& ours = runs[0]->transfer_of(work);
+    const Transfer& theirs = runs[1]->transfer_of(runs[1]->work[work.twin]);
+    if (ours.to.is_on_device() || !ours.returned || !theirs.returned) continue;
+    if (const std::optional<bool> are_equal = ours.returned->equals(*theirs.returned); are_equal != true)
+      report({are_equal ? WorkDiff::Level::undecided : WorkDiff::Level::skipped,
+              fmt::format("{} reads back what the host had uploaded, which {}", runs[0]->describe(place),
+                          are_equal ? "differs between the runs" : "was not recorded"),
+              place});
+  }
 }
 
 void compare_order(const Timelines& runs, const std::function<bool(const Work&)>& is_selected,

@@ -23,7 +23,8 @@ using WorkDiffs = std::function<void(WorkDiff)>;
 
 inline constexpr std::array<std::string_view, 2> kRunNames{"first", "second"};
 
-// Gives copies and memsets their twins. Reports the copies from the GPU that differ in size or have none; what the
+// Gives copies and memsets their twins. Reports the copies from the GPU that differ in size, have none, or bring
+// back other uploads; what the
 // others write matters only once it is read.
 void pair_transfers(const Timelines& runs, const Alignment& alignment, const WorkDiffs& report);
 

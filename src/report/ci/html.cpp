@@ -6,6 +6,7 @@ extern "C" const char reprise_page_html[];
 extern "C" const char reprise_page_css[];
 extern "C" const char reprise_common_js[];
 extern "C" const char reprise_details_js[];
+extern "C" const char reprise_modules_js[];
 extern "C" const char reprise_page_js[];
 extern "C" const char reprise_plot_js[];
 extern "C" const char reprise_table_js[];
@@ -28,9 +29,11 @@ Json launch_json(const CheckedLaunch& launch, std::size_t kernel) {
   if (!launch.reason.empty()) object["reason"] = launch.reason;
   if (!launch.origin.ranges.empty()) object["ranges"] = launch.origin.ranges;
   if (const std::string site = site_text(launch.origin); !site.empty()) object["site"] = site;
+  if (launch.origin.site.module) object["module"] = *launch.origin.site.module;
   if (!launch.explanation.empty()) object["lines"] = launch.explanation;
   for (const diff::Difference& difference : launch.differences) {
     Json shown{{"place", buffer_text(difference)}, {"count", difference.count}};
+    if (difference.place && difference.place->index) shown["index"] = *difference.place->index;
     shown["map"] = {{"bin", difference.map.bin}, {"counts", difference.map.counts}};
     if (const auto& values = difference.values) {
       shown["values"] = encode(*values);
@@ -71,7 +74,8 @@ void write_html(std::ostream& out, const CheckReport& check) {
   copy_up_to("/*DATA*/");
   write_data(out, check);
   copy_up_to("/*SCRIPT*/");
-  out << reprise_common_js << reprise_details_js << reprise_page_js << reprise_plot_js << reprise_table_js << page;
+  out << reprise_common_js << reprise_details_js << reprise_modules_js << reprise_page_js << reprise_plot_js
+      << reprise_table_js << page;
 }
 
 }  // namespace reprise::report

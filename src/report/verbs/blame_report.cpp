@@ -1,6 +1,7 @@
 #include "report/verbs/blame_report.hpp"
 
 #include "base/quantity.hpp"
+#include "describe/tensor_text.hpp"
 #include "reprise/launch_id.hpp"
 
 namespace reprise::report {
@@ -56,7 +57,9 @@ std::string blame_text(std::uint32_t process, const diff::Blame& blame) {
   if (blame.role == diff::Role::cause) return "a cause: the memory that it was given was equal in both runs";
   if (!blame.input) return fmt::format("a cause or an effect: {}", kUnseen.at(static_cast<std::size_t>(blame.unseen)));
   const diff::DifferingInput& input = *blame.input;
-  const std::string buffer = input.argument ? fmt::format("argument {}", *input.argument) : input.allocation;
+  const std::string buffer = input.tensor     ? tensor_text(*input.tensor)
+                             : input.argument ? fmt::format("argument {}", *input.argument)
+                                              : input.allocation;
   const std::string what =
       blame.is_by_old_contents
           ? fmt::format("{}: what it overwrote in {} differed before it ran{}",
@@ -65,14 +68,15 @@ std::string blame_text(std::uint32_t process, const diff::Blame& blame) {
       : blame.role == diff::Role::effect
           ? fmt::format("an effect: {} differed before it ran", buffer)
           : fmt::format("a cause or an effect: {} {} {} differed, which it may have read",
-                        input.is_whole_chunk ? "the hash of a chunk" : "memory", input.argument ? "at or after" : "in",
-                        buffer);
+                        input.is_whole_chunk ? "the hash of a chunk" : "memory",
+                        input.argument && !input.tensor ? "at or after" : "in", buffer);
   return fmt::format("{}; {}", what, writers_text(process, input));
 }
 
 Json differing_input_json(std::uint32_t process, const diff::DifferingInput& input) {
   Json object{
       {"argument", encode(input.argument)}, {"allocation", input.allocation}, {"launch", nullptr}, {"copy", nullptr}};
+  object["tensor"] = input.tensor ? tensor_json(*input.tensor) : Json{};
   const Writer& writer = input.writer();
   if (writer.kind != Writer::Kind::launch && writer.kind != Writer::Kind::copy) return object;
   const std::string id = to_string({process, writer.launch});

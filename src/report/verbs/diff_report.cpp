@@ -86,6 +86,9 @@ Lines notes(const RunDiff& result, const Lines& fetch) {
   if (result.added + result.removed + result.renamed != 0)
     notes.push_back(fmt::format("In the second run: {} added, {} removed, {} renamed.", result.added, result.removed,
                                 result.renamed));
+  if (const LaunchDiff* first = result.first_divergence();
+      first != nullptr && first != &*std::ranges::find(result.launches, Outcome::different, &LaunchDiff::outcome))
+    notes.emplace_back("Earlier launches differ too, but only in tensors that were freed without passing that on.");
   if (result.unlisted != 0)
     notes.push_back(fmt::format("{} later launches are counted, and not listed.", result.unlisted));
   for (const std::string& doubt : result.warnings) notes.push_back("Not compared: " + doubt);
@@ -130,20 +133,22 @@ Json launch_json(KernelNames& names, const LaunchDiff& launch) {
   return object;
 }
 
-void print_launch(std::string_view label, const LaunchDiff& launch) {
+void print_launch(std::string_view label, const LaunchDiff& launch, bool in_detail) {
   print_line(fmt::format("{}  {} {}: {}", label, numbered(launch), short_name(launch.symbol()), launch.reason));
   print_indented(origin_lines(launch.origin));
-  print_indented(difference_lines(launch.differences, kRuns));
+  print_indented(difference_lines(launch.differences, kRuns, in_detail));
   print_indented(explanation(launch));
 }
 
 }  // namespace
 
-void print_diff(const RunDiff& result, const Lines& fetch) {
-  constexpr std::size_t kMostInFull = 5;
+void print_diff(const RunDiff& result, const Lines& fetch, bool in_detail) {
+  constexpr std::size_t kMostGroups = 8;
   for (const std::string& line : setting_lines(result)) print_line(line);
   const LaunchDiff* first = result.first_divergence();
-  if (first != nullptr) print_launch("first divergence", *first);
+  if (first != nullptr) print_launch("first divergence", *first, in_detail);
+  // Where the program's own line is known, that is the finding.
+  const std::size_t most_in_full = in_detail ? SIZE_MAX : first != nullptr && first->origin.site.python ? 1 : 5;
   KernelNames names;
   GroupedLaunches groups;
   std::size_t in_full = 0;
@@ -151,8 +156,9 @@ void print_diff(const RunDiff& result, const Lines& fetch) {
     if (&launch == first) continue;
     const bool is_cause = launch.outcome == Outcome::different && launch.blame && launch.blame->role == Role::cause;
     const std::string& name = names.of(launch.symbol()).brief;
-    if ((is_cause || (launch.is_undecided && !launch.needs_bytes)) && in_full++ < kMostInFull) {
-      print_launch(is_cause ? "another cause" : "undecided", launch);
+    if ((is_cause || (launch.is_undecided && !launch.needs_bytes && !launch.differences.empty())) &&
+        in_full++ < most_in_full) {
+      print_launch(is_cause ? "another cause" : "undecided", launch, in_detail);
     } else if (launch.outcome != Outcome::equal) {
       const bool is_effect = launch.outcome == Outcome::different && launch.blame && launch.blame->role == Role::effect;
       groups.add(is_cause              ? "cause"
@@ -164,7 +170,7 @@ void print_diff(const RunDiff& result, const Lines& fetch) {
       groups.add("renamed", launch.id(), name, "it wrote the same as " + names.of(launch.second->kernel->symbol).brief);
     }
   }
-  groups.print();
+  groups.print(in_detail ? SIZE_MAX : kMostGroups);
   for (const std::string& line : other_lines(result)) print_line(line);
   print_line(headline(result));
   for (const std::string& note : notes(result, fetch)) print_line(note);

@@ -15,6 +15,8 @@ void print_extraction(const results::ExtractResult& result, const fs::path& outp
     print_line(fmt::format("kept  {} {}: {}, on {} of the {} that was live, after {}", to_string(launch.id),
                            names.of(launch.symbol).brief, name_of(launch.verdict), format_size(launch.input_bytes),
                            format_size(launch.live_bytes), counted(launch.experiments, "experiment")));
+    if (launch.keeps_neighbours)
+      print_indented({"it does not do the same with its own tensors alone, so those beside them are kept too"});
     ++kept;
     all.input_bytes += launch.input_bytes;
     all.output_bytes += launch.output_bytes;
@@ -53,6 +55,7 @@ void print_extraction_json(const results::ExtractResult& result, const fs::path&
                    {"output_bytes", launch.output_bytes},
                    {"live_bytes", launch.live_bytes},
                    {"experiments", launch.experiments},
+                   {"keeps_neighbours", launch.keeps_neighbours},
                    {"out_of_time", launch.ran_out_of_time}});
     list.add(object);
   }

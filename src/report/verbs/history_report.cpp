@@ -3,6 +3,7 @@
 #include "analysis/last_writers.hpp"
 #include "base/quantity.hpp"
 #include "capture/memory/nearby_allocations.hpp"
+#include "describe/tensor_text.hpp"
 #include "report/text.hpp"
 
 namespace reprise::report {
@@ -42,6 +43,25 @@ Json entry_json(std::uint32_t process, const analysis::HistoryEntry& entry, std:
   return object;
 }
 
+std::string life_text(const capture::Process& process, const capture::BlockLife& life) {
+  const analysis::KnownTensor tensor = tensor_of(process.labels(), life.block);
+  std::string text =
+      fmt::format("from before {}, it was in {}{}", to_string({process.number(), life.block.next_launch}),
+                  tensor_text(tensor), allocated_text(tensor));
+  if (!life.free) return text;
+  text += "; freed before " + to_string({process.number(), life.free->next_launch});
+  const auto line = process.labels().line(life.free->site);
+  return line ? fmt::format("{}, at {}:{}", text, line->file, line->line) : text;
+}
+
+Json life_json(const capture::Process& process, const capture::BlockLife& life) {
+  Json object = tensor_json(tensor_of(process.labels(), life.block));
+  object.update({{"allocated_before", to_string({process.number(), life.block.next_launch})},
+                 {"freed_before", life.free ? Json(to_string({process.number(), life.free->next_launch})) : Json{}},
+                 {"freed_at", life.free ? encode(process.labels().line(life.free->site)) : Json{}}});
+  return object;
+}
+
 }  // namespace
 
 std::size_t print_history(const capture::Cursor& cursor, std::uint32_t argument, std::uint64_t size, bool as_json) {
@@ -63,13 +83,20 @@ std::size_t print_history(const capture::Cursor& cursor, std::uint32_t argument,
     histories.push_back({{"at", at}, {"address", fmt::format("{:#x}", address)}, {"writers", Json::array()}});
     for (const analysis::HistoryEntry& entry : writers)
       histories.back()["writers"].push_back(entry_json(process.number(), entry, address));
+    const auto lives =
+        cursor.memory().blocks().empty() ? std::vector<capture::BlockLife>{} : blocks_that_held(cursor, address);
+    histories.back()["tensors"] = Json::array();
+    for (const capture::BlockLife& life : lives) histories.back()["tensors"].push_back(life_json(process, life));
     if (as_json) continue;
     print_line(fmt::format("the {} at {:#x}, from byte {} of argument {}; {}", format_size(size), address, at, argument,
                            writers.empty() ? "no allocation was ever seen there" : "the latest change first:"));
     for (const analysis::HistoryEntry& entry : writers) {
       print_indented({entry_text(process.number(), entry, address, process.info().state == capture::StateLevel::full)});
-      for (const std::string& line : origin_lines(entry.change.writer->origin)) print_indented({"    " + line});
+      const analysis::Writer& writer = *entry.change.writer;
+      for (const std::string& line : origin_lines(writer.origin, writer.kind == Kind::copy ? "called" : "launched"))
+        print_indented({"    " + line});
     }
+    for (const capture::BlockLife& life : lives) print_indented({life_text(process, life)});
   }
   if (!as_json && !process.info().on.empty())
     print_line("Only the launches that --on kept were searched; raise --keep to look further back.");

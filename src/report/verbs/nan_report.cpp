@@ -2,6 +2,7 @@
 
 #include "base/quantity.hpp"
 #include "describe/nonfinite_text.hpp"
+#include "describe/tensor_text.hpp"
 #include "report/text.hpp"
 
 namespace reprise::report {
@@ -11,6 +12,7 @@ Json found_json(const std::optional<analysis::NonFinite>& found) {
   if (!found) return {};
   Json object = KernelNames{}.identify(found->id, found->symbol);
   object.update(origin_json(found->origin));
+  object.update(place_json(found->place));
   object.update({{"argument", encode(found->argument)},
                  {"allocation", found->allocation},
                  {"dtype", name_of(found->type.type)},

@@ -3,6 +3,7 @@
 #include "base/quantity.hpp"
 #include "base/shell.hpp"
 #include "describe/flight_summary.hpp"
+#include "describe/launch_brief.hpp"
 #include "describe/launch_details.hpp"
 #include "describe/nonfinite_text.hpp"
 #include "report/text.hpp"
@@ -50,6 +51,14 @@ std::string_view ending(const Process& process) {
   return process.running()        ? "still running"
          : process.write_failed() ? "could not be written in full"
                                   : "ended abruptly";
+}
+
+std::string module_heading(const capture::Origin& origin) {
+  const std::optional<std::string>& module = origin.site.module;
+  if (!module) return {};
+  return fmt::format("{}{}{}", module->empty() ? "the model" : *module,
+                     origin.site.backward.empty() ? "" : ", backward",
+                     origin.iteration ? fmt::format(", iteration {}", *origin.iteration) : "");
 }
 
 void print_summary(const Capture& capture) {
@@ -136,21 +145,30 @@ std::uint64_t print_capture(const Capture& capture, const ShowOptions& options) 
   if (bool is_first = true; wants_details(options))
     return each_in_full(capture, options, [&](const analysis::LaunchBuffers& buffers) {
       if (!std::exchange(is_first, false)) print_line("");
-      for (const std::string& line : launch_lines(buffers)) print_line(line);
+      const bool is_brief = !options.details && !buffers.cursor().launch().tensors.empty();
+      for (const std::string& line : (is_brief ? brief_lines : launch_lines)(buffers)) print_line(line);
+      if (is_brief) print_line("--details adds its arguments, geometry and changes");
     });
 
   print_summary(capture);
   constexpr std::string_view kRow = "{:<9} {:<12} {:<9} {:<6} {}{}";
   KernelNames names;
   bool has_header = false;
+  std::string heading;
   return each_selected(capture, options.selection, [&](const Process& process, const Launch& launch) {
     if (!std::exchange(has_header, true)) {
       print_line("");
       print_line(fmt::format(kRow, "LAUNCH", "GRID", "BLOCK", "STREAM", "KERNEL", ""));
     }
+    capture::Origin origin = origin_of(process, launch);
+    if (std::string own = module_heading(origin); own != heading) {
+      heading = std::move(own);
+      print_line(heading.empty() ? "outside any module" : heading);
+    }
+    if (origin.site.module) std::tie(origin.site.module, origin.iteration) = std::pair{std::nullopt, std::nullopt};
     std::string remarks;
     for (const std::string& remark :
-         {site_text(origin_of(process, launch)), graph_text(launch),
+         {site_text(origin), graph_text(launch),
           launch.caught ? "caught: " + std::string{name_of(launch.caught->event)} : launch_problem(launch)})
       if (!remark.empty()) remarks += "  [" + remark + "]";
     print_line(fmt::format(kRow, to_string({process.number(), launch.number}), dimensions_text(launch.grid),

@@ -43,6 +43,18 @@ TEST_F(DiffVerdicts, ADroppedWaitOfTheHostIsNoPass) {
   EXPECT_EQ(type("diff a a").status, 0);
 }
 
+TEST_F(DiffVerdicts, AnUploadThatIsReadBackCounts) {
+  for (const char* words : {"round_trip", "round_trip launch", "round_trip launch large"}) {
+    EXPECT_THAT(compare(words, "", "other"), Concludes(3, "reads back what the host had uploaded, which differs"));
+    EXPECT_EQ(compare(words, "", "").status, 0) << words;
+  }
+  EXPECT_THAT(compare("round_trip large", "", "other"), Concludes(3, "which was not recorded"));
+}
+
+TEST_F(DiffVerdicts, AChangedLaunchThatSeemsToWriteNothingIsNoPassBesidePinnedMemory) {
+  EXPECT_THAT(compare("hidden_pointer", "", "other"), Concludes(3, "which no pointer leads to"));
+}
+
 TEST_F(DiffVerdicts, RandomAddressesAreNoFinding) {
   for (const char* state : {"full", "digest"})
     for (const char* target : {"addresses", "addresses host"})

@@ -68,6 +68,8 @@ TEST_F(Regressions, AGoldenFileKeepsItsOutputsOldContents) {
   EXPECT_THAT(replayed.out, HasSubstr("replays agree with one another, and not with the recording"));
 }
 
+TEST_F(Regressions, ADroppedStoreThatMayBeToPaddingIsUndecided) { expect_new("tag", 3, "skipped"); }
+
 TEST_F(Regressions, ADroppedStoreCanBeAccepted) {
   record_steps("first rectify");
   ASSERT_EQ(reprise(words_of("extract capture.reprise --each-kernel -o golden")).status, 0);

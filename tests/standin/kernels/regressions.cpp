@@ -23,7 +23,8 @@ extern "C" const char regressions_second_cubin[];
     {"_Z9double_upPKfPf", host_kernel(&build::double_up)}, {"_Z15halve_when_freePViPf", host_kernel(&build::halve_when_free)}, \
     {"_Z6lingerPfjj", host_kernel(&build::linger)}, {"_Z8add_biasPf", host_kernel(&build::add_bias)}, \
     {"_Z10apply_gainPf", host_kernel(&build::apply_gain)}, {"_Z5tiledILi4EEvPf", host_kernel(&build::tiled<4>)}, \
-    {"_Z5resetPPfS_i", host_kernel(&build::reset)}, {"_Z9dependentPf", host_kernel(&build::dependent)}}
+    {"_Z5resetPPfS_i", host_kernel(&build::reset)}, {"_Z9dependentPf", host_kernel(&build::dependent)}, \
+    {"_Z3tagP6Tagged", host_kernel(&build::tag)}}
 // clang-format on
 
 [[gnu::constructor]] static void add_regression_kernels() {

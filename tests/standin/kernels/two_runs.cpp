@@ -23,7 +23,7 @@ constexpr auto* kLocal = &LOCAL_KERNEL;
 // clang-format off
 #define ENTRY(build, name) {#name, host_kernel(&build::name)}
 #define KERNELS(build, hash) { \
-    ENTRY(build, set), ENTRY(build, ramp), ENTRY(build, twice), ENTRY(build, mix), ENTRY(build, weigh), \
+    ENTRY(build, set), ENTRY(build, ramp), ENTRY(build, twice), ENTRY(build, mix), ENTRY(build, weigh), ENTRY(build, store_far), \
     ENTRY(build, await_host), ENTRY(build, spread), \
     {"_ZN31_GLOBAL__N__" hash "_4_a_cu_ptr5localEPi", host_kernel(build::kLocal)}}
 // clang-format on

@@ -46,6 +46,14 @@ class NanFinder : public testing::Test {
   std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed)
 };
 
+TEST_F(NanFinder, MinusOneAmongDeclaredFloatsIsOnlyADoubt) {
+  const auto with = [&](std::uint64_t bits) {
+    return array_of(f32, [&](std::size_t i) { return i % 4 == 3 ? bits : encoded(f32, normal()); });
+  };
+  EXPECT_EQ(evidence_in(with(0xffffffff), "float*"), Evidence::doubtful);
+  EXPECT_EQ(evidence_in(with(0x7fffffff), "float*"), Evidence::sure);
+}
+
 TEST_F(NanFinder, NoFloatsNanIsPassedOver) {
   for (const ElementType type : {f64, f32, f16, bf16, f8e4m3, f8e5m2}) {
     for (const std::size_t period :

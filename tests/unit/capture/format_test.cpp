@@ -173,12 +173,12 @@ TEST(Format, ALongLogIsListedFromItsTableAndDiffKeepsItsFirstDivergence) {
   const Capture first{scratch / "0"};
   ASSERT_TRUE(first.processes()[0].has_launch_table());
   std::vector<std::pair<std::uint32_t, std::string>> seen;
-  Selection{{"9999-10004"}, ""}.each_launch(
+  Selection{{"9999-10004"}, {}}.each_launch(
       first.processes()[0], [&](const Launch& launch) { seen.emplace_back(launch.grid[0], launch.skip_reason); });
   EXPECT_EQ(seen, (decltype(seen){{5000, ""}, {5001, "a gap"}, {5002, ""}}));
 
   const Capture second{scratch / "1"};
-  const diff::RunDiff result = diff::compare_runs(first, second, {Selection{{}, ""}, analysis::Rules{}}, [] {});
+  const diff::RunDiff result = diff::compare_runs(first, second, {Selection{{}, {}}, analysis::Rules{}}, [] {});
   EXPECT_EQ(result.total(), kLaunches);
   EXPECT_EQ(result.unlisted, 99);
   ASSERT_NE(result.first_divergence(), nullptr);

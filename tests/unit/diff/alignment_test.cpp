@@ -12,6 +12,8 @@ using Pairs = std::vector<std::pair<std::uint64_t, std::uint64_t>>;
 
 // The numbers of the entries that are paired.
 Pairs aligned(diff::Window first, diff::Window second) {
+  for (diff::Window* window : {&first, &second})
+    for (diff::Entry& entry : window->entries) entry.build = entry.name;
   Pairs pairs;
   while (!first.entries.empty() || !second.entries.empty()) {
     const bool agree =

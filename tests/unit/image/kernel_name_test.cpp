@@ -27,6 +27,19 @@ TEST(LocalKernelNames, AreTheSameWhereverTheyWereBuilt) {
   }
 }
 
+TEST(ShortNames, SayWhatAnElementwiseKernelComputes) {
+  for (const auto& [symbol, name] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_15CUDAFunctor_addIfEESt5arrayIPcLm3EEEEviT0_T1_",
+            "add<float>"},
+           {"_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_13BinaryFunctorIN3c108BFloat16ES4_S4_NS0_15binary_"
+            "internal10MulFunctorIfEEEESt5arrayIPcLm3EEEEviT0_T1_",
+            "mul<BFloat16>"},
+           {"_ZN2at6native29vectorized_elementwise_kernelILi4EZZZNS0_17rsqrt_kernel_cudaERNS_"
+            "18TensorIteratorBaseEENKUlvE0_clEvENKUlvE0_clEvEUlfE_St5arrayIPcLm2EEEEviT0_T1_",
+            "rsqrt<float>"}})
+    EXPECT_EQ(short_name(symbol), name);
+}
+
 TEST(LocalKernelNames, StillTellTwoFilesApart) {
   EXPECT_NE(stable_symbol("_ZN31_GLOBAL__N__e7a679af_4_a_cu_ptr5scaleEPf"),
             stable_symbol("_ZN31_GLOBAL__N__e7a679af_4_b_cu_ptr5scaleEPf"));

@@ -15,9 +15,10 @@ struct DiffRequest {
   std::string first;
   std::string second;
   Words noise;
-  std::string kernel;
+  capture::LaunchFilter filter;
   RuleOptions rules;
   bool allow_skipped = false;
+  bool details = false;
   bool json = false;
 };
 
@@ -27,12 +28,12 @@ int compare(const DiffRequest& request, const ReportFiles& files) {
   const capture::Capture second{request.second};
   std::deque<capture::Capture> good_runs;
   for (const std::string& folder : request.noise) good_runs.emplace_back(folder);
-  const diff::RunDiff result = library::check_diff(first, second, request.kernel, rules, good_runs, files.are_wanted(),
+  const diff::RunDiff result = library::check_diff(first, second, request.filter, rules, good_runs, files.are_wanted(),
                                                    request.allow_skipped, ProgressBar{}.listener());
 
   const Json unused = request.rules.report_unused(rules, {&first, &second});
   const describe::Lines fetch = report::fetch_commands(result, first, second, false);
-  request.json ? report::print_diff_json(result, fetch, unused) : report::print_diff(result, fetch);
+  request.json ? report::print_diff_json(result, fetch, unused) : report::print_diff(result, fetch, request.details);
   std::fflush(stdout);
   if (result.damage) {
     tell_user(*result.damage);
@@ -57,12 +58,13 @@ int diff_verb(const Words& words) {
   reprise diff good.reprise new.reprise --kernel norm --rtol 1e-3 --json)"};
   line.required("FIRST", request.first, "A capture, whose values are the expected ones");
   line.required("SECOND", request.second, "A capture of another run");
-  line.option("--kernel", "REGEX", request.kernel, kKernelHelp);
+  add_filter(line, request.filter);
   line.repeated("--noise", "CAPTURE", request.noise,
                 "Another run as good as the first: discount what differs between\nthose. May be repeated");
   request.rules.add_tolerances(line);
   request.rules.add_types(line);
   line.flag("--allow-skipped", request.allow_skipped, kAllowSkippedHelp);
+  line.flag("--details", request.details, "Show every cause, and more of the buffers that differ");
   line.flag("--json", request.json, kJsonHelp);
   ReportFiles files{line, "diff", words};
   return files.run(

@@ -11,7 +11,7 @@ int export_verb(const Words& words) {
   std::string source;
   Words ranges;
   std::string output;
-  std::string kernel;
+  capture::LaunchFilter filter;
   std::string max_size = "1G";
   RuleOptions rule_options;
   bool whole = false;
@@ -23,10 +23,11 @@ int export_verb(const Words& words) {
   line.required("CAPTURE", source, kCaptureHelp);
   line.remaining("LAUNCH", ranges, "17, 2:17 for process 2, or failed; none, if there is only one");
   line.option("-o,--output", "DIR", output, "The folder to write");
-  line.option("--kernel", "REGEX", kernel, "Only if the kernel's demangled name matches");
+  add_filter(line, filter);
   line.option("--max-size", "SIZE", max_size, "The most to take of each buffer (1G)");
   line.flag("--whole", whole,
-            "Go on to the next argument's pointer or the allocation's end,\nthough that may take in other buffers");
+            "Write flat arrays, up to the next argument's pointer or the end of\nthe block or allocation, though that "
+            "may take in other buffers");
   rule_options.add_types(line);
   line.flag("--json", json, kJsonHelp);
   if (!line.parse(words)) return 0;
@@ -36,11 +37,11 @@ int export_verb(const Words& words) {
   const analysis::Rules rules{rule_options.read()};
   const capture::Capture capture{source};
   capture::resolve_failed(capture, ranges);
-  capture::name_only_launch(capture, kernel, ranges);
+  capture::name_only_launch(capture, filter, ranges);
   Json report = rule_options.report_unused(rules, {&capture});
   const NewFolder folder{output};
   Words files;
-  capture::Selection{ranges, kernel}.with_one_launch(capture, [&](const capture::Cursor& cursor) {
+  capture::Selection{ranges, filter}.with_one_launch(capture, [&](const capture::Cursor& cursor) {
     const analysis::LaunchBuffers buffers{cursor, rules};
     if (!buffers.has_bytes())
       fail("that launch has no stored bytes: {}",

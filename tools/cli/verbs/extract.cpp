@@ -67,7 +67,7 @@ int extract_verb(const Words& words) {
   line.required("CAPTURE", source, kCaptureHelp);
   line.remaining("LAUNCH", options.replay.ranges, kLaunchHelp);
   line.option("-o,--output", "FILE", output, "The file to write, or with --standalone the folder");
-  line.option("--kernel", "REGEX", options.replay.kernel_pattern, kKernelHelp);
+  add_filter(line, options.replay.filter);
   line.flag("--each-kernel", options.each_kernel, "One small launch of each kernel");
   line.option("--max-size", "SIZE", max_size, "Leave out the largest launches until the file fits");
   line.option("--budget", "TIME", budget, "How long to search for memory that can go (30s)");
@@ -89,8 +89,8 @@ int extract_verb(const Words& words) {
     fail("{} was imported, and has just the one launch of its file; send that file, or this folder", source);
   capture::resolve_failed(capture, options.replay.ranges);
   capture::Selection{options.replay.ranges, {}}.check_against(capture);
-  capture::name_only_launch(capture, options.replay.kernel_pattern, options.replay.ranges);
-  if (options.replay.ranges.empty() && options.replay.kernel_pattern.empty() && !options.each_kernel)
+  capture::name_only_launch(capture, options.replay.filter, options.replay.ranges);
+  if (options.replay.ranges.empty() && options.replay.filter.is_empty() && !options.each_kernel)
     fail("name a launch, or give --kernel or --each-kernel; 'reprise show' lists the launches");
   std::optional<NewFolder> folder;
   if (standalone && !capture::Selection{options.replay.ranges, {}}.names_one_launch())

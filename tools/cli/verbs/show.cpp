@@ -58,7 +58,7 @@ ExitStatus show_history(const capture::Capture& capture, const capture::Selectio
 int show_verb(const Words& words) {
   std::string folder;
   Words ranges;
-  std::string kernel;
+  capture::LaunchFilter filter;
   RuleOptions rule_options;
   std::string history;
   bool details = false;
@@ -74,8 +74,8 @@ int show_verb(const Words& words) {
   reprise show capture.reprise --verify)"};
   line.required("CAPTURE", folder, kCaptureHelp);
   line.remaining("LAUNCH", ranges, kLaunchHelp);
-  line.option("--kernel", "REGEX", kernel, kKernelHelp);
-  line.flag("--details", details, "Show every selected launch in full");
+  add_filter(line, filter);
+  line.flag("--details", details, "Show every selected launch in full, with its arguments and geometry");
   line.flag("--first-nan", first_nan, "Find the first launch that wrote a NaN or +Inf; exit 1 if one did");
   line.option("--history", "ARG[:SIZE]", history,
               "Name the launches and copies that last changed the first SIZE\nbytes (512) that this argument of one "
@@ -87,7 +87,7 @@ int show_verb(const Words& words) {
 
   const capture::Capture capture{folder};
   capture::resolve_failed(capture, ranges);
-  const capture::Selection selection{ranges, kernel};
+  const capture::Selection selection{ranges, filter};
   const analysis::Rules rules{rule_options.read()};
   const report::ShowOptions options{selection, rules, details};
   if (!capture.damage()) selection.check_against(capture);

@@ -24,6 +24,9 @@ inline int status_code(ExitStatus status) { return static_cast<int>(status); }
 inline fs::path own_executable() { return fs::read_symlink("/proc/self/exe"); }
 
 inline constexpr const char* kKernelHelp = "Only kernels whose demangled name matches";
+inline constexpr const char* kModuleHelp = "Only launches in a PyTorch module whose path matches";
+inline constexpr const char* kOperatorHelp = "Only launches by an operator whose name matches";
+inline constexpr const char* kAtHelp = "Only launches from that line of Python";
 inline constexpr const char* kJsonHelp = "Print one JSON object";
 inline constexpr const char* kLaunchHelp = "17, a range such as 17-40, 2:17 for process 2, or failed";
 inline constexpr const char* kCaptureHelp = "What 'reprise record' or 'reprise extract' wrote";
@@ -31,5 +34,12 @@ inline constexpr const char* kTimeoutHelp = "How long a launch may run before it
 inline constexpr const char* kDeviceHelp = "The GPU to run on, as CUDA numbers them (0)";
 inline constexpr const char* kAllowSkippedHelp =
     "Exit 0 even if some launches could not be compared; an undecided difference still exits 3";
+
+inline void add_filter(CommandLine& line, capture::LaunchFilter& filter) {
+  line.option("--kernel", "REGEX", filter.kernel, kKernelHelp);
+  line.option("--module", "REGEX", filter.module, kModuleHelp);
+  line.option("--operator", "REGEX", filter.operation, kOperatorHelp);
+  line.option("--at", "FILE:LINE", filter.at, kAtHelp);
+}
 
 }  // namespace reprise::cli

@@ -54,18 +54,21 @@ class _Handle:
 class Buffer:
     """What a pointer in an argument leads to.
 
-    Nothing says where that ends, so it runs up to the next pointer or the end of its allocation. In a framework's
-    memory that takes in other tensors, so give `count`.
+    It runs up to the next pointer, or the end of its PyTorch tensor or else of its allocation. In another framework's
+    memory that takes in other arrays, so give `count`.
     """
 
     argument: int
     member: int  # where the pointer lies in the argument, in bytes
     address: int
     size: int
-    dtype: str  # a guess: "f32", "bf16", "i64" and so on, or "bytes"
+    dtype: str  # its tensor's, or a guess: "f32", "bf16", "i64" and so on, or "bytes"
     certainty: str
     is_written: bool | None
     _scene: _Handle = field(repr=False, compare=False)
+    name: str | None = None  # of a parameter or a module's buffer
+    shape: tuple[int, ...] | None = None  # of the tensor that starts here
+    strides: tuple[int, ...] | None = None  # in elements
 
     def before(self, count: int | None = None, dtype: str | None = None) -> NDArray[Any]:
         """A flat array of all its elements, or the first `count`. bf16 and fp8 are widened to float32."""
@@ -111,7 +114,9 @@ class Launch:
             plain = found.contents
             place = (plain.argument, plain.member, plain.address, plain.size)
             is_written = None if plain.is_written < 0 else bool(plain.is_written)
-            buffers.append(Buffer(*place, _text(plain.dtype), _text(plain.certainty), is_written, scene))
+            shape, strides = (tuple(one[: plain.axes]) if one else None for one in (plain.shape, plain.strides))
+            kind = (_text(plain.dtype), _text(plain.certainty))
+            buffers.append(Buffer(*place, *kind, is_written, scene, _text(plain.name) or None, shape, strides))
         return buffers
 
     def buffer(self, argument: int) -> Buffer:

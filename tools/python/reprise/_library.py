@@ -30,6 +30,10 @@ class PlainBuffer(ctypes.Structure):
         ("dtype", c_char_p),
         ("certainty", c_char_p),
         ("is_written", c_int),
+        ("name", c_char_p),
+        ("axes", c_size_t),
+        ("shape", POINTER(c_uint64)),
+        ("strides", POINTER(c_uint64)),
     )
 
 

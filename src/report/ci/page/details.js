@@ -5,6 +5,7 @@ const BUFFERS_OPEN_AT_FIRST = 3;
 
 const TYPE_SOURCES = {
   given: "as given",
+  tensor: "from its tensor",
   signature: "from the kernel's signature",
   name: "guessed from the kernel's name",
   values: "guessed from the values",
@@ -91,7 +92,7 @@ function errorHistogram({ values }) {
   });
 }
 
-function valueFacts({ count, values }, [expectedSide, actualSide]) {
+function valueFacts({ count, values, index }, [expectedSide, actualSide]) {
   if (!values) return element("p", { className: "muted" }, "Only hashes were compared, so there are no values.");
   const largest = [
     `${formatError(values.max_abs)} absolute`,
@@ -108,7 +109,7 @@ function valueFacts({ count, values }, [expectedSide, actualSide]) {
   return factList([
     ["Read as", `${values.dtype} (${TYPE_SOURCES[values.certainty]})`],
     ["Differing", `${counted(values.count, "element")} (${counted(count, "byte")}), ${beyond}`],
-    ["First", `element ${formatCount(values.element)}: ${pair}`],
+    ["First", `${index?.length ? `[${index.join(", ")}]` : `element ${formatCount(values.element)}`}: ${pair}`],
     ["Largest error", sum(values.histogram) > 0 && largest.filter(Boolean).join(", ")],
     ["New", nonFinite.filter(Boolean).join(", ")],
   ]);

@@ -62,9 +62,14 @@ function matchingLaunches(launches, kernels) {
 function showLaunches(data) {
   const launches = readLaunches(data);
   const isFailure = (launch) => launch.level === "fail";
-  const view = { launches, shown: launches, selected: null, metric: byId("metric").value };
+  const view = { launches, shown: launches, selected: null, module: null, metric: byId("metric").value };
   const plot = new Plot(view, select);
   const table = new Table(view, select);
+  const modules = new Modules(view, (path) => {
+    view.module = path;
+    modules.draw();
+    filter();
+  });
 
   function offerFailure(id, launch) {
     byId(id).disabled = !launch;
@@ -86,7 +91,8 @@ function showLaunches(data) {
   }
 
   function filter() {
-    view.shown = matchingLaunches(launches, data.kernels);
+    const inModule = view.module === null ? launches : launches.filter((launch) => isInModule(launch, view.module));
+    view.shown = matchingLaunches(inModule, data.kernels);
     const total = counted(launches.length, "launch", "launches");
     const isWhole = view.shown.length === launches.length;
     byId("match-count").textContent = isWhole ? total : `${formatCount(view.shown.length)} of ${total}`;
@@ -105,6 +111,7 @@ function showLaunches(data) {
     view.metric = event.target.value;
     plot.draw();
     table.draw();
+    modules.draw();
   });
 
   showChoices(launches);

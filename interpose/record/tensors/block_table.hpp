@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "record/tensors/live_block.hpp"
+
+namespace reprise::interpose {
+
+// The blocks that are live, and how they have changed. Keeping it costs little, since it must be kept from the start,
+// whatever is selected. Thread-safe; it waits for nothing.
+class BlockTable {
+ public:
+  // It takes the place of any that it overlaps.
+  SharedBlock add(const LiveBlock::Facts& facts);
+  // Those that overlap the range.
+  void remove(std::uint64_t address, std::uint64_t size, std::uint64_t next_launch);
+  SharedBlock holding(std::uint64_t address);
+  bool is_empty() const { return is_empty_; }
+
+  // Since the last call. A block that came and went meanwhile is in neither list.
+  struct Changes {
+    std::vector<SharedBlock> allocated;
+    std::vector<std::pair<SharedBlock, std::uint64_t>> freed;  // each with the launch that came next
+  };
+  Changes take_changes();
+
+ private:
+  void remove_locked(std::uint64_t address, std::uint64_t size, std::uint64_t next_launch);
+
+  std::mutex mutex_;
+  std::map<std::uint64_t, SharedBlock> live_;
+  Changes changes_;
+  std::uint64_t next_id_ = 0;
+  std::atomic<bool> is_empty_ = true;  // it has never had any
+};
+
+}  // namespace reprise::interpose

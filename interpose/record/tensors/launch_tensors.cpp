@@ -1,0 +1,69 @@
+#include "record/tensors/launch_tensors.hpp"
+
+#include <algorithm>
+
+#include "capture/memory/arguments.hpp"
+#include "record/tensors/operator_tensors.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+using operator_tensors::Operands;
+using torch_tensors::View;
+
+// The one that starts at the pointer, or else one around it.
+const View* input_at(const Operands& operands, const LiveBlock& block, std::uint64_t pointer) {
+  const View* around = nullptr;
+  for (const View& view : operands.inputs) {
+    if (view.storage != block.facts.address || view.address + view.span > block.end()) continue;
+    if (view.address == pointer) return &view;
+    if (around == nullptr || (pointer - view.address < view.span && pointer - around->address >= around->span))
+      around = &view;
+  }
+  return around;
+}
+
+void add_near(BlockTable& table, LaunchTensors& tensors) {
+  constexpr std::size_t kMostAllocated = 16;  // an operator on lists spreads its tensors over several launches
+  const auto add = [&](const SharedBlock& block) {
+    if (block && block->is_live && std::ranges::count(tensors.given, block, &LaunchTensors::Given::block) == 0)
+      tensors.near.push_back(block);
+  };
+  const Operands operands = operator_tensors::of_innermost();
+  for (const View& view : operands.inputs)
+    if (!view.is_in_list) add(table.holding(view.storage));
+  if (operands.allocated.size() <= kMostAllocated) std::ranges::for_each(operands.allocated, add);
+}
+
+}  // namespace
+
+LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter> parameters, ByteView arguments) {
+  constexpr std::uint64_t kLowestOnGpu = std::uint64_t{1} << 32;
+  const Operands operands = operator_tensors::of_all();
+  LaunchTensors tensors;
+  for (const auto [start, size] : parameters) {
+    const ByteView bytes = arguments.subspan(std::min<std::size_t>(start, arguments.size()));
+    const bool is_struct = size != sizeof(void*);
+    capture::each_possible_pointer(
+        bytes.first(std::min<std::size_t>(size, bytes.size())), [&](std::size_t /*offset*/, std::uint64_t pointer) {
+          const SharedBlock block = pointer >= kLowestOnGpu ? table.holding(pointer) : nullptr;
+          if (!block) return;
+          const View* input = input_at(operands, *block, pointer);
+          // A struct's padding may hold any old pointer.
+          if (is_struct && operator_tensors::is_inside() && input == nullptr &&
+              std::ranges::count(operands.allocated, block) == 0)
+            return;
+          // For a result, what the outermost operator returns says more than what it passes to those inside.
+          capture::Tensor view =
+              input != nullptr && !block->is_awaited ? input->tensor() : capture::Tensor{block->facts.address};
+          if (block->facts.is_early && !view.dtype) view = block->tensor().value_or(view);
+          if (block->facts.is_early && view.span() == block->facts.size) block->set_tensor(view);
+          if (std::ranges::count(tensors.given, view, &LaunchTensors::Given::view) == 0)
+            tensors.given.push_back({block, std::move(view)});
+        });
+  }
+  add_near(table, tensors);
+  return tensors;
+}
+
+}  // namespace reprise::interpose

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "capture/format/records.hpp"
+#include "record/tensors/block_table.hpp"
+
+namespace reprise::interpose {
+
+// The tensors of one launch, as the launching thread sees them. A graph's node keeps those of its capture.
+struct LaunchTensors {
+  struct Given {
+    SharedBlock block;
+    capture::Tensor view;  // without a type, the block's own stands for it
+  };
+  std::vector<Given> given;  // its arguments point to these
+  // Its operator has these too. A library may reach them through a table, or from a pointer that lies outside.
+  std::vector<SharedBlock> near;
+};
+
+LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter> parameters, ByteView arguments);
+
+}  // namespace reprise::interpose

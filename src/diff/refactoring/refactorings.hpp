@@ -1,0 +1,43 @@
+#pragma once
+
+// Where two runs launch different kernels, no launch can be compared with another. What can is the tensors that leave
+// that region, or the call of the module around it.
+
+#include "diff/refactoring/block_comparison.hpp"
+#include "diff/refactoring/regions.hpp"
+
+namespace reprise::diff {
+
+struct RegionResult {
+  const Region* region = nullptr;
+  bool is_decided = false;  // else some of what leaves it has no counterpart
+  bool has_compared = false;
+  std::vector<Difference> differences{};               // the worst first
+  std::array<std::uint32_t, 2> writers{kNone, kNone};  // the last launches that had the tensor of the first of those
+
+  bool passes() const { return is_decided && worst_standing(differences) <= Standing::close; }
+};
+
+class Refactorings {
+ public:
+  Refactorings(const Timelines& runs, const Alignment& alignment, const Rules& rules);
+
+  const Regions& regions() const { return regions_; }
+  // Of the region itself, or of its module's call if only that passes or is decided.
+  const RegionResult& result_for(const Region& changed);
+  // Of a call that has both this work of the first run and a changed region of its own. Null unless it passes.
+  const RegionResult* passing_call_around(std::uint32_t work);
+
+ private:
+  const RegionResult& result_of(const Region& region);
+  // Null if there is no module, or none whose call is decided.
+  const RegionResult* result_of_call(const Region& changed);
+
+  Timelines runs_;
+  Regions regions_;
+  BlockComparison comparison_;
+  std::map<Region, RegionResult> results_;
+  std::optional<std::vector<const RegionResult*>> passing_calls_;
+};
+
+}  // namespace reprise::diff

@@ -1,0 +1,62 @@
+#include "diff/timeline/block_uses.hpp"
+
+namespace reprise::diff {
+
+BlockUses::OfWork& BlockUses::begin(std::uint32_t work) {
+  by_work_.resize(work + 1);
+  return by_work_.back();
+}
+
+BlockUses::Life& BlockUses::use(std::uint32_t work, const capture::Block& block, bool writes) {
+  Life& life = lives_.try_emplace(block.id, Life{block.address, block.size}).first->second;
+  if (life.uses.empty() || life.uses.back().work != work) {
+    life.uses.push_back({work, false});
+    by_work_[work].blocks.push_back(block.id);
+  }
+  life.uses.back().writes |= writes;
+  life.is_workspace &= !block.tensor || !block.tensor->dtype;
+  life.freed_before = UINT32_MAX;  // a graph's blocks come back
+  return life;
+}
+
+void BlockUses::add_launch(std::uint32_t work, const analysis::LaunchBuffers& buffers) {
+  const capture::Cursor& cursor = buffers.cursor();
+  const capture::Launch& launch = cursor.launch();
+  if (cursor.memory().blocks().empty()) return;
+  const capture::Site* site = cursor.labels().site(launch.site);
+  const bool is_aten = site != nullptr && site->operation.starts_with("aten::");
+  OfWork& own = begin(work);
+  for (const capture::Tensor& tensor : launch.tensors)
+    if (const capture::Block* block = cursor.memory().block_at(tensor.address))
+      use(work, *block, false).is_workspace &= is_aten && !tensor.dtype;
+  own.given = own.blocks.size();
+  own.is_whole = launch.after && launch.skip_reason.empty() && launch.opaque.empty() && !launch.overlapped;
+  for (const auto& [key, pieces] : buffers.touched()) {
+    const analysis::Buffer& buffer = pieces[0].buffer;
+    if (!buffers.is_written(buffer).value_or(true)) continue;
+    own.is_whole &= buffer.block != nullptr;
+    if (buffer.block != nullptr) use(work, *buffer.block, true).is_workspace &= is_aten;
+  }
+}
+
+void BlockUses::add_copy(std::uint32_t work, const capture::MemoryState& memory, const capture::Call& call) {
+  if (memory.blocks().empty()) return;
+  OfWork& own = begin(work);
+  if (const capture::Block* source = memory.block_at(call.source.value_or(0)))
+    use(work, *source, false).is_workspace = false;
+  const capture::Block* target = memory.block_at(call.address.value_or(0));
+  if (target != nullptr) use(work, *target, true);
+  own.given = own.blocks.size();
+  own.is_whole = target != nullptr;
+}
+
+void BlockUses::add_free(std::uint32_t next_work, const capture::MemoryState& memory, std::uint64_t address) {
+  if (const capture::Block* block = memory.block_at(address); block != nullptr && lives_.contains(block->id))
+    lives_[block->id].freed_before = next_work;
+}
+
+std::span<const std::uint64_t> BlockUses::blocks_of(std::uint32_t work) const {
+  return work < by_work_.size() ? by_work_[work].blocks : std::span<const std::uint64_t>{};
+}
+
+}  // namespace reprise::diff
