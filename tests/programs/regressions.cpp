@@ -65,7 +65,7 @@ int main(int argc, char** argv) {
       {"set_bias", [&] { set_variable(module, "bias", 0, 7); }},
       {"apply_gain", [&] { launch(named("_Z10apply_gainPf"), in); }},
       {"set_other_gain", [&] { set_variable(module, "gains", 1, 7); }},
-      {"tag", [&] { launch(named("_Z3tagP6Tagged"), allocate(2 * kBytes)); }},
+      {"tag", [&] { launch(named("_Z3tagP6Tagged"), allocate(4 * kBytes)); }},
       {"tiled", [&] { launch(named("_Z5tiledILi4EEvPf"), in); }},
       {"dependent", [&] { launch_early(named("_Z9dependentPf"), in); }}};
   for (int i = 2; i < argc; ++i) {

@@ -3,7 +3,7 @@
 
 #include "kernel_macros.hpp"
 
-struct alignas(8) Tagged {
+struct alignas(16) Tagged {
   int tag;
 };
 
@@ -82,10 +82,10 @@ __global__ void reset(float** table, float* values, int which) {
   if (place() % 2 == 1 && !(kIsNew && which == 2)) values[place()] = 0;
 }
 
-// No fault: the second word of each is padding.
+// No fault: all but the first word of each is padding.
 __global__ void tag(Tagged* out) {
   out[place()].tag = 1;
-  if (!kIsNew) reinterpret_cast<int*>(out + place())[1] = 0;
+  if (!kIsNew) reinterpret_cast<int*>(out + place())[2] = 0;
 }
 
 template <int kTile>

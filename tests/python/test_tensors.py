@@ -67,9 +67,9 @@ class Describing(TensorCase):
 
     def test_export_gives_shaped_arrays_whatever_their_strides(self):
         self.run_program("""
-            numbers = ramp(3, 4, first=0, step=1, dtype="i32")
+            numbers = ramp(3, 4, first=0, step=1)
             after = ramp(64)
-            clone(Tensor((4, 2), "i32", strides=(1, 4), block=numbers.block, offset=4))
+            clone(Tensor((4, 2), strides=(1, 4), block=numbers.block, offset=4))
         """)
         self.reprise("export", "run", "3", "-o", "out")
         file = (self.folder / "out/argument0-before.npy").read_bytes()
@@ -220,6 +220,7 @@ class Refactoring(TensorCase):
         y = Model()(ramp(16, 32, step=12345))
         if "read" in flags:
             item(y)
+        ramp(1)
     """
     TOLERANCE = "--rtol", "1e-5"
 
@@ -277,6 +278,6 @@ class Refactoring(TensorCase):
     def test_the_report_leads_with_the_difference_that_lasts(self):
         program = """
             ramp(64, first=ONE + len(flags))
-            item(ramp(64, first=ONE + len(flags)))
+            item(ramp(64, first=2 + len(flags)))
         """
         self.assertEqual(self.compare(program, "", "other", status=1)["first_divergence"]["id"], "0:2")

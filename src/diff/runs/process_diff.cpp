@@ -178,6 +178,7 @@ class ProcessDiff {
   void judge_absence(LaunchDiff& launch, bool is_past_end) {
     const Process& other = launch.first ? second_ : first_;
     const char* other_name = launch.first ? "second" : "first";
+    if (const capture::Site* site = (launch.first ? ours_ : theirs_)->site) launch.origin.site = *site;
     if (noise_.explain_absence(launch))
       return conclude(launch, Outcome::nondeterministic,
                       "only one run has it, and the good runs differ in such launches");

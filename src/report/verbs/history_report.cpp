@@ -83,8 +83,11 @@ std::size_t print_history(const capture::Cursor& cursor, std::uint32_t argument,
     histories.push_back({{"at", at}, {"address", fmt::format("{:#x}", address)}, {"writers", Json::array()}});
     for (const analysis::HistoryEntry& entry : writers)
       histories.back()["writers"].push_back(entry_json(process.number(), entry, address));
-    const auto lives =
+    auto lives =
         cursor.memory().blocks().empty() ? std::vector<capture::BlockLife>{} : blocks_that_held(cursor, address);
+    // A block that a copy filled is logged before its operator has returned the tensor.
+    if (const auto now = analysis::tensor_at(cursor, address); now && !lives.empty() && !lives[0].block.tensor)
+      lives[0].block.tensor = now->layout;
     histories.back()["tensors"] = Json::array();
     for (const capture::BlockLife& life : lives) histories.back()["tensors"].push_back(life_json(process, life));
     if (as_json) continue;

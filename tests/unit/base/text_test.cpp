@@ -59,7 +59,7 @@ TEST(KernelNames, AreShortenedForTables) {
   EXPECT_EQ(short_name("_Z5applyPFiiE"), "apply");
   EXPECT_EQ(
       short_name("_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_11FillFunctorIfEESt5arrayIPcLm1EEEEviT0_T1_"),
-      "at::native::vectorized_elementwise_kernel<...>");
+      "fill<float>");
 }
 
 TEST(KernelNames, TooLongForTheDemanglerKeepTheirLeadingNames) {
