@@ -49,6 +49,7 @@ std::string values_text(const analysis::LaunchBuffers& buffers, const analysis::
 
 Lines brief_lines(const analysis::LaunchBuffers& buffers) {
   constexpr std::size_t kMostTensors = 6;
+  constexpr std::size_t kLongestLine = 240;  // a rule that names one of PyTorch's kernels is longer
   const capture::Launch& launch = buffers.cursor().launch();
   const capture::Process& process = buffers.cursor().process();
   Lines lines;
@@ -60,7 +61,7 @@ Lines brief_lines(const analysis::LaunchBuffers& buffers) {
                             launch.graph ? "; " : "", graph_text(launch)));
   add("inside", fmt::format("{}", fmt::join(launch.ranges, " > ")));
   for (const auto caught = launch.caught.value_or(capture::Catch{}); const std::string& line : caught.details)
-    add("caught", line);
+    if (line.size() <= kLongestLine) add("caught", line);
   if (!launch.caught) add("no result", launch_problem(launch));
 
   std::vector<analysis::GivenTensor> tensors = tensors_of(buffers);

@@ -237,6 +237,37 @@ class Refactoring(TensorCase):
             self.assertEqual((first["module"], first["differences"][0]["index"]), (module, [0, 0]))
         self.assertIn("different kernels in b, and", self.reprise("diff", "a", "b", *self.TOLERANCE, status=1).stdout)
 
+    def test_layers_that_launch_the_same_kernels_are_not_mixed_up(self):
+        program = """
+            class Layer(Module):
+                def __init__(self, is_wrong):
+                    super().__init__()
+                    self.is_wrong = is_wrong
+                def forward(self, x):
+                    x = div(x, scalar(0.5)) if "fused" in flags else add_(clone(x), x)
+                    x = clone(clone(x))
+                    return clone(clone(add_(clone(x), x) if self.is_wrong else clone(x, "copy_v2")))
+            class Model(Module):
+                def __init__(self):
+                    super().__init__()
+                    for number in range(4):
+                        setattr(self, str(number), Layer(number == 1 and "fused" in flags))
+                def forward(self, x):
+                    for layer in self._modules.values():
+                        x = layer(x)
+                    return x
+            item(Model()(ramp(64)))
+        """
+        first = self.compare(program, "", "fused", status=1)["first_divergence"]
+        self.assertEqual(first["module"], "1")
+
+    def test_an_output_that_was_there_already_is_no_input(self):
+        program = """
+            ramp(64, step=3 if "other" in flags else 1)
+            item(ramp(64, step=2 if "other" in flags else 1))
+        """
+        self.assertNotEqual(self.compare(program, "", "other", status=1)["launches"][-1]["role"], "effect")
+
     def test_hashes_cannot_tell_and_say_so(self):
         self.compare(self.MODEL, "read", "read fused", *self.TOLERANCE, status=3, options=["--state", "digest"])
 
@@ -266,14 +297,14 @@ class Refactoring(TensorCase):
             out = ramp(16384)
             def run(build):
                 add_(out, zero, build=build)
-            for build in [0] * (5 if "busy" in flags else 8):
-                run(build)
-            pool.launch("copy", 32, x, out, build=0), pool.launch("copy", 32, x, out, build=1)
-            run("busy" in flags)
+            for build in (0, 1):
+                for _ in range(5 if "busy" in flags else 8):
+                    run(build)
+            run("other" in flags)
             clone(out)
         """
-        first = self.compare(program, "", "busy", status=1)["first_divergence"]
-        self.assertEqual((first["id"], first["second"]["id"]), ("0:14", "0:11"))
+        first = self.compare(program, "other", "busy", status=1)["first_divergence"]
+        self.assertEqual((first["id"], first["second"]["id"]), ("0:20", "0:14"))
 
     def test_the_report_leads_with_the_difference_that_lasts(self):
         program = """

@@ -43,6 +43,8 @@ CUresult PassThroughDevice::cuUserObjectCreate(CUuserObject* object, void* data,
 
 REPRISE_AFTER(cuGraphAddKernelNode, 5, note_node(a1, *a0))
 REPRISE_AFTER(cuGraphAddKernelNode_v2, 5, note_node(a1, *a0))
+REPRISE_AFTER(cuGraphAddNode, 5, if (a4->type == CU_GRAPH_NODE_TYPE_KERNEL) note_node(a1, *a0))
+REPRISE_AFTER(cuGraphAddNode_v2, 6, if (a5->type == CU_GRAPH_NODE_TYPE_KERNEL) note_node(a1, *a0))
 
 CUresult PassThroughDevice::cuGraphDestroy(CUgraph graph) {
   node_origins_.forget(graph);

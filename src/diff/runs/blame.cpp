@@ -245,6 +245,12 @@ class BlameSearch {
     if (is_input || !blame_.input) blame_ = {is_input ? Role::effect : Role::unclear, std::move(input)};
   }
 
+  // One run may have written what was there already.
+  bool is_output(const Buffer& buffer) const {
+    const auto twin = pair_.twin(pair_.first, buffer);
+    return pair_.first.is_written(buffer).value_or(false) || (twin && pair_.second.is_written(*twin).value_or(false));
+  }
+
   void look_at_argument(const Buffer& buffer) {
     // A struct's padding may hold any old pointer.
     const bool is_plain = pair_.first.cursor().kernel().parameters[buffer.pointer->argument].size == sizeof(void*);
@@ -257,14 +263,14 @@ class BlameSearch {
     const bool may_be_table = hints.has_structs || hints.declared == numeric::ElementType::u64;
     may_read_anything_ |=
         !pair_.has_bytes() && (may_be_table || !hints.declared) && holds_addresses(span->ours).value_or(may_be_table);
-    look_at(buffer, *span, pair_.first.is_written(buffer).value_or(false) ? Claim::near : Claim::given);
+    look_at(buffer, *span, is_output(buffer) ? Claim::near : Claim::given);
   }
 
   void look_at_target(Target target) {
     const Buffer buffer{ours_.holding(target.address)};
     const auto span = span_of(buffer);
     if (!span) return doubt(pair_.first.cursor().in_scope(*buffer.allocation) ? Unseen::unpaired : Unseen::unrecorded);
-    const Claim claim = pair_.first.is_written(buffer).value_or(false) ? Claim::near : target.claim;
+    const Claim claim = is_output(buffer) ? Claim::near : target.claim;
     if (target.address - span->ours < span->size) look_at(buffer, span->part(target.address, UINT64_MAX), claim);
   }
 

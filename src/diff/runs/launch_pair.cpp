@@ -144,7 +144,8 @@ bool LaunchPair::has_moved(const Buffer& buffer) const {
   if (theirs == nullptr || (ours->value - theirs->value) % kAllocatorsAlignment != 0) return false;
   const Allocation* expected = counterpart(first, *ours->allocation);
   if (offset_of(*ours) != offset_of(*theirs)) return true;
-  if (expected == theirs->allocation) return false;
+  if (expected == theirs->allocation) return counterpart(second, *expected) != ours->allocation;
+  if (first.cursor().memory().block_at(ours->value) != nullptr) return true;
   // Another whole allocation is the wrong buffer, unless those who read it go there too.
   return expected == nullptr || offset_of(*ours) != 0 || may_move() || known_.has_several_streams ||
          !known_.is_left_behind(ours->allocation->id, theirs->allocation->id);

@@ -192,7 +192,7 @@ void Alignment::tell_modules_apart() {
   for (const std::size_t run : {0, 1})
     for (Work& work : runs_.at(run)->work)
       if (work.site != nullptr && work.site->module && modules.at(1 - run).contains(*work.site->module))
-        work.shape += std::hash<std::string>{}(*work.site->module);
+        work.shape += work.module = std::hash<std::string>{}(*work.site->module);
 }
 
 // Returns how many there are.

@@ -12,13 +12,15 @@ constexpr std::size_t kRunLength = 4;
 constexpr std::size_t kLargestTable = 1 << 22;
 constexpr std::size_t kBlindStretch = 128;
 
+std::uint64_t key_of(const Entry& entry) { return (std::uint64_t{entry.module} << 32 | entry.build) + 1; }
+
 // A hash of the names from each place on. The end of a run counts as a name.
 std::vector<std::uint64_t> runs_in(const Window& window) {
   const std::size_t size = window.entries.size();
   std::vector<std::uint64_t> runs(window.beyond == 0 ? size + 1 : size - std::min(size, kRunLength - 1));
   for (std::size_t at = 0; at < runs.size(); ++at)
     for (std::size_t i = at; i < at + kRunLength; ++i)
-      runs[at] = (runs[at] + (i < size ? window.entries[i].build + 1 : 0)) * 0x9e3779b97f4a7c15;
+      runs[at] = (runs[at] + (i < size ? key_of(window.entries[i]) : 0)) * 0x9e3779b97f4a7c15;
   return runs;
 }
 
@@ -55,6 +57,8 @@ std::optional<Match> nearest_match(const Window& first, const Window& second) {
 
 // 0 if they are not to be paired. A kernel that stands where another stood has been renamed.
 int worth_of_pair(const Entry& ours, const Entry& theirs, bool fill_equal_gaps) {
+  // The layers of a model launch the same kernels.
+  if (ours.module != theirs.module && ours.module != 0 && theirs.module != 0) return fill_equal_gaps ? 1 : 0;
   if (ours.name == theirs.name) return (ours.shape == theirs.shape ? 12 : 8) + (ours.build == theirs.build ? 4 : 0);
   const auto size = &capture::Parameter::size;
   if (std::ranges::equal(ours.kernel->parameters, theirs.kernel->parameters, {}, size, size))
@@ -98,7 +102,13 @@ std::deque<Edit> edits_to_next_match(const Window& first, const Window& second, 
   const Entries ours{first.entries};
   const Entries theirs{second.entries};
   if (const auto match = nearest_match(first, second)) {
-    const auto [our_gap, their_gap] = *match;
+    auto [our_gap, their_gap] = *match;
+    // Of the same launch many times over, as in an autotuner's trials, the first ones stand for each other.
+    const auto repeats = [](Entries run, std::size_t at) {
+      return at > 1 && at < run.size() && key_of(run[at - 1]) == key_of(run[at]) && run[at - 1].shape == run[at].shape;
+    };
+    while (their_gap == 0 && repeats(ours, our_gap)) --our_gap;
+    while (our_gap == 0 && repeats(theirs, their_gap)) --their_gap;
     std::deque<Edit> edits = best_edits(ours.first(our_gap), theirs.first(their_gap));
     if (our_gap < ours.size()) edits.push_back(Edit::pair);
     return edits;

@@ -12,9 +12,10 @@ struct Entry {
   std::uint64_t number = 0;
   std::uint64_t ordinal = 0;  // among the launches that its process recorded
   const capture::Kernel* kernel = nullptr;
-  std::uint32_t name = 0;   // equal for kernels of the same name, in either run
-  std::uint32_t shape = 0;  // a hash of the grid and the block, and of its module if both runs have that
-  std::uint32_t build = 0;  // as `name`, but it also tells apart the builds of a kernel that both runs have
+  std::uint32_t name = 0;    // equal for kernels of the same name, in either run
+  std::uint32_t shape = 0;   // a hash of the grid and the block, and of `module`
+  std::uint32_t module = 0;  // a hash of its module's path, if both runs have that module
+  std::uint32_t build = 0;   // as `name`, but it also tells apart the builds of a kernel that both runs have
 };
 
 struct Window {

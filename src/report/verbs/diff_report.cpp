@@ -59,7 +59,7 @@ std::string headline(const RunDiff& result) {
   for (std::size_t outcome = 0; outcome < kOutcomes.size(); ++outcome) {
     if (result.counts.at(outcome) == 0) continue;
     counts += fmt::format("{} {} {}", counts.empty() ? ":" : ",", result.counts.at(outcome), kOutcomes.at(outcome));
-    if (static_cast<Outcome>(outcome) == Outcome::different)
+    if (static_cast<Outcome>(outcome) == Outcome::different && result.causes != 0)
       counts += fmt::format(" ({})", counted(result.causes, "cause"));
   }
   for (std::size_t level = kLevels.size(); level-- > 0;)
