@@ -159,7 +159,7 @@ endif()
 
 add_library(fuzz_readers STATIC fuzz/readers.cpp)
 target_include_directories(fuzz_readers PUBLIC .)
-target_link_libraries(fuzz_readers PUBLIC reprise_import reprise_options reprise_report)
+target_link_libraries(fuzz_readers PUBLIC reprise_import reprise_record reprise_report)
 add_executable(fuzz_seeds fuzz/seeds.cpp)
 target_link_libraries(fuzz_seeds PRIVATE test_support)
 if(REPRISE_SANITIZERS MATCHES fuzzer)

@@ -5,6 +5,7 @@
 #include "base/draft_folder.hpp"
 #include "capture/format/launch_table.hpp"
 #include "capture/read/selection.hpp"
+#include "describe/launch_brief.hpp"
 #include "describe/launch_details.hpp"
 #include "image/cubin.hpp"
 #include "image/kernel_finder.hpp"
@@ -13,6 +14,7 @@
 #include "image/variables.hpp"
 #include "import/ocelot.hpp"
 #include "import/relocation.hpp"
+#include "record/sites/range_sites.hpp"
 
 namespace reprise::fuzz {
 namespace {
@@ -109,7 +111,9 @@ void use_process(const capture::Process& process) {
   for (const std::uint64_t first : {0, 3}) {
     attempt([&] {
       for (capture::Cursor cursor{process, first}; cursor.next();)
-        if (first == 0) attempt([&] { describe::launch_lines({cursor, rules}); });
+        if (first == 0)
+          for (const auto lines_of : {&describe::launch_lines, &describe::brief_lines})
+            attempt([&] { lines_of({cursor, rules}); });
     });
   }
   for (const auto& entry : process.modules()) attempt([&] { process.chunks().read_image(entry.second); });
@@ -134,6 +138,11 @@ void read_fatbin(ByteView input) {
 }
 
 void read_cubin(ByteView input) { use_code({image::CodeKind::cubin, copy_of(input)}); }
+
+void read_xla(ByteView input) {
+  interpose::xla_operation(text_of(input));
+  interpose::xla_user_line(text_of(input));
+}
 
 // What is accepted must come back the same from its capture.
 void read_ocelot(ByteView input) {

@@ -13,5 +13,6 @@ void read_capture(ByteView input);
 void read_fatbin(ByteView input);
 void read_cubin(ByteView input);
 void read_ocelot(ByteView input);
+void read_xla(ByteView input);
 
 }  // namespace reprise::fuzz

@@ -40,6 +40,7 @@ class Packages(unittest.TestCase):
         self.addCleanup(directory.cleanup)
         self.scratch = Path(directory.name)
         self.work = self.scratch / "work"
+        self.under = []
         shutil.copytree(BUILD / "test/standin", self.work / "standin", symlinks=True)
         for program in ("demo_good", "pipeline"):
             shutil.copy(BUILD / "test" / program, self.work)
@@ -49,7 +50,7 @@ class Packages(unittest.TestCase):
         self.toolchain |= {"CUDA_HOME": toolkit} if toolkit.exists() else {}
 
     def use(self, *command):
-        return run(*command, cwd=self.work, LD_LIBRARY_PATH=self.work / "standin")
+        return run(*self.under, *command, cwd=self.work, LD_LIBRARY_PATH=self.work / "standin")
 
     def expect_round_trip(self, reprise, *options):
         said = self.use(reprise, "record", "-o", "demo.reprise", *options, "--", "./demo_good")
@@ -127,20 +128,36 @@ class Packages(unittest.TestCase):
         self.expect_examples_to_work(prefix / "bin/reprise", folder)
 
     def test_fetch_content_builds_it_from_a_git_url(self):
+        """The one build serves the stress test under ThreadSanitizer too, which saves compiling all again."""
         project = self.scratch / "project"
-        shutil.copytree(ROOT / "docs/examples", project / "examples")
+        shutil.copytree(ROOT / "docs/examples", project)
         (project / "CMakeLists.txt").write_text(f"""
             cmake_minimum_required(VERSION 3.22)
             project(user LANGUAGES CXX)
             include(FetchContent)
             FetchContent_Declare(reprise GIT_REPOSITORY file://{self.repository()} GIT_TAG main)
             FetchContent_MakeAvailable(reprise)
-            add_subdirectory(examples)
+            find_package(GTest REQUIRED)
+            add_library(my_observer MODULE stray_pointers.cpp)
+            target_link_libraries(my_observer PRIVATE reprise::observer)
+            set_target_properties(my_observer PROPERTIES OUTPUT_NAME stray_pointers)
+            add_executable(my_test capture_test.cpp)
+            target_link_libraries(my_test PRIVATE reprise::reprise GTest::gtest_main)
+            set_target_properties(my_test PROPERTIES OUTPUT_NAME capture_test)
         """)
         folder = project / "build"
-        run("cmake", "-S", project, "-B", folder, "-DREPRISE_ARCHITECTURES=90", **self.toolchain)
-        run("cmake", "--build", folder, **self.toolchain)
-        self.expect_examples_to_work(folder / "_deps/reprise-build/bin/reprise", folder / "examples")
+        built = folder / "_deps/reprise-build"
+        options = ["-DREPRISE_ARCHITECTURES=90", "-DREPRISE_SANITIZERS=thread", "-DCMAKE_CXX_FLAGS=-g1"]
+        run("cmake", "-S", project, "-B", folder, *options, **self.toolchain)
+        self.assertFalse((built / "tests").exists())
+        run("cmake", folder, "-DREPRISE_BUILD_TESTS=ON", **self.toolchain)
+        run("cmake", "--build", folder, "--target", "my_observer", "my_test", "idling", "stress", **self.toolchain)
+        run(ROOT / "tools/stress", "--threads", "10", REPRISE_BUILD=built)
+
+        sanitizer = run("c++", "-print-file-name=libtsan.so").strip()
+        self.under = ["setarch", "--addr-no-randomize", "env", f"LD_PRELOAD={sanitizer}"]
+        self.under += [f"LD_LIBRARY_PATH={built}/test/standin", "STANDIN_FIRST_ADDRESS=0x1000000000"]
+        self.expect_examples_to_work(built / "bin/reprise", folder)
 
     def test_pip_installs_the_command_and_the_module_from_a_git_url(self):
         prefix = self.scratch / "environment"

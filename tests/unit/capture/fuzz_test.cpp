@@ -25,13 +25,22 @@ void expect_to_survive_damage(void (*read)(ByteView), const std::string& whole) 
   }
 }
 
-TEST(FuzzTargets, Capture) {
-  const fs::path capture = test_folder() / "captures/format-1.reprise";
+void expect_to_survive_damage(const fs::path& capture) {
   std::string input;
   for (const fs::path& file : files_under(capture))
     if (file.filename() != "seal.json")
       input += "\n>>> " + file.lexically_relative(capture).string() + "\n" + read_text(file);
   expect_to_survive_damage(&fuzz::read_capture, input);
+}
+
+TEST(FuzzTargets, Capture) {
+  for (const char* name : {"format-1.reprise", "format-1-tensors.reprise"})
+    expect_to_survive_damage(test_folder() / "captures" / name);
+}
+
+TEST(FuzzTargets, Xla) {
+  expect_to_survive_damage(&fuzz::read_xla,
+                           "Thunk:#name=a/b,hlo_op=c#\n- a.py:7:1[&lt;module&gt;]\n-- b.py:3:2[f] g\n");
 }
 
 TEST(FuzzTargets, Fatbin) {
