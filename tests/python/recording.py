@@ -53,3 +53,26 @@ class Case(unittest.TestCase):
             place and (self.folder / place["file"]).read_text(encoding="utf-8").splitlines()[place["line"] - 1].strip()
             for place in self.each("python")
         ]
+
+
+PRELUDE = """
+    import sys, ctypes, gpu, pool
+    from tensors import *
+    from torch.nn.modules.module import Module
+    flags = set(sys.argv[1:])
+"""
+
+
+class TensorCase(Case):
+    imitates_torch = True
+
+    def run_program(self, program, *flags, **options):
+        self.record(PRELUDE, program, arguments=flags, **options)
+
+    def compare(self, program, first, second, *tolerance, status, options=()):
+        self.run_program(program, *first.split(), capture="a", options=options)
+        self.run_program(program, *second.split(), capture="b", options=options)
+        return self.json("diff", "a", "b", *tolerance, status=status)
+
+    def line_of(self, place):
+        return (self.folder / place["file"]).read_text().splitlines()[place["line"] - 1].strip()

@@ -41,7 +41,8 @@ STEP = """
         with torch.cuda.profiler.profile(), Functions(), Operators():
             step()
     inner = [shape for event in profile.events() for shape in event.input_shapes]
-    inner += [json.loads(value) for event in profile.events() for value in map(str, event.concrete_inputs[:1]) if value[:1] == "["]
+    firsts = [str(value) for event in profile.events() for value in event.concrete_inputs[:1]]
+    inner += [json.loads(value) for value in firsts if value[:1] == "["]
     names = {name: list(parameter.shape) for name, parameter in model.named_parameters()}
     print(json.dumps({"told": list(told), "inner": inner, "names": names}))
 """

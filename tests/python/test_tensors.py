@@ -4,30 +4,9 @@ import ast
 import ctypes
 import struct
 
-from recording import BUILD, Case
+from recording import BUILD, TensorCase
 
-PRELUDE = """
-    import sys, ctypes, gpu, pool
-    from tensors import *
-    from torch.nn.modules.module import Module
-    flags = set(sys.argv[1:])
-"""
 BY_TENSOR = (["--state", "digest"], ["--state", "digest", "--scope", "reachable"], ["--scope", "reachable"])
-
-
-class TensorCase(Case):
-    imitates_torch = True
-
-    def run_program(self, program, *flags, **options):
-        self.record(PRELUDE, program, arguments=flags, **options)
-
-    def compare(self, program, first, second, *tolerance, status, options=()):
-        self.run_program(program, *first.split(), capture="a", options=options)
-        self.run_program(program, *second.split(), capture="b", options=options)
-        return self.json("diff", "a", "b", *tolerance, status=status)
-
-    def line_of(self, place):
-        return (self.folder / place["file"]).read_text().splitlines()[place["line"] - 1].strip()
 
 
 class Describing(TensorCase):
@@ -47,7 +26,9 @@ class Describing(TensorCase):
             self.run_program(self.LAYER, options=options)
             seen = [[(one["name"], one["shape"], one["written"]) for one in own] for own in self.each("tensors")[-2:]]
             shape = [4, 8, 32]
-            self.assertEqual(seen, [[(None, shape, False), (None, shape, True)], [("bias", shape, False), (None, shape, True)]])
+            self.assertEqual(
+                seen, [[(None, shape, False), (None, shape, True)], [("bias", shape, False), (None, shape, True)]]
+            )
             self.assertEqual(self.line_of(self.each("tensors")[-2][0]["allocated_at"]), "x = ramp(4, 8, 32, step=7)")
             self.assertEqual(self.launches[1]["arguments"][0]["pointers"][0]["certainty"], "tensor")
         self.assertEqual(self.json("replay", "run")["summary"]["exact"], 5)
@@ -63,7 +44,9 @@ class Describing(TensorCase):
         """
         first = self.compare(program, "", "bug", status=1)["first_divergence"]["differences"][0]
         self.assertEqual((first["index"], first["values"]["element"]), ([12345 % 128, 12345 // 128], 12345))
-        self.assertIn("f32[128, 128] at [57, 96] (argument 2): first run", self.reprise("diff", "a", "b", status=1).stdout)
+        self.assertIn(
+            "f32[128, 128] at [57, 96] (argument 2): first run", self.reprise("diff", "a", "b", status=1).stdout
+        )
 
     def test_export_gives_shaped_arrays_whatever_their_strides(self):
         self.run_program("""
@@ -148,7 +131,9 @@ class Describing(TensorCase):
         scene = ctypes.c_void_p(library.reprise_open_scene(opened, 0, ctypes.c_uint64(4)))
         found = ctypes.create_string_buffer(1024)
         for at in range(0, 1024, 4):
-            library.reprise_read(scene, ctypes.c_uint64(address - 512 + at * 2), ctypes.c_size_t(4), 0, ctypes.byref(found, at))
+            library.reprise_read(
+                scene, ctypes.c_uint64(address - 512 + at * 2), ctypes.c_size_t(4), 0, ctypes.byref(found, at)
+            )
         self.assertIn(struct.pack("f", 1), found.raw)
         return found.raw
 
@@ -198,117 +183,6 @@ class Snapshots(TensorCase):
         )
         self.assertEqual([one["written"] for one in self.each("tensors")[0]], [False, True])
         self.assertEqual(self.json("replay", "run")["summary"]["exact"], 1)
-        self.assertLess(sum(file.stat().st_size for file in (self.folder / "run").rglob("*") if file.is_file()), 1 << 18)
-
-
-class Refactoring(TensorCase):
-    MODEL = """
-        class Triple(Module):
-            def __init__(self, number):
-                super().__init__()
-                self.is_wrong = f"wrong{number}" in flags
-            def forward(self, x):
-                if "fused" in flags:
-                    return div(x, scalar(0.3 if self.is_wrong else 1 / 3))
-                return add_(add_(clone(x), x), x)
-        class Model(Module):
-            def __init__(self):
-                super().__init__()
-                self.a, self.b = Triple(0), Triple(1)
-            def forward(self, x):
-                return self.b(clone(self.a(x), "copy_v2"))
-        y = Model()(ramp(16, 32, step=12345))
-        if "read" in flags:
-            item(y)
-        ramp(1)
-    """
-    TOLERANCE = "--rtol", "1e-5"
-
-    def test_other_kernels_with_the_same_result_pass(self):
-        for options in ([], ["--scope", "reachable"]):
-            self.compare(self.MODEL, "read", "read fused", *self.TOLERANCE, status=0, options=options)
-            self.reprise("diff", "b", "a", *self.TOLERANCE)
-            self.reprise("diff", "a", "b", status=1)
-
-    def test_a_bug_among_them_names_its_module(self):
-        for number, module in enumerate("ab"):
-            found = self.compare(self.MODEL, "read", f"read fused wrong{number}", *self.TOLERANCE, status=1)
-            first = found["first_divergence"]
-            self.assertEqual((first["module"], first["differences"][0]["index"]), (module, [0, 0]))
-        self.assertIn("different kernels in b, and", self.reprise("diff", "a", "b", *self.TOLERANCE, status=1).stdout)
-
-    def test_layers_that_launch_the_same_kernels_are_not_mixed_up(self):
-        program = """
-            class Layer(Module):
-                def __init__(self, is_wrong):
-                    super().__init__()
-                    self.is_wrong = is_wrong
-                def forward(self, x):
-                    x = div(x, scalar(0.5)) if "fused" in flags else add_(clone(x), x)
-                    x = clone(clone(x))
-                    return clone(clone(add_(clone(x), x) if self.is_wrong else clone(x, "copy_v2")))
-            class Model(Module):
-                def __init__(self):
-                    super().__init__()
-                    for number in range(4):
-                        setattr(self, str(number), Layer(number == 1 and "fused" in flags))
-                def forward(self, x):
-                    for layer in self._modules.values():
-                        x = layer(x)
-                    return x
-            item(Model()(ramp(64)))
-        """
-        first = self.compare(program, "", "fused", status=1)["first_divergence"]
-        self.assertEqual(first["module"], "1")
-
-    def test_an_output_that_was_there_already_is_no_input(self):
-        program = """
-            ramp(64, step=3 if "other" in flags else 1)
-            item(ramp(64, step=2 if "other" in flags else 1))
-        """
-        self.assertNotEqual(self.compare(program, "", "other", status=1)["launches"][-1]["role"], "effect")
-
-    def test_hashes_cannot_tell_and_say_so(self):
-        self.compare(self.MODEL, "read", "read fused", *self.TOLERANCE, status=3, options=["--state", "digest"])
-
-    def test_a_result_that_nothing_reads_counts(self):
-        self.compare(self.MODEL, "", "fused wrong1", *self.TOLERANCE, status=1)
-
-    def test_an_added_launch_that_works_in_place_is_found(self):
-        program = """
-            x = ramp(64)
-            if "more" in flags:
-                add_(x, x)
-            item(clone(x))
-        """
-        self.assertTrue(self.compare(program, "", "more", status=1)["first_divergence"]["added"])
-
-    def test_swapped_results_do_not_pass(self):
-        program = """
-            x, z = ramp(64), ramp(64, step=5)
-            one, two = (clone(z, "copy_v2"), clone(x, "copy_v2")) if "swapped" in flags else (clone(x), clone(z))
-            item(one), item(two)
-        """
-        self.compare(program, "", "swapped", status=1)
-
-    def test_an_autotuners_trials_are_no_causes(self):
-        program = """
-            x, zero = ramp(16384), ramp(16384, first=0, step=0)
-            out = ramp(16384)
-            def run(build):
-                add_(out, zero, build=build)
-            for build in (0, 1):
-                for _ in range(5 if "busy" in flags else 8):
-                    run(build)
-            run("other" in flags)
-            clone(out)
-        """
-        first = self.compare(program, "other", "busy", status=1)["first_divergence"]
-        self.assertEqual((first["id"], first["second"]["id"]), ("0:20", "0:14"))
-
-    def test_the_report_leads_with_the_difference_that_lasts(self):
-        program = """
-            ramp(64, first=ONE + len(flags))
-            item(ramp(64, first=2 + len(flags)))
-        """
-        self.assertEqual(self.compare(program, "", "other", status=1)["first_divergence"]["id"], "0:2")
+        self.assertLess(
+            sum(file.stat().st_size for file in (self.folder / "run").rglob("*") if file.is_file()), 1 << 18
+        )

@@ -125,11 +125,16 @@ void Tensors::log(const SharedBlock& block) {
     if (std::prev(next)->second->is_live) displaced_.push_back(std::prev(next)->second);
   logged_.emplace(facts.address, block);
 
-  capture::Block record{block->id, facts.address, facts.size, facts.next_launch, {}, facts.site};
+  const bool is_awaited = block->is_awaited;
+  capture::Block record{block->id,
+                        facts.address,
+                        facts.size,
+                        facts.next_launch,
+                        {},
+                        facts.site,
+                        is_awaited ? std::nullopt : block->tensor()};
   if (const auto stream = facts.stream ? streams_.find(*facts.stream) : streams_.end(); stream != streams_.end())
     record.stream = stream->second;
-  const bool is_awaited = block->is_awaited;
-  if (!is_awaited) record.tensor = block->tensor();
   journal_.add(std::move(record), is_awaited ? await_tensor(block) : nullptr);
   if (facts.is_pooled) subdivision_.cut_out(facts.address, facts.size);
 }

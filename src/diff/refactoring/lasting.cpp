@@ -13,9 +13,7 @@ std::optional<std::uint64_t> LastingDifferences::first() const {
   std::unordered_set<std::uint64_t> carried_on;  // blocks that later work reads, and makes something lasting of
   for (auto work = static_cast<std::uint32_t>(fates_.size()); work-- != 0;) {
     const auto blocks = uses.blocks_of(work);
-    const auto is_written = [&](std::uint64_t block) {
-      return std::ranges::lower_bound(uses.life_of(block).uses, work, {}, &BlockUses::Use::work)->writes;
-    };
+    const auto is_written = [&](std::uint64_t block) { return uses.life_of(block).use_from(work)->writes; };
     const auto outlasts = [&](std::uint64_t block) {
       return is_written(block) && (uses.life_of(block).freed_before == kNone || carried_on.contains(block));
     };

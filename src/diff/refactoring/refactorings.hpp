@@ -4,18 +4,19 @@
 // that region, or the call of the module around it.
 
 #include "diff/refactoring/block_comparison.hpp"
-#include "diff/refactoring/regions.hpp"
+#include "diff/refactoring/outputs.hpp"
 
 namespace reprise::diff {
 
 struct RegionResult {
-  const Region* region = nullptr;
+  Region region{};          // if it fails, the part of it that does so first
   bool is_decided = false;  // else some of what leaves it has no counterpart
   bool has_compared = false;
   std::vector<Difference> differences{};               // the worst first
   std::array<std::uint32_t, 2> writers{kNone, kNone};  // the last launches that had the tensor of the first of those
 
   bool passes() const { return is_decided && worst_standing(differences) <= Standing::close; }
+  bool fails() const { return worst_standing(differences) == Standing::beyond; }
 };
 
 class Refactorings {
@@ -29,6 +30,8 @@ class Refactorings {
   const RegionResult* passing_call_around(std::uint32_t work);
 
  private:
+  RegionResult compare(const Region& region, Extra extra);
+  void narrow(RegionResult& result);
   const RegionResult& result_of(const Region& region);
   // Null if there is no module, or none whose call is decided.
   const RegionResult* result_of_call(const Region& changed);

@@ -22,13 +22,13 @@ bool is_one_for_one(const Timelines& runs, const Region& changed) {
          launches_in(*runs[1], changed.begin[1], changed.end[1]) == 1;
 }
 
-void judge_in_region(const Timelines& runs, const RegionResult& result, Alignment::Step step, LaunchDiff& launch) {
+void judge_in_region(const Timelines& runs, const RegionResult& result, Alignment::Step step, bool is_writer,
+                     LaunchDiff& launch) {
   const auto conclude = [&](Outcome outcome, std::string reason) {
     launch.outcome = outcome;
     launch.reason = std::move(reason);
   };
   const auto& [ours, theirs] = result.writers;
-  const bool is_writer = ours != kNone ? step.first == ours : theirs != kNone && step.second == theirs;
   launch.is_refactored = result.has_compared;
   launch.is_renamed = false;
   launch.origin = step.first != kNone ? origin_at(*runs[0], step.first) : origin_at(*runs[1], step.second);
@@ -36,25 +36,22 @@ void judge_in_region(const Timelines& runs, const RegionResult& result, Alignmen
   if (result.passes() && result.differences.empty()) return conclude(Outcome::equal, {});
   if (result.passes())
     return conclude(Outcome::close,
-                    "the runs launch different kernels here, and what leaves them is within the tolerance");
+                    "the runs launch different kernels here, and their results are within the tolerance");
   if (!result.is_decided)
     return conclude(Outcome::skipped,
-                    "the runs launch different kernels here, and not all that leaves them has a counterpart");
-  if (!is_writer) {
-    launch.is_undecided = ours == kNone && theirs == kNone;
-    return conclude(Outcome::skipped, "the runs launch different kernels here, and what leaves them differs");
-  }
-  if (theirs != kNone) {
+                    "the runs launch different kernels here, and not all their results can be paired");
+  if (!is_writer) return conclude(Outcome::skipped, "it is a step towards a result that differs, by other kernels");
+  if (theirs != kNone && step.first == ours) {
     const Work& twin = runs[1]->work[theirs];
     launch.second = {twin.number, twin.ordinal, twin.kernel};
     launch.is_renamed = ours != kNone && runs[0]->work[ours].name != twin.name;
   }
-  const std::string module = result.region->module.value_or("");
+  const std::string module = result.region.module.value_or("");
   const bool is_other_build = ours != kNone && theirs != kNone && !launch.is_renamed &&
                               runs[0]->work[ours].build != runs[1]->work[theirs].build;
   const std::string what = is_other_build   ? "the second run launched another build of it here"
                            : module.empty() ? "the runs launch different kernels here"
-                                            : "the runs launch different kernels in " + module;
+                                            : "the runs launch different kernels in module " + module;
   launch.is_undecided = result.differences[0].standing == Standing::undecided;
   launch.is_undecided ? conclude(Outcome::skipped, what + ", and the result may differ")
                       : conclude(Outcome::different, what + ", and the result differs");

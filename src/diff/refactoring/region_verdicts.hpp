@@ -11,6 +11,7 @@ namespace reprise::diff {
 bool is_one_for_one(const Timelines& runs, const Region& changed);
 
 // The last launch that had the tensor that differs stands for the region, with that of the other run as its twin.
-void judge_in_region(const Timelines& runs, const RegionResult& result, Alignment::Step step, LaunchDiff& launch);
+void judge_in_region(const Timelines& runs, const RegionResult& result, Alignment::Step step, bool is_writer,
+                     LaunchDiff& launch);
 
 }  // namespace reprise::diff

@@ -11,16 +11,6 @@ bool is_in_module(const Work& work, const std::string& module) {
   return module.empty() || own == module || (own.starts_with(module) && own[module.size()] == '.');
 }
 
-bool has_every_launch(const Timeline& timeline) {
-  const Work* last = nullptr;
-  for (const Work& work : timeline.work) {
-    if (work.kernel == nullptr) continue;
-    if (last != nullptr && work.number != last->number + 1) return false;
-    last = &work;
-  }
-  return true;
-}
-
 }  // namespace
 
 std::optional<std::string> parent_module(const std::string& module) {
@@ -30,8 +20,8 @@ std::optional<std::string> parent_module(const std::string& module) {
 }
 
 Regions::Regions(const Timelines& runs, const Alignment& alignment) : runs_{runs} {
-  const auto is_fit = [](const Timeline* run) { return !run->blocks.empty() && has_every_launch(*run); };
-  if (alignment.is_by_number() || alignment.turns_differ() || !std::ranges::all_of(runs, is_fit)) return;
+  if (alignment.is_by_number() || alignment.turns_differ() || runs[0]->blocks.empty() || runs[1]->blocks.empty())
+    return;
   for (const std::size_t run : {0, 1}) is_common_.at(run).resize(runs.at(run)->work.size());
   std::array<std::uint32_t, 2> begin{};
   for (std::uint32_t place = 0; place < runs[0]->work.size(); ++place) {
@@ -56,7 +46,7 @@ Regions::Regions(const Timelines& runs, const Alignment& alignment) : runs_{runs
         {begin, {static_cast<std::uint32_t>(runs[0]->work.size()), static_cast<std::uint32_t>(runs[1]->work.size())}});
 }
 
-void Regions::add_changed(Region region) {
+bool Regions::find_module(Region& region) const {
   bool has_launches = false;
   for (const std::size_t run : {0, 1}) {
     for (std::uint32_t place = region.begin.at(run); place < region.end.at(run); ++place) {
@@ -66,7 +56,45 @@ void Regions::add_changed(Region region) {
       while (region.module && !is_in_module(work, *region.module)) region.module = parent_module(*region.module);
     }
   }
-  if (has_launches) changed_.push_back(std::move(region));
+  return has_launches;
+}
+
+std::vector<Region> Regions::divide(const Region& region, const std::function<std::string(const Work&)>& key_of) const {
+  std::array<std::vector<std::string>, 2> keys;
+  std::array<std::vector<std::uint32_t>, 2> ends;
+  for (const std::size_t run : {0, 1}) {
+    for (std::uint32_t place = region.begin.at(run); place < region.end.at(run); ++place) {
+      if (runs_.at(run)->work[place].kernel == nullptr) continue;
+      if (std::string key = key_of(runs_.at(run)->work[place]); keys.at(run).empty() || key != keys.at(run).back()) {
+        keys.at(run).push_back(std::move(key));
+        ends.at(run).emplace_back();
+      }
+      ends.at(run).back() = place + 1;
+    }
+  }
+  std::vector<Region> parts;
+  if (keys[0] != keys[1] || keys[0].size() < 2) return parts;
+  for (std::size_t part = 0; part < keys[0].size(); ++part) {
+    parts.push_back({part == 0 ? region.begin : parts.back().end,
+                     part + 1 == keys[0].size() ? region.end : std::array{ends[0][part], ends[1][part]}});
+    find_module(parts.back());
+  }
+  return parts;
+}
+
+std::vector<Region> Regions::by_module(const Region& region) const {
+  const std::size_t outer = region.module.value_or("").size() + 1;
+  return divide(region, [&](const Work& work) {
+    return work.site != nullptr && work.site->module ? work.site->module->substr(0, work.site->module->find('.', outer))
+                                                     : "";
+  });
+}
+
+void Regions::add_changed(const Region& region) {
+  // Launches that were not selected lie between the parts.
+  const std::vector<Region> parts = divide(region, [](const Work& work) { return std::to_string(work.gaps); });
+  std::ranges::copy(parts, std::back_inserter(changed_));
+  if (Region whole = region; parts.empty() && find_module(whole)) changed_.push_back(std::move(whole));
 }
 
 const Region* Regions::changed_at(std::size_t run, std::uint32_t work) const {

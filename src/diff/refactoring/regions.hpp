@@ -18,7 +18,7 @@ struct Region {
 
 class Regions {
  public:
-  // There are none unless both runs have blocks, and all their launches from the first to the last in one order.
+  // There are none unless both runs have blocks, and their launches in one order.
   Regions(const Timelines& runs, const Alignment& alignment);
 
   // The smallest, in order: no launch in one is in both runs.
@@ -26,11 +26,17 @@ class Regions {
   const Region* changed_at(std::size_t run, std::uint32_t work) const;
   // The whole call of that module, which is the region's or one around it.
   Region call_around(const Region& region, const std::string& module) const;
+  // Its parts for each module right inside its own, if both runs call the same ones in turn.
+  std::vector<Region> by_module(const Region& region) const;
   // Whether both runs have it, as the same build of a kernel or as a copy to the host.
   bool is_common(std::size_t run, std::uint32_t work) const { return is_common_.at(run)[work]; }
 
  private:
-  void add_changed(Region region);
+  void add_changed(const Region& region);
+  // Sets its module, and says whether it has any launch.
+  bool find_module(Region& region) const;
+  // Divides it where the key of a launch changes, if both runs have the same keys in turn.
+  std::vector<Region> divide(const Region& region, const std::function<std::string(const Work&)>& key_of) const;
 
   Timelines runs_;
   std::array<std::vector<bool>, 2> is_common_;

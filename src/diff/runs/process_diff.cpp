@@ -66,8 +66,9 @@ bool has_whole_log(const Process& process) {
 class ProcessDiff {
  public:
   ProcessDiff(const Timelines& runs, const Alignment& alignment, DataFlow& flow, const Rules& rules,
-              NoiseProfile& noise)
+              NoiseProfile& noise, std::function<bool(const Work*)> is_selected)
       : runs_{runs},
+        is_selected_{std::move(is_selected)},
         first_{runs[0]->process},
         second_{runs[1]->process},
         rules_{rules},
@@ -136,12 +137,15 @@ class ProcessDiff {
     const bool is_alone = is_pair && is_one_for_one(runs_, *changed);
     if (is_alone && !launch.is_renamed) return false;
     const RegionResult& result = refactorings_.result_for(*changed);
-    if (!result.is_decided && (!is_pair || is_alone)) return false;
+    // Where only one run goes on, the other has ended early.
+    const bool has_both = changed->begin[0] != changed->end[0] && changed->begin[1] != changed->end[1];
+    if (!result.is_decided && (is_alone || !has_both)) return false;
     if (!result.passes() && noise_.explain_absence(launch)) {
       conclude(launch, Outcome::nondeterministic, "only one run has it, and the good runs differ in such launches");
       return true;
     }
-    judge_in_region(runs_, result, step_, launch);
+    judge_in_region(runs_, result, step_, reports(result), launch);
+    if (launch.outcome == Outcome::different && has_diverged_) launch.reason += ", as earlier ones did";
     if (launch.outcome == Outcome::different &&
         (noise_.has_good_runs() || rules_.policy(launch.symbol(), {}).nondeterministic))
       leave_undecided(launch, launch.reason + ", which may be only noise");
@@ -153,10 +157,20 @@ class ProcessDiff {
     return true;
   }
 
+  // One launch stands for a region: the last that had the tensor that differs, or else the first that is selected.
+  bool reports(const RegionResult& result) {
+    const std::size_t run = result.writers[0] != kNone ? 0 : 1;
+    const std::uint32_t writer = result.writers.at(run);
+    const bool is_it = writer != kNone && is_selected_(&runs_.at(run)->work[writer])
+                           ? writer == (run == 0 ? step_.first : step_.second)
+                           : result.region.holds(0, step_.first) || result.region.holds(1, step_.second);
+    return is_it && !result.differences.empty() && reported_.insert(&result).second;
+  }
+
   void excuse_within_call(LaunchDiff& launch) {
     if (refactorings_.passing_call_around(step_.first) == nullptr) return;
     conclude(launch, Outcome::close,
-             "it differs, but the runs launch different kernels in its module, and what leaves that agrees");
+             "it differs, but the runs launch different kernels in its module, whose results agree");
     launch.is_undecided = launch.needs_bytes = false;
     launch.is_refactored = true;
     launch.blame.reset();
@@ -334,6 +348,7 @@ class ProcessDiff {
   }
 
   const Timelines& runs_;
+  std::function<bool(const Work*)> is_selected_;
   const Process& first_;
   const Process& second_;
   const Rules& rules_;
@@ -349,6 +364,7 @@ class ProcessDiff {
   Correspondence known_;
   ChangeFinder change_finder_;
   Refactorings refactorings_;
+  std::set<const RegionResult*> reported_;
   bool has_other_architectures_;
   bool has_diverged_ = false;
   bool has_renamed_ = false;
@@ -384,7 +400,7 @@ ProcessSummary compare_processes(const Process& first, const Process& second, co
   std::uint64_t ignored = 0;
   LastingDifferences lasting{*runs[0]};
   DataFlow flow{runs, selects_all};
-  ProcessDiff diff{runs, alignment, flow, options.rules, noise};
+  ProcessDiff diff{runs, alignment, flow, options.rules, noise, is_selected};
   for (const Alignment::Step& step : alignment.steps()) {
     diff.go_to(step);
     if (diff.ours() != nullptr) progress();

@@ -7,8 +7,30 @@ BlockUses::OfWork& BlockUses::begin(std::uint32_t work) {
   return by_work_.back();
 }
 
+BlockUses::Life& BlockUses::life_of(const capture::Block& block) {
+  return lives_.try_emplace(block.id, Life{block.address, block.size, block.next_launch}).first->second;
+}
+
+void BlockUses::add_named(const capture::Cursor& cursor) {
+  constexpr std::string_view kCompiled = "_orig_mod.";  // torch.compile puts this into each path
+  const auto& names = cursor.labels().names;
+  for (auto next = last_block_ ? names.upper_bound(*last_block_) : names.begin(); next != names.end(); ++next) {
+    const capture::Block* block = cursor.memory().block_at(next->second.tensor.address);
+    if (block == nullptr || block->id != next->first) continue;
+    last_block_ = block->id;
+    std::string name = next->second.name;
+    if (const std::size_t at = name.find(kCompiled); at != std::string::npos) name.erase(at, kCompiled.size());
+    life_of(*block).is_workspace = false;
+    named_.emplace(life_of(*block).name = name, block->id);
+  }
+}
+
+std::optional<std::uint64_t> BlockUses::named(const std::string& name) const {
+  return named_.count(name) == 1 ? std::optional{named_.find(name)->second} : std::nullopt;
+}
+
 BlockUses::Life& BlockUses::use(std::uint32_t work, const capture::Block& block, bool writes) {
-  Life& life = lives_.try_emplace(block.id, Life{block.address, block.size}).first->second;
+  Life& life = life_of(block);
   if (life.uses.empty() || life.uses.back().work != work) {
     life.uses.push_back({work, false});
     by_work_[work].blocks.push_back(block.id);
@@ -25,6 +47,7 @@ void BlockUses::add_launch(std::uint32_t work, const analysis::LaunchBuffers& bu
   if (cursor.memory().blocks().empty()) return;
   const capture::Site* site = cursor.labels().site(launch.site);
   const bool is_aten = site != nullptr && site->operation.starts_with("aten::");
+  add_named(cursor);
   OfWork& own = begin(work);
   for (const capture::Tensor& tensor : launch.tensors)
     if (const capture::Block* block = cursor.memory().block_at(tensor.address))
@@ -50,9 +73,16 @@ void BlockUses::add_copy(std::uint32_t work, const capture::MemoryState& memory,
   own.is_whole = target != nullptr;
 }
 
-void BlockUses::add_free(std::uint32_t next_work, const capture::MemoryState& memory, std::uint64_t address) {
-  if (const capture::Block* block = memory.block_at(address); block != nullptr && lives_.contains(block->id))
-    lives_[block->id].freed_before = next_work;
+void BlockUses::add_free(std::uint32_t next_work, const capture::Cursor& cursor, const capture::BlockFree& free) {
+  const capture::Block* block = cursor.memory().block_at(free.address);
+  if (block == nullptr || !lives_.contains(block->id)) return;
+  Life& life = lives_[block->id];
+  // As a program ends it frees all, and its results and state are among that.
+  const capture::Site* site = cursor.labels().site(free.site);
+  if (free.next_launch == cursor.process().index().seen &&
+      (site == nullptr || !site->python || (!site->module && (life.uses.empty() || life.uses.back().writes))))
+    return;
+  life.freed_before = next_work;
 }
 
 std::span<const std::uint64_t> BlockUses::blocks_of(std::uint32_t work) const {

@@ -40,8 +40,7 @@ class TimelineReader {
     cursor_.watch_allocations([this](std::uint32_t id) { recent_.erase(id); });
     cursor_.watch_frees([this](const capture::BlockFree& free) {
       // A launch that was left out may have read it first.
-      if (free.next_launch <= next_launch_)
-        timeline_.blocks.add_free(timeline_.work.size(), cursor_.memory(), free.address);
+      if (free.next_launch <= next_launch_) timeline_.blocks.add_free(timeline_.work.size(), cursor_, free);
     });
     while (cursor_.next()) add_launch();
     close_gap(timeline_.process.index().seen);
@@ -163,8 +162,10 @@ class TimelineReader {
   void add_launch() {
     const capture::Launch& launch = cursor_.launch();
     launch.number == next_launch_ ? uploads_.add_launch(cursor_) : uploads_.clear();
+    gaps_ += launches_ != 0 && launch.number != next_launch_;
     close_gap(launch.number);
     Work work = launch_in_brief(timeline_.process, launch, launches_++);
+    work.gaps = gaps_;
     for (const capture::Parameter& parameter : work.kernel->parameters) {
       const ByteView bytes = capture::argument_bytes(launch, parameter);
       if (bytes.size() <= 4 || (bytes.size() == 8 && load<std::uint64_t>(bytes) <= UINT32_MAX))
@@ -260,6 +261,7 @@ class TimelineReader {
   std::uint64_t next_launch_ = 0;
   std::uint64_t launches_ = 0;
   std::size_t gap_start_ = 0;
+  std::uint32_t gaps_ = 0;
 };
 
 }  // namespace

@@ -54,6 +54,7 @@ struct Work : Entry {
   std::uint32_t numbers = 0;               // a hash of the arguments that are no pointers
   std::array<std::uint32_t, 2> results{};  // hashes of the chunks that it changed, and of the changes
   std::uint32_t first_given = 0;           // where its part of `given` starts
+  std::uint32_t gaps = 0;  // how often launches were left out between the first that was recorded and this
   const capture::Site* site = nullptr;
   bool is_dependent = false;   // the program let it start before the launch before it has ended
   bool has_dependent = false;  // the next launch in its stream is such a one

@@ -35,7 +35,8 @@ std::string changes_text(const diff::LaunchChanges& changes) {
 
 // A number is the first run's unless it says otherwise.
 std::string numbered(const LaunchDiff& launch) {
-  return to_string(launch.id()) + (launch.first ? "" : " of the second run");
+  return fmt::format("{} {}{}", to_string(launch.id()), short_name(launch.symbol()),
+                     launch.first ? "" : " of the second run");
 }
 
 std::vector<std::string> rules_for(const LaunchDiff& launch) {
@@ -47,7 +48,6 @@ Lines explanation(const LaunchDiff& launch) {
   if (launch.first && launch.second && (launch.is_renamed || launch.first->number != launch.second->number))
     lines.push_back(fmt::format("in the second run it is {} {}", to_string({launch.process, launch.second->number}),
                                 short_name(launch.second->kernel->symbol)));
-  if (!launch.first) lines.push_back(fmt::format("{} is its number in the second run", to_string(launch.id())));
   if (launch.blame) lines.push_back(blame_text(launch.process, *launch.blame));
   if (launch.changes) lines.push_back(changes_text(*launch.changes));
   extend(lines, rule_lines(rules_for(launch)));
@@ -134,7 +134,7 @@ Json launch_json(KernelNames& names, const LaunchDiff& launch) {
 }
 
 void print_launch(std::string_view label, const LaunchDiff& launch, bool in_detail) {
-  print_line(fmt::format("{}  {} {}: {}", label, numbered(launch), short_name(launch.symbol()), launch.reason));
+  print_line(fmt::format("{}  {}: {}", label, numbered(launch), launch.reason));
   print_indented(origin_lines(launch.origin));
   print_indented(difference_lines(launch.differences, kRuns, in_detail));
   print_indented(explanation(launch));
@@ -211,7 +211,7 @@ CheckReport diff_check(const RunDiff& result, const Lines& fetch) {
   CheckReport check{.headline = headline(result), .notes = setting_lines(result), .sides = kRuns};
   if (result.damage) check.notes.insert(check.notes.begin(), *result.damage);
   if (const LaunchDiff* first = result.first_divergence())
-    check.notes.push_back(fmt::format("First divergence: {} {}", numbered(*first), short_name(first->symbol())));
+    check.notes.push_back("First divergence: " + numbered(*first));
   extend(check.notes, other_lines(result));
   extend(check.notes, notes(result, fetch));
   for (const LaunchDiff& launch : result.launches) {
