@@ -60,7 +60,7 @@ class Shrinker {
       ChunkKeys unread;
       for (const std::uint32_t id : reached)
         if (read.insert(id).second)
-          for (const auto& [chunk, hash] : memory.entries().at(id).chunks) unread.push_back({id, chunk});
+          for (const auto& [chunk, hash] : memory.entries().at(id).chunks.nonzero()) unread.push_back({id, chunk});
       std::vector<AllocationIds> found(unread.size());
       parallel_for(unread.size(), [&](std::size_t i) {
         follow_pointers(memory, reader.read(memory.hash(unread[i].allocation, unread[i].chunk), kChunkSize), found[i]);
@@ -88,7 +88,7 @@ class Shrinker {
       const capture::Allocation& variable = entry.allocation;
       if (variable.module != module->id) continue;
       const ByteView value = initial[variable.name].bytes;
-      for (const auto& [chunk, hash] : entry.chunks) {
+      for (const auto& [chunk, hash] : entry.chunks.nonzero()) {
         const ByteView rest = value.subspan(std::min<std::size_t>(value.size(), capture::chunk_offset(chunk)));
         Bytes expected = copy_of(rest.first(std::min<std::size_t>(rest.size(), kChunkSize)));
         expected.resize(chunk_size(variable, chunk));

@@ -108,7 +108,7 @@ std::string write_memory(const Cursor& cursor, const fs::path& folder) {
         allocation.module == cursor.process().kernel(cursor.launch()).module)
       constants.push_back(
           fmt::format("{{{}, {{{:#x}, {}}}}}", literal(allocation.name), allocation.address, allocation.size));
-    for (const auto& [chunk, hash] : entry.chunks)
+    for (const auto& [chunk, hash] : entry.chunks.nonzero())
       chunks[allocation.address + capture::chunk_offset(chunk)] = {id, chunk, hash};
   }
   for (const auto& [id, chunk, hash] : cursor.after().chunks)

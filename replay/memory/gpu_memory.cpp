@@ -59,7 +59,7 @@ void GpuMemory::make_resident(std::uint32_t id) {
   }
   held_.add(allocation);
   absent_.erase(id);
-  for (const auto& [chunk, hash] : entry.chunks) suspects_[allocation.id].insert(chunk);
+  for (const auto& [chunk, hash] : entry.chunks.nonzero()) suspects_[allocation.id].insert(chunk);
   gpu_.check(gpu_.device.cuMemsetD8Async(allocation.address, 0, allocation.size, gpu_.stream), "clear GPU memory");
 }
 

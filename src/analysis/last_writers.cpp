@@ -67,7 +67,7 @@ LastWriters::AllocationLog& LastWriters::log_of(const capture::Cursor& cursor, c
   AllocationLog& log = entry->second;
   if (!is_new) return log;
   log.origin = make({starts_late_ ? Writer::Kind::forgotten : Writer::Kind::allocation, cursor.launch().number});
-  for (const auto& [chunk, hash] : cursor.memory().entries().at(allocation.id).chunks)
+  for (const auto& [chunk, hash] : cursor.memory().entries().at(allocation.id).chunks.nonzero())
     if (is_kept(allocation, chunk)) log.chunks[chunk] = {hash, hash, {}};
   return log;
 }

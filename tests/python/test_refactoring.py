@@ -182,10 +182,8 @@ class Outputs(TensorCase):
         program = """
             x, z = ramp(64), ramp(64, step=5)
             for _ in range(2):
-                y = clone(x)
-                y = clone(z if "wrong" in flags else y, kernel) if "new" in flags else clone(clone(clone(y)))
-                item(y)
-                item(clone(y))
+                y = z if "wrong" in flags else x
+                item(div(y, scalar(0.5)) if "new" in flags else add_(clone(clone(y)), y))
         """
         self.check(program, "new", 0)
         self.check(program, "new wrong", 1)
@@ -196,8 +194,9 @@ class Outputs(TensorCase):
                 super().__init__()
                 self.is_wrong = name in flags
             def forward(self, x):
-                y = clone(clone(x, kernel), kernel)
-                return div(y, scalar(2.0)) if self.is_wrong else y
+                y = clone(x, kernel)
+                add_(y, x, 7.0 if self.is_wrong else 3.0, build="new" in flags)
+                return clone(y, kernel)
         class Model(Module):
             def __init__(self):
                 super().__init__()
@@ -248,3 +247,54 @@ class Outputs(TensorCase):
         """
         self.check(program, "new", 0)
         self.check(program, "new wrong", 1)
+
+    def test_the_host_must_read_a_result_in_the_same_view(self):
+        program = """
+            y = clone(ramp(8, 8), kernel)
+            view = Tensor((8, 8), strides=(1, 8) if "transposed" in flags else None, block=y.block)
+            with operator("aten::to", view):
+                item(view)
+        """
+        self.check(program, "new", 0)
+        self.check(program, "new transposed", 3)
+
+    def test_a_copy_to_another_row_of_a_cache_does_not_pass(self):
+        program = """
+            class Layer(Module):
+                def __init__(self):
+                    super().__init__()
+                    self.cache = ramp(4, 64)
+                def forward(self, x):
+                    k = clone(x)
+                    operands = self.cache.address + 256 * (1 + ("wrong" in flags)), k.address, 256
+                    gpu.call("cuMemcpyDtoDAsync_v2", *map(ctypes.c_uint64, operands), gpu.stream)
+                    return clone(k)
+            class Model(Module):
+                def __init__(self):
+                    super().__init__()
+                    self.layer = Layer()
+                def forward(self, x):
+                    return self.layer(x)
+            Model()(ramp(64, step=3))
+        """
+        for selection in ([], ["--module", "layer"]):
+            self.check(program, "", 0, *selection)
+            self.check(program, "wrong", 3, *selection)
+
+    def test_an_added_launch_that_changes_no_value_passes(self):
+        program = """
+            y = clone(ramp(64))
+            item(clone(y, kernel) if "new" in flags else y)
+        """
+        self.check(program, "new", 0)
+
+    def test_a_result_left_by_a_warm_up_counts(self):
+        program = """
+            x, y = ramp(16384), Tensor((16384,))
+            for _ in range(2):
+                pool.launch("store_words", 16384, y, 5 + ("wrong" in flags), 1)
+        """
+        for framework in ([], ["--no-framework"]):
+            self.compare(program, "", "", status=0, options=["--skip", "3", *framework])
+            found = self.compare(program, "", "wrong", status=3, options=["--skip", "3", *framework])
+            self.assertIn("differs since before the recording", found["launches"][0]["reason"])

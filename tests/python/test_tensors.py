@@ -105,6 +105,23 @@ class Describing(TensorCase):
             self.assertEqual(shapes, [[[2, 64]] * 2, [[2, 64]] * 2, [[32]] * 2] * 2 + [[[32]] * 2])
         self.assertEqual(self.json("replay", "run")["summary"]["exact"], 9)
 
+    def test_kokkos_names_kernels_and_views(self):
+        self.record("""
+            import ctypes, os, gpu
+            class Space(ctypes.Structure):
+                _fields_ = [("name", ctypes.c_char * 64)]
+            tool = ctypes.CDLL(os.environ["KOKKOS_TOOLS_LIBS"])
+            header = gpu.make("cuMemAlloc_v2", ctypes.c_size_t(128 + 512))
+            tool.kokkosp_allocate_data(Space(b"Cuda"), b"density", header, ctypes.c_uint64(512))
+            gpu.memory = ctypes.c_void_p(header.value + 128)
+            tool.kokkosp_begin_parallel_for(b"advect", 0, ctypes.byref(ctypes.c_uint64()))
+            gpu.launch()
+            tool.kokkosp_end_parallel_for(ctypes.c_uint64())
+            gpu.launch(2)
+        """)
+        self.assertEqual(self.each("operator"), ["advect", None])
+        self.assertEqual([(one["name"], one["written"]) for one in self.each("tensors")[0]], [("density", True)])
+
     def test_an_observer_sees_them(self):
         self.run_program(self.LAYER, options=["--state", "none", "--observer", BUILD / "test/libplain_observer.so"])
         self.assertIn("tensor bias f32 of 3 axes in 4096 bytes", self.recorded.stdout + self.recorded.stderr)

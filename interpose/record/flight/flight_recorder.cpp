@@ -61,7 +61,7 @@ std::uint64_t FlightRecorder::add_state(capture::StateChange change) {
 
 void FlightRecorder::apply(const std::optional<capture::StateChange>& change) {
   if (!change) return;
-  for (const capture::ChunkChange& chunk : change->chunks) memory_.apply(chunk);
+  memory_.apply(change->chunks);
 }
 
 void FlightRecorder::add(const capture::Record& record, const LaunchMark& mark) {

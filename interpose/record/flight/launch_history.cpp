@@ -34,7 +34,7 @@ void LaunchHistory::apply_to_start(const std::optional<capture::StateChange>& ch
 void LaunchHistory::free_at_start(const capture::Free& free) {
   if (const auto found = start_.entries().find(free.id); found != start_.entries().end()) {
     const auto& [allocation, chunks] = found->second;
-    for (const auto& [chunk, hash] : chunks) cache_.release(hash);
+    for (const auto& [chunk, hash] : chunks.nonzero()) cache_.release(hash);
     if (!free.divided)
       freed_[allocation.address] = {allocation, {}, free.next_launch.value_or(0), free.stack, free.site};
   }

@@ -267,11 +267,15 @@ void Journal::list_addresses(const Snapshot& snapshot) {
 
 capture::StateChange Journal::change_of(const Snapshot& snapshot) const {
   capture::StateChange change{{}, snapshot.reached};
-  for (const Snapshot::Chunk& chunk : snapshot.chunks)
-    if (const capture::Allocation* allocation = sink_->memory().find(chunk.allocation))
-      change.chunks.push_back({chunk.allocation,
-                               static_cast<std::uint32_t>((chunk.address - allocation->address) / kChunkSize),
-                               chunk.hash});
+  change.chunks.reserve(snapshot.chunks.size());
+  const capture::Allocation* allocation = nullptr;
+  for (const Snapshot::Chunk& chunk : snapshot.chunks) {
+    if (allocation == nullptr || allocation->id != chunk.allocation)
+      allocation = sink_->memory().find(chunk.allocation);
+    if (allocation == nullptr) continue;
+    const auto number = static_cast<std::uint32_t>((chunk.address - allocation->address) / kChunkSize);
+    change.chunks.push_back({chunk.allocation, number, chunk.hash});
+  }
   return change;
 }
 
@@ -336,7 +340,8 @@ void Journal::write(Item& item) {
                        logged.address, logged.source, logged.size};
     if (logged.gaps) std::tie(call.rows, call.source_rows) = std::tie(logged.gaps->rows, logged.gaps->source_rows);
     if (facts)
-      std::tie(call.site, call.iteration, call.contents) = std::tie(facts->site, facts->iteration, facts->contents);
+      std::tie(call.site, call.iteration, call.contents, call.source_tensor) =
+          std::tie(facts->site, facts->iteration, facts->contents, facts->source_tensor);
     call.value = logged.value;
     call.flags = logged.flags;
     if (thread != 0) call.thread = thread;

@@ -48,6 +48,7 @@ class Journal {
     std::optional<std::uint32_t> site;
     std::optional<std::uint64_t> iteration;
     std::optional<std::uint64_t> contents;
+    std::optional<capture::Tensor> source_tensor;
   };
   void add_call(const LoggedCall& call, std::unique_ptr<CallFacts> facts = {});
   void add_note(std::string text, std::string unsupported_call = {});

@@ -66,4 +66,10 @@ LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter
   return tensors;
 }
 
+std::optional<capture::Tensor> permuted_input_at(std::uint64_t address) {
+  const auto inputs = operator_tensors::of_all().inputs;
+  const auto input = std::ranges::find(inputs, address, &View::address);
+  return input != inputs.end() && !input->tensor().is_row_major() ? std::optional{input->tensor()} : std::nullopt;
+}
+
 }  // namespace reprise::interpose

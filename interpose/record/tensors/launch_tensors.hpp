@@ -18,4 +18,7 @@ struct LaunchTensors {
 
 LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter> parameters, ByteView arguments);
 
+// The input of the calling thread's operators that starts there, if its elements are not in row-major order.
+std::optional<capture::Tensor> permuted_input_at(std::uint64_t address);
+
 }  // namespace reprise::interpose

@@ -80,6 +80,10 @@ void validate(const Tensor& tensor) {
 
 void validate(const TensorName& name) { validate(name.tensor); }
 
+void validate(const Call& call) {
+  if (call.source_tensor) validate(*call.source_tensor);
+}
+
 void validate(const Block& block) {
   if (block.size == 0 || block.size > kLargestAllocation || block.address > kAddressLimit)
     fail("block {} has an impossible address or size", block.id);

@@ -357,8 +357,9 @@ struct Call {
   std::optional<std::uint32_t> site{};         // the same
   std::optional<std::uint64_t> iteration{};
   std::optional<std::uint64_t> contents{};  // a checksum of the bytes of a small copy from the host
+  std::optional<Tensor> source_tensor{};    // as the operator that copies it sees it
   REPRISE_FIELDS(name, result, stream, event, address, source, size, rows, source_rows, value, flags, thread,
-                 next_launch, site, iteration, contents)
+                 next_launch, site, iteration, contents, source_tensor)
 };
 
 // A snapshot that belongs to no launch, because the driver refused the launch that it was taken for.

@@ -27,7 +27,7 @@ void MemoryState::remove(std::uint32_t id) {
   textures_.erase(id);
   const auto node = entries_.extract(id);
   if (node.empty()) return;
-  nonzero_chunks_ -= node.mapped().chunks.size();
+  nonzero_chunks_ -= node.mapped().chunks.nonzero_count();
   const Allocation& allocation = node.mapped().allocation;
   layout_ -= layout_term(allocation);
   auto& places = by_address_[allocation.context];
@@ -67,13 +67,15 @@ void MemoryState::check(const ChunkChange& change) const {
     fail("it changes chunk {} of allocation {}, which does not exist", change.chunk, change.allocation);
 }
 
-void MemoryState::apply(const ChunkChange& change) {
-  check(change);
-  auto& chunks = entries_[change.allocation].chunks;
-  if (change.hash.is_zero()) {
-    nonzero_chunks_ -= chunks.erase(change.chunk);
-  } else {
-    nonzero_chunks_ += chunks.insert_or_assign(change.chunk, change.hash).second;
+void MemoryState::apply(std::span<const ChunkChange> changes) {
+  auto entry = entries_.end();
+  for (const ChunkChange& change : changes) {
+    if (entry == entries_.end() || entry->first != change.allocation) entry = entries_.find(change.allocation);
+    if (entry == entries_.end() || chunk_offset(change.chunk) >= entry->second.allocation.size) check(change);
+    ChunkHashes& chunks = entry->second.chunks;
+    nonzero_chunks_ -= chunks.nonzero_count();
+    chunks.set(change.chunk, change.hash);
+    nonzero_chunks_ += chunks.nonzero_count();
   }
 }
 
@@ -85,7 +87,7 @@ std::vector<ChunkChange> MemoryState::changes_to(std::uint32_t context, const st
     if (change.hash != hash(change.allocation, change.chunk)) changes.push_back(change);
   }
   for (const auto& [id, entry] : entries_)
-    for (const auto& [chunk, held] : entry.chunks)
+    for (const auto& [chunk, held] : entry.chunks.nonzero())
       if (entry.allocation.context == context && !named[id].contains(chunk)) changes.push_back({id, chunk, {}});
   return changes;
 }
@@ -93,10 +95,10 @@ std::vector<ChunkChange> MemoryState::changes_to(std::uint32_t context, const st
 std::vector<ChunkChange> MemoryState::changes_within(const MemoryState& wanted) const {
   std::vector<ChunkChange> changes;
   for (const auto& [id, entry] : wanted.entries_) {
-    for (const auto& [chunk, now] : entry.chunks)
+    for (const auto& [chunk, now] : entry.chunks.nonzero())
       if (now != hash(id, chunk)) changes.push_back({id, chunk, now});
-    for (const auto& [chunk, held] : entries_.at(id).chunks)
-      if (!entry.chunks.contains(chunk)) changes.push_back({id, chunk, {}});
+    for (const auto& [chunk, held] : entries_.at(id).chunks.nonzero())
+      if (entry.chunks.at(chunk).is_zero()) changes.push_back({id, chunk, {}});
   }
   return changes;
 }
@@ -111,7 +113,7 @@ std::vector<std::uint32_t> MemoryState::absent_from(const MemoryState& other) co
 StateChange MemoryState::nonzero() const {
   StateChange everything;
   for (const auto& [id, entry] : entries_)
-    for (const auto& [chunk, hash] : entry.chunks) everything.chunks.push_back({id, chunk, hash});
+    for (const auto& [chunk, hash] : entry.chunks.nonzero()) everything.chunks.push_back({id, chunk, hash});
   return everything;
 }
 
@@ -150,9 +152,7 @@ AddressRange MemoryState::bounds() const {
 
 Hash MemoryState::hash(std::uint32_t allocation, std::uint32_t chunk) const {
   const auto entry = entries_.find(allocation);
-  if (entry == entries_.end()) return {};
-  const auto found = entry->second.chunks.find(chunk);
-  return found == entry->second.chunks.end() ? Hash{} : found->second;
+  return entry == entries_.end() ? Hash{} : entry->second.chunks.at(chunk);
 }
 
 }  // namespace reprise::capture

@@ -6,6 +6,7 @@
 
 #include "capture/format/records.hpp"
 #include "capture/format/state_change.hpp"
+#include "capture/memory/chunk_hashes.hpp"
 #include "capture/memory/excerpt.hpp"
 
 namespace reprise::capture {
@@ -15,7 +16,7 @@ class MemoryState {
  public:
   struct Entry {
     Allocation allocation;
-    std::unordered_map<std::uint32_t, Hash> chunks;  // those that are not zero
+    ChunkHashes chunks;
   };
 
   void add(const Allocation& allocation);
@@ -25,7 +26,8 @@ class MemoryState {
   // Does what the record says of allocations, textures or blocks, if it says anything.
   void follow(const Record& record);
   // Throws an Error when the change names a chunk that does not exist.
-  void apply(const ChunkChange& change);
+  void apply(const ChunkChange& change) { apply(std::span{&change, 1}); }
+  void apply(std::span<const ChunkChange> changes);
   // The changes after which a context's memory holds these chunks, and zeros everywhere else.
   std::vector<ChunkChange> changes_to(std::uint32_t context, const std::vector<ChunkChange>& wanted) const;
   // The changes after which the allocations of `wanted`, all of which are here, hold what they do there.

@@ -173,7 +173,7 @@ Excerpt whole_allocations(const MemoryState& memory, const std::set<std::uint32_
   Excerpt excerpt;
   for (const std::uint32_t id : ids) {
     KeptAllocation& kept = excerpt.emplace_back(KeptAllocation{id});
-    for (const auto& [chunk, hash] : memory.entries().at(id).chunks) kept.chunks.push_back(chunk);
+    for (const auto& [chunk, hash] : memory.entries().at(id).chunks.nonzero()) kept.chunks.push_back(chunk);
     std::ranges::sort(kept.chunks);
   }
   return excerpt;

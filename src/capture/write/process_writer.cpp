@@ -68,7 +68,7 @@ ProcessWriter::ProcessWriter(const fs::path& capture, const ProcessInfo& info, C
 }
 
 std::uint64_t ProcessWriter::append_state(const StateChange& change) {
-  for (const ChunkChange& chunk : change.chunks) memory_.apply(chunk);
+  memory_.apply(change.chunks);
   return buffer_state(change);
 }
 

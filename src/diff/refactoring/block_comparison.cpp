@@ -125,7 +125,14 @@ BlockComparison::Result BlockComparison::compare(const std::array<BlockPeriod, 2
   });
   numeric::ValueDifference& values = difference.values.emplace();
   for (const numeric::ValueDifference& part : parts) values.merge(part);
-  if (values.count == 0) return result;
+  if (values.count == 0) {
+    // Either both runs left it alone, or each wrote what lay there already.
+    const auto whole = [&](std::size_t version) {
+      return versions[version].read(*processes_.at(version / 2), 0, size);
+    };
+    result.is_comparable = whole(1) == whole(3) || whole(0) != whole(1) || whole(2) != whole(3);
+    return result;
+  }
   const std::uint64_t offset = values.element * size_of(guess.type);
   difference.offset += offset;
   difference.count = values.bytes;

@@ -17,7 +17,6 @@ class OutputPairing {
         if (!pair_known(run, block, unread.at(run))) return std::nullopt;
     }
     for (const std::size_t run : {0, 1}) {
-      // A launch that wrote what lay there already seems to have written nothing.
       Blocks made = outliving(1 - run, false);
       std::erase_if(made, [&](std::uint64_t block) { return !is_new(1 - run, block); });
       for (const std::uint64_t block : unread.at(run))
@@ -58,8 +57,10 @@ class OutputPairing {
     for (std::uint32_t work = region_.begin.at(run); work < region_.end.at(run); ++work) {
       for (const std::uint64_t block : uses(run).blocks_of(work)) {
         const Life& life = life_of(run, block);
-        if ((!only_written || life.use_from(work)->writes) && life.freed_before > region_.end.at(run) &&
-            !life.is_workspace && is_within_selection(run, work) && seen.insert(block).second)
+        // A launch that wrote what lay there already seems to have written nothing.
+        const bool is_result = life.use_from(work)->writes || (is_new(run, block) && common_reader(run, block));
+        if ((!only_written || is_result) && life.freed_before > region_.end.at(run) && !life.is_workspace &&
+            is_within_selection(run, work) && seen.insert(block).second)
           found.push_back(block);
       }
     }
@@ -129,8 +130,12 @@ class OutputPairing {
     const auto is_written_later = [&](const Use& use) {
       return use.writes && use.work >= region_.end.at(1 - run) && use.work < runs_.at(run)->work[reader].twin;
     };
-    return other && (std::ranges::any_of(life_of(1 - run, *other).uses, is_written_later) ||
-                     add(run, block, *other, By::reader));
+    if (!other) return false;
+    const Life& theirs = life_of(1 - run, *other);
+    const bool is_seen_alike =
+        life_of(run, block).use_from(reader)->view == theirs.use_from(runs_.at(run)->work[reader].twin)->view;
+    return std::ranges::any_of(theirs.uses, is_written_later) ||
+           add(run, block, *other, is_seen_alike ? By::reader : By::other_view);
   }
 
   bool pair_by_size(std::size_t run, std::uint64_t block, Blocks candidates) {

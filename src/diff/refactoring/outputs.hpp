@@ -8,8 +8,9 @@ namespace reprise::diff {
 
 struct OutputPair {
   enum class By {
-    reader,    // the same later work reads both
-    identity,  // they were one tensor before, or no other could be its counterpart
+    reader,      // the same later work reads both
+    other_view,  // it does, but at another offset or with other strides
+    identity,    // they were one tensor before, or no other could be its counterpart
     guess,
   };
   std::array<std::uint64_t, 2> blocks;

@@ -49,7 +49,7 @@ Refactorings::Refactorings(const Timelines& runs, const Alignment& alignment, co
     : runs_{runs}, regions_{runs, alignment}, comparison_{runs[0]->process, runs[1]->process, rules} {}
 
 RegionResult Refactorings::compare(const Region& region, Extra extra) {
-  const RegionResult undecided{region};
+  RegionResult undecided{region};
   const auto pairs = pair_outputs(runs_, regions_, region, extra);
   if (!pairs) return undecided;
   RegionResult result{region, true};
@@ -61,11 +61,12 @@ RegionResult Refactorings::compare(const Region& region, Extra extra) {
     // In another layout, the same bytes are the same only to a kernel that both runs launch on them.
     const bool differs = difference && difference->standing > Standing::close;
     if (!ours || !theirs || !is_comparable || (differs && by == OutputPair::By::guess) ||
-        (!have_like_layouts && (differs || by != OutputPair::By::reader))) {
+        by == OutputPair::By::other_view || (!have_like_layouts && (differs || by != OutputPair::By::reader))) {
       result.is_decided = false;
+      undecided.has_other_layouts |= !have_like_layouts || by == OutputPair::By::other_view;
       continue;
     }
-    result.has_compared = true;
+    result.compared.push_back(blocks);
     if (!difference) continue;
     if (result.differences.empty() || difference->standing > worst_standing(result.differences))
       result.writers = {ours->last_launch, theirs->last_launch};
@@ -99,25 +100,30 @@ const RegionResult* Refactorings::result_of_call(const Region& changed) {
   for (std::optional<std::string> module = changed.module; module; module = parent_module(*module))
     if (const RegionResult& result = result_of(regions_.call_around(changed, *module)); result.is_decided)
       return &result;
-  return nullptr;
+  return changed.module ? &result_of(regions_.call_around(changed, *changed.module)) : nullptr;
 }
 
 const RegionResult& Refactorings::result_for(const Region& changed) {
   const RegionResult& own = result_of(changed);
   const RegionResult* call = own.passes() ? nullptr : result_of_call(changed);
-  return call != nullptr && (call->passes() || !own.is_decided) ? *call : own;
+  if (call == nullptr) return own;
+  // Inside a call, a launch that both runs have may be another step in each.
+  return own.fails() && (call->fails() || call->region.end == changed.end) && !call->passes() ? own : *call;
 }
 
-const RegionResult* Refactorings::passing_call_around(std::uint32_t work) {
-  if (!passing_calls_) {
-    passing_calls_.emplace();
-    for (const Region& changed : regions_.changed())
-      if (const RegionResult* call = result_of_call(changed); call != nullptr && call->passes() && call->has_compared)
-        if (passing_calls_->empty() || passing_calls_->back() != call) passing_calls_->push_back(call);
+const RegionResult* Refactorings::call_around(std::uint32_t work) {
+  if (calls_.empty()) {
+    calls_.resize(runs_[0]->work.size());
+    std::set<const RegionResult*> seen;
+    for (const Region& changed : regions_.changed()) {
+      const RegionResult* call = result_of_call(changed);
+      if (call == nullptr || call->fails() || (call->passes() && call->compared.empty()) || !seen.insert(call).second)
+        continue;
+      for (std::uint32_t place = call->region.begin[0]; place < call->region.end[0]; ++place)
+        if (calls_[place] == nullptr || call->passes()) calls_[place] = call;
+    }
   }
-  const auto found =
-      std::ranges::find_if(*passing_calls_, [&](const RegionResult* call) { return call->region.holds(0, work); });
-  return found == passing_calls_->end() ? nullptr : *found;
+  return calls_[work];
 }
 
 }  // namespace reprise::diff

@@ -11,9 +11,10 @@ namespace reprise::diff {
 struct RegionResult {
   Region region{};          // if it fails, the part of it that does so first
   bool is_decided = false;  // else some of what leaves it has no counterpart
-  bool has_compared = false;
-  std::vector<Difference> differences{};               // the worst first
-  std::array<std::uint32_t, 2> writers{kNone, kNone};  // the last launches that had the tensor of the first of those
+  bool has_other_layouts = false;
+  std::vector<std::array<std::uint64_t, 2>> compared{};  // blocks
+  std::vector<Difference> differences{};                 // the worst first
+  std::array<std::uint32_t, 2> writers{kNone, kNone};    // the last launches that had the tensor of the first of those
 
   bool passes() const { return is_decided && worst_standing(differences) <= Standing::close; }
   bool fails() const { return worst_standing(differences) == Standing::beyond; }
@@ -26,21 +27,21 @@ class Refactorings {
   const Regions& regions() const { return regions_; }
   // Of the region itself, or of its module's call if only that passes or is decided.
   const RegionResult& result_for(const Region& changed);
-  // Of a call that has both this work of the first run and a changed region of its own. Null unless it passes.
-  const RegionResult* passing_call_around(std::uint32_t work);
+  // Of a call that has both this work of the first run and a changed region of its own. One that passes comes first.
+  const RegionResult* call_around(std::uint32_t work);
 
  private:
   RegionResult compare(const Region& region, Extra extra);
   void narrow(RegionResult& result);
   const RegionResult& result_of(const Region& region);
-  // Null if there is no module, or none whose call is decided.
+  // The innermost that is decided, or else the region's own. Null if there is no module.
   const RegionResult* result_of_call(const Region& changed);
 
   Timelines runs_;
   Regions regions_;
   BlockComparison comparison_;
   std::map<Region, RegionResult> results_;
-  std::optional<std::vector<const RegionResult*>> passing_calls_;
+  std::vector<const RegionResult*> calls_;  // around each work of the first run
 };
 
 }  // namespace reprise::diff

@@ -22,6 +22,15 @@ bool is_one_for_one(const Timelines& runs, const Region& changed) {
          launches_in(*runs[1], changed.begin[1], changed.end[1]) == 1;
 }
 
+bool has_same_kernels(const Timelines& runs, const Region& changed) {
+  const auto ours = std::span{runs[0]->work}.first(changed.end[0]).subspan(changed.begin[0]);
+  return launches_in(*runs[0], changed.begin[0], changed.end[0]) ==
+             launches_in(*runs[1], changed.begin[1], changed.end[1]) &&
+         std::ranges::all_of(ours, [&](const Work& one) {
+           return one.kernel == nullptr || (one.twin != kNone && one.build == runs[1]->work[one.twin].build);
+         });
+}
+
 void judge_in_region(const Timelines& runs, const RegionResult& result, Alignment::Step step, bool is_writer,
                      LaunchDiff& launch) {
   const auto conclude = [&](Outcome outcome, std::string reason) {
@@ -29,7 +38,7 @@ void judge_in_region(const Timelines& runs, const RegionResult& result, Alignmen
     launch.reason = std::move(reason);
   };
   const auto& [ours, theirs] = result.writers;
-  launch.is_refactored = result.has_compared;
+  launch.is_refactored = !result.compared.empty();
   launch.is_renamed = false;
   launch.origin = step.first != kNone ? origin_at(*runs[0], step.first) : origin_at(*runs[1], step.second);
   if (is_writer) launch.differences = result.differences;

@@ -11,6 +11,20 @@ bool is_in_module(const Work& work, const std::string& module) {
   return module.empty() || own == module || (own.starts_with(module) && own[module.size()] == '.');
 }
 
+// One kernel serves tensors of any size, and some serve several operators.
+bool is_same_launch(const Timelines& runs, std::uint32_t place) {
+  const Work& ours = runs[0]->work[place];
+  const Work& theirs = runs[1]->work[ours.twin];
+  const auto sizes = [&](std::size_t run, std::uint32_t work) {
+    const BlockUses& uses = runs.at(run)->blocks;
+    std::vector<std::uint64_t> all;
+    for (const std::uint64_t block : uses.blocks_of(work).first(uses.given_to(work)))
+      all.push_back(uses.life_of(block).size);
+    return all;
+  };
+  return ours.build == theirs.build && sizes(0, place) == sizes(1, ours.twin);
+}
+
 }  // namespace
 
 std::optional<std::string> parent_module(const std::string& module) {
@@ -27,9 +41,7 @@ Regions::Regions(const Timelines& runs, const Alignment& alignment) : runs_{runs
   for (std::uint32_t place = 0; place < runs[0]->work.size(); ++place) {
     const Work& work = runs[0]->work[place];
     if (work.twin == kNone || work.twin < begin[1]) continue;
-    if (work.kernel != nullptr ? work.build != runs[1]->work[work.twin].build
-                               : runs[0]->transfer_of(work).to.is_on_device())
-      continue;
+    if (work.kernel != nullptr ? !is_same_launch(runs, place) : runs[0]->transfer_of(work).to.is_on_device()) continue;
     // A copy may have moved past launches.
     const auto skipped = std::span{runs[1]->work}.subspan(begin[1], work.twin - begin[1]);
     if (work.kernel == nullptr &&

@@ -114,8 +114,9 @@ class ProcessDiff {
                fmt::format("the rules ignore it, but not {}, which the second run launched here",
                            short_name(launch.second->kernel->symbol)));
     } else if (!is_log(first_) && !is_log(second_)) {
+      const bool had_diverged = has_diverged_;
       compare_results(launch);
-      if (launch.outcome == Outcome::different || launch.is_undecided) excuse_within_call(launch);
+      if (launch.outcome == Outcome::different || launch.is_undecided) excuse_within_call(launch, had_diverged);
     } else if (launch.is_renamed && !noise_.explain_absence(launch)) {
       conclude(launch, Outcome::different,
                "the second run launched " + short_name(launch.second->kernel->symbol) + " here");
@@ -135,11 +136,11 @@ class ProcessDiff {
     if (changed == nullptr) return false;
     const bool is_pair = launch.first && launch.second;
     const bool is_alone = is_pair && is_one_for_one(runs_, *changed);
-    if (is_alone && !launch.is_renamed) return false;
+    if ((is_alone && !launch.is_renamed) || has_same_kernels(runs_, *changed)) return false;
     const RegionResult& result = refactorings_.result_for(*changed);
     // Where only one run goes on, the other has ended early.
     const bool has_both = changed->begin[0] != changed->end[0] && changed->begin[1] != changed->end[1];
-    if (!result.is_decided && (is_alone || !has_both)) return false;
+    if (!result.is_decided && !result.has_other_layouts && (is_alone || !has_both)) return false;
     if (!result.passes() && noise_.explain_absence(launch)) {
       conclude(launch, Outcome::nondeterministic, "only one run has it, and the good runs differ in such launches");
       return true;
@@ -152,6 +153,7 @@ class ProcessDiff {
     if (launch.outcome == Outcome::different && has_other_architectures_ && !rules_.has_tolerance())
       leave_undecided(launch, launch.reason + ", but on another architecture");
     has_diverged_ |= launch.outcome == Outcome::different;
+    if (result.passes()) flow_.accept(result.compared);
     if (result.passes() && ours_ != nullptr) first_reader_.accept(ours_->number);
     if (result.passes() && theirs_ != nullptr) second_reader_.accept(theirs_->number);
     return true;
@@ -167,8 +169,20 @@ class ProcessDiff {
     return is_it && !result.differences.empty() && reported_.insert(&result).second;
   }
 
-  void excuse_within_call(LaunchDiff& launch) {
-    if (refactorings_.passing_call_around(step_.first) == nullptr) return;
+  void excuse_within_call(LaunchDiff& launch, bool had_diverged) {
+    const RegionResult* call = refactorings_.call_around(step_.first);
+    if (call == nullptr) return;
+    if (!call->passes()) {
+      if (!had_diverged && (launch.is_renamed || !launch.blame || launch.blame->role != Role::cause)) {
+        leave_undecided(
+            launch,
+            "it differs, but the runs launch different kernels in its module, so it may be another step in each");
+        has_diverged_ = false;
+      }
+      return;
+    }
+    has_diverged_ = had_diverged;
+    flow_.accept(call->compared);
     conclude(launch, Outcome::close,
              "it differs, but the runs launch different kernels in its module, whose results agree");
     launch.is_undecided = launch.needs_bytes = false;
@@ -268,12 +282,23 @@ class ProcessDiff {
   std::string why_unchecked(const LaunchPair& pair, const RunReader::Place& ours, const RunReader::Place& theirs) {
     if (ours_->is_dependent || theirs_->is_dependent || theirs_->has_dependent)
       if (std::string why = untested_overlap(*ours_, *theirs_, change_finder_.code(pair)); !why.empty()) return why;
+    if (may_have_repeated_itself(pair, ours, theirs))
+      return "memory that it was given differs since before the recording, and it may have written the same there "
+             "again";
     const std::string where = unrecorded_output(pair);
     if (where.empty()) return {};
     const LaunchChanges changes = change_finder_.find(pair);
     if (changes.none() && changes.structs.empty() && !find_blame(pair, {}, ours.writers, theirs.writers).input)
       return {};
     return "its code, arguments or inputs differ, and " + where;
+  }
+
+  // After a warm-up on the same inputs, a launch changes nothing, and its result is what lay there already.
+  bool may_have_repeated_itself(const LaunchPair& pair, const RunReader::Place& ours, const RunReader::Place& theirs) {
+    const bool changed_nothing = ours.cursor.after().chunks.empty() && theirs.cursor.after().chunks.empty();
+    if (ours_->number == ours_->ordinal || (!changed_nothing && change_finder_.code(pair) != true)) return false;
+    const Blame blame = find_blame(pair, {}, ours.writers, theirs.writers);
+    return blame.role == Role::effect && blame.input && blame.input->writer().kind > Writer::Kind::copy;
   }
 
   // Why two runs of a correct program may differ here, or nothing.
@@ -388,8 +413,12 @@ ProcessSummary compare_processes(const Process& first, const Process& second, co
   const bool has_logs = has_whole_log(first) && has_whole_log(second) && !alignment.is_by_number();
   const bool selects_all = std::ranges::all_of(
       runs[0]->work, [&](const Work& work) { return work.kernel == nullptr || is_selected(&work); });
-  // Whoever selects kernels asks about those alone.
-  const WorkDiffs take_copy = selects_all ? take_other : [](const WorkDiff& /*unused*/) {};
+  // Whoever selects kernels asks about those alone. A module or a line has copies too.
+  const WorkDiffs take_copy = [&](WorkDiff found) {
+    const capture::Site* site =
+        found.subject == kNone ? nullptr : runs[0]->transfer_of(runs[0]->work[found.subject]).site;
+    if (selects_all || (site != nullptr && options.selection.matches({}, site))) take_other(std::move(found));
+  };
   if (has_logs) {
     pair_transfers(runs, alignment, take_copy);
   } else {

@@ -191,8 +191,9 @@ void Alignment::tell_modules_apart() {
       if (site.module) modules.at(run).insert(*site.module);
   for (const std::size_t run : {0, 1})
     for (Work& work : runs_.at(run)->work)
-      if (work.site != nullptr && work.site->module && modules.at(1 - run).contains(*work.site->module))
-        work.shape += work.module = std::hash<std::string>{}(*work.site->module);
+      if (const capture::Site* site = work.transfer == kNone ? work.site : runs_.at(run)->transfer_of(work).site;
+          site != nullptr && site->module && modules.at(1 - run).contains(*site->module))
+        work.shape += work.module = std::hash<std::string>{}(*site->module);
 }
 
 // Returns how many there are.

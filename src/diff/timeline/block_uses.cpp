@@ -29,10 +29,12 @@ std::optional<std::uint64_t> BlockUses::named(const std::string& name) const {
   return named_.count(name) == 1 ? std::optional{named_.find(name)->second} : std::nullopt;
 }
 
-BlockUses::Life& BlockUses::use(std::uint32_t work, const capture::Block& block, bool writes) {
+BlockUses::Life& BlockUses::use(std::uint32_t work, const capture::Block& block, bool writes,
+                                const capture::Tensor& view) {
   Life& life = life_of(block);
   if (life.uses.empty() || life.uses.back().work != work) {
-    life.uses.push_back({work, false});
+    const std::uint64_t order = view.is_row_major() ? 0 : checksum(std::as_bytes(std::span{view.strides}));
+    life.uses.push_back({work, false, view.address - block.address + order});
     by_work_[work].blocks.push_back(block.id);
   }
   life.uses.back().writes |= writes;
@@ -51,14 +53,15 @@ void BlockUses::add_launch(std::uint32_t work, const analysis::LaunchBuffers& bu
   OfWork& own = begin(work);
   for (const capture::Tensor& tensor : launch.tensors)
     if (const capture::Block* block = cursor.memory().block_at(tensor.address))
-      use(work, *block, false).is_workspace &= is_aten && !tensor.dtype;
+      use(work, *block, false, tensor.dtype ? tensor : block->tensor.value_or(tensor)).is_workspace &=
+          is_aten && !tensor.dtype;
   own.given = own.blocks.size();
   own.is_whole = launch.after && launch.skip_reason.empty() && launch.opaque.empty() && !launch.overlapped;
   for (const auto& [key, pieces] : buffers.touched()) {
     const analysis::Buffer& buffer = pieces[0].buffer;
     if (!buffers.is_written(buffer).value_or(true)) continue;
     own.is_whole &= buffer.block != nullptr;
-    if (buffer.block != nullptr) use(work, *buffer.block, true).is_workspace &= is_aten;
+    if (buffer.block != nullptr) use(work, *buffer.block, true, {buffer.start()}).is_workspace &= is_aten;
   }
 }
 
@@ -66,9 +69,10 @@ void BlockUses::add_copy(std::uint32_t work, const capture::MemoryState& memory,
   if (memory.blocks().empty()) return;
   OfWork& own = begin(work);
   if (const capture::Block* source = memory.block_at(call.source.value_or(0)))
-    use(work, *source, false).is_workspace = false;
+    use(work, *source, false, call.source_tensor.value_or(capture::Tensor{call.source.value_or(0)})).is_workspace =
+        false;
   const capture::Block* target = memory.block_at(call.address.value_or(0));
-  if (target != nullptr) use(work, *target, true);
+  if (target != nullptr) use(work, *target, true, {call.address.value_or(0)});
   own.given = own.blocks.size();
   own.is_whole = target != nullptr;
 }

@@ -13,6 +13,7 @@ class BlockUses {
   struct Use {
     std::uint32_t work;
     bool writes;
+    std::uint64_t view;  // a hash of where it starts in the block, and of its strides if they are not row-major
   };
   struct Life {
     std::uint64_t address = 0;
@@ -53,7 +54,7 @@ class BlockUses {
   OfWork& begin(std::uint32_t work);
   void add_named(const capture::Cursor& cursor);
   Life& life_of(const capture::Block& block);
-  Life& use(std::uint32_t work, const capture::Block& block, bool writes);
+  Life& use(std::uint32_t work, const capture::Block& block, bool writes, const capture::Tensor& view);
 
   std::unordered_map<std::uint64_t, Life> lives_;
   std::vector<OfWork> by_work_;

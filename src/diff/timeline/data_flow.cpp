@@ -163,6 +163,19 @@ void DataFlow::add(Alignment::Step step, const LaunchPair& pair, const OutputCom
       read_shifts_.insert(twin->value - pointer.value);
 }
 
+bool DataFlow::reads_accepted(std::uint32_t copy) const {
+  std::array<std::uint64_t, 2> sources{};
+  std::array<std::uint64_t, 2> views{};
+  for (const std::size_t run : {0, 1}) {
+    const std::uint32_t place = run == 0 ? copy : runs_[0]->work[copy].twin;
+    const BlockUses& uses = runs_.at(run)->blocks;
+    if (uses.blocks_of(place).empty()) return false;
+    sources.at(run) = uses.blocks_of(place)[0];
+    views.at(run) = uses.life_of(sources.at(run)).use_from(place)->view;
+  }
+  return views[0] == views[1] && accepted_.contains(sources);
+}
+
 void DataFlow::follow(std::size_t run, const WorkDiffs& report) const {
   const Timeline& timeline = *runs_.at(run);
   const Timeline& other = *runs_.at(1 - run);
@@ -174,7 +187,8 @@ void DataFlow::follow(std::size_t run, const WorkDiffs& report) const {
     const Transfer* ours = work.kernel == nullptr ? &timeline.transfer_of(work) : nullptr;
     // What was not compared may have written anything.
     if (ours != nullptr ? !ours->is_compared : !is_compared_.at(run)[place]) last.clear();
-    if (ours != nullptr && work.twin != kNone && ours->from.is_on_device()) {
+    if (ours != nullptr && work.twin != kNone && ours->from.is_on_device() &&
+        !reads_accepted(run == 0 ? place : work.twin)) {
       const Transfer& theirs = other.transfer_of(other.work[work.twin]);
       const auto disagrees = [&](const Write& one) {
         return counts(one) && one.allocation == ours->from.allocation &&

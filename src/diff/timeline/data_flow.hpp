@@ -15,6 +15,8 @@ class DataFlow {
 
   // For each launch that was compared.
   void add(Alignment::Step step, const LaunchPair& pair, const OutputComparison& outputs);
+  // These blocks of the two runs agree, whatever wrote them.
+  void accept(std::span<const std::array<std::uint64_t, 2>> blocks) { accepted_.insert(blocks.begin(), blocks.end()); }
   void finish(const WorkDiffs& report);
 
   // How a write differs between the runs.
@@ -32,6 +34,7 @@ class DataFlow {
 
  private:
   void add_transfer(std::size_t run, std::uint32_t place);
+  bool reads_accepted(std::uint32_t copy) const;
   void follow(std::size_t run, const WorkDiffs& report) const;
 
   Timelines runs_;
@@ -42,6 +45,7 @@ class DataFlow {
   std::array<std::unordered_set<std::uint32_t>, 2> watched_;
   std::map<std::uint64_t, std::uint32_t> unexplained_moves_;  // by shift, the first launch that wrote there
   std::unordered_set<std::uint64_t> read_shifts_;
+  std::set<std::array<std::uint64_t, 2>> accepted_;
 };
 
 }  // namespace reprise::diff

@@ -58,7 +58,7 @@ std::optional<Match> nearest_match(const Window& first, const Window& second) {
 // 0 if they are not to be paired. A kernel that stands where another stood has been renamed.
 int worth_of_pair(const Entry& ours, const Entry& theirs, bool fill_equal_gaps) {
   // The layers of a model launch the same kernels.
-  if (ours.module != theirs.module && ours.module != 0 && theirs.module != 0) return fill_equal_gaps ? 1 : 0;
+  if (ours.module != theirs.module && ours.module != 0 && theirs.module != 0) return 0;
   if (ours.name == theirs.name) return (ours.shape == theirs.shape ? 12 : 8) + (ours.build == theirs.build ? 4 : 0);
   const auto size = &capture::Parameter::size;
   if (std::ranges::equal(ours.kernel->parameters, theirs.kernel->parameters, {}, size, size))

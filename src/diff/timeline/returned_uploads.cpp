@@ -55,7 +55,7 @@ void ReturnedUploads::add_launch(const capture::Cursor& cursor) {
     if (change != changes.end() && change->allocation == allocation->id && change->chunk <= last) return true;
     if (upload.bytes.by_chunks || !cursor.in_scope(*allocation)) return false;
     std::uint64_t sum = 0;
-    for (const auto& [chunk, hash] : cursor.memory().entries().at(allocation->id).chunks)
+    for (const auto& [chunk, hash] : cursor.memory().entries().at(allocation->id).chunks.nonzero())
       sum += chunk >= first && chunk <= last ? hash.low * (2 * (chunk - first) + 1) : 0;
     upload.bytes.by_chunks = sum;
     return false;

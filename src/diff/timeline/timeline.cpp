@@ -127,7 +127,7 @@ class TimelineReader {
     Work work{{call.next_launch.value_or(next_launch_)}, *call.stream, call.thread.value_or(0)};
     work.transfer = timeline_.transfers.size();
     add_work(work);
-    Transfer transfer{&*timeline_.calls.insert(call.name).first};
+    Transfer transfer{&*timeline_.calls.insert(call.name).first, timeline_.process.labels().site(call.site)};
     transfer.size = *call.size;
     transfer.source_size = call.source_rows ? span_of_rows(*call.source_rows)
                            : call.rows      ? call.rows->width * call.rows->height * call.rows->depth

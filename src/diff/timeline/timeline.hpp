@@ -30,6 +30,7 @@ struct Endpoint {
 // A copy or a memset.
 struct Transfer {
   const std::string* call = nullptr;
+  const capture::Site* site = nullptr;
   Endpoint to{};
   Endpoint from{};
   std::uint64_t size = 0;         // from the first byte that it wrote to the last

@@ -33,8 +33,10 @@ class TransferPairing {
     };
     const auto anywhere = [&](const Transfer& one) { return Key{direction_of(one), one.size, rows_of(one)}; };
     std::map<std::pair<std::uint32_t, std::uint32_t>, Transfers> groups = group();
+    const bool has_blocks = !runs_[0]->blocks.empty() && !runs_[1]->blocks.empty();
     Transfers rest;
     for (auto& [key, transfers] : groups) {
+      if (has_blocks) pair_downloads(transfers);
       if (!has_several_threads_) pair_equal(transfers, at_place);
       pair_equal(transfers, with_source);
       pair_equal(transfers, anywhere);
@@ -94,6 +96,29 @@ class TransferPairing {
       pair(place, twin->second);
       theirs.erase(twin);
     }
+    drop_paired(transfers);
+  }
+
+  // Where a caching allocator put a result says nothing. The module that fetches it, and their order, do.
+  void pair_downloads(Transfers& transfers) const {
+    std::map<std::pair<std::uint32_t, std::uint64_t>, Transfers> alike;
+    for (const std::size_t run : {0, 1})
+      for (const std::uint32_t place : transfers.at(run))
+        if (const Transfer& one = transfer(run, place); !one.to.is_on_device() && one.site != nullptr)
+          alike[{work(run, place).module, one.size}].at(run).push_back(place);
+    for (const auto& [key, places] : alike) {
+      const auto has_one_thread = [&](std::size_t run) {
+        return std::ranges::all_of(places.at(run), [&](std::uint32_t place) {
+          return work(run, place).thread == work(run, places.at(run)[0]).thread;
+        });
+      };
+      if (places[0].size() != places[1].size() || !has_one_thread(0) || !has_one_thread(1)) continue;
+      for (std::size_t next = 0; next < places[0].size(); ++next) pair(places[0][next], places[1][next]);
+    }
+    drop_paired(transfers);
+  }
+
+  void drop_paired(Transfers& transfers) const {
     for (const std::size_t run : {0, 1})
       std::erase_if(transfers.at(run), [&](std::uint32_t place) { return work(run, place).twin != kNone; });
   }
@@ -153,6 +178,23 @@ class TransferPairing {
   bool has_several_threads_;
 };
 
+// A model's parameters and buffers are results even if nothing reads them again.
+void compare_targets(const Timelines& runs, std::uint32_t place, const WorkDiffs& report) {
+  const auto target = [&](std::size_t run, std::uint32_t work) {
+    const BlockUses& uses = runs.at(run)->blocks;
+    if (!uses.is_whole(work)) return std::pair<std::string, std::uint64_t>{};
+    const BlockUses::Life& life = uses.life_of(uses.blocks_of(work).back());
+    return std::pair{life.name, runs.at(run)->transfer_of(runs.at(run)->work[work]).to.address - life.address};
+  };
+  const auto ours = target(0, place);
+  const auto theirs = target(1, runs[0]->work[place].twin);
+  if (ours != theirs && runs[1]->blocks.named(ours.first) && runs[0]->blocks.named(theirs.first))
+    report({WorkDiff::Level::undecided,
+            fmt::format("{} writes to {} at byte {}, and in the second run to {} at byte {}", runs[0]->describe(place),
+                        ours.first, ours.second, theirs.first, theirs.second),
+            place});
+}
+
 }  // namespace
 
 void pair_transfers(const Timelines& runs, const Alignment& alignment, const WorkDiffs& report) {
@@ -162,6 +204,7 @@ void pair_transfers(const Timelines& runs, const Alignment& alignment, const Wor
     if (work.kernel != nullptr || work.twin == kNone) continue;
     const Transfer& ours = runs[0]->transfer_of(work);
     const Transfer& theirs = runs[1]->transfer_of(runs[1]->work[work.twin]);
+    if (ours.to.is_on_device()) compare_targets(runs, place, report);
     if (ours.to.is_on_device() || !ours.returned || !theirs.returned) continue;
     if (const std::optional<bool> are_equal = ours.returned->equals(*theirs.returned); are_equal != true)
       report({are_equal ? WorkDiff::Level::undecided : WorkDiff::Level::skipped,

@@ -24,8 +24,7 @@ using WorkDiffs = std::function<void(WorkDiff)>;
 inline constexpr std::array<std::string_view, 2> kRunNames{"first", "second"};
 
 // Gives copies and memsets their twins. Reports the copies from the GPU that differ in size, have none, or bring
-// back other uploads; what the
-// others write matters only once it is read.
+// back other uploads. What the others write, outside a model's own tensors, matters only once it is read.
 void pair_transfers(const Timelines& runs, const Alignment& alignment, const WorkDiffs& report);
 
 // Reports work that one run puts in order and the other does not, where they share memory. Recording runs both in the

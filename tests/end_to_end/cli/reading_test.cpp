@@ -94,6 +94,17 @@ TEST_F(Reading, ACaughtFaultOfFormat1OpensWholeAndReplays) {
   EXPECT_THAT(replay().each("/verdict"), ElementsAre("exact", "exact", "exact", "exact", "fault"));
 }
 
+TEST_F(Reading, APyTorchCaptureOfFormat1OpensWithItsTensors) {
+  fs::copy(test_folder() / "captures/format-1-tensors.reprise", scratch / "capture.reprise",
+           fs::copy_options::recursive);
+  EXPECT_EQ(show({"--verify"}).status, 0);
+  const std::string shown = reprise({"show", "capture.reprise", "1"}).out;
+  EXPECT_THAT(shown, HasSubstr("train.py:12, in 0, iteration 2"));
+  EXPECT_THAT(shown, HasSubstr("wrote       f32[4, 8], allocated at train.py:11"));
+  EXPECT_THAT(shown, HasSubstr("0.weight f32[8]"));
+  EXPECT_EQ(reprise({"diff", "capture.reprise", "capture.reprise"}).status, 0);
+}
+
 TEST_F(Reading, ShowPrintsATableAndOneLaunchInFull) {
   record({"basic"});
   EXPECT_THAT(reprise({"show", "capture.reprise"}).out,
