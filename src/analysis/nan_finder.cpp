@@ -18,7 +18,7 @@ bool is_largest_integer(ElementType type, std::uint64_t bits) { return bits == s
 // A workspace of ints may hold floats too.
 bool is_declared_as_words(const numeric::TypeHints& hints) {
   return (hints.declared == ElementType::i32 || hints.declared == ElementType::u32) && !hints.may_hold_others &&
-         !hints.may_carry_floats;
+         !hints.may_carry_floats && !hints.is_of_tensor;
 }
 
 class NanFinder {

@@ -22,6 +22,12 @@ std::uint64_t chunks_for(std::uint64_t size) { return round_up(size, kChunkSize)
 
 SlotSpan slots_of(const Region& region) { return {region.first_slot, chunk_count(region)}; }
 
+// Neighbours are joined at once, which leaves few to sort.
+void extend(std::vector<SlotSpan>& spans, SlotSpan span) {
+  if (spans.empty() || spans.back().first + spans.back().count != span.first) return spans.push_back(span);
+  spans.back().count += span.count;
+}
+
 void clear(Device& device, CUstream stream, void* on_gpu, std::size_t size) {
   check(device, device.cuMemsetD8Async(reinterpret_cast<CUdeviceptr>(on_gpu), 0, size, stream),
         "clear the snapshot tables");
@@ -192,7 +198,9 @@ bool Scanner::is_rooted(const Tracked& tracked) const {
   return tracked.place < rooted_.size() && rooted_[tracked.place] == &tracked;
 }
 
-Scanner::TrackedRegions::iterator Scanner::holding(std::uint64_t address) {
+Scanner::TrackedRegions::iterator Scanner::holding(std::uint64_t address, TrackedRegions::iterator hint) {
+  // A module's variables, of which PyTorch's have hundreds, come in order.
+  if (hint != regions_.end() && ++hint != regions_.end() && hint->first == address) return hint;
   auto at = regions_.upper_bound(address);
   if (at == regions_.begin()) return regions_.end();
   --at;
@@ -200,9 +208,9 @@ Scanner::TrackedRegions::iterator Scanner::holding(std::uint64_t address) {
 }
 
 // With its group.
-void Scanner::root(std::uint64_t address) {
+void Scanner::root(std::uint64_t address, TrackedRegions::iterator& last) {
   if (followed_.empty() || address < followed_.begin()->first || address >= followed_.rbegin()->second) return;
-  auto at = holding(address);
+  auto at = last = holding(address, last);
   if (at == regions_.end() || !is_followed(at->second.region) || is_rooted(at->second)) return;
   const std::uint32_t group = at->second.region.group;
   while (group != 0 && at != regions_.begin() && std::prev(at)->second.region.group == group) --at;
@@ -227,8 +235,9 @@ std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> ro
   scan.trusted_after = trusted_after_;
   scan.nothing_written = trusted_after_ != 0 && written_.empty();
   rooted_.clear();
+  auto last = regions_.end();
   for (const auto addresses : {variables, roots})
-    for (const std::uint64_t address : addresses) root(address);
+    for (const std::uint64_t address : addresses) root(address, last);
 
   std::vector<SlotSpan> needed;
   std::vector<SlotSpan> known;  // from the last "after"
@@ -239,7 +248,7 @@ std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> ro
   }
   for (const Tracked* tracked : rooted_) {
     const bool is_known = trusted_after_ != 0 && can_be_trusted(tracked->region) && tracked->known_at == trusted_after_;
-    (is_known ? known : needed).push_back(slots_of(tracked->region));
+    extend(is_known ? known : needed, slots_of(tracked->region));
   }
   merge(known);
   merge(written_);
@@ -260,7 +269,7 @@ std::uint32_t Scanner::after(CUstream stream) {
   for (Tracked* tracked : rooted_) {
     if (tracked == nullptr) continue;
     tracked->known_at = snapshot;
-    needed.push_back(slots_of(tracked->region));
+    extend(needed, slots_of(tracked->region));
   }
   update_tables(stream);
   ScanParameters scan = begin_snapshot(Moment::after);

@@ -91,8 +91,8 @@ class Scanner {
   void apply_edits(CUstream stream, Regions& edits, bool insert);
   void update_tables(CUstream stream);
   bool is_rooted(const Tracked& tracked) const;
-  TrackedRegions::iterator holding(std::uint64_t address);
-  void root(std::uint64_t address);
+  TrackedRegions::iterator holding(std::uint64_t address, TrackedRegions::iterator hint);
+  void root(std::uint64_t address, TrackedRegions::iterator& last);
   ScanParameters begin_snapshot(Moment moment) const;
   std::uint32_t finish_snapshot(CUstream stream, ScanParameters& scan, std::vector<SlotSpan> needed,
                                 std::vector<SlotSpan> trusted = {});

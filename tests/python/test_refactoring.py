@@ -298,3 +298,40 @@ class Outputs(TensorCase):
             self.compare(program, "", "", status=0, options=["--skip", "3", *framework])
             found = self.compare(program, "", "wrong", status=3, options=["--skip", "3", *framework])
             self.assertIn("differs since before the recording", found["launches"][0]["reason"])
+
+    def test_independent_steps_may_change_places(self):
+        program = """
+            class Layer(Module):
+                def __init__(self):
+                    super().__init__()
+                    self.gate, self.up = ramp(64, step=3), ramp(64, step=5)
+                def forward(self):
+                    if "new" in flags:
+                        up, gate = clone(self.up), clone(self.gate)
+                    else:
+                        gate, up = clone(self.gate), clone(self.up)
+                    return add_(clone(up), gate, 2.0) if "wrong" in flags else add_(clone(gate), up, 2.0)
+            item(Layer()())
+        """
+        self.check(program, "new", 0)
+        self.check(program, "new wrong", 1)
+
+    def test_the_backward_pass_is_in_line_with_the_forward_one(self):
+        program = """
+            import threading
+            x = ramp(64)
+            def backward(y):
+                with operator("autograd::engine::evaluate_function: CloneBackward0"):
+                    gpu.call("cuCtxSetCurrent", gpu.context)
+                    gradients.append(clone(y, kernel))
+            gradients = []
+            for _ in range(2):
+                x = add_(clone(x), x)
+                thread = threading.Thread(target=backward, args=[x])
+                thread.start()
+                thread.join()
+                x = clone(gradients[-1]) if "new" in flags else div(gradients[-1], scalar(1.0))
+            item(add_(x, x, 1.0 + ("wrong" in flags)))
+        """
+        self.check(program, "new", 0)
+        self.check(program, "new wrong", 1)

@@ -215,6 +215,15 @@ class Operators(Case):
         self.assertEqual(self.lines(), ["y = Own.apply(torch.ones(2, requires_grad=True).sin())"])
         self.assertEqual(self.each("operator"), ["OwnBackward"])
 
+    def test_a_gradients_hook_has_its_own_line(self):
+        self.record("""
+            import torch, gpu
+            y = torch.ones(2, requires_grad=True).sin()
+            y.register_hook(lambda gradient: gpu.launch())
+            y.sum().backward()
+        """)
+        self.assertEqual(self.lines(), ["y.register_hook(lambda gradient: gpu.launch())"])
+
     def test_what_a_checkpoint_runs_again_has_its_own_line(self):
         for reentrant in (False, True):
             self.record(

@@ -132,6 +132,7 @@ void CodeTracker::find_variables(const Context& context, CUmodule handle, Module
         module.function_pointers.push_back({variable.name, offset, load<std::uint64_t>(contents, offset)});
     }
   }
+  std::ranges::sort(module.variables);
 }
 
 std::shared_ptr<const Module> CodeTracker::use_module(const Context& context, CUmodule module, const void* handle) {

@@ -85,8 +85,9 @@ Sites::Origin Sites::origin_of(const torch_operators::Running& running) {
     const auto& [node, origin] = forward_[slot_of(*running.node)];
     if (node.thread == running.node->thread && node.sequence == running.node->sequence) forward = origin;
   }
-  // What is run again has its own line. The modules around it are not on the stack, so it has no path.
-  if (stack_.recomputes(top, running.frame_at_backward)) return {origin_at(top, false).place, forward.iteration};
+  // A hook, and what is run again, have their own lines. The modules around them are not on the stack.
+  if ((running.is_around_node && top != running.frame_at_backward) || stack_.recomputes(top, running.frame_at_backward))
+    return {origin_at(top, false).place, forward.iteration};
   return forward;
 }
 

@@ -243,6 +243,7 @@ Running running() {
       found.backward = entry.name.substr(entry.kind == Kind::engine ? kEnginePrefix.size() : 0);
       if (found.name.empty()) found.name = found.backward;
       found.node = entry.node;
+      found.is_around_node = entry.kind == Kind::engine;
       found.frame_at_backward = entry.frame;
       break;
     }

@@ -45,6 +45,7 @@ struct Running {
   std::string_view backward{};  // the node, such as SoftmaxBackward0
   std::optional<NodeId> node{};
   const void* frame_at_backward = nullptr;
+  bool is_around_node = false;  // where its hooks run
 };
 Running running();
 

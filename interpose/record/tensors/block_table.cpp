@@ -17,7 +17,8 @@ SharedBlock BlockTable::add(const LiveBlock::Facts& facts) {
   live_.emplace(facts.address, block);
   if (changes_.allocated.size() > 2 * live_.size() + kSpare) std::erase_if(changes_.allocated, is_dead);
   changes_.allocated.push_back(block);
-  is_empty_ = false;
+  lowest_ = std::min(lowest_.load(), facts.address);
+  highest_ = std::max(highest_.load(), block->end());
   return block;
 }
 
@@ -36,6 +37,8 @@ void BlockTable::remove_locked(std::uint64_t address, std::uint64_t size, std::u
 }
 
 SharedBlock BlockTable::holding(std::uint64_t address) {
+  // Most words of a launch's arguments are no pointers.
+  if (address < lowest_ || address >= highest_) return nullptr;
   const std::lock_guard lock{mutex_};
   const auto next = live_.upper_bound(address);
   return next != live_.begin() && std::prev(next)->second->holds(address) ? std::prev(next)->second : nullptr;

@@ -16,7 +16,7 @@ class BlockTable {
   // Those that overlap the range.
   void remove(std::uint64_t address, std::uint64_t size, std::uint64_t next_launch);
   SharedBlock holding(std::uint64_t address);
-  bool is_empty() const { return is_empty_; }
+  bool is_empty() const { return highest_ == 0; }
 
   // Since the last call. A block that came and went meanwhile is in neither list.
   struct Changes {
@@ -32,7 +32,9 @@ class BlockTable {
   std::map<std::uint64_t, SharedBlock> live_;
   Changes changes_;
   std::uint64_t next_id_ = 0;
-  std::atomic<bool> is_empty_ = true;  // it has never had any
+  // Of all that it has ever had.
+  std::atomic<std::uint64_t> lowest_ = UINT64_MAX;
+  std::atomic<std::uint64_t> highest_ = 0;
 };
 
 }  // namespace reprise::interpose

@@ -38,7 +38,6 @@ void add_near(BlockTable& table, LaunchTensors& tensors) {
 }  // namespace
 
 LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter> parameters, ByteView arguments) {
-  constexpr std::uint64_t kLowestOnGpu = std::uint64_t{1} << 32;
   const Operands operands = operator_tensors::of_all();
   LaunchTensors tensors;
   for (const auto [start, size] : parameters) {
@@ -46,7 +45,7 @@ LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter
     const bool is_struct = size != sizeof(void*);
     capture::each_possible_pointer(
         bytes.first(std::min<std::size_t>(size, bytes.size())), [&](std::size_t /*offset*/, std::uint64_t pointer) {
-          const SharedBlock block = pointer >= kLowestOnGpu ? table.holding(pointer) : nullptr;
+          const SharedBlock block = table.holding(pointer);
           if (!block) return;
           const View* input = input_at(operands, *block, pointer);
           // A struct's padding may hold any old pointer.

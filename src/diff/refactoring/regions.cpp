@@ -11,18 +11,20 @@ bool is_in_module(const Work& work, const std::string& module) {
   return module.empty() || own == module || (own.starts_with(module) && own[module.size()] == '.');
 }
 
-// One kernel serves tensors of any size, and some serve several operators.
+// One kernel serves tensors of any size, and each of a model's weights.
 bool is_same_launch(const Timelines& runs, std::uint32_t place) {
   const Work& ours = runs[0]->work[place];
-  const Work& theirs = runs[1]->work[ours.twin];
-  const auto sizes = [&](std::size_t run, std::uint32_t work) {
+  const auto given = [&](std::size_t run, std::uint32_t work) {
     const BlockUses& uses = runs.at(run)->blocks;
-    std::vector<std::uint64_t> all;
-    for (const std::uint64_t block : uses.blocks_of(work).first(uses.given_to(work)))
-      all.push_back(uses.life_of(block).size);
+    std::vector<std::tuple<std::uint64_t, std::string_view, std::uint64_t>> all;
+    for (const std::uint64_t block : uses.blocks_of(work).first(uses.given_to(work))) {
+      const BlockUses::Life& life = uses.life_of(block);
+      all.emplace_back(life.size, "", 0);
+      if (runs.at(1 - run)->blocks.named(life.name)) all.back() = {life.size, life.name, life.use_from(work)->view};
+    }
     return all;
   };
-  return ours.build == theirs.build && sizes(0, place) == sizes(1, ours.twin);
+  return ours.build == runs[1]->work[ours.twin].build && given(0, place) == given(1, ours.twin);
 }
 
 }  // namespace

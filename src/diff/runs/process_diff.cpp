@@ -177,6 +177,9 @@ class ProcessDiff {
         leave_undecided(
             launch,
             "it differs, but the runs launch different kernels in its module, so it may be another step in each");
+        launch.differences.clear();
+        launch.blame.reset();
+        launch.changes.reset();
         has_diverged_ = false;
       }
       return;

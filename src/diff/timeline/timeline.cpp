@@ -57,7 +57,15 @@ class TimelineReader {
     std::uint32_t work = 0;
   };
 
-  void add_work(Work work, const std::optional<capture::GraphPlace>& place = {}) {
+  // Autograd's thread works while the one that called backward() waits, so the two count as one.
+  std::uint32_t caller_of(std::uint32_t thread, const capture::Site* site) {
+    if (!is_autograds_.try_emplace(thread, site != nullptr && !site->backward.empty()).first->second)
+      last_caller_ = thread;
+    return last_caller_;
+  }
+
+  void add_work(Work work, const capture::Site* site, const std::optional<capture::GraphPlace>& place = {}) {
+    work.thread = caller_of(work.thread, site);
     work.first_given = timeline_.given.size();
     timeline_.has_several_threads |= !timeline_.work.empty() && work.thread != timeline_.work[0].thread;
     timeline_.order.add_work(work.stream, place);
@@ -126,7 +134,7 @@ class TimelineReader {
       return;
     Work work{{call.next_launch.value_or(next_launch_)}, *call.stream, call.thread.value_or(0)};
     work.transfer = timeline_.transfers.size();
-    add_work(work);
+    add_work(work, timeline_.process.labels().site(call.site));
     Transfer transfer{&*timeline_.calls.insert(call.name).first, timeline_.process.labels().site(call.site)};
     transfer.size = *call.size;
     transfer.source_size = call.source_rows ? span_of_rows(*call.source_rows)
@@ -182,7 +190,7 @@ class TimelineReader {
     const auto [last, is_first] = last_launches_.try_emplace(launch.stream);
     if (!is_first) timeline_.work[last->second].has_dependent = work.is_dependent;
     last->second = timeline_.work.size();
-    add_work(work, launch.graph);
+    add_work(work, work.site, launch.graph);
     const LaunchBuffers buffers{cursor_, no_rules_};
     add_accesses(buffers);
     timeline_.blocks.add_launch(timeline_.work.size() - 1, buffers);
@@ -257,6 +265,8 @@ class TimelineReader {
   std::set<std::uint32_t> seen_shared_;
   std::set<std::uint32_t> copied_to_;
   std::set<std::uint32_t> awaiting_;  // streams that wait for an event, which may be a programmatic one
+  std::unordered_map<std::uint32_t, bool> is_autograds_;  // by thread
+  std::uint32_t last_caller_ = 0;
   bool has_programmatic_events_ = false;
   std::uint64_t next_launch_ = 0;
   std::uint64_t launches_ = 0;

@@ -54,6 +54,15 @@ TEST_F(NanFinder, MinusOneAmongDeclaredFloatsIsOnlyADoubt) {
   EXPECT_EQ(evidence_in(with(0x7fffffff), "float*"), Evidence::sure);
 }
 
+TEST_F(NanFinder, ATensorOfIntegersHoldsNoneWhateverItsBits) {
+  const Bytes values = array_of(f32, [&](std::size_t i) { return i % 37 == 0 ? 0x7fffffff : encoded(f32, normal()); });
+  EXPECT_EQ(evidence_in(values, "int*"), Evidence::doubtful);
+  const numeric::TypeHints hints{.declared = i32, .is_telling = true, .is_of_tensor = true};
+  const auto zeros = [&] { return Bytes(values.size()); };
+  EXPECT_EQ(look_in(hints, {i32, numeric::Certainty::tensor, true}, {.nan = true}, values, zeros).evidence,
+            Evidence::none);
+}
+
 TEST_F(NanFinder, NoFloatsNanIsPassedOver) {
   for (const ElementType type : {f64, f32, f16, bf16, f8e4m3, f8e5m2}) {
     for (const std::size_t period :
