@@ -99,8 +99,6 @@ struct Marks {
 
 // Added to an entry's `size`, if the scan was asked to tell.
 inline constexpr std::uint32_t kHoldsAddresses = 1U << 31;
-// The base of an array may lie this far outside it.
-inline constexpr std::uint64_t kAddressMargin = 1 << 20;
 
 enum class EntryKind : std::uint32_t {
   changed,   // the chunk has a new hash; unless that is zero, its bytes are in the ring's buffer of the same index
@@ -176,7 +174,6 @@ struct ScanParameters {
   // Only a word from follow_start to follow_start + follow_size can be a pointer worth following.
   std::uint64_t follow_start;
   std::uint64_t follow_size;
-  std::uint64_t lowest_address;  // to follow or to tell of
   // First those that must be scanned, then those that need not be if the GPU trusts too. Each part is sorted by slot.
   std::uint32_t needed_count;
   std::uint32_t range_count;

@@ -48,12 +48,11 @@ __device__ __attribute__((noinline)) void follow_pointers(const ScanParameters& 
 struct Reading {
   Word sum;
   bool may_point;
-  bool may_hold_addresses;
 };
 
 __device__ Reading read_slot(const ScanParameters& scan, const Slot& slot) {
   // The loop looks only at upper halves, which costs one instruction for each.
-  const auto lowest = static_cast<std::uint32_t>(scan.lowest_address >> 32);
+  const auto lowest = static_cast<std::uint32_t>(scan.follow_start >> 32);
   std::uint32_t nearest = ~0U;
   Word sum{};
   each_word(slot, [&](Word word, std::uint32_t index) {
@@ -61,8 +60,7 @@ __device__ Reading read_slot(const ScanParameters& scan, const Slot& slot) {
     nearest = min(nearest, word.y - lowest);
     nearest = min(nearest, word.w - lowest);
   });
-  return {sum, scan.follow_size != 0 && nearest <= ((scan.follow_start + scan.follow_size) >> 32) - lowest,
-          nearest < (1U << 15) - lowest};
+  return {sum, scan.follow_size != 0 && nearest <= ((scan.follow_start + scan.follow_size) >> 32) - lowest};
 }
 
 // The host may be writing the chunk, so the hash that counts is that of the bytes that were copied.
@@ -76,23 +74,23 @@ __device__ __attribute__((noinline)) Word copy_and_hash(const Slot& slot, Word* 
   return block_sum(sum);
 }
 
-// Only then can two runs' hashes differ merely because their addresses do.
-__device__ __attribute__((noinline)) bool holds_addresses(const Tables& tables, const Slot& slot, bool may_hold) {
+// Only then can two runs' hashes differ merely because their addresses do. The base of an array may lie a little
+// outside it.
+__device__ __attribute__((noinline)) bool holds_addresses(const Tables& tables, const Slot& slot) {
+  constexpr std::uint64_t kMargin = 1 << 20;
   const std::uint64_t lowest = tables.regions[0].address;
   std::uint32_t found = 0;
   const auto look_at = [&](std::uint64_t value) {
     if (value >> 47 != 0 || found != 0) return;
     found = is_like_host_address(value);
-    if (found != 0 || value + kAddressMargin < lowest) return;
-    const Region& nearest =
-        tables.regions[regions_below(tables.regions, tables.region_count, value + kAddressMargin + 1) - 1];
-    found = value < nearest.address + nearest.size + kAddressMargin;
+    if (found != 0 || value + kMargin < lowest) return;
+    const Region& nearest = tables.regions[regions_below(tables.regions, tables.region_count, value + kMargin + 1) - 1];
+    found = value < nearest.address + nearest.size + kMargin;
   };
-  if (may_hold)
-    each_word(slot, [&](Word word, std::uint32_t /*index*/) {
-      look_at(join(word.x, word.y));
-      look_at(join(word.z, word.w));
-    });
+  each_word(slot, [&](Word word, std::uint32_t /*index*/) {
+    look_at(join(word.x, word.y));
+    look_at(join(word.z, word.w));
+  });
   __syncthreads();
   return block_sum({found, 0, 0, 0}).x != 0;
 }
@@ -110,9 +108,7 @@ __device__ void report_slot(const ScanParameters& scan, std::uint32_t index, con
     __syncthreads();
     hash = copy_and_hash(slot, tables.buffers + position % tables.ring_capacity * (kChunkSize / sizeof(Word)));
   }
-  const std::uint32_t flags =
-      scan.tells_addresses && !is_audit && holds_addresses(tables, slot, reading.may_hold_addresses) ? kHoldsAddresses
-                                                                                                     : 0;
+  const std::uint32_t flags = scan.tells_addresses && !is_audit && holds_addresses(tables, slot) ? kHoldsAddresses : 0;
   if (threadIdx.x != 0) return;
   tables.slots[index] = {hash, slot.address, slot.allocation, slot.size, is_audit};
   __threadfence();

@@ -164,10 +164,6 @@ ScanParameters Scanner::begin_snapshot(Moment moment) const {
     scan.follow_start = followed_.begin()->first;
     scan.follow_size = followed_.rbegin()->second - scan.follow_start;
   }
-  scan.lowest_address = scan.follow_start;
-  if (options_.tells_addresses && !regions_.empty())
-    scan.lowest_address =
-        std::min(kLowestHostAddress, std::max(regions_.begin()->first, kAddressMargin) - kAddressMargin);
   return scan;
 }
 
