@@ -48,6 +48,7 @@ bool has_part(std::string_view text, std::string_view part) { return text.find(p
 }  // namespace
 
 Authorship authorship_of(std::string_view file) {
+  if (file == "__init__") return Authorship::framework;  // from 3.13, the interpreter's own frame around a constructor
   if (file.starts_with('<')) {
     const bool is_typed = file == "<stdin>" || has_part(file, "python-input-");
     return is_typed ? Authorship::user : file == "<string>" ? Authorship::package : Authorship::framework;
