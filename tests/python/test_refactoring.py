@@ -1,5 +1,6 @@
 """diff of runs that launch different kernels, with the imitations of PyTorch and its allocator."""
 
+import re
 import textwrap
 
 from recording import TensorCase
@@ -42,6 +43,14 @@ class Refactoring(TensorCase):
         self.assertIn(
             "different kernels in module b, and", self.reprise("diff", "a", "b", *self.TOLERANCE, status=1).stdout
         )
+
+    def test_the_report_has_the_line_of_each_run(self):
+        self.compare(self.MODEL, "read", "read fused wrong0", *self.TOLERANCE, status=1)
+        report = self.reprise("diff", "a", "b", *self.TOLERANCE, status=1).stdout
+        lines = [
+            self.line_of({"file": "train.py", "line": int(line)}) for line in re.findall(r"at train.py:(\d+)", report)
+        ]
+        self.assertEqual([line[:10] for line in lines[:2]], ["return add", "return div"])
 
     def test_layers_that_launch_the_same_kernels_are_not_mixed_up(self):
         program = """

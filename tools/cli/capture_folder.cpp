@@ -30,7 +30,8 @@ bool is_same_for_all_ranks(std::string_view output) {
 std::vector<fs::path> entries_of(const fs::path& folder) { return {fs::directory_iterator{folder}, {}}; }
 
 [[noreturn]] void refuse_foreign(const fs::path& path) {
-  fail<Refusal>("{} exists, and is not a capture or holds other files too; name another with -o", path.string());
+  fail<Refusal>("{} exists, and is not a capture's folder or holds other files too; name another with -o",
+                path.string());
 }
 
 bool has_results(const fs::path& capture) {

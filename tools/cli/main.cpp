@@ -17,7 +17,7 @@ namespace {
 constexpr Verb kVerbs[] = {
     {"record", &record_verb, "Run a program and record its kernel launches"},
     {"trigger", &trigger_verb, "Start a recording that is waiting under --paused"},
-    {"show", &show_verb, "List a capture's launches, or show one in full"},
+    {"show", &show_verb, "List a capture's launches, or describe one"},
     {"replay", &replay_verb, "Run launches again and compare with the recording"},
     {"diff", &diff_verb, "Compare two recordings and name the first launch that diverges"},
     {"extract", &extract_verb, "Shrink launches to one small file, or to a program"},

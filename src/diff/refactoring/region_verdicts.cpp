@@ -49,10 +49,11 @@ void judge_in_region(const Timelines& runs, const RegionResult& result, Alignmen
   if (!result.is_decided)
     return conclude(Outcome::skipped,
                     "the runs launch different kernels here, and not all their results can be paired");
-  if (!is_writer) return conclude(Outcome::skipped, "it is a step towards a result that differs, by other kernels");
+  if (!is_writer)
+    return conclude(Outcome::skipped, "only one run takes this step, and the result that it leads to differs");
   if (theirs != kNone && step.first == ours) {
     const Work& twin = runs[1]->work[theirs];
-    launch.second = {twin.number, twin.ordinal, twin.kernel};
+    launch.second = {twin.number, twin.ordinal, twin.kernel, twin.site};
     launch.is_renamed = ours != kNone && runs[0]->work[ours].name != twin.name;
   }
   const std::string module = result.region.module.value_or("");

@@ -101,8 +101,8 @@ class ProcessDiff {
 
   LaunchDiff compare() {
     LaunchDiff launch{first_.number()};
-    if (ours_ != nullptr) launch.first = {ours_->number, ours_->ordinal, ours_->kernel};
-    if (theirs_ != nullptr) launch.second = {theirs_->number, theirs_->ordinal, theirs_->kernel};
+    if (ours_ != nullptr) launch.first = {ours_->number, ours_->ordinal, ours_->kernel, ours_->site};
+    if (theirs_ != nullptr) launch.second = {theirs_->number, theirs_->ordinal, theirs_->kernel, theirs_->site};
     launch.is_renamed = launch.first && launch.second && ours_->name != theirs_->name;
     has_renamed_ |= launch.is_renamed;
     const auto is_log = [](const Process& process) { return process.info().state == capture::StateLevel::none; };

@@ -17,6 +17,7 @@ struct RunLaunch {
   std::uint64_t number = 0;
   std::uint64_t ordinal = 0;  // among those that its process recorded
   const capture::Kernel* kernel = nullptr;
+  const capture::Site* site = nullptr;
 };
 
 // It refers to both captures. A launch that was added or removed has only one of `first` and `second`.

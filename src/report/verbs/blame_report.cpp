@@ -63,7 +63,7 @@ std::string blame_text(std::uint32_t process, const diff::Blame& blame) {
   const std::string what =
       blame.is_by_old_contents
           ? fmt::format("{}: what it overwrote in {} differed before it ran{}",
-                        blame.role == diff::Role::effect ? "an effect, if it reads its output" : "a cause or an effect",
+                        blame.role == diff::Role::effect ? "an effect, if it works in place" : "a cause or an effect",
                         buffer, input.is_whole_chunk ? ", or else the rest of that chunk" : "")
       : blame.role == diff::Role::effect
           ? fmt::format("an effect: {} differed before it ran", buffer)

@@ -45,9 +45,14 @@ std::vector<std::string> rules_for(const LaunchDiff& launch) {
 
 Lines explanation(const LaunchDiff& launch) {
   Lines lines;
-  if (launch.first && launch.second && (launch.is_renamed || launch.first->number != launch.second->number))
-    lines.push_back(fmt::format("in the second run it is {} {}", to_string({launch.process, launch.second->number}),
-                                short_name(launch.second->kernel->symbol)));
+  if (launch.first && launch.second) {
+    const capture::Site* site = launch.second->site;
+    const bool has_moved = site != nullptr && site->python && site->python != launch.origin.site.python;
+    if (launch.is_renamed || launch.first->number != launch.second->number || has_moved)
+      lines.push_back(fmt::format("in the second run it is {} {}{}", to_string({launch.process, launch.second->number}),
+                                  short_name(launch.second->kernel->symbol),
+                                  has_moved ? fmt::format(", at {}:{}", site->python->file, site->python->line) : ""));
+  }
   if (launch.blame) lines.push_back(blame_text(launch.process, *launch.blame));
   if (launch.changes) lines.push_back(changes_text(*launch.changes));
   extend(lines, rule_lines(rules_for(launch)));

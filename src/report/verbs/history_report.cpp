@@ -45,9 +45,8 @@ Json entry_json(std::uint32_t process, const analysis::HistoryEntry& entry, std:
 
 std::string life_text(const capture::Process& process, const capture::BlockLife& life) {
   const analysis::KnownTensor tensor = tensor_of(process.labels(), life.block);
-  std::string text =
-      fmt::format("from before {}, it was in {}{}", to_string({process.number(), life.block.next_launch}),
-                  tensor_text(tensor), allocated_text(tensor));
+  std::string text = fmt::format("{} took this place before {}{}", tensor_text(tensor),
+                                 to_string({process.number(), life.block.next_launch}), allocated_text(tensor));
   if (!life.free) return text;
   text += "; freed before " + to_string({process.number(), life.free->next_launch});
   const auto line = process.labels().line(life.free->site);

@@ -65,7 +65,7 @@ int show_verb(const Words& words) {
   bool first_nan = false;
   bool verify = false;
   bool json = false;
-  CommandLine line{"show", "List a capture's launches, or show one in full. Needs no GPU.", R"(Examples:
+  CommandLine line{"show", "List a capture's launches, or describe one. Needs no GPU.", R"(Examples:
   reprise show capture.reprise
   reprise show capture.reprise 17
   reprise show capture.reprise --kernel 'gemm|softmax' --json
