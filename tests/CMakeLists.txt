@@ -192,6 +192,13 @@ gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX standi
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX gpu. TEST_FILTER "-*OnStandIn.*:Reading.*"
                      PROPERTIES LABELS gpu TIMEOUT 300 ENVIRONMENT REPRISE_TEST_GPU=1)
 
+if(REPRISE_SANITIZERS MATCHES address)
+  # Relocating the sanitizers' data would be most of the time that these take to start.
+  foreach(program IN ITEMS reprise unit_tests end_to_end_tests)
+    target_link_options(${program} PRIVATE -no-pie)
+  endforeach()
+endif()
+
 if(NOT REPRISE_SANITIZERS)
   foreach(library IN ITEMS c10_cuda torch_cpu)
     add_library(${library} MODULE python/imitation/${library}.cpp)

@@ -121,9 +121,11 @@ void add_arguments(Lines& lines, const LaunchBuffers& buffers) {
     for (const ArgumentPointer& pointer : own) {
       if (!is_pointer)
         lines.push_back(fmt::format("            at byte {}: {}", pointer.offset, pointer_text(pointer)));
-      analysis::is_left_over(cursor, pointer.value)
-          ? lines.push_back("              its operator does not have that tensor, so this may be only padding")
-          : add_contents(lines, contents_of(buffers, pointer));
+      if (analysis::is_left_over(cursor, pointer.value)) {
+        lines.emplace_back("              its operator does not have that tensor, so this may be only padding");
+      } else {
+        add_contents(lines, contents_of(buffers, pointer));
+      }
     }
     for (const std::string& line : notes.lines(index)) lines.push_back("              " + line);
   }

@@ -196,7 +196,8 @@ bool Scanner::is_rooted(const Tracked& tracked) const {
 
 Scanner::TrackedRegions::iterator Scanner::holding(std::uint64_t address, TrackedRegions::iterator hint) {
   // A module's variables, of which PyTorch's have hundreds, come in order.
-  if (hint != regions_.end() && ++hint != regions_.end() && hint->first == address) return hint;
+  if (hint != regions_.end()) ++hint;
+  if (hint != regions_.end() && hint->first == address) return hint;
   auto at = regions_.upper_bound(address);
   if (at == regions_.begin()) return regions_.end();
   --at;

@@ -1,7 +1,7 @@
 """Installs reprise in each way that the README gives, and records and replays with it on the stand-in driver.
 
 Nothing may lean on the checkout or on a build folder, so each package is built from a copy that is then deleted, or is
-checked for their paths. Two of the tests compile all of reprise, unoptimised and for one GPU to save time.
+checked for their paths. To save time, only FetchContent compiles all of reprise again, unoptimised and for one GPU.
 """
 
 import os
@@ -167,7 +167,7 @@ class Packages(unittest.TestCase):
             prefix / "bin/pip",
             "install",
             "--no-cache-dir",
-            "--config-settings=cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0",
+            f"--config-settings=cmake.define.CMAKE_CXX_COMPILER_LAUNCHER={ROOT}/tests/packages/reuse_objects",
             "--config-settings=cmake.define.REPRISE_ARCHITECTURES=90",
             f"git+file://{repository}",
             TMPDIR=self.scratch,

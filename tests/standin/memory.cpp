@@ -88,6 +88,7 @@ CUdeviceptr allocate(std::size_t size, Memory kind, const Context* context) {
       address = std::max<CUdeviceptr>(address, reprise::round_up(next, page));
   }
   if (!map_at(address, size, PROT_READ | PROT_WRITE, MAP_FIXED_NOREPLACE)) std::abort();
+  madvise(pointer(address), size, MADV_HUGEPAGE);  // page faults were most of the tests' time
   scribble(address, size);
   driver().allocations[address] = {size, kind, context};
   if (kind == Memory::device) driver().device_bytes += size;

@@ -17,6 +17,7 @@ namespace reprise::interpose {
 template <class T>
 T member_at(const void* object, std::ptrdiff_t offset) {
   T value;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the member may be a pointer
   std::memcpy(&value, static_cast<const char*>(object) + offset, sizeof value);
   return value;
 }

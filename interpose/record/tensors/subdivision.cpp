@@ -74,7 +74,8 @@ void Subdivision::cut_out(std::uint64_t address, std::uint64_t size) {
   // A block of an expandable segment runs through several mappings.
   const std::uint64_t end = address + size;
   auto first = segments_.upper_bound(address);
-  if (first == segments_.begin() || !(--first)->second.allocation.holds(address)) return;
+  if (first == segments_.begin() || !std::prev(first)->second.allocation.holds(address)) return;
+  --first;
   const capture::Allocation& like = first->second.allocation;
   auto last = first;
   for (std::uint64_t covered = like.address; covered < end; covered = end_of(last++->second.allocation))
