@@ -1,7 +1,7 @@
 #pragma once
 
-#include "device/operations.hpp"
 #include "device/submission_lock.hpp"
+#include "device/transfer.hpp"
 
 namespace reprise::interpose {
 
@@ -24,6 +24,9 @@ class Observer {
   // If not, it puts nothing into the program's streams, and leaves graphs whole.
   virtual bool queues_own_work() const = 0;
 
+  // Null unless it takes checkpoints. An Operation shares this lock.
+  virtual SubmissionLock* checkpoint_lock() = 0;
+
   // Before the program's first allocation or work in it.
   virtual void context_opened(const Context& context) = 0;
   virtual void context_may_end(const Context& context) = 0;
@@ -44,6 +47,10 @@ class Observer {
   virtual void launch(const Launch& launch, DriverCall& call) = 0;
   virtual void graph_launch(const GraphLaunch& graph, DriverCall& call) = 0;
   virtual void stream_work(const Stream& stream, const Work& work, DriverCall& call) = 0;
+
+  // Only if it takes checkpoints: the driver has accepted the call, and that is logged.
+  virtual void transferred(const Stream& stream, const Transfer& transfer, bool is_synchronous) = 0;
+  virtual void allocated_in(const Stream& stream, AddressSpan memory) = 0;
 
   // Nothing, unless more work in this stream would be no news.
   virtual std::optional<FastPathTerms> fast_path_terms(const Stream& stream) = 0;
@@ -74,6 +81,20 @@ class Observer {
   virtual void untracked_change(std::string_view why) = 0;
   // Tracking has lost its footing.
   virtual void failed(std::string_view why) = 0;
+};
+
+// While it lives, no checkpoint is taken, so none comes between a call and its place in the log. They may be nested.
+class Operation {
+ public:
+  // A checkpoint waits for none of the program's work, and so always ends.
+  explicit Operation(Observer& observer) {
+    if (SubmissionLock* lock = observer.checkpoint_lock())
+      guard_.emplace(*lock, SubmissionLock::Mode::shared, std::chrono::years{1});
+  }
+  bool is_logged_for_replay() const { return guard_.has_value(); }
+
+ private:
+  std::optional<SubmissionLock::Guard> guard_;
 };
 
 }  // namespace reprise::interpose

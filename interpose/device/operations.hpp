@@ -81,18 +81,22 @@ struct Release {
   bool is_gone = false;               // it has gone already, by some call that is not tracked
 };
 
+struct Transfer;
+
 struct GraphLaunch {
   using NodeListener = std::function<void(std::size_t index, const Launch& launch, DriverCall& call)>;
 
   const Stream& stream;
   std::span<const Kernel* const> kernels;  // of the nodes that are switched on, in an order that they can run in
-  std::span<const std::optional<std::uint32_t>> sites;       // of the same
-  std::function<LaunchDetails(std::size_t index)> describe;  // in brief
-  std::function<LaunchDetails()> describe_whole;             // as its kernel, if it has no other node
+  std::span<const std::optional<std::uint32_t>> sites;  // of the same
+  std::function<LaunchDetails(std::size_t index, Detail)> describe;
+  std::function<LaunchDetails()> describe_whole;  // as its kernel, if it has no other node
   // Does the graph's work node by node, and leaves each kernel's call to the listener. It does not throw.
   std::function<CUresult(const NodeListener&)> take_apart;
   // Once it has been queued whole: logs the copies and memsets that come before this kernel.
   std::function<void(std::size_t index)> log_transfers_before;
+  std::function<void(const std::function<void(const Transfer&)>&)> each_transfer;
+  bool has_host_nodes = false;
 };
 
 // A capture::Call that is quick to queue.

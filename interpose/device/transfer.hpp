@@ -1,7 +1,7 @@
 // What a copy or memset reads and writes, in one form for all the calls and graph nodes that make one.
 #pragma once
 
-#include "device/observer.hpp"
+#include "device/operations.hpp"
 
 namespace reprise::interpose {
 

@@ -128,6 +128,7 @@ void Recorder::summarise() {
 void Recorder::drain() {
   if (FaultMonitor* monitor = monitor_) monitor->drain();
   for (const auto all = contexts(); const auto& [id, context] : *all) context->drain();
+  if (const auto own = checkpoints()) own->drain();
   journal_.persist_finished();
 }
 
@@ -136,6 +137,7 @@ void Recorder::finish() {
   try {
     drain();
     for (const auto all = contexts(); const auto& [id, context] : *all) context->close();
+    if (const auto own = checkpoints()) own->close();
     if (FaultMonitor* monitor = monitor_) monitor->stop();
     journal_.close();
     summarise();
@@ -180,6 +182,7 @@ void Recorder::context_opened(const Context& context) {
   if (FaultMonitor* monitor = monitor_) monitor->add(context);
   if (is_only_a_log() || journal_.snapshots_stopped()) return;
   try {
+    if (takes_checkpoints()) return open_for_checkpoints(context);
     auto recorder = std::make_shared<ContextRecorder>(device_, context, journal_, program_order_, options_);
     change_contexts([&](ContextRecorders& all) { all[context.record.id] = std::move(recorder); });
   } catch (const std::exception& error) {
@@ -196,15 +199,26 @@ void Recorder::context_may_end(const Context& context) {
       return its_recorder && !its_recorder->check_failed();
     });
   }
+  if (const auto own = checkpoints()) {
+    // Readbacks in another context may be waiting for this very thread.
+    if (!own->is_of(context)) return;
+    own->drain();
+  }
   journal_.persist_finished();
 }
 
 void Recorder::context_ended(const Context& context) {
   if (FaultMonitor* monitor = monitor_) monitor->remove(context);
   change_contexts([&](ContextRecorders& all) { all.erase(context.record.id); });
+  if (const auto own = checkpoints(); own && own->is_of(context)) {
+    own->close();
+    const std::lock_guard lock{mutex_};
+    checkpoints_.reset();
+  }
 }
 
 void Recorder::allocated(const capture::Allocation& allocation) {
+  const Operation operation{*this};
   capture::Allocation record = allocation;
   log_debug("{} {} allocation {}: {} bytes at {:#x} {}", record.tracked ? "tracking" : "cannot scan",
             name_of(record.kind), record.id, record.size, record.address, record.name);
@@ -213,16 +227,29 @@ void Recorder::allocated(const capture::Allocation& allocation) {
   record.site = site();
   const auto recorder = find(record.context);
   recorder&& record.tracked ? recorder->add(record) : journal_.add(record);
+  if (const auto own = checkpoints()) own->add(record);
   if (tensors_ && phase_ == Phase::recording) tensors_->allocated(record);
 }
 
 void Recorder::releasing(const capture::Allocation& allocation, Release release) {
+  const Operation operation{*this};
+  if (const auto own = checkpoints()) own->remove(allocation, release);
   if (Plugin* plugin = plugin_) plugin->released(allocation);
   if (tensors_) tensors_->releasing(allocation, release.only_renamed);
   const capture::Free free{allocation.id, call_stack(), {}, site()};
   if (const auto recorder = find(allocation.context); recorder && allocation.tracked)
     return recorder->remove(allocation, release, free);
   journal_.add(free);
+}
+
+void Recorder::texture_created(const capture::Texture& texture) {
+  if (const auto own = checkpoints()) own->add(texture);
+  journal_.add(texture);
+}
+
+void Recorder::texture_destroyed(std::uint32_t id) {
+  if (const auto own = checkpoints()) own->remove_texture(id);
+  journal_.add(capture::Free{id});
 }
 
 bool Recorder::kernel_found(const Kernel& kernel) {
@@ -261,12 +288,15 @@ void Recorder::stream_blocking(const Stream& stream) {
 }
 
 void Recorder::stream_closing(const std::optional<Stream>& stream) {
+  const Operation operation{*this};
+  if (const auto own = checkpoints()) own->close(stream);
   for (const auto all = contexts(); const auto& [id, context] : *all)
     if (!stream || stream->context->record.id == id) context->close(stream);
 }
 
 void Recorder::waited(CUresult result) {
   if (tensors_) operator_tensors::stop_awaiting();
+  if (const auto own = checkpoints()) return own->waited(result);
   if (result != CUDA_SUCCESS)
     for (const auto all = contexts(); const auto& [id, context] : *all) context->check_failed();
   // A flight recorder writes nothing here, but the program must not see a NaN before it has been caught.
@@ -311,6 +341,7 @@ void Recorder::profiler_range(bool inside) {
 }
 
 void Recorder::unsupported(std::string_view call) {
+  if (takes_checkpoints()) add_gap(fmt::format("{} was forwarded, and not recorded", call));
   {
     const std::lock_guard lock{mutex_};
     if (reported_.contains(call)) return;
@@ -325,6 +356,10 @@ void Recorder::untracked_work() {
 }
 
 void Recorder::untracked_change(std::string_view why) {
+  if (checkpoints()) {
+    const Operation operation{*this};
+    return journal_.stop_snapshots(std::string{why});
+  }
   const auto all = contexts();
   // With no context there is nothing to take away, and no stream.
   if (all->empty()) return;
@@ -335,6 +370,7 @@ void Recorder::untracked_change(std::string_view why) {
 void Recorder::failed(std::string_view why) {
   bool gpu_failed = false;
   for (const auto all = contexts(); const auto& [id, context] : *all) gpu_failed |= context->check_failed();
+  if (const auto own = checkpoints()) gpu_failed |= own->check_failed();
   // After the program's own fault every call fails, and that is no news.
   if (!gpu_failed && phase_ != Phase::off) journal_.stop_snapshots(std::string{why});
 }

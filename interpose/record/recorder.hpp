@@ -4,6 +4,7 @@
 #include <set>
 
 #include "record/annotations/call_stacks.hpp"
+#include "record/checkpoints/checkpoint_recorder.hpp"
 #include "record/plugin.hpp"
 #include "record/selector.hpp"
 #include "record/sites/sites.hpp"
@@ -30,18 +31,21 @@ class Recorder final : public Observer {
   bool queues_own_work() const override {
     return takes_snapshots() || options_.follows_progress() || !options_.observer.empty();
   }
+  SubmissionLock* checkpoint_lock() override { return takes_checkpoints() ? &checkpoint_lock_ : nullptr; }
   void context_opened(const Context& context) override;
   void context_may_end(const Context& context) override;
   void context_ended(const Context& context) override;
   void allocated(const capture::Allocation& allocation) override;
   void releasing(const capture::Allocation& allocation, Release release) override;
-  void texture_created(const capture::Texture& texture) override { journal_.add(texture); }
-  void texture_destroyed(std::uint32_t id) override { journal_.add(capture::Free{id}); }
+  void texture_created(const capture::Texture& texture) override;
+  void texture_destroyed(std::uint32_t id) override;
   bool kernel_found(const Kernel& kernel) override;
   NodeOrigin node_made(const std::function<KernelArguments()>& arguments) override;
   void launch(const Launch& launch, DriverCall& call) override;
   void graph_launch(const GraphLaunch& graph, DriverCall& call) override;
   void stream_work(const Stream& stream, const Work& work, DriverCall& call) override;
+  void transferred(const Stream& stream, const Transfer& transfer, bool is_synchronous) override;
+  void allocated_in(const Stream& stream, AddressSpan memory) override;
   std::optional<FastPathTerms> fast_path_terms(const Stream& stream) override;
   void overtook(const Stream& stream) override;
   void context_event_recording(const Context& context, CUcontext scope, CUevent event) override;
@@ -74,6 +78,14 @@ class Recorder final : public Observer {
   using Choice = Selector::Choice;
   using RunInContext = std::function<void(ContextRecorder&, DriverCall&)>;
   bool is_only_a_log() const { return options_.state == capture::StateLevel::none; }
+  bool takes_checkpoints() const { return options_.state == capture::StateLevel::checkpoint; }
+  std::shared_ptr<CheckpointRecorder> checkpoints();
+  void open_for_checkpoints(const Context& context);
+  void add_gap(std::string reason);
+  LaunchDetails for_replay(LaunchDetails details, const Stream& stream, const Kernel& kernel);
+  void log_for_replay(const Launch& launch, DriverCall& call);
+  void log_for_replay(const GraphLaunch& graph, DriverCall& call);
+  void store_module(const Kernel& kernel, const Context& context);
   std::string why_unordered(const Stream& stream, std::span<const Kernel* const> kernels);
   bool can_snapshot(const Stream& stream) { return !journal_.snapshots_stopped() && find(stream.context->record.id); }
   void launch_as_chosen(const Launch& launch, Choice choice, DriverCall& call);
@@ -106,6 +118,7 @@ class Recorder final : public Observer {
   std::optional<FaultMonitor> own_monitor_;
   std::atomic<Plugin*> plugin_ = nullptr;  // under --observer
   std::optional<Plugin> own_plugin_;
+  SubmissionLock checkpoint_lock_;
   std::atomic<bool> has_ended_early_ = false;
   std::atomic<bool> is_summarised_ = false;
   fs::path folder_;
@@ -114,6 +127,7 @@ class Recorder final : public Observer {
   std::mutex mutex_;
   // Replaced and never changed, so that it can be walked without the lock.
   std::shared_ptr<const ContextRecorders> contexts_ = std::make_shared<ContextRecorders>();
+  std::shared_ptr<CheckpointRecorder> checkpoints_;  // in their place, under --state checkpoint
   std::set<std::string, std::less<>> reported_;
   std::set<std::uint32_t> refused_kernels_;
 };

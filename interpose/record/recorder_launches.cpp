@@ -30,6 +30,11 @@ void Recorder::run_in_contexts(const Stream& stream, const Work& work, const Run
 void Recorder::stream_work(const Stream& stream, const Work& work, DriverCall& call) {
   note_other_work();
   if (tensors_ && selector_.may_select_soon()) tensors_->log_blocks(&stream);
+  if (const auto own = checkpoints()) {
+    const Operation operation{*this};
+    if (call.run() == CUDA_SUCCESS) own->note_work(stream);
+    return;
+  }
   const auto run = [&](ContextRecorder& own, DriverCall& inner) { own.run_unrecorded(stream, work.written, inner); };
   run_in_contexts(stream, work, std::cref(run), call);
 }
@@ -96,15 +101,19 @@ void Recorder::run_and_log(const Stream& stream, bool unordered, LaunchEntry& en
   if (entry.was_made(marked)) entry.log();
 }
 
-void Recorder::record(const Launch& launch, LaunchEntry& entry, DriverCall& call) {
-  if (const auto& module = launch.kernel.module) {
+void Recorder::store_module(const Kernel& kernel, const Context& context) {
+  if (const auto& module = kernel.module) {
     journal_.add_module(module->id, [&] {
       capture::Module described{module->id, 0, {}, module->image->jit_options, module->function_pointers};
       if (module->uses_heap) described.heap = true;
       return std::pair{std::move(described),
-                       image::trim(module->image->bytes, CodeTracker::cubin_architectures(*launch.stream.context))};
+                       image::trim(module->image->bytes, CodeTracker::cubin_architectures(context))};
     });
   }
+}
+
+void Recorder::record(const Launch& launch, LaunchEntry& entry, DriverCall& call) {
+  store_module(launch.kernel, *launch.stream.context);
   const auto run_marked = [&] { return entry.run(call); };
   DriverCall marked{run_marked};
   const auto run = [&](ContextRecorder& own, DriverCall& inner) { own.record_launch(launch.stream, entry, inner); };
@@ -128,7 +137,7 @@ void Recorder::launch_as_chosen(const Launch& launch, Choice choice, DriverCall&
   }
   const bool wants_snapshots = choice == Choice::selected && takes_snapshots();
   LaunchDetails details = launch.describe(wants_snapshots ? Detail::full : Detail::brief);
-  if (tensors_ && wants_snapshots) tensors_->add_to(details, launch);
+  if (tensors_ && wants_snapshots) tensors_->add_to(details, launch.stream, launch.kernel);
   LaunchEntry entry{journal_,
                     marks,
                     launch.stream,
@@ -165,6 +174,7 @@ NodeOrigin Recorder::node_made(const std::function<KernelArguments()>& arguments
 void Recorder::launch(const Launch& launch, DriverCall& call) {
   if (launch.contains.empty()) follow_frameworks();  // a graph's lock may be held
   if (phase_ != Phase::recording) return;
+  if (checkpoints()) return log_for_replay(launch, call);
   const Choice choice = selector_.choose(launch.kernel, launch.contains, [&] {
     return !options_.filter.has_sites() || sites_->is_selected(sites_->here().site);
   });
@@ -175,6 +185,7 @@ void Recorder::launch(const Launch& launch, DriverCall& call) {
 
 void Recorder::graph_launch(const GraphLaunch& graph, DriverCall& call) {
   if (phase_ != Phase::recording) return;
+  if (checkpoints()) return log_for_replay(graph, call);
   std::vector<Choice> choices;
   choices.reserve(graph.kernels.size());
   for (const Kernel* kernel : graph.kernels)
@@ -208,7 +219,7 @@ void Recorder::graph_launch(const GraphLaunch& graph, DriverCall& call) {
     if (call.run() != CUDA_SUCCESS) {
       selector_.take_back(choices[index]);
     } else if (choices[index] == Choice::selected) {
-      journal_.add_launch(completed(graph.describe(index), Choice::selected).record, {});
+      journal_.add_launch(completed(graph.describe(index, Detail::brief), Choice::selected).record, {});
     } else {
       journal_.count_launch();
     }

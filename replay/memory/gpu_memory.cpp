@@ -178,7 +178,7 @@ void GpuMemory::poison_out_of_scope() {
   }
 }
 
-std::set<std::uint64_t> GpuMemory::collect_snapshot() {
+std::set<std::uint64_t> GpuMemory::collect_snapshot(std::vector<capture::ChunkChange>* changes) {
   std::set<std::uint64_t> changed_guards;
   constexpr unsigned kPollsBetweenQueries = 1 << 12;
   snapshot::Ring& ring = scanner_.ring();
@@ -199,9 +199,20 @@ std::set<std::uint64_t> GpuMemory::collect_snapshot() {
       continue;
     }
     const auto chunk = static_cast<std::uint32_t>((entry.address - held_.find(entry.allocation)->address) / kChunkSize);
-    held_.apply({entry.allocation, chunk, std::bit_cast<Hash>(entry.hash)});
+    const capture::ChunkChange change{entry.allocation, chunk, std::bit_cast<Hash>(entry.hash)};
+    held_.apply(change);
+    if (changes != nullptr) changes->push_back(change);
     suspects_[entry.allocation].insert(chunk);
   }
+}
+
+Hash GpuMemory::rescan() {
+  scanner_.mark_all_written();
+  scanner_.before(gpu_.stream, {});
+  std::vector<capture::ChunkChange> changes;
+  collect_snapshot(&changes);
+  std::ranges::sort(changes, {}, [](const capture::ChunkChange& one) { return ChunkKey{one.allocation, one.chunk}; });
+  return hash_bytes(std::as_bytes(std::span{changes}));
 }
 
 // A guard may lie over an allocation that is out of scope, and a write there is no overrun.

@@ -46,7 +46,12 @@ class GpuMemory {
   std::vector<ChunkKey> compare();
   // And from the recorded "before", in order.
   std::vector<ChunkKey> stale_chunks();
-  // What that found written where the recording has no allocation.
+  // Learns what memory holds, whatever wrote it. Returns a hash of what has changed since the last scan.
+  Hash rescan();
+  // Tells the scanner of the allocations that have come and gone.
+  void update_scanner() { scanner_.update_tables(gpu_.stream); }
+  const capture::MemoryState& held() const { return held_; }
+  // What compare() found written where the recording has no allocation.
   struct Overrun {
     std::uint64_t address;
     std::uint64_t bytes;
@@ -70,7 +75,7 @@ class GpuMemory {
   void each_run(std::span<const ChunkKey> keys,
                 const std::function<CUresult(CUdeviceptr, std::byte*, std::size_t)>& copy);
   // Returns the addresses of the guards' chunks that changed.
-  std::set<std::uint64_t> collect_snapshot();
+  std::set<std::uint64_t> collect_snapshot(std::vector<capture::ChunkChange>* changes = nullptr);
   void check_guards(const std::set<std::uint64_t>& changed);
 
   const Gpu& gpu_;

@@ -49,6 +49,15 @@ struct Trial {
   REPRISE_FIELDS(excerpt, runs_once)
 };
 
+// A forward replay of one process.
+struct ForwardJob {
+  std::vector<std::uint32_t> intervals{};
+  std::optional<std::int64_t> timeout_ms{};    // of each launch
+  Bytes regenerate_into{};                     // a capture, for the selected launches
+  std::optional<std::uint64_t> last_launch{};  // it stops there, and regenerates what it has not compared
+  REPRISE_FIELDS(intervals, timeout_ms, regenerate_into, last_launch)
+};
+
 struct Job {
   std::uint32_t process = 0;
   std::uint32_t context = 0;
@@ -62,8 +71,9 @@ struct Job {
   std::optional<Trial> trial{};
   bool only_reserves = false;                  // to learn whether the addresses can be had
   std::vector<std::string> unsafe_patterns{};  // buffers on whose pattern the recorded code faulted or hung
+  std::optional<ForwardJob> forward{};
   REPRISE_FIELDS(process, context, ranges, first_launch, last_launch, device, last_attempt, reach_first, settings,
-                 trial, only_reserves, unsafe_patterns)
+                 trial, only_reserves, unsafe_patterns, forward)
 };
 
 struct Message {
@@ -73,6 +83,8 @@ struct Message {
     result,           // `launch` is final
     ignored,          // by the rules; `launch` says which
     lacks_new_code,   // the same, because --with has no such kernel
+    progress,         // a forward replay has `reached` that launch
+    interval,         // `interval` is final, and `launch` is the one that faulted in it
     finished,         // the job is done
     restart,          // the context is broken: a new worker goes on after the last result
     addresses_taken,  // a new process may get them
@@ -87,12 +99,14 @@ struct Message {
   // recorded code is running on one.
   std::int64_t took_ms = 0;
   std::string pattern{};
-  REPRISE_FIELDS(kind, text, launch, is_partial, took_ms, pattern)
+  std::optional<results::ReplayedInterval> interval{};
+  std::uint64_t reached = 0;
+  REPRISE_FIELDS(kind, text, launch, is_partial, took_ms, pattern, interval, reached)
 };
 
-constexpr std::array<std::string_view, 10> enum_names(Message::Kind /*unused*/) {
-  return {"ready",    "phase",   "result",          "ignored", "lacks_new_code",
-          "finished", "restart", "addresses_taken", "damage",  "error"};
+constexpr std::array<std::string_view, 12> enum_names(Message::Kind /*unused*/) {
+  return {"ready",    "phase",    "result",  "ignored",         "lacks_new_code", "progress",
+          "interval", "finished", "restart", "addresses_taken", "damage",         "error"};
 }
 
 // One end of the socket.

@@ -95,6 +95,9 @@ void Launcher::configure(const capture::Launch& launch, CUfunction function, boo
     // Other code has another default, and other geometry other needs.
     if (attribute.id == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && !is_as_recorded)
       wanted = std::max(current, static_cast<int>(launch.shared));
+    // A node keeps its shared memory, although the program may have lowered the limit since.
+    if (attribute.id == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && launch.graph)
+      wanted = std::max(wanted, static_cast<int>(launch.shared));
     if (current != wanted)
       check_limits(gpu_, gpu_.device.cuFuncSetAttribute(function, attribute.id, wanted),
                    fmt::format("set the kernel's {} to {}", attribute.name, wanted), function,

@@ -8,6 +8,7 @@
 #include "capture/read/selection.hpp"
 #include "driver/cuda_device.hpp"
 #include "replay/bench/bencher.hpp"
+#include "replay/forward/forward_replayer.hpp"
 
 namespace reprise::replay {
 namespace {
@@ -45,12 +46,13 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
   // A bench keeps each file apart.
   const NewCode new_code{settings.bench ? std::vector<std::string>{} : texts_of(settings.new_files),
                          texts_of(settings.nvrtc_options), process, selection, gpu.properties.architecture};
-  capture::Cursor cursor{process, job.first_launch};
+  capture::Cursor cursor{process, job.forward ? ForwardReplayer::start_of(process, *job.forward) : job.first_launch};
   ReplayContext context{gpu, space, cursor, job};
   Replayer replayer{context, settings, rules, send};
   std::optional<Bencher> bencher;
   if (settings.bench) bencher.emplace(context, settings, rules, selection, send);
   send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
+  if (job.forward) return ForwardReplayer{context, cursor, *job.forward, selection, send}.run(), Kind::finished;
   if (job.trial) return run_trials(cursor, replayer, gpu, job, channel);
 
   while (cursor.next() && cursor.launch().number <= job.last_launch) {

@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "base/thread.hpp"
+
 namespace reprise {
 namespace {
 
@@ -53,6 +55,17 @@ Hash hash_bytes(ByteView bytes) {
     sum = absorb(sum, word, static_cast<std::uint32_t>(at / sizeof word));
   }
   return std::bit_cast<Hash>(sum);
+}
+
+ByteView chunk_of(ByteView bytes, std::size_t index) {
+  const ByteView rest = bytes.subspan(index * kChunkSize);
+  return rest.first(std::min<std::size_t>(kChunkSize, rest.size()));
+}
+
+std::vector<Hash> hash_chunks(ByteView bytes) {
+  std::vector<Hash> hashes(round_up(bytes.size(), kChunkSize) / kChunkSize);
+  parallel_for(hashes.size(), [&](std::size_t i) { hashes[i] = hash_bytes(chunk_of(bytes, i)); });
+  return hashes;
 }
 
 Hash difference_of(Hash one, Hash other) {

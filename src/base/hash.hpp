@@ -17,6 +17,9 @@ struct Hash {
 };
 
 Hash hash_bytes(ByteView bytes);
+// Of each kChunkSize bytes in turn, on several cores.
+std::vector<Hash> hash_chunks(ByteView bytes);
+ByteView chunk_of(ByteView bytes, std::size_t index);
 // The hash is a sum over words, so this depends only on the words in which the two differ.
 Hash difference_of(Hash one, Hash other);
 inline std::uint64_t checksum(ByteView bytes) { return hash_bytes(bytes).low; }

@@ -51,6 +51,7 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
   std::string ordered;
   std::vector<std::string> strays;
   std::vector<std::string> warnings;
+  std::uint64_t checkpoints = 0;
   for (const Process& process : processes) {
     total.seen += process.index().seen;
     total.recorded += process.index().recorded;
@@ -58,6 +59,7 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
     total.overlapped += process.index().overlapped;
     total.opaque += process.index().opaque;
     total.audited += process.index().audited;
+    checkpoints += process.index().checkpoints.size();
     for (const capture::Note& note : process.notes()) {
       if (!note.unsupported_call.empty()) unsupported.insert(note.unsupported_call);
       if (note.ordered) ordered = note.text;
@@ -86,14 +88,16 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
                                 processes.size() > 1 ? " in " + counted(processes.size(), "process") : "",
                                 total.recorded, printable(folder.string()), format_size(capture::stored_size(folder))));
   }
-  if (state != capture::StateLevel::none && total.comparable < total.recorded)
+  if (has_snapshots(state) && total.comparable < total.recorded)
     lines.push_back(fmt::format("there is no result to compare for {}; 'reprise show' says why",
                                 counted(total.recorded - total.comparable, "launch")));
+  if (state == capture::StateLevel::checkpoint && total.recorded != 0)
+    lines.push_back(fmt::format("it has the log and {}", counted(checkpoints, "checkpoint")));
   if (total.overlapped != 0)
     lines.push_back(
         fmt::format("{} overlapped with other work, as collectives and kernels that wait for each other must",
                     counted(total.overlapped, "launch")));
-  if (total.opaque != 0)
+  if (total.opaque != 0 && state != capture::StateLevel::checkpoint)
     lines.push_back(
         fmt::format("{} could not be taken apart; each is one opaque step, which diff compares and replay skips",
                     counted(total.opaque, "graph launch")));
@@ -120,7 +124,8 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
     lines.push_back(fmt::format("next: reprise show {} failed", word));
     return lines;
   }
-  const bool replayable = state == capture::StateLevel::full && total.comparable > total.opaque && !is_cut_short;
+  const bool replayable = state == capture::StateLevel::checkpoint ||
+                          (state == capture::StateLevel::full && total.comparable > total.opaque && !is_cut_short);
   lines.push_back(fmt::format("next: reprise {} {}", replayable ? "replay" : "show", word));
   return lines;
 }

@@ -29,6 +29,18 @@ CUstream create_stream(Device& device) {
   return stream;
 }
 
+// In three dimensions, since the call for two may refuse a pitch that the driver did not choose.
+CUresult queue_rows_copy(Device& device, Pitched to, Pitched from, std::uint64_t width, std::uint64_t height,
+                         CUstream stream) {
+  if (height == 1) return device.cuMemcpyAsync(to.address, from.address, width, stream);
+  CUDA_MEMCPY3D copy{};
+  copy.srcMemoryType = copy.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+  std::tie(copy.dstDevice, copy.dstPitch, copy.dstHeight) = std::tuple{to.address, to.pitch, height};
+  std::tie(copy.srcDevice, copy.srcPitch, copy.srcHeight) = std::tuple{from.address, from.pitch, height};
+  std::tie(copy.WidthInBytes, copy.Height, copy.Depth) = std::tuple{width, height, 1};
+  return device.cuMemcpy3DAsync_v2(&copy, stream);
+}
+
 int count_gpus(Device& device, std::uint32_t wanted) {
   int count = 0;
   check(device, device.cuDeviceGetCount(&count), "find a GPU");

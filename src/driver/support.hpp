@@ -30,6 +30,14 @@ void check(Device& device, CUresult result, std::string_view action);
 // In the current context, and not ordered with its legacy stream.
 CUstream create_stream(Device& device);
 
+// Memory on the host or on a GPU, in rows.
+struct Pitched {
+  std::uint64_t address;
+  std::uint64_t pitch;
+};
+CUresult queue_rows_copy(Device& device, Pitched to, Pitched from, std::uint64_t width, std::uint64_t height,
+                         CUstream stream);
+
 // Throws an Error unless one of them has that number.
 int count_gpus(Device& device, std::uint32_t wanted);
 

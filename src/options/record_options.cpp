@@ -64,6 +64,16 @@ std::vector<capture::Event> parse_events(std::string_view text) {
   return {events.begin(), events.end()};
 }
 
+void check_for_checkpoints(RecordOptions options) {
+  options.rank = {};
+  if (const auto words = options.selection(); !words.empty())
+    fail("--state checkpoint logs every launch; drop {}, and select launches when you replay or extract", words[0]);
+  for (const auto& [is_given, option] : {std::pair{!options.on.empty(), "--on"},
+                                         {options.scope != capture::Scope::all, "--scope"},
+                                         {!options.observer.empty(), "--observer"}})
+    if (is_given) fail("{} does not work with --state checkpoint; drop one of the two", option);
+}
+
 }  // namespace
 
 std::string option_variable(std::string_view option) {
@@ -128,6 +138,11 @@ RecordOptions RecordOptions::from_environment() {
     if (!options.searches_values()) fail("rules apply only to --on nan and inf; add one of those, or drop it");
     return rereadable(text).string();
   });
+  read_option("checkpoint-every", options.checkpoint_every, [&](std::string_view text) {
+    if (options.state != capture::StateLevel::checkpoint) fail("it serves --state checkpoint; add that, or drop it");
+    return trimmed(text) == "0" ? std::chrono::milliseconds{} : parse_duration(text);
+  });
+  if (options.state == capture::StateLevel::checkpoint) check_for_checkpoints(options);
   return options;
 }
 

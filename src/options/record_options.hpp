@@ -30,6 +30,7 @@ struct RecordOptions {
   bool paused = false;
   capture::StateLevel state = capture::StateLevel::full;
   capture::Scope scope = capture::Scope::all;
+  std::optional<std::chrono::milliseconds> checkpoint_every;
   std::optional<std::uint64_t> max_size;
   std::chrono::milliseconds timeout = kDefaultTimeout;
   std::chrono::milliseconds hold{500};

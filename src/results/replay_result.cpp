@@ -20,8 +20,9 @@ ExitStatus ReplayResult::exit_status(bool allow_skipped) const {
   if (!tool_failure.empty() ||
       std::ranges::any_of(launches, [&](const ReplayedLaunch& launch) { return fails(launch); }))
     return ExitStatus::finding;
-  const bool left_out = count(Verdict::skipped) != 0 || !warnings.empty();
-  const bool is_undecided = std::ranges::any_of(launches, &ReplayedLaunch::is_undecided);
+  const bool left_out = count(Verdict::skipped) + count(ReplayedInterval::Outcome::skipped) != 0 || !warnings.empty();
+  const bool is_undecided =
+      std::ranges::any_of(launches, &ReplayedLaunch::is_undecided) || count(ReplayedInterval::Outcome::drifted) != 0;
   const bool compared_nothing = new_files.empty() ? !compared_any() : ran_new_code() == 0;
   return compared_nothing || is_undecided || (left_out && !allow_skipped) ? ExitStatus::inconclusive
                                                                           : ExitStatus::holds;

@@ -3,6 +3,7 @@
 #include "capture/read/origin.hpp"
 #include "diff/compare/difference.hpp"
 #include "reprise/verdict.hpp"
+#include "results/replayed_interval.hpp"
 
 namespace reprise::results {
 
@@ -83,7 +84,11 @@ struct Relocation {
 
 struct ReplayResult {
   std::vector<ReplayedLaunch> launches;
-  std::string gpu;  // empty when no launch needed one
+  // A forward replay has intervals, and only the launches that it ran alone or saw fault.
+  bool is_forward = false;
+  std::vector<ReplayedInterval> intervals;
+  bool is_regenerated = false;  // its launches' memory came from a forward replay
+  std::string gpu;              // empty when no launch needed one
   bool is_strict = false;
   std::vector<std::string> new_files;
   // Launches that are left out as if they had not been selected.
@@ -98,7 +103,13 @@ struct ReplayResult {
   std::optional<Relocation> relocation;
 
   std::uint64_t count(Verdict verdict) const;
-  bool compared_any() const { return std::ranges::any_of(launches, &ReplayedLaunch::was_compared); }
+  std::uint64_t count(ReplayedInterval::Outcome outcome) const {
+    return std::ranges::count(intervals, outcome, &ReplayedInterval::outcome);
+  }
+  bool compared_any() const {
+    return std::ranges::any_of(launches, &ReplayedLaunch::was_compared) ||
+           std::ranges::any_of(intervals, &ReplayedInterval::was_compared);
+  }
   std::uint64_t ran_new_code() const;
   bool fails(const ReplayedLaunch& launch) const;
   ExitStatus exit_status(bool allow_skipped) const;

@@ -68,7 +68,9 @@ class Scanner {
   // After the ring was abandoned, and once nothing of ours is queued: all memory counts as new.
   void restart();
 
-  // Replaces words throughout the memory that the last snapshot knew. `pairs` is on the GPU.
+  // Each snapshot does this by itself.
+  void update_tables(CUstream stream);
+  // Replaces words throughout the memory that the tables know. `pairs` is on the GPU.
   void translate(CUstream stream, CUdeviceptr pairs, std::uint32_t count) const;
 
   // Any thread may ask these.
@@ -89,7 +91,6 @@ class Scanner {
                     const std::function<void(const Region&, ChunkSpan)>& visit);
   bool is_followed(const Region& region) const { return region.shared || options_.reachable_only; }
   void apply_edits(CUstream stream, Regions& edits, bool insert);
-  void update_tables(CUstream stream);
   bool is_rooted(const Tracked& tracked) const;
   TrackedRegions::iterator holding(std::uint64_t address, TrackedRegions::iterator hint);
   void root(std::uint64_t address, TrackedRegions::iterator& last);

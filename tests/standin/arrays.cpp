@@ -116,14 +116,15 @@ CUresult cuArrayDestroy(CUarray array) {
 }
 CUresult cuMipmappedArrayDestroy(CUmipmappedArray /*array*/) { return cuCtxSynchronize(); }
 
-// As with the real driver, the first copy takes a handle for good.
+// As with the real driver, the first copy of an array takes a handle for good.
 CUresult cuMemcpy3DAsync_v2(const CUDA_MEMCPY3D* copy, CUstream handle) {
   static std::once_flag once;
-  std::call_once(once, [] {
+  const auto take_handle = [] {
     unsigned long long taken = 0;
     const CUDA_RESOURCE_DESC nothing{};
     create_object(&taken, &nothing);
-  });
+  };
+  if (copy->srcArray != nullptr || copy->dstArray != nullptr) std::call_once(once, take_handle);
   return with_stream(handle, [&](Stream& stream, Lock&) { return submit(stream, *copy), CUDA_SUCCESS; });
 }
 

@@ -135,6 +135,13 @@ CUresult cuStreamWriteValue32_v2(CUstream handle, CUdeviceptr address, cuuint32_
   });
 }
 
+CUresult cuStreamWriteValue64_v2(CUstream handle, CUdeviceptr address, cuuint64_t value, unsigned /*flags*/) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    submit(stream, [=] { std::atomic_ref{*reinterpret_cast<cuuint64_t*>(address)}.store(value); });
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuStreamWaitValue32_v2(CUstream handle, CUdeviceptr address, cuuint32_t value, unsigned /*flags*/) {
   return with_stream(handle, [&](Stream& stream, Lock&) {
     submit(stream, [address, value, context = stream.context] {

@@ -95,6 +95,14 @@ CUresult cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t size, CUstream 
 CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
   return copy_row(stream, Wait::no, to, from, size);
 }
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  const auto is_known = [&](CUdeviceptr address) {
+    const Lock lock{driver().mutex};
+    return is_allocated(address, size);
+  };
+  return is_known(to) ? copy_row(stream, Wait::no, to, from, size)
+                      : copy_row(stream, Wait::no, pointer(to), from, size);
+}
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext /*to_context*/, CUdeviceptr from, CUcontext /*from_context*/,
                            size_t size, CUstream stream) {
   return copy_row(stream, Wait::no, to, from, size);
@@ -113,6 +121,10 @@ CUresult cuMemcpyBatchAsync_v2(CUdeviceptr* to, CUdeviceptr* from, size_t* sizes
   return result;
 }
 
+CUresult cuMemcpy3D_v2(const CUDA_MEMCPY3D* copy) {
+  return transfer(nullptr, Wait::yes, copy->dstMemoryType == CU_MEMORYTYPE_DEVICE ? copy->dstDevice : copy->srcDevice,
+                  1, *copy);
+}
 CUresult cuMemcpy2D_v2(const CUDA_MEMCPY2D* copy) { return copy_rows(nullptr, Wait::yes, copy); }
 CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D* copy, CUstream stream) { return copy_rows(stream, Wait::no, copy); }
 

@@ -2,9 +2,11 @@
 
 #include "base/log.hpp"
 #include "base/quantity.hpp"
+#include "cli/progress_bar.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "describe/record_summary.hpp"
 #include "library/checks.hpp"
+#include "replay/forward/forward.hpp"
 
 namespace reprise::cli {
 
@@ -43,6 +45,11 @@ replay::ReplayOptions ReplayRequest::options() const {
   return options;
 }
 
+void resolve_failed(const capture::Capture& capture, replay::ReplayOptions& options) {
+  ProgressBar bar{"replaying"};
+  replay::find_failed(capture, options, std::bind_front(&ProgressBar::update, &bar));
+}
+
 std::uint32_t parse_shared(std::string_view text) {
   const std::uint64_t size = trimmed(text) == "0" ? 0 : parse_size(text);
   if (size > INT32_MAX) fail("no GPU has {} of shared memory; type a size such as 48K", format_size(size));
@@ -57,7 +64,8 @@ std::uint32_t parse_repeat(std::string_view text, std::uint64_t most) {
 
 void tell_of_gaps(const capture::Capture& capture, const results::ReplayResult& result, const replay::Shard& shard) {
   std::fflush(stdout);
-  const bool selects_nothing = result.launches.empty() && result.ignored == 0 && result.without_new_code.empty();
+  const bool selects_nothing =
+      !result.is_forward && result.launches.empty() && result.ignored == 0 && result.without_new_code.empty();
   if (result.damage) {
     tell_user(*result.damage);
   } else if (selects_nothing && shard.index != 0) {

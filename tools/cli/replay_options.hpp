@@ -26,6 +26,7 @@ struct ReplayRequest {
 };
 
 // Of dynamic shared memory, which may be 0.
+void resolve_failed(const capture::Capture& capture, replay::ReplayOptions& options);
 std::uint32_t parse_shared(std::string_view text);
 std::uint32_t parse_repeat(std::string_view text, std::uint64_t most);
 

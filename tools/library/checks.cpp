@@ -2,12 +2,31 @@
 
 #include "base/draft_folder.hpp"
 #include "import/relocation.hpp"
+#include "replay/forward/forward.hpp"
 #include "replay/supervisor/job_runner.hpp"
 
 namespace reprise::library {
+namespace {
+
+results::ReplayResult replay_from_checkpoints(const capture::Capture& capture, const replay::ReplayOptions& options,
+                                              const replay::Progress& progress) {
+  const replay::Settings& settings = options.settings;
+  const bool runs_each_alone = !settings.new_files.empty() || settings.grid || settings.block || settings.shared ||
+                               settings.repeat > 1 || settings.bench || !options.tool.empty();
+  if (options.ranges.empty() && options.filter.is_empty() && !runs_each_alone)
+    return replay::replay_forward(capture, options, progress);
+  const replay::Regenerated regenerated{capture, options, progress};
+  results::ReplayResult result = replay::replay_capture(regenerated.capture(), options, progress);
+  if (options.ranges.empty()) result.warnings = capture.omissions();
+  result.is_regenerated = true;
+  return result;
+}
+
+}  // namespace
 
 results::ReplayResult replay_anywhere(const capture::Capture& capture, const replay::ReplayOptions& options,
                                       const replay::Progress& progress) {
+  if (capture.is_of_checkpoints()) return replay_from_checkpoints(capture, options, progress);
   const capture::Process* process = imported::imported_process(capture);
   if (process == nullptr) return replay::replay_capture(capture, options, progress);
 
@@ -29,12 +48,12 @@ results::ReplayResult replay_anywhere(const capture::Capture& capture, const rep
 
 results::ReplayResult check_replay(const capture::Capture& capture, replay::ReplayOptions options, bool allow_skipped,
                                    const Progress& progress) {
-  capture::resolve_failed(capture, options.ranges);
+  const auto replaying = [&](std::uint64_t done, std::uint64_t total) { progress("replaying", done, total); };
+  replay::find_failed(capture, options, replaying);
   // Results are compared by hash, so their stored bytes are not read. One shard reads them for all.
   std::optional<DamageSearch> search;
   if (options.shard.index == 0 && options.ranges.empty() && options.filter.is_empty()) search.emplace(capture);
-  results::ReplayResult result = replay_anywhere(
-      capture, options, [&](std::uint64_t done, std::uint64_t total) { progress("replaying", done, total); });
+  results::ReplayResult result = replay_anywhere(capture, options, replaying);
   if (search && result.exit_status(allow_skipped) == ExitStatus::holds) result.damage = search->result(progress);
   return result;
 }

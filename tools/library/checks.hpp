@@ -10,7 +10,8 @@
 
 namespace reprise::library {
 
-// Replays it, and first moves an imported launch whose addresses cannot be had.
+// Replays it. First it moves an imported launch whose addresses cannot be had, or regenerates launches from
+// checkpoints.
 results::ReplayResult replay_anywhere(const capture::Capture& capture, const replay::ReplayOptions& options,
                                       const replay::Progress& progress);
 

@@ -96,6 +96,8 @@ CUresult queue_memset(Device& device, const CUDA_MEMSET_NODE_PARAMS& set, CUstre
   return device.cuMemsetD2D32Async(address, pitch, value, width, height, stream);
 }
 
+bool is_host_node(const GraphNode& node) { return std::holds_alternative<CUDA_HOST_NODE_PARAMS>(node.action); }
+
 std::optional<Transfer> transfer_of_node(const GraphNode& node) {
   if (!node.enabled) return std::nullopt;
   if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.action)) return transfer_of(copy);
@@ -203,9 +205,14 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
     whole.record.graph->splittable = true;
     return whole;
   };
+  const auto each_transfer = [&](const std::function<void(const Transfer&)>& visit) {
+    for (const GraphNode& node : nodes)
+      if (const auto transfer = transfer_of_node(node)) visit(*transfer);
+  };
   observer_.graph_launch(
-      {stream, kernels, sites, [&](std::size_t index) { return describe(index, stream, Detail::brief); },
-       std::cref(describe_whole), std::cref(take_apart), std::cref(log_transfers_before)},
+      {stream, kernels, sites, [&](std::size_t index, Detail detail) { return describe(index, stream, detail); },
+       std::cref(describe_whole), std::cref(take_apart), std::cref(log_transfers_before), std::cref(each_transfer),
+       std::ranges::any_of(nodes, is_host_node)},
       call);
   if (call.run() == CUDA_SUCCESS) log_transfers_before(numbers.size());
 }
@@ -268,6 +275,7 @@ CUresult PassThroughDevice::cuGraphLaunch(DefaultStream mode, CUgraphExec handle
   const auto forward = [&] { return inner_.cuGraphLaunch(mode, handle, stream); };
   DriverCall call{forward};
   guarded([&] {
+    const Operation operation{observer_};
     const auto resolved = streams_.resolve(mode, stream);
     if (!resolved) return;
     const auto graph = graphs_.find(handle);

@@ -55,6 +55,7 @@ CUresult PassThroughDevice::allocated(const char* name, CUresult result, const s
 // The memory exists only once its stream gets there. As stream work, the call is something that snapshots wait for.
 CUresult PassThroughDevice::allocate_in_stream(const char* name, DefaultStream mode, CUstream handle,
                                                const std::function<AddressSpan()>& span, DriverCall call) {
+  const Operation operation{observer_};
   std::optional<Stream> stream;
   guarded([&] {
     stream = streams_.resolve(mode, handle);
@@ -68,6 +69,7 @@ CUresult PassThroughDevice::allocate_in_stream(const char* name, DefaultStream m
     const auto [address, size] = span();
     observer_.called({name, CUDA_SUCCESS, stream->id, {}, address, {}, size});
     allocations_.add(address, {0, stream->context->record.id, MemoryKind::pool, address, size});
+    if (operation.is_logged_for_replay()) observer_.allocated_in(*stream, {address, size});
   });
   return CUDA_SUCCESS;
 }

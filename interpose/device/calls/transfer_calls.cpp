@@ -7,6 +7,7 @@ namespace reprise::interpose {
 CUresult PassThroughDevice::transfer(const char* name, DefaultStream mode, std::optional<CUstream> asynchronous_in,
                                      const Transfer& transfer, DriverCall call) {
   CUstream stream = asynchronous_in.value_or(nullptr);
+  std::optional<Operation> operation{observer_};
   if (!fast_path_.work(mode, stream, call)) work(mode, stream, transfer.written(), call);
   const CUresult result = call.run();
   if (was_captured(mode, stream, result)) return result;
@@ -18,6 +19,10 @@ CUresult PassThroughDevice::transfer(const char* name, DefaultStream mode, std::
           !source || source->kind == capture::MemoryKind::pinned || source->kind == capture::MemoryKind::registered;
     }
     observer_.called(logged);
+    if (operation->is_logged_for_replay() && result == CUDA_SUCCESS)
+      if (const auto resolved = streams_.resolve(mode, stream))
+        observer_.transferred(*resolved, transfer, !asynchronous_in);
+    operation.reset();
     if (!asynchronous_in) observer_.waited(result);
   });
   return result;
@@ -27,15 +32,18 @@ CUresult PassThroughDevice::transfer(const char* name, DefaultStream mode, std::
 CUresult PassThroughDevice::transfer_batch(const char* name, DefaultStream mode, CUstream stream, std::size_t count,
                                            const std::function<std::optional<Transfer>(std::size_t)>& part,
                                            DriverCall call) {
+  const Operation operation{observer_};
   if (!fast_path_.work(mode, stream, call)) work(mode, stream, std::nullopt, call);
   const CUresult result = call.run();
   if (was_captured(mode, stream, result)) return result;
   guarded_log([&] {
     const std::uint32_t number = streams_.number(mode, stream);
     if (result != CUDA_SUCCESS) return observer_.called({name, result, number});
+    const auto resolved = operation.is_logged_for_replay() ? streams_.resolve(mode, stream) : std::nullopt;
     for (std::size_t index = 0; index < count; ++index) {
       const std::optional<Transfer> one = part(index);
       observer_.called(one ? one->logged(name, result, number) : LoggedCall{name, result, number});
+      if (one && resolved) observer_.transferred(*resolved, *one, false);
     }
   });
   return result;

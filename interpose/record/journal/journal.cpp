@@ -37,7 +37,7 @@ void Journal::open(const fs::path& capture, capture::ProcessInfo info, const opt
     flight_ = flight.get();
     sink_ = std::move(flight);
   }
-  stores_bytes_ = info_.state == capture::StateLevel::full;
+  stores_bytes_ = stores_bytes(info_.state);
   thread_ = start_quiet_thread("reprise-journal", [this] { run(); });
   const std::lock_guard lock{mutex_};
   running_ = true;
@@ -166,10 +166,18 @@ void Journal::persist_finished() {
     if (drainer && !drainer->is_decided(snapshot)) break;
     wanted = item + 1;
   }
-  if (wanted == 0) return;
-  wanted_flushed_ = std::max(wanted_flushed_, wanted);
+  if (wanted != 0) persist(lock, wanted);
+}
+
+void Journal::persist_all() {
+  std::unique_lock lock{mutex_};
+  persist(lock, pushed_);
+}
+
+void Journal::persist(std::unique_lock<std::mutex>& lock, std::uint64_t items) {
+  wanted_flushed_ = std::max(wanted_flushed_, items);
   work_.notify_one();
-  progress_.wait(lock, [&] { return flushed_ >= wanted || !running_; });
+  progress_.wait(lock, [&] { return flushed_ >= items || !running_; });
 }
 
 void Journal::raise(FailureEvent failure) {
@@ -238,19 +246,24 @@ void Journal::run_guarded(const std::function<void()>& write) {
   }
 }
 
-std::optional<Snapshot> Journal::take_snapshot(const PendingSnapshots& pending, std::uint32_t number) {
-  if (number == 0) return std::nullopt;
+void Journal::await_gpu(const std::function<void()>& wait) {
   const auto set_waiting = [&](bool waiting) {
     sink_->set_journal_busy(!waiting);
     const std::lock_guard lock{mutex_};
     waiting_for_gpu_ = waiting;
     progress_.notify_all();
   };
-  const bool must_wait = !pending.drainer->is_ready(number);
-  if (must_wait) flush();
-  if (must_wait) set_waiting(true);
-  std::optional<Snapshot> snapshot = pending.drainer->take(number);
-  if (must_wait) set_waiting(false);
+  flush();
+  set_waiting(true);
+  wait();
+  set_waiting(false);
+}
+
+std::optional<Snapshot> Journal::take_snapshot(const PendingSnapshots& pending, std::uint32_t number) {
+  if (number == 0) return std::nullopt;
+  std::optional<Snapshot> snapshot;
+  const auto take = [&] { snapshot = pending.drainer->take(number); };
+  pending.drainer->is_ready(number) ? take() : await_gpu(take);
   if (snapshot) list_addresses(*snapshot);
   return snapshot;
 }
@@ -320,7 +333,7 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
         write_finder_.check_launch(*pending.audit_entry, or_null(first), or_null(last), number, sink_->memory()));
 
   if (launch == nullptr) {
-    if (before) run_guarded([&] { sink_->add(capture::State{*before}, {}); });
+    if (before) run_guarded([&] { sink_->add(capture::State{*before, pending.checkpoint}, {}); });
     return;
   }
   launch->before = before;

@@ -22,6 +22,7 @@ struct PendingSnapshots {
   std::optional<std::uint32_t> restarts_context{};  // whose memory `before` reports as if it were all new
   std::vector<std::uint32_t> reached{};             // by its roots, or made during the launch
   std::optional<AuditEntry> audit_entry{};          // its audit comes first
+  std::optional<std::uint64_t> checkpoint{};        // `before` is one, after so many launches
 };
 
 // Takes records from the program's threads, and writes them in order on a thread of its own.
@@ -43,6 +44,8 @@ class Journal {
 
   // `complete` is called on the journal's thread before the record is written, and may wait briefly.
   void add(capture::Record record, std::function<void(capture::Record&)> complete = {});
+  // For a `complete` that has to wait for the GPU, however long that takes.
+  void await_gpu(const std::function<void()>& wait);
   // What only the recorder knows of a call.
   struct CallFacts {
     std::optional<std::uint32_t> site;
@@ -60,7 +63,7 @@ class Journal {
   void add_module(std::uint32_t id, const std::function<std::pair<capture::Module, Bytes>()>& describe);
   // Gives the launch its number.
   void add_launch(capture::Launch launch, PendingSnapshots snapshots, const LaunchMark& mark = {});
-  // For an audit, or a launch that the driver refused.
+  // For an audit, a checkpoint, or a launch that the driver refused.
   void add_snapshots(PendingSnapshots snapshots);
   void count_launch() { ++seen_; }
   std::atomic<std::uint64_t>& launch_count() { return seen_; }
@@ -68,6 +71,8 @@ class Journal {
 
   // Returns once every launch that the GPU has finished is in the files, where it outlives even kill -9.
   void persist_finished();
+  // The same for all records, none of which may still be waiting for the GPU.
+  void persist_all();
 
   // Returns once the flight recorder has dealt with it. Collectors must have been closed.
   void raise(FailureEvent failure);
@@ -102,7 +107,8 @@ class Journal {
     std::uint32_t last_snapshot;
   };
 
-  // These five with the lock held.
+  // These six with the lock held.
+  void persist(std::unique_lock<std::mutex>& lock, std::uint64_t items);
   std::uint32_t own_thread();
   void push(Item&& item);
   void push_calls();

@@ -163,11 +163,11 @@ void Tensors::log_blocks(const Stream* stream) {
   replace_allocations();
 }
 
-void Tensors::add_to(LaunchDetails& details, const Launch& launch) {
+void Tensors::add_to(LaunchDetails& details, const Stream& stream, const Kernel& kernel) {
   capture::Launch& record = details.record;
   const bool is_node = record.graph && record.graph->node;
-  if (!is_node) log_blocks(&launch.stream);
-  const auto tensors = details.tensors ? details.tensors : find(launch.kernel.record.parameters, record.arguments);
+  if (!is_node) log_blocks(&stream);
+  const auto tensors = details.tensors ? details.tensors : find(kernel.record.parameters, record.arguments);
   if (!tensors) return;
   if (details.tensors || !record.opaque.empty()) {
     const std::lock_guard lock{logging_};

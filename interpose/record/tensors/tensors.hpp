@@ -31,7 +31,7 @@ class Tensors final : torch_allocator::Listener {
   // Brings the journal and the parts up to date, as before work in that stream.
   void log_blocks(const Stream* stream = nullptr);
   // Does that too, but for a node, whose blocks count as live for as long as its graph runs.
-  void add_to(LaunchDetails& details, const Launch& launch);
+  void add_to(LaunchDetails& details, const Stream& stream, const Kernel& kernel);
 
  private:
   void block_allocated(std::uint64_t address, std::uint64_t size, const void* stream) override;

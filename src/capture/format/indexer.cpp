@@ -21,6 +21,8 @@ void Indexer::add(const Record& record, std::uint64_t offset, std::uint64_t next
     if (is_part(allocation->id)) index_.has_parts = true;
   } else if (const auto* keyframe = std::get_if<Keyframe>(&record)) {
     index_.keyframes.push_back({keyframe->next_launch, offset});
+  } else if (const auto* state = std::get_if<State>(&record); state != nullptr && state->checkpoint) {
+    index_.checkpoints.push_back({*state->checkpoint, offset});
   } else if (is_definition(record)) {
     index_.definitions.push_back(offset);
   }

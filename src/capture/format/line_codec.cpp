@@ -112,6 +112,12 @@ void validate(const Launch& launch) {
   for (const Tensor& tensor : launch.tensors) validate(tensor);
 }
 
+void validate(const Readback& read) {
+  if (std::max(read.width, read.height) > kLargestReadback || read.size() == 0 || read.size() > kLargestReadback ||
+      ((read.output || !read.chunks.empty()) && read.chunks.size() != round_up(read.size(), kChunkSize) / kChunkSize))
+    fail("a readback has an impossible size");
+}
+
 void validate(const auto& /*record*/) {}
 
 template <std::size_t Alternative = 0>

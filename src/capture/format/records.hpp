@@ -20,7 +20,7 @@
 
 namespace reprise::capture {
 
-inline constexpr std::uint32_t kFormatVersion = 1;
+inline constexpr std::uint32_t kFormatVersion = 2;
 inline constexpr std::string_view kHashName = "philox4x32-7-sum";
 
 // The reader refuses what lies beyond these.
@@ -28,9 +28,16 @@ inline constexpr std::uint64_t kAddressLimit = std::uint64_t{1} << 57;
 inline constexpr std::uint64_t kLargestAllocation = std::uint64_t{1} << 42;
 inline constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 30;
 inline constexpr std::uint64_t kLargestArguments = 64 << 10;
+inline constexpr std::uint64_t kLargestReadback = 4 << 20;
 
-enum class StateLevel { full, digest, none };
-constexpr std::array<std::string_view, 3> enum_names(StateLevel /*unused*/) { return {"full", "digest", "none"}; }
+enum class StateLevel { full, digest, checkpoint, none };
+constexpr std::array<std::string_view, 4> enum_names(StateLevel /*unused*/) {
+  return {"full", "digest", "checkpoint", "none"};
+}
+
+// Around each launch.
+constexpr bool has_snapshots(StateLevel state) { return state == StateLevel::full || state == StateLevel::digest; }
+constexpr bool stores_bytes(StateLevel state) { return state == StateLevel::full || state == StateLevel::checkpoint; }
 
 enum class Scope { all, reachable };
 constexpr std::array<std::string_view, 2> enum_names(Scope /*unused*/) { return {"all", "reachable"}; }
@@ -362,11 +369,34 @@ struct Call {
                  next_launch, site, iteration, contents, source_tensor)
 };
 
-// A snapshot that belongs to no launch, because the driver refused the launch that it was taken for.
+// A snapshot that belongs to no launch.
 struct State {
   static constexpr std::string_view kType = "state";
   std::uint64_t offset = 0;
-  REPRISE_FIELDS(offset)
+  std::optional<std::uint64_t> checkpoint{};  // it is one, taken with the GPU idle after so many launches
+  REPRISE_FIELDS(offset, checkpoint)
+};
+
+// What memory held at this place in the log: an input, which no logged operation can give, or else an output.
+struct Readback {
+  static constexpr std::string_view kType = "readback";
+  std::uint64_t address = 0;
+  std::uint64_t width = 0;
+  std::uint64_t height = 1;
+  std::uint64_t pitch = 0;
+  std::optional<bool> output{};  // it went to the host, and its chunks are not stored
+  std::vector<Hash> chunks{};    // of the rows, without what lies between them; none for an input of zeros
+  REPRISE_FIELDS(address, width, height, pitch, output, chunks)
+
+  std::uint64_t size() const { return width * height; }
+};
+
+// From here to the next checkpoint, the log is not enough to replay.
+struct Gap {
+  static constexpr std::string_view kType = "gap";
+  std::string reason;
+  std::optional<std::uint32_t> error{};  // with which the program's GPU work failed
+  REPRISE_FIELDS(reason, error)
 };
 
 // All that a reader needs to start here.
@@ -417,7 +447,7 @@ struct Addresses {
 };
 
 using Record = std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count,
-                            Texture, Stack, Addresses, Site, Block, BlockFree, TensorName>;
+                            Texture, Stack, Addresses, Site, Block, BlockFree, TensorName, Readback, Gap>;
 
 // What a reader needs wherever in the journal it starts.
 inline bool is_definition(const Record& record) {
@@ -435,7 +465,7 @@ struct AddressRange {
   REPRISE_FIELDS(start, end)
 };
 
-struct KeyframePlace {
+struct JournalPlace {
   std::uint64_t next_launch = 0;
   std::uint64_t offset = 0;
   REPRISE_FIELDS(next_launch, offset)
@@ -451,12 +481,13 @@ struct Index {
   std::uint64_t overlapped = 0;
   std::uint64_t audited = 0;
   std::vector<std::uint64_t> definitions;  // their offsets in the journal
-  std::vector<KeyframePlace> keyframes;
+  std::vector<JournalPlace> keyframes;
+  std::vector<JournalPlace> checkpoints;
   std::vector<AddressRange> footprint;
   std::optional<Watch> watch;
   std::optional<bool> has_parts;
   REPRISE_FIELDS(journal_size, seen, recorded, comparable, opaque, overlapped, audited, definitions, keyframes,
-                 footprint, watch, has_parts)
+                 checkpoints, footprint, watch, has_parts)
 };
 
 struct Seal {

@@ -119,7 +119,7 @@ const Stack* Process::stack(std::optional<std::uint32_t> id) const {
 
 JournalReader Process::journal(std::uint64_t first_launch) const {
   std::uint64_t start = 0;
-  for (const KeyframePlace& keyframe : index_.keyframes)
+  for (const JournalPlace& keyframe : index_.keyframes)
     if (keyframe.next_launch <= first_launch) start = keyframe.offset;
   return {files_.journal(), start, index_.journal_size};
 }
@@ -186,7 +186,7 @@ bool Capture::holds_results() const {
   return std::ranges::any_of(processes_, [](const Process& process) {
     const Index& index = process.index();
     if (index.watch && (index.watch->watched != 0 || index.watch->caught)) return true;
-    if (process.info().state == StateLevel::none) return index.recorded != 0;
+    if (!has_snapshots(process.info().state)) return index.recorded != 0;
     if (index.comparable + index.overlapped != 0) return true;
     for (LaunchList list{process}; list.next();)
       if (has_failed(list.launch())) return true;
@@ -197,6 +197,10 @@ bool Capture::holds_results() const {
 bool Capture::is_extract() const {
   return fs::is_regular_file(folder_) &&
          std::ranges::all_of(processes_, [](const Process& process) { return process.info().extracted.has_value(); });
+}
+
+bool Capture::is_of_checkpoints() const {
+  return !processes_.empty() && processes_[0].info().state == StateLevel::checkpoint;
 }
 
 std::uint64_t Capture::total(std::uint64_t Index::*count) const {

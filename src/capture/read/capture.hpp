@@ -38,6 +38,7 @@ class Process {
   const std::map<std::uint32_t, Context>& contexts() const { return contexts_; }
   const std::map<std::uint32_t, Kernel>& kernels() const { return kernels_; }
   const std::map<std::uint32_t, Module>& modules() const { return modules_; }
+  const std::map<std::uint32_t, Stack>& stacks() const { return stacks_; }
   const Labels& labels() const { return labels_; }
   const std::vector<Note>& notes() const { return notes_; }
 
@@ -103,6 +104,8 @@ class Capture {
   bool holds_results() const;
   // Whether it is a file that 'reprise extract' wrote.
   bool is_extract() const;
+  // Only a forward replay then gives the memory around a launch.
+  bool is_of_checkpoints() const;
   std::uint64_t total(std::uint64_t Index::*count) const;
   // Why the launches that it holds may not be all that were asked for: it ends early, or calls or writes went
   // unrecorded.

@@ -5,12 +5,12 @@ namespace {
 
 constexpr std::size_t kMostCopies = 1 << 16;
 
+}  // namespace
+
 bool is_copy(const Call& call) {
   return call.result == 0 && call.address && call.size &&
          (call.name.starts_with("cuMemcpy") || call.name.starts_with("cuMemset") || call.value);
 }
-
-}  // namespace
 
 Cursor::Cursor(const Process& process, std::uint64_t first_launch)
     : LaunchMemory{process.info()},
@@ -58,67 +58,95 @@ void Cursor::narrow(const Excerpt& excerpt) {
   become(whole_->only(excerpt));
 }
 
+void Cursor::follow(const Record& record) {
+  if (const auto* free = std::get_if<BlockFree>(&record); free != nullptr && free_watcher_) free_watcher_(*free);
+  if (const auto* allocation = std::get_if<Allocation>(&record)) {
+    add(*allocation);
+  } else if (const auto* free = std::get_if<Free>(&record)) {
+    remove(free->id);
+  } else {
+    memory_.follow(record);
+  }
+  if (const auto* state = std::get_if<State>(&record)) apply(read(state->offset));
+  if (const auto* call = std::get_if<Call>(&record); call != nullptr && call_watcher_) call_watcher_(*call);
+  // A keyframe repeats what a reader that came through the records before it knows.
+  if (const auto* keyframe = std::get_if<Keyframe>(&record); keyframe != nullptr && memory_.entries().empty()) {
+    for (const Allocation& allocation : keyframe->allocations) add(allocation);
+    for (const Texture& texture : keyframe->textures) memory_.add(texture);
+    for (const Block& block : keyframe->blocks) memory_.add(block);
+    apply(read(keyframe->state));
+  }
+}
+
+void Cursor::enter(Launch launch) {
+  launch_ = std::move(launch);
+  // Only the table tells whether the line lies where it was written.
+  if (!table_) table_.emplace(process_, launch_.number);
+  table_->check_next(launch_, line());
+  memory_.look_from(launch_.context);
+  if (launch_.before) before_ = read(*launch_.before);
+  apply(before_);
+  if (launch_.after) after_ = read(*launch_.after);
+}
+
 bool Cursor::next() {
   if (whole_) become(*std::exchange(whole_, std::nullopt));
   apply(std::exchange(after_, {}));
   before_ = {};
   copies_.clear();
   while (auto record = journal_.next()) {
-    if (const auto* free = std::get_if<BlockFree>(&*record); free != nullptr && free_watcher_) free_watcher_(*free);
-    if (const auto* allocation = std::get_if<Allocation>(&*record)) {
-      add(*allocation);
-    } else if (const auto* free = std::get_if<Free>(&*record)) {
-      remove(free->id);
-    } else {
-      memory_.follow(*record);
-    }
-    if (const auto* state = std::get_if<State>(&*record)) apply(read(state->offset));
-    if (const auto* call = std::get_if<Call>(&*record); call != nullptr && call_watcher_) call_watcher_(*call);
+    follow(*record);
     if (auto* call = std::get_if<Call>(&*record); call != nullptr && is_copy(*call) && copies_.size() < kMostCopies)
       copies_.push_back(std::move(*call));
-    // A keyframe repeats what a reader that came through the records before it knows.
-    if (const auto* keyframe = std::get_if<Keyframe>(&*record); keyframe != nullptr && memory_.entries().empty()) {
-      for (const Allocation& allocation : keyframe->allocations) add(allocation);
-      for (const Texture& texture : keyframe->textures) memory_.add(texture);
-      for (const Block& block : keyframe->blocks) memory_.add(block);
-      apply(read(keyframe->state));
-    }
-    if (auto* launch = std::get_if<Launch>(&*record)) {
-      launch_ = std::move(*launch);
-      // Only the table tells whether the line lies where it was written.
-      if (!table_) table_.emplace(process_, launch_.number);
-      table_->check_next(launch_, line());
-      memory_.look_from(launch_.context);
-      if (launch_.before) before_ = read(*launch_.before);
-      apply(before_);
-      if (launch_.after) after_ = read(*launch_.after);
-      return true;
-    }
+    if (auto* launch = std::get_if<Launch>(&*record)) return enter(std::move(*launch)), true;
   }
   if (table_) table_->check_end();
   return false;
+}
+
+std::optional<Record> Cursor::next_record() {
+  auto record = journal_.next();
+  if (!record) return std::nullopt;
+  follow(*record);
+  if (const auto* launch = std::get_if<Launch>(&*record)) enter(*launch);
+  return record;
+}
+
+void Cursor::rewind(const Mark& mark) {
+  become(mark.memory);
+  memory_ = mark.memory;  // for its textures and blocks
+  journal_.seek(mark.offset);
+  table_.reset();
 }
 
 void verify(const Process& process, const std::function<void(std::uint64_t bytes)>& progress) {
   const ChunkReader& chunks = process.chunks();
   chunks.verify(progress);
 
-  const bool has_bytes = process.info().state == StateLevel::full;
+  const bool has_bytes = stores_bytes(process.info().state);
   const auto require = [&](Hash hash) {
     if (has_bytes && !chunks.has(hash)) chunks.read(hash, 0);  // throws, and names the chunk
   };
   Cursor cursor{process};
   cursor.watch([&](const ChunkChange& change) { require(change.hash); });
-  while (cursor.next()) {
+  const bool has_inputs = process.info().state == StateLevel::checkpoint;
+  const auto check_launch = [&] {
     progress(0);
     process.context(cursor.launch());
-    if (const Module* module = process.module(cursor.launch()); module != nullptr && cursor.launch().before)
+    if (const Module* module = process.module(cursor.launch());
+        module != nullptr && (cursor.launch().before || has_inputs))
       std::ranges::for_each(module->chunks, require);
+  };
+  while (const auto record = has_inputs ? cursor.next_record() : std::nullopt) {
+    if (std::holds_alternative<Launch>(*record)) check_launch();
+    if (const auto* read = std::get_if<Readback>(&*record); read != nullptr && !read->output)
+      std::ranges::for_each(read->chunks, require);
   }
+  while (cursor.next()) check_launch();
 
   // The cursor passed over the states of keyframes.
   const File states = File::open(process.files().states());
-  for (const KeyframePlace& place : process.index().keyframes) {
+  for (const JournalPlace& place : process.index().keyframes) {
     const auto record = JournalReader{process.files().journal(), place.offset, UINT64_MAX}.next();
     if (const auto* keyframe = record ? std::get_if<Keyframe>(&*record) : nullptr) read_state(states, keyframe->state);
   }

@@ -8,6 +8,9 @@
 
 namespace reprise::capture {
 
+// Or a memset, or a stream's write.
+bool is_copy(const Call& call);
+
 // Walks a process's launches in order, with the state of memory around each. Throws Damage.
 class Cursor final : public LaunchMemory {
  public:
@@ -24,6 +27,14 @@ class Cursor final : public LaunchMemory {
   void watch_frees(std::function<void(const BlockFree&)> watcher) { free_watcher_ = std::move(watcher); }
 
   bool next();
+  // For a log without snapshots around its launches: goes on by one record, which it returns.
+  std::optional<Record> next_record();
+  struct Mark {
+    std::uint64_t offset;
+    MemoryState memory;
+  };
+  Mark mark() const { return {journal_.offset(), memory_}; }
+  void rewind(const Mark& mark);
   // Until the next launch, memory() has only this part of what it had. The part has all that the launch changed.
   void narrow(const Excerpt& excerpt);
 
@@ -38,6 +49,8 @@ class Cursor final : public LaunchMemory {
  private:
   StateChange read(std::uint64_t offset) const;
   void apply(const StateChange& change);
+  void follow(const Record& record);
+  void enter(Launch launch);
   void add(const Allocation& allocation);
   void remove(std::uint32_t id);
   void become(const MemoryState& wanted);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/quantity.hpp"
+#include "base/shell.hpp"
 
 namespace reprise::capture {
 
@@ -46,7 +47,7 @@ const Process* first_to_catch(std::span<const Process> processes) {
 
 std::optional<Launch> failed_launch(const Process& process) {
   if (auto caught = caught_launch(process)) return caught;
-  if (process.info().state == StateLevel::none || process.index().comparable == process.index().recorded)
+  if (!has_snapshots(process.info().state) || process.index().comparable == process.index().recorded)
     return std::nullopt;
   for (LaunchList list{process}; list.next();)
     if (has_failed(list.launch())) return list.launch();
@@ -63,6 +64,9 @@ void resolve_failed(const Capture& capture, std::vector<std::string>& ranges) {
       return;
     }
   }
+  if (capture.is_of_checkpoints())
+    fail("only a forward replay can tell which launch failed; type 'reprise extract {} failed -o failed.reprise'",
+         shell_word(path_argument(capture.folder())));
   fail("{} holds no launch that failed or was caught; 'reprise show' lists its launches", capture.folder().string());
 }
 

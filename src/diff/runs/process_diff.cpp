@@ -59,7 +59,7 @@ bool works_in_place(const LaunchBuffers& side) {
 
 // Only whole logs have all the copies around their launches.
 bool has_whole_log(const Process& process) {
-  return process.info().state != capture::StateLevel::none && process.info().on.empty() && !process.info().extracted &&
+  return has_snapshots(process.info().state) && process.info().on.empty() && !process.info().extracted &&
          process.info().imported.empty();
 }
 
@@ -105,7 +105,7 @@ class ProcessDiff {
     if (theirs_ != nullptr) launch.second = {theirs_->number, theirs_->ordinal, theirs_->kernel, theirs_->site};
     launch.is_renamed = launch.first && launch.second && ours_->name != theirs_->name;
     has_renamed_ |= launch.is_renamed;
-    const auto is_log = [](const Process& process) { return process.info().state == capture::StateLevel::none; };
+    const auto is_log = [](const Process& process) { return !has_snapshots(process.info().state); };
     if (judge_as_refactored(launch)) return launch;
     if (!launch.first || !launch.second) {
       judge_absence(launch, step_.is_past_end);
@@ -122,8 +122,8 @@ class ProcessDiff {
                "the second run launched " + short_name(launch.second->kernel->symbol) + " here");
     } else {
       conclude(launch, Outcome::skipped,
-               is_log(first_) ? "the first run was recorded with --state none"
-                              : "the second run was recorded with --state none");
+               fmt::format("the {} run was recorded with --state {}", is_log(first_) ? "first" : "second",
+                           name_of((is_log(first_) ? first_ : second_).info().state)));
     }
     return launch;
   }

@@ -277,7 +277,7 @@ class TimelineReader {
 }  // namespace
 
 Timeline::Timeline(const capture::Process& recorded) : process{recorded} {
-  if (process.info().state != capture::StateLevel::none) {
+  if (has_snapshots(process.info().state)) {
     TimelineReader{*this}.run();
     return;
   }

@@ -2,6 +2,7 @@
 
 #include "base/quantity.hpp"
 #include "base/shell.hpp"
+#include "report/verbs/forward_report.hpp"
 
 namespace reprise::report {
 namespace {
@@ -32,6 +33,7 @@ Lines explanation(const ReplayedLaunch& launch) {
 }
 
 std::string headline(const ReplayResult& result) {
+  if (result.is_forward) return forward_headline(result);
   std::string counts;
   for (std::size_t verdict = 0; verdict < kVerdicts.size(); ++verdict)
     if (const std::uint64_t count = result.count(static_cast<Verdict>(verdict)))
@@ -87,6 +89,8 @@ Lines replay_caveats(const ReplayResult& result) {
   for (const std::string& doubt : result.warnings) notes.push_back("Not compared: " + doubt);
   if (result.ignored != 0)
     notes.push_back(fmt::format("Left out: {} that the rules ignore.", counted(result.ignored, "launch")));
+  if (result.is_forward && result.compared_any()) notes.push_back(forward_comparisons(result));
+  if (result.is_regenerated) notes.emplace_back("The memory around these launches came from a forward replay.");
   if (!result.compared_any()) notes.emplace_back("Nothing was compared.");
   if (!result.tool_failure.empty()) notes.push_back(fmt::format("The tool reported errors ({}).", result.tool_failure));
   if (result.accepted)
@@ -128,6 +132,7 @@ void print_findings(const ReplayResult& result, Verdict mildest) {
 }
 
 void print_replay(const ReplayResult& result) {
+  print_intervals(result);
   print_findings(result, Verdict::close);
   print_line(headline(result));
   for (const std::string& note : notes(result)) print_line(note);
@@ -149,6 +154,8 @@ Json replay_json_head(const ReplayResult& result) {
   return {{"summary", summary},
           {"code", result.new_files.empty() ? "recorded" : "new"},
           {"new_code", new_code},
+          {"intervals", intervals_json(result)},
+          {"regenerated", result.is_regenerated},
           {"ignored", result.ignored},
           {"accepted", encode(result.accepted)},
           {"tool_failure", text_or_null(result.tool_failure)},
@@ -187,6 +194,7 @@ void print_replay_json(const ReplayResult& result, const Json& more) {
 CheckReport replay_check(const ReplayResult& result) {
   CheckReport check{.headline = headline(result), .notes = notes(result), .sides = kSides};
   if (result.damage) check.notes.insert(check.notes.begin(), *result.damage);
+  check.launches = checked_intervals(result);
   for (const ReplayedLaunch& launch : result.launches) {
     const bool is_open = launch.verdict == Verdict::skipped || launch.is_undecided;
     check.launches.push_back({id_of(launch),

@@ -60,9 +60,9 @@ TEST_F(Reading, AReportThatCannotBeWrittenIsAnError) {
 
 TEST_F(Reading, ANewerFormatAsksForANewerReprise) {
   fs::create_directory(scratch / "capture.reprise");
-  write_text(scratch / "capture.reprise/manifest.json", "{\"format\":2}\n");
+  write_text(scratch / "capture.reprise/manifest.json", "{\"format\":3}\n");
   EXPECT_EQ(show().status, 2);
-  EXPECT_THAT(show().err, HasSubstr("manifest.json is of format 2, and this reprise reads formats up to 1; upgrade"));
+  EXPECT_THAT(show().err, HasSubstr("manifest.json is of format 3, and this reprise reads formats up to 2; upgrade"));
 }
 
 // Its hashes were computed by the GPU, and its results are the GPU's.
@@ -103,6 +103,15 @@ TEST_F(Reading, APyTorchCaptureOfFormat1OpensWithItsTensors) {
   EXPECT_THAT(shown, HasSubstr("wrote       f32[4, 8], allocated at train.py:11"));
   EXPECT_THAT(shown, HasSubstr("0.weight f32[8]"));
   EXPECT_EQ(reprise({"diff", "capture.reprise", "capture.reprise"}).status, 0);
+}
+
+TEST_F(Reading, CheckpointsOfFormat2OpenWholeAndReplayForward) {
+  fs::copy(test_folder() / "captures/format-2.reprise", scratch / "capture.reprise", fs::copy_options::recursive);
+  EXPECT_EQ(show({"--verify"}).status, 0);
+  environment["STANDIN_ARCHITECTURE"] = "90";
+  const Finished replayed = replay();
+  EXPECT_EQ(replayed.status, 0);
+  EXPECT_EQ(replayed.at("/intervals/2/outcome"), "exact");
 }
 
 TEST_F(Reading, ShowPrintsATableAndOneLaunchInFull) {

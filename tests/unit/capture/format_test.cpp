@@ -142,7 +142,7 @@ TEST(Format, AKeyframeGivesTheSameStateAsReadingFromTheStart) {
   const Process process{folder.path(), 0};
   ASSERT_GE(process.index().keyframes.size(), 3);
   verify(process, [](std::uint64_t) {});
-  for (const KeyframePlace& keyframe : process.index().keyframes) {
+  for (const JournalPlace& keyframe : process.index().keyframes) {
     std::vector<Expected> launches;
     read_back(process, keyframe.next_launch, launches);
     ASSERT_EQ(launches.size(), 150 - (keyframe.next_launch + 1) / 2);

@@ -78,7 +78,7 @@ int bench_verb(const Words& words) {
   replay::ReplayOptions options = request.options();
   const replay::BenchSettings& settings = options.settings.bench.emplace(settings_of(request));
   const capture::Capture capture{request.folder};
-  capture::resolve_failed(capture, options.ranges);
+  resolve_failed(capture, options);
   const Json unused = request.rules.report_unused(analysis::Rules{options.settings.rules}, {&capture});
   results::ReplayResult result = [&] {
     ProgressBar bar{"timing"};

@@ -1,4 +1,5 @@
 #include "base/quantity.hpp"
+#include "base/shell.hpp"
 #include "cli/new_folder.hpp"
 #include "cli/rule_options.hpp"
 #include "cli/verbs/verbs.hpp"
@@ -43,6 +44,11 @@ int export_verb(const Words& words) {
   Words files;
   capture::Selection{ranges, filter}.with_one_launch(capture, [&](const capture::Cursor& cursor) {
     const analysis::LaunchBuffers buffers{cursor, rules};
+    if (capture.is_of_checkpoints())
+      fail(
+          "only a forward replay gives that launch's bytes; type 'reprise extract {} {} -o launch.reprise', and export "
+          "that",
+          shell_word(path_argument(source)), ranges[0]);
     if (!buffers.has_bytes())
       fail("that launch has no stored bytes: {}",
            cursor.launch().skip_reason.empty() ? "record it with --state full" : cursor.launch().skip_reason);

@@ -3,11 +3,13 @@
 #include "base/shell.hpp"
 #include "cli/new_folder.hpp"
 #include "cli/progress_bar.hpp"
+#include "cli/replay_options.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "describe/record_summary.hpp"
 #include "import/imported_launch.hpp"
 #include "replay/extract/extraction.hpp"
 #include "replay/extract/standalone.hpp"
+#include "replay/forward/forward.hpp"
 #include "report/verbs/extract_report.hpp"
 
 namespace reprise::cli {
@@ -87,7 +89,7 @@ int extract_verb(const Words& words) {
   const capture::Capture capture{source};
   if (imported::imported_process(capture) != nullptr)
     fail("{} was imported, and has just the one launch of its file; send that file, or this folder", source);
-  capture::resolve_failed(capture, options.replay.ranges);
+  resolve_failed(capture, options.replay);
   capture::Selection{options.replay.ranges, {}}.check_against(capture);
   capture::name_only_launch(capture, options.replay.filter, options.replay.ranges);
   if (options.replay.ranges.empty() && options.replay.filter.is_empty() && !options.each_kernel)
@@ -100,9 +102,13 @@ int extract_verb(const Words& words) {
   std::optional<DraftFolder> draft;
   options.destination = (folder ? folder->draft() : draft.emplace(output).path()) / "launch.reprise";
 
+  std::optional<replay::Regenerated> regenerated;
+  if (ProgressBar bar{"replaying"}; capture.is_of_checkpoints())
+    regenerated.emplace(capture, options.replay, std::bind_front(&ProgressBar::update, &bar));
   results::ExtractResult result = [&] {
     ProgressBar bar{"shrinking"};
-    return replay::extract(capture, options, [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
+    return replay::extract(regenerated ? regenerated->capture() : capture, options,
+                           [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
   }();
   if (folder && result.size != 0)
     result.size = write_program(options.destination, result.launches.at(0).verdict, *folder);

@@ -46,7 +46,7 @@ replay::ReplayOptions options_of(const CheckRequest& request) {
 int replay_and_report(const CheckRequest& request, const ReportFiles& files) {
   replay::ReplayOptions options = options_of(request);
   const capture::Capture capture{request.folder};
-  capture::resolve_failed(capture, options.ranges);
+  resolve_failed(capture, options);
   if (request.update && !(fs::is_regular_file(request.folder) && capture.is_extract()))
     fail("--update changes only a file that 'reprise extract' wrote; make one with 'reprise extract --each-kernel'");
   const Json unused = request.rules.report_unused(analysis::Rules{options.settings.rules}, {&capture});

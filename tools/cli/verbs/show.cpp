@@ -45,7 +45,7 @@ ExitStatus show_history(const capture::Capture& capture, const capture::Selectio
       colon == std::string::npos ? kSmallestTensor : in_option("--history", parse_size, request.substr(colon + 1));
   std::size_t pointers = 0;
   selection.with_one_launch(capture, [&](const capture::Cursor& cursor) {
-    if (cursor.process().info().state == capture::StateLevel::none)
+    if (!has_snapshots(cursor.process().info().state))
       fail("--history needs to know what launches changed; record with --state full or digest");
     pointers = report::print_history(cursor, argument, size, json);
   });

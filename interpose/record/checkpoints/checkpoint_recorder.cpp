@@ -1,0 +1,149 @@
+#include "record/checkpoints/checkpoint_recorder.hpp"
+
+#include "base/log.hpp"
+#include "base/quantity.hpp"
+#include "base/thread.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+constexpr std::chrono::milliseconds kShortestInterval{2000};
+constexpr int kIntervalPerCost = 20;
+
+bool is_in_checkpoints(const capture::Allocation& allocation) {
+  return allocation.tracked && !is_shared(allocation.kind) && !allocation.array;
+}
+
+}  // namespace
+
+CheckpointRecorder::CheckpointRecorder(Device& device, const Context& context, Journal& journal, SubmissionLock& lock,
+                                       const options::RecordOptions& options)
+    : device_{device},
+      journal_{journal},
+      lock_{lock},
+      options_{options},
+      own_stream_{&context, context.handle, create_stream(device)},
+      scanner_{std::make_shared<snapshot::Scanner>(device, context.gpu, snapshot::Scanner::Options{.with_bytes = true},
+                                                   own_stream_.handle)},
+      inputs_{device, journal, own_stream_, options.hold},
+      drainer_{std::make_shared<RingDrainer>(
+          scanner_,
+          RingDrainer::Callbacks{std::bind_front(&Journal::store_chunks, &journal),
+                                 std::bind_front(&Journal::room, &journal), [](std::chrono::milliseconds) {}})},
+      due_{Clock::now() + options.checkpoint_every.value_or(kShortestInterval)} {}
+
+bool CheckpointRecorder::is_active() {
+  if (!is_over_ && journal_.snapshots_stopped()) end_log({journal_.stop_reason()});
+  return !is_over_;
+}
+
+void CheckpointRecorder::end_log(capture::Gap gap) {
+  if (is_over_.exchange(true)) return;
+  inputs_.abandon();
+  journal_.add(std::move(gap));
+}
+
+void CheckpointRecorder::run_guarded(const std::function<void()>& calls) {
+  try {
+    const std::lock_guard lock{mutex_};
+    if (is_active()) calls();
+  } catch (const std::exception& error) {
+    if (!check_failed()) journal_.stop_snapshots(error.what());
+  }
+}
+
+void CheckpointRecorder::add(const capture::Allocation& allocation) {
+  if (is_in_checkpoints(allocation))
+    run_guarded([&] { scanner_->add(allocation.id, allocation.address, allocation.size, false); });
+  if (is_active()) inputs_.add(allocation);
+}
+
+void CheckpointRecorder::remove(const capture::Allocation& allocation, Release release) {
+  if (is_in_checkpoints(allocation)) run_guarded([&] { scanner_->remove(allocation.address); });
+  inputs_.remove(allocation, release);
+}
+
+void CheckpointRecorder::note_work(const Stream& stream) {
+  run_guarded([&] { streams_.add(stream); });
+}
+
+void CheckpointRecorder::close(const std::optional<Stream>& stream) {
+  run_guarded([&] { streams_.close(stream); });
+}
+
+CUresult CheckpointRecorder::fault() const {
+  const ScopedContext scope{device_, own_stream_.scope};
+  const CUresult status = device_.cuStreamQuery(own_stream_.handle);
+  return status == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : status;
+}
+
+bool CheckpointRecorder::check_failed() {
+  const CUresult status = fault();
+  if (status == CUDA_SUCCESS) return false;
+  if (is_over_ || status == CUDA_ERROR_DEINITIALIZED) return true;
+  const std::string text = fmt::format("the program's GPU work failed with {}", error_name(device_, status));
+  journal_.add_note(text);
+  end_log({text, status});
+  journal_.persist_all();  // the program may abort next
+  return true;
+}
+
+void CheckpointRecorder::take_checkpoint() {
+  const auto start = Clock::now();
+  const ScopedContext scope{device_, own_stream_.scope};
+  scanner_->mark_all_written();
+  const std::uint32_t snapshot = scanner_->before(own_stream_.handle, {});
+  drainer_->wake();
+  check(device_, device_.cuStreamSynchronize(own_stream_.handle), "take a checkpoint");
+  journal_.add_snapshots({.drainer = drainer_, .before = snapshot, .checkpoint = journal_.next_launch()});
+  journal_.persist_finished();
+  streams_.forget_work();
+  inputs_.end_gap();
+  const auto end = Clock::now();
+  const auto cost = std::chrono::ceil<std::chrono::milliseconds>(end - start);
+  log_debug("took a checkpoint before launch {}, in {}", journal_.next_launch(), format_duration(cost));
+  due_ = end + options_.checkpoint_every.value_or(std::max(kShortestInterval, kIntervalPerCost * cost));
+}
+
+bool CheckpointRecorder::try_checkpoint() {
+  // It never waits for the lock, whose holder may be blocked on something that only this thread can do.
+  const SubmissionLock::Guard alone{lock_, SubmissionLock::Mode::alone, {}};
+  if (!alone) return false;
+  bool is_busy = false;
+  run_guarded([&] {
+    const CUresult status = streams_.query();
+    is_busy = status == CUDA_ERROR_NOT_READY;
+    if (!is_busy) check(device_, status, "ask after a stream");
+    if (!is_busy && streams_.had_work()) take_checkpoint();
+  });
+  return !is_busy;
+}
+
+void CheckpointRecorder::waited(CUresult result) {
+  if (result != CUDA_SUCCESS) {
+    check_failed();
+  } else if (Clock::now() >= due_.load()) {
+    try_checkpoint();
+  }
+}
+
+void CheckpointRecorder::drain() {
+  if (!is_active() || check_failed() || poll_until(options_.timeout, [&] { return try_checkpoint(); })) return;
+  const std::string message = fmt::format(
+      "work was still running {} after the program was done with the GPU, so no checkpoint follows it; if it needs "
+      "longer, raise --timeout",
+      format_duration(options_.timeout));
+  tell_user(message);
+  end_log({message});
+}
+
+void CheckpointRecorder::close() {
+  // Under the lock, so that no checkpoint is cut off.
+  const std::lock_guard lock{mutex_};
+  if (is_active() && streams_.had_work()) end_log({"the program went on after its last checkpoint"});
+  is_over_ = true;
+  inputs_.abandon();
+  drainer_->close();
+}
+
+}  // namespace reprise::interpose

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "device/submission_lock.hpp"
+#include "record/checkpoints/busy_streams.hpp"
+#include "record/checkpoints/input_log.hpp"
+
+namespace reprise::interpose {
+
+// Takes the checkpoints of one context. It looks at memory only when the program has waited and the GPU is idle, so no
+// stream ever waits for another. Thread-safe.
+class CheckpointRecorder {
+ public:
+  // Whoever changes memory or the streams, and tells of it here, shares `lock` meanwhile.
+  CheckpointRecorder(Device& device, const Context& context, Journal& journal, SubmissionLock& lock,
+                     const options::RecordOptions& options);
+  CheckpointRecorder(CheckpointRecorder&&) = delete;
+  ~CheckpointRecorder() { drainer_->stop(); }
+
+  bool is_of(const Context& context) const { return &context == own_stream_.context; }
+  // Null once nothing more can be replayed.
+  InputLog* inputs() { return is_active() ? &inputs_ : nullptr; }
+
+  void add(const capture::Allocation& allocation);
+  void remove(const capture::Allocation& allocation, Release release);
+  void add(const capture::Texture& texture) { inputs_.add(texture); }
+  void remove_texture(std::uint32_t id) { inputs_.remove_texture(id); }
+  // After the work and its readbacks have been queued.
+  void note_work(const Stream& stream);
+  void close(const std::optional<Stream>& stream);
+
+  // These take the lock alone.
+  void waited(CUresult result);
+  // Waits for the program's work, for at most the timeout, and takes a last checkpoint.
+  void drain();
+
+  bool has_fault() const { return fault() != CUDA_SUCCESS; }
+  // The same, and the log then ends with it.
+  bool check_failed();
+  void close();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  bool is_active();
+  CUresult fault() const;
+  // An error in our own calls ends the checkpoints, and never reaches the program.
+  void run_guarded(const std::function<void()>& calls);
+  // False if the program is still busy.
+  bool try_checkpoint();
+  void take_checkpoint();
+  void end_log(capture::Gap gap);
+
+  Device& device_;
+  Journal& journal_;
+  SubmissionLock& lock_;
+  const options::RecordOptions& options_;
+  Stream own_stream_;
+  std::shared_ptr<snapshot::Scanner> scanner_;
+  InputLog inputs_;
+  std::shared_ptr<RingDrainer> drainer_;
+  std::atomic<bool> is_over_ = false;
+  std::atomic<Clock::time_point> due_;
+
+  std::mutex mutex_;  // of the scanner and the streams
+  BusyStreams streams_{device_};
+};
+
+}  // namespace reprise::interpose

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <set>
+
+#include "record/checkpoints/readbacks.hpp"
+
+namespace reprise::interpose {
+
+// Decides what forward replay needs besides the operations of one context: the bytes that come to it from outside, and
+// those that go to the host. Where it cannot have them, it logs a gap. Thread-safe.
+class InputLog {
+ public:
+  // `own_stream` never has the program's work.
+  InputLog(Device& device, Journal& journal, const Stream& own_stream, std::chrono::milliseconds patience);
+
+  // Each after its record has gone to the journal.
+  void add(const capture::Allocation& allocation);
+  void allocated_in(const Stream& stream, AddressSpan memory);
+  void transferred(const Stream& stream, const Transfer& transfer, bool is_synchronous);
+
+  void remove(const capture::Allocation& allocation, Release release);
+  void add(const capture::Texture& texture);
+  void remove_texture(std::uint32_t id);
+
+  // The memory that the host can write, which a launch or a whole graph may use.
+  struct HostMemory {
+    std::map<std::uint64_t, std::uint64_t> reached;  // allocations, by address
+    std::vector<Area> sources;                       // of a graph's copies
+    std::vector<Area> destinations;
+  };
+  void add_launch(HostMemory& used, const LaunchDetails& launch);
+  void add_copy_node(HostMemory& used, const Transfer& transfer);
+  void before_work(const Stream& stream, const HostMemory& used);
+  void after_work(const Stream& stream, const HostMemory& used);
+
+  void add_gap(std::string reason);
+  void end_gap() { is_in_gap_ = false; }
+  void abandon() { readbacks_->abandon(); }
+
+ private:
+  enum class Owner { gpu, host, pageable, other };
+  struct Entry {
+    std::uint64_t size;
+    Owner owner;
+    bool is_pinned;
+  };
+  // With the allocation's own address.
+  std::pair<std::uint64_t, Entry> find(std::optional<std::uint64_t> address);
+  Owner owner_of(const Area& area) { return find(area.address).second.owner; }
+  bool read(const Stream& stream, const Area& area, Readbacks::Role role);
+
+  Device& device_;
+  Journal& journal_;
+  Stream own_stream_;
+  std::chrono::milliseconds patience_;
+  std::shared_ptr<Readbacks> readbacks_;
+  std::atomic<bool> is_in_gap_ = false;
+
+  std::mutex mutex_;
+  std::map<std::uint64_t, Entry> allocations_;
+  std::set<std::uint32_t> array_textures_;
+};
+
+}  // namespace reprise::interpose

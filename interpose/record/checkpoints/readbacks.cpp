@@ -1,0 +1,118 @@
+#include "record/checkpoints/readbacks.hpp"
+
+#include "base/thread.hpp"
+
+namespace reprise::interpose {
+namespace {
+
+constexpr std::uint64_t kSlotSize = 4096;
+constexpr std::uint32_t kSlots = Readbacks::kRoom / kSlotSize;
+
+CUdeviceptr allocate_bounce(Device& device) {
+  CUdeviceptr address = 0;
+  check(device, device.cuMemAlloc_v2(&address, Readbacks::kRoom), "allocate GPU memory to record inputs");
+  return address;
+}
+
+// Stops once `visit` returns false.
+bool each_piece(const Area& area, const std::function<bool(capture::Readback)>& visit) {
+  constexpr std::uint64_t kLargest = capture::kLargestReadback;
+  const capture::Rows rows = area.rows.value_or(capture::Rows{area.size, 1, area.size});
+  const std::uint64_t rows_at_once = std::max<std::uint64_t>(1, kLargest / std::max<std::uint64_t>(1, rows.width));
+  for (std::uint64_t z = 0; z < rows.depth; ++z)
+    for (std::uint64_t y = 0; y < rows.height; y += rows_at_once)
+      for (std::uint64_t x = 0; x < rows.width; x += kLargest)
+        if (!visit({area.address.value() + z * rows.layer_pitch + y * rows.pitch + x,
+                    std::min(kLargest, rows.width - x), std::min(rows_at_once, rows.height - y), rows.pitch}))
+          return false;
+  return true;
+}
+
+}  // namespace
+
+Readbacks::Readbacks(Device& device, Journal& journal, std::chrono::milliseconds patience)
+    : device_{device},
+      journal_{journal},
+      patience_{patience},
+      bounce_{allocate_bounce(device)},
+      memory_{device, kRoom + kSlots * sizeof(std::uint32_t)},
+      slots_{kSlots} {}
+
+std::uint32_t& Readbacks::mark_of(Slots slots) const {
+  return reinterpret_cast<std::uint32_t*>(memory_.host() + kRoom)[slots.first];
+}
+
+std::optional<Readbacks::Slots> Readbacks::reserve(std::uint64_t size) {
+  const auto count = static_cast<std::uint32_t>(round_up(size, kSlotSize) / kSlotSize);
+  for (std::unique_lock lock{mutex_};;) {
+    if (const auto first = slots_.allocate(count)) return Slots{*first, count, ++serial_};
+    if (released_.wait_for(lock, patience_) == std::cv_status::timeout) return std::nullopt;
+  }
+}
+
+bool Readbacks::queue(const Stream& stream, const Area& area, Place place, Role role) {
+  const ScopedContext scope{device_, stream.scope};
+  return each_piece(area, [&](capture::Readback piece) {
+    if (role == Role::output) piece.output = true;
+    return queue_piece(stream, std::move(piece), place);
+  });
+}
+
+bool Readbacks::queue_piece(const Stream& stream, capture::Readback piece, Place place) {
+  const std::optional<Slots> slots = reserve(piece.size());
+  if (!slots) return false;
+  const auto copy = [&](Pitched to, Pitched from) {
+    check(device_, queue_rows_copy(device_, to, from, piece.width, piece.height, stream.handle), "read memory back");
+    return to;
+  };
+  const std::uint64_t offset = slots->first * kSlotSize;
+  Pitched source{piece.address, piece.pitch};
+  // A copy from host memory to host memory would make this thread wait for the stream.
+  if (place == Place::host) source = copy({bounce_ + offset, piece.width}, source);
+  copy({address_of(memory_.host() + offset), piece.width}, source);
+  check(device_, device_.cuStreamWriteValue32_v2(stream.handle, memory_.on_device(&mark_of(*slots)), slots->serial, 0),
+        "mark a stream");
+  {
+    const std::lock_guard lock{mutex_};
+    queued_[slots->serial] = {piece.address, *slots};
+  }
+  journal_.add(std::move(piece),
+               [self = shared_from_this(), taken = *slots](capture::Record& record) { self->complete(record, taken); });
+  return true;
+}
+
+bool Readbacks::is_reading(AddressSpan memory) {
+  const std::lock_guard lock{mutex_};
+  return std::ranges::any_of(queued_, [&](const auto& entry) {
+    const auto [address, slots] = entry.second;
+    return address - memory.address < memory.size && !has_arrived(slots);
+  });
+}
+
+bool Readbacks::store(const capture::Readback& piece, ByteView bytes) {
+  std::atomic<bool> is_stored = true;
+  parallel_for(piece.chunks.size(), [&](std::size_t i) {
+    if (!journal_.store_chunks({{piece.chunks[i], chunk_of(bytes, i)}}, capture::Effort::hurried)) is_stored = false;
+  });
+  return is_stored;
+}
+
+void Readbacks::complete(capture::Record& record, Slots slots) {
+  if (!has_arrived(slots))
+    journal_.await_gpu([&] { poll_until(std::chrono::years{1}, [&] { return has_arrived(slots) || is_abandoned_; }); });
+  if (!has_arrived(slots)) {
+    record = capture::Gap{"the program's work did not get this far"};
+    return;
+  }
+  auto& piece = std::get<capture::Readback>(record);
+  const ByteView bytes{memory_.host() + slots.first * kSlotSize, piece.size()};
+  piece.chunks = hash_chunks(bytes);
+  if (!piece.output && std::ranges::all_of(piece.chunks, &Hash::is_zero)) piece.chunks.clear();
+  if (!piece.output && !store(piece, bytes)) record = capture::Gap{journal_.stop_reason()};
+  const std::lock_guard lock{mutex_};
+  queued_.erase(slots.serial);
+  slots_.release(slots.first, slots.count);
+  released_.notify_all();
+}
+
+}  // namespace reprise::interpose

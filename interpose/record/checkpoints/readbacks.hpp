@@ -1,0 +1,55 @@
+#pragma once
+
+#include "device/transfer.hpp"
+#include "record/journal/journal.hpp"
+#include "snapshot/slot_allocator.hpp"
+
+namespace reprise::interpose {
+
+// Logs what memory holds when a stream gets to some point. The stream copies it to pinned memory, where the journal's
+// thread finds it, so that neither the host nor any other stream waits. Thread-safe.
+class Readbacks : public std::enable_shared_from_this<Readbacks> {
+ public:
+  static constexpr std::uint64_t kRoom = 64 << 20;
+  enum class Role { input, output };
+  enum class Place { gpu, host };
+
+  // In the current context. Its memory on the GPU goes with that.
+  Readbacks(Device& device, Journal& journal, std::chrono::milliseconds patience);
+
+  // False if the room was full, and none came free within the patience. Throws DriverError.
+  [[nodiscard]] bool queue(const Stream& stream, const Area& area, Place place, Role role);
+  // Whether a copy from that memory has yet to be made.
+  bool is_reading(AddressSpan memory);
+  // Those that have not arrived become gaps in the log.
+  void abandon() { is_abandoned_ = true; }
+
+ private:
+  struct Slots {
+    std::uint32_t first;
+    std::uint32_t count;
+    std::uint32_t serial;  // what the stream writes once they are filled
+  };
+
+  std::optional<Slots> reserve(std::uint64_t size);
+  bool queue_piece(const Stream& stream, capture::Readback piece, Place place);
+  void complete(capture::Record& record, Slots slots);
+  bool store(const capture::Readback& piece, ByteView bytes);
+  std::uint32_t& mark_of(Slots slots) const;
+  bool has_arrived(Slots slots) const { return std::atomic_ref{mark_of(slots)}.load() == slots.serial; }
+
+  Device& device_;
+  Journal& journal_;
+  std::chrono::milliseconds patience_;
+  CUdeviceptr bounce_;
+  PinnedMemory memory_;
+  std::atomic<bool> is_abandoned_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable released_;
+  snapshot::SlotAllocator slots_;
+  std::uint32_t serial_ = 0;
+  std::map<std::uint32_t, std::pair<std::uint64_t, Slots>> queued_;  // by serial, with the address
+};
+
+}  // namespace reprise::interpose

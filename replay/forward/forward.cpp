@@ -1,0 +1,132 @@
+#include "replay/forward/forward.hpp"
+
+#include <numeric>
+
+#include "capture/write/process_writer.hpp"
+#include "replay/forward/intervals.hpp"
+#include "replay/supervisor/job_runner.hpp"
+
+namespace reprise::replay {
+namespace {
+
+using results::ReplayedInterval;
+
+// Adds the intervals, and any launch that faulted.
+void run_intervals(const capture::Capture& capture, const capture::Process& process, const ReplayOptions& options,
+                   ForwardJob forward, const Progress& progress, results::ReplayResult& result) {
+  if (options.timeout) forward.timeout_ms = options.timeout->count();
+  const std::uint64_t end = forward.intervals.empty() ? 0 : first_launch_of(process, forward.intervals.back() + 1);
+  Job job{.process = process.number(), .ranges = options.ranges, .device = options.device};
+  job.forward = std::move(forward);
+  JobRunner{{options.worker_executable, capture.folder(), options.filter}, options.timeout}.run(
+      job, [&](Message message) {
+        if (message.kind == Message::Kind::ready) result.gpu = message.text;
+        if (message.kind == Message::Kind::progress) progress(message.reached, end);
+        if (message.launch) result.launches.push_back(std::move(*message.launch));
+        if (message.interval) result.intervals.push_back(std::move(*message.interval));
+      });
+}
+
+ReplayOptions without_selection(ReplayOptions options) {
+  options.ranges.clear();
+  options.filter = {};
+  options.shard = {};
+  return options;
+}
+
+// Runs the first launch that varies alone, to learn by how much it does.
+void explain_drift(const capture::Capture& capture, const ReplayOptions& options, ReplayedInterval& interval,
+                   results::ReplayResult& result) {
+  constexpr std::uint32_t kReplays = 16;
+  if (!interval.varying_launch) {
+    interval.reason += ", and no launch was seen to vary";
+    return;
+  }
+  ReplayOptions alone = without_selection(options);
+  alone.ranges = {fmt::format("{}:{}", interval.process, *interval.varying_launch)};
+  alone.settings.repeat = kReplays;
+  const auto ignore = [](std::uint64_t, std::uint64_t) {};
+  const Regenerated regenerated{capture, alone, ignore, Regenerated::Wanted::as_replayed};
+  std::vector<results::ReplayedLaunch> judged = replay_capture(regenerated.capture(), alone, ignore).launches;
+  interval.reason += fmt::format("; launch {} is the first that varies between replays", *interval.varying_launch);
+  if (judged.empty() || judged[0].verdict != Verdict::nondeterministic) return;
+  if (!judged[0].is_undecided) {
+    interval.reason += judged[0].beyond_rounding ? ", which a rule accepts" : ", by float rounding";
+    interval.outcome = interval.gap.empty() ? ReplayedInterval::Outcome::rounding : ReplayedInterval::Outcome::skipped;
+    if (!interval.gap.empty()) interval.reason += "; and later " + interval.gap;
+  }
+  result.launches.push_back(std::move(judged[0]));
+}
+
+}  // namespace
+
+results::ReplayResult replay_forward(const capture::Capture& capture, const ReplayOptions& options,
+                                     const Progress& progress) {
+  results::ReplayResult result;
+  result.is_forward = true;
+  result.is_strict = options.settings.strict;
+  result.warnings = capture.omissions();
+  result.damage = capture.damage();
+  try {
+    for (const capture::Process& process : capture.processes()) {
+      const auto border = [&](std::uint64_t shard) {
+        return static_cast<std::uint32_t>((interval_count(process) * shard + options.shard.count - 1) /
+                                          options.shard.count);
+      };
+      ForwardJob forward{std::vector<std::uint32_t>(border(options.shard.index + 1) - border(options.shard.index))};
+      std::iota(forward.intervals.begin(), forward.intervals.end(), border(options.shard.index));
+      if (!forward.intervals.empty()) run_intervals(capture, process, options, std::move(forward), progress, result);
+    }
+    for (ReplayedInterval& interval : result.intervals)
+      if (interval.outcome == ReplayedInterval::Outcome::drifted) explain_drift(capture, options, interval, result);
+  } catch (const capture::Damage& damage) {
+    if (!result.damage) result.damage = damage.what();
+  }
+  // What follows the last checkpoint is seldom more than frees.
+  std::erase_if(result.intervals, [](const ReplayedInterval& interval) {
+    return interval.outcome == ReplayedInterval::Outcome::exact && interval.launches == 0 && !interval.was_compared();
+  });
+  return result;
+}
+
+void find_failed(const capture::Capture& capture, ReplayOptions& options, const Progress& progress) {
+  if (!capture.is_of_checkpoints()) return capture::resolve_failed(capture, options.ranges);
+  if (std::ranges::count(options.ranges, "failed") == 0) return;
+  results::ReplayResult result;
+  // A fault ends a log.
+  for (const capture::Process& process : capture.processes())
+    if (result.launches.empty())
+      run_intervals(capture, process, without_selection(options), {{interval_count(process) - 1}}, progress, result);
+  if (result.launches.empty())
+    fail("no launch of {} fails in a forward replay as it did in the program; 'reprise replay' says how far that gets",
+         capture.folder().string());
+  std::ranges::replace(options.ranges, "failed",
+                       fmt::format("{}:{}", result.launches[0].process, result.launches[0].number));
+}
+
+Regenerated::Regenerated(const capture::Capture& source, const ReplayOptions& options, const Progress& progress,
+                         Wanted wanted) {
+  if (options.ranges.empty() && options.filter.is_empty())
+    fail(
+        "a capture of checkpoints has to be replayed forward to each launch that this needs; name some, or give "
+        "--kernel");
+  if (const auto damage = source.damage()) throw capture::Damage{*damage};
+  const capture::Selection selection{options.ranges, options.filter};
+  selection.check_against(source);
+  const fs::path folder = folder_.path() / "regenerated.reprise";
+  create_or_join(folder, source.manifest());
+  for (const capture::Process& process : source.processes()) {
+    if (!selection.span(process)) continue;
+    ForwardJob forward{.regenerate_into = copy_of(bytes_of(folder.native()))};
+    if (wanted == Wanted::as_replayed) forward.last_launch = selection.ranges().at(0).last;
+    selection.each_launch(process, [&](const capture::Launch& launch) {
+      const std::uint32_t interval = interval_of(process, launch.number);
+      if (forward.intervals.empty() || forward.intervals.back() != interval) forward.intervals.push_back(interval);
+    });
+    results::ReplayResult unused;
+    run_intervals(source, process, options, std::move(forward), progress, unused);
+  }
+  capture_.emplace(folder);
+}
+
+}  // namespace reprise::replay

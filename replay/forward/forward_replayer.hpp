@@ -1,0 +1,60 @@
+#pragma once
+
+#include "capture/read/selection.hpp"
+#include "replay/forward/log_player.hpp"
+#include "replay/forward/regenerator.hpp"
+
+namespace reprise::replay {
+
+// In a worker: restores a checkpoint, runs the log from there, and compares outputs and the next checkpoint.
+class ForwardReplayer {
+ public:
+  using Listener = std::function<void(const Message&)>;
+
+  // Where the cursor must start for that job.
+  static std::uint64_t start_of(const capture::Process& process, const ForwardJob& job);
+
+  ForwardReplayer(ReplayContext& context, capture::Cursor& cursor, const ForwardJob& job,
+                  const capture::Selection& selection, Listener listener);
+
+  // Ends with a message of the kind `finished` or `restart`. Throws Damage.
+  void run();
+
+ private:
+  using Interval = results::ReplayedInterval;
+  using RunLaunch = std::function<bool()>;  // false to stop
+
+  Message replay(std::uint32_t number);
+  void seek(std::uint32_t number);
+  std::optional<capture::Record> next();
+  void restore();
+  // As far as the first record that decides the interval's outcome.
+  void play(Interval& interval, const RunLaunch& run_launch);
+  bool play(const capture::Readback& readback, Interval& interval);
+  void compare_checkpoint(Interval& interval);
+  void run_and_regenerate();
+  bool is_to_regenerate() const { return regenerator_ && selection_.selects(cursor_.process(), cursor_.launch()); }
+  void conclude_stuck(const capture::Launch& launch, std::optional<CUresult> fault, Message& message) const;
+  std::optional<std::uint64_t> first_varying_launch(const capture::Cursor::Mark& start, std::uint64_t launches);
+  std::vector<Hash> trace(const capture::Cursor::Mark& start, std::uint64_t launches,
+                          std::optional<std::uint32_t> seed);
+
+  GpuMemory& memory_;
+  const Gpu& gpu_;
+  capture::Cursor& cursor_;
+  const ForwardJob& job_;
+  const capture::Selection& selection_;
+  Listener listener_;
+  LogPlayer player_;
+  std::optional<Regenerator> regenerator_;
+
+  bool is_at_end_ = false;  // of the interval
+  bool has_new_allocations_ = false;
+  bool is_stuck_ = false;
+  std::optional<std::uint64_t> last_launch_;  // that has run in the interval
+  std::optional<capture::Gap> gap_;           // the interval's first, with the error of any
+  std::set<std::uint32_t> given_shared_;      // for the next launch, or for its graph
+  std::optional<std::pair<std::uint32_t, std::uint64_t>> graph_launch_;
+};
+
+}  // namespace reprise::replay

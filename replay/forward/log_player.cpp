@@ -1,0 +1,129 @@
+#include "replay/forward/log_player.hpp"
+
+#include "base/thread.hpp"
+
+namespace reprise::replay {
+namespace {
+
+using capture::Rows;
+
+std::uint64_t address_of(const Bytes& bytes) { return reinterpret_cast<std::uint64_t>(bytes.data()); }
+
+Rows without_gaps(const Rows& shape) {
+  return {shape.width, shape.height, shape.width, shape.depth, shape.width * shape.height};
+}
+
+bool repeats_every(std::uint64_t value, int bytes) { return std::rotl(value, 8 * bytes) == value; }
+
+}  // namespace
+
+const capture::Allocation* LogPlayer::held_at(std::uint64_t address) const {
+  const capture::Allocation* allocation = context_.cursor.memory().holding(address);
+  return allocation != nullptr && context_.cursor.in_scope(*allocation) ? allocation : nullptr;
+}
+
+void LogPlayer::fill(std::uint64_t at, const Rows& rows, std::uint64_t value) const {
+  Device& device = gpu_.device;
+  const bool is_flat = rows.height == 1;
+  CUresult result = CUDA_SUCCESS;
+  if (repeats_every(value, 1)) {
+    result = is_flat ? device.cuMemsetD8Async(at, value, rows.width, gpu_.stream)
+                     : device.cuMemsetD2D8Async(at, rows.pitch, value, rows.width, rows.height, gpu_.stream);
+  } else if (repeats_every(value, 2)) {
+    result = is_flat ? device.cuMemsetD16Async(at, value, rows.width / 2, gpu_.stream)
+                     : device.cuMemsetD2D16Async(at, rows.pitch, value, rows.width / 2, rows.height, gpu_.stream);
+  } else if (repeats_every(value, 4)) {
+    result = is_flat ? device.cuMemsetD32Async(at, value, rows.width / 4, gpu_.stream)
+                     : device.cuMemsetD2D32Async(at, rows.pitch, value, rows.width / 4, rows.height, gpu_.stream);
+  } else {
+    result = device.cuStreamWriteValue64_v2(gpu_.stream, at, value, 0);
+  }
+  gpu_.check(result, "fill memory");
+}
+
+void LogPlayer::copy(const capture::Call& call) const {
+  if (call.size == 0 || held_at(call.address.value()) == nullptr) return;
+  if (call.value) return fill(call.address.value(), call.rows.value_or(Rows{call.size.value(), 1}), *call.value);
+  if (!call.source || held_at(*call.source) == nullptr) return;
+  const Rows packed = without_gaps(call.rows.value_or(call.source_rows.value_or(Rows{call.size.value(), 1})));
+  const Rows to = call.rows.value_or(packed);
+  const Rows from = call.source_rows.value_or(packed);
+  for (std::uint64_t z = 0; z < to.depth; ++z)
+    gpu_.check(queue_rows_copy(gpu_.device, {call.address.value() + z * to.layer_pitch, to.pitch},
+                               {*call.source + z * from.layer_pitch, from.pitch}, to.width, to.height, gpu_.stream),
+               "repeat " + call.name);
+}
+
+void LogPlayer::give(const capture::Readback& input) {
+  const capture::Allocation* allocation = held_at(input.address);
+  if (allocation == nullptr) fail("an input at {:#x} lies in no allocation", input.address);
+  if (is_shared(allocation->kind)) {
+    std::vector<Hash>& given = from_host_[input.address] = input.chunks;
+    given.resize(round_up(input.size(), kChunkSize) / kChunkSize);
+  }
+  if (input.chunks.empty()) return fill(input.address, {input.width, input.height, input.pitch}, 0);
+  Bytes bytes(input.size());
+  parallel_for(input.chunks.size(), [&](std::size_t i) {
+    std::ranges::copy(context_.cursor.read_chunk(input.chunks[i], chunk_of(bytes, i).size()), &bytes[i * kChunkSize]);
+  });
+  gpu_.check(queue_rows_copy(gpu_.device, {input.address, input.pitch}, {address_of(bytes), input.width}, input.width,
+                             input.height, gpu_.stream),
+             "write an input");
+  gpu_.synchronize("write an input");
+}
+
+std::optional<std::uint64_t> LogPlayer::compare(const capture::Readback& output) {
+  const capture::Allocation* allocation = held_at(output.address);
+  if (allocation == nullptr) fail("an output at {:#x} lies in no allocation", output.address);
+  Bytes bytes(output.size());
+  gpu_.check(queue_rows_copy(gpu_.device, {address_of(bytes), output.width}, {output.address, output.pitch},
+                             output.width, output.height, gpu_.stream),
+             "read an output");
+  gpu_.synchronize("read an output");
+  const std::vector<Hash> hashes = hash_chunks(bytes);
+  const auto given = from_host_.extract(output.address);
+  std::uint64_t equal = 0;
+  for (std::size_t i = 0; i < hashes.size(); ++i) {
+    // The host may write a part of shared memory that the work leaves alone, as it fills its next buffer.
+    if (given && is_shared(allocation->kind) && i < given.mapped().size() && given.mapped()[i] == hashes[i]) continue;
+    if (hashes[i] != output.chunks[i]) return std::nullopt;
+    equal += chunk_of(bytes, i).size();
+  }
+  return equal;
+}
+
+void LogPlayer::await_launch() const {
+  using Clock = std::chrono::steady_clock;
+  // A longer pause is this process being stopped.
+  constexpr Clock::duration kLongestPause = std::chrono::milliseconds{100};
+  Clock::duration waited{};
+  for (auto last = Clock::now();; std::this_thread::yield()) {
+    const CUresult status = gpu_.device.cuStreamQuery(gpu_.stream);
+    if (status == CUDA_SUCCESS) return;
+    if (status != CUDA_ERROR_NOT_READY) throw Stuck{status};
+    const auto now = Clock::now();
+    waited += std::min(now - std::exchange(last, now), kLongestPause);
+    if (timeout_ && waited > *timeout_) throw Stuck{};
+  }
+}
+
+void LogPlayer::launch(std::optional<std::uint32_t> seed) const {
+  const capture::Cursor& cursor = context_.cursor;
+  const Modules::Function function = context_.modules.function(cursor);
+  context_.textures.create();
+  context_.launcher.configure(cursor.launch(), function.handle, true);
+  // It is the scanner that swaps function pointers.
+  if (!function.module.functions.empty()) context_.memory.update_scanner();
+  context_.launcher.enter(function);
+  if (seed) context_.launcher.compete(*seed);
+  try {
+    context_.launcher.launch(cursor.kernel(), cursor.launch(), function);
+  } catch (const Error&) {
+    if (gpu_.has_failed()) throw Stuck{gpu_.device.cuCtxSynchronize()};
+    throw;
+  }
+  await_launch();
+  context_.launcher.leave(function);
+}
+
+}  // namespace reprise::replay

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "replay/worker/replay_context.hpp"
+
+namespace reprise::replay {
+
+// Does logged operations on the GPU, one after another in one stream. The log's order is one that the program allowed.
+// Each method throws an Error if it cannot.
+class LogPlayer {
+ public:
+  // The launch has failed or is still running, so this process can do no more on the GPU.
+  struct Stuck {
+    std::optional<CUresult> fault;
+  };
+
+  LogPlayer(ReplayContext& context, std::optional<std::chrono::milliseconds> timeout)
+      : context_{context}, gpu_{context.gpu}, timeout_{timeout} {}
+
+  // A copy to or from memory that the log does not track is left out: a readback stands for it.
+  void copy(const capture::Call& call) const;
+  void give(const capture::Readback& input);
+  // Returns how many of its bytes are equal, or nothing if some differ.
+  std::optional<std::uint64_t> compare(const capture::Readback& output);
+  // Runs the cursor's launch to its end, with a seed beside work that shakes its scheduling. Also throws Stuck.
+  void launch(std::optional<std::uint32_t> seed = {}) const;
+
+ private:
+  const capture::Allocation* held_at(std::uint64_t address) const;
+  void fill(std::uint64_t at, const capture::Rows& rows, std::uint64_t value) const;
+  void await_launch() const;
+
+  ReplayContext& context_;
+  const Gpu& gpu_;
+  std::optional<std::chrono::milliseconds> timeout_;
+  std::map<std::uint64_t, std::vector<Hash>>
+      from_host_;  // by address, the inputs in shared memory that no output has followed
+};
+
+}  // namespace reprise::replay

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "base/fields.hpp"
+
+namespace reprise::results {
+
+// The operations from one checkpoint to the next, as a forward replay found them.
+struct ReplayedInterval {
+  enum class Outcome {
+    exact,     // its outputs and the checkpoint at its end are equal
+    rounding,  // it drifted from a launch on that varies by float rounding
+    drifted,
+    fault,  // as in the recording
+    skipped,
+  };
+
+  std::uint32_t process = 0;
+  std::uint32_t number = 0;  // of the checkpoints before it
+  std::uint64_t first_launch = 0;
+  std::uint64_t launches = 0;
+  Outcome outcome = Outcome::skipped;
+  std::string reason{};
+  std::optional<std::uint64_t> equal_after{};  // the last launch after which a comparison was equal
+  std::uint64_t output_bytes = 0;              // compared, and equal
+  std::uint64_t checkpoint_bytes = 0;
+  std::optional<std::uint64_t> varying_launch{};  // the first whose result differs between replays
+  std::string gap{};                              // why its log is not enough from some place on
+  REPRISE_FIELDS(process, number, first_launch, launches, outcome, reason, equal_after, output_bytes, checkpoint_bytes,
+                 varying_launch, gap)
+
+  bool was_compared() const { return outcome == Outcome::rounding || output_bytes + checkpoint_bytes != 0; }
+};
+
+constexpr std::array<std::string_view, 5> enum_names(ReplayedInterval::Outcome /*unused*/) {
+  return {"exact", "rounding", "drifted", "fault", "skipped"};
+}
+
+}  // namespace reprise::results
