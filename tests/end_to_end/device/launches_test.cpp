@@ -11,7 +11,7 @@ using Runtime = GpuOnlyTest;
 TEST_F(Launches, APlainProgramIsRecordedAndReplayed) {
   expect_round_trip({"basic"}, 5);
   const Finished shown = show();
-  EXPECT_EQ(shown.at("/format"), "1");
+  EXPECT_EQ(shown.at("/format"), "2");
   EXPECT_EQ(shown.at("/complete"), "true");
   EXPECT_EQ(shown.at("/summary"), R"({"seen":5,"recorded":5})");
   EXPECT_THAT(shown.each("/short_name"),

@@ -97,7 +97,7 @@ TEST_F(OptionsOnStandIn, TheOutputNameIsExpandedOnceAndQuoted) {
 }
 
 TEST_F(OptionsOnStandIn, BadUsageNamesTheCauseAndRunsNothing) {
-  const std::pair<Words, std::string> cases[] = {{{"--state", "most"}, "one of full, digest, none"},
+  const std::pair<Words, std::string> cases[] = {{{"--state", "most"}, "one of full, digest, checkpoint, none"},
                                                  {{"--max-size", "2 bananas"}, "such as 2G"},
                                                  {{"--count", "-1"}, "--count"},
                                                  {{"--kernel", "gemm("}, "not a regular expression"},
