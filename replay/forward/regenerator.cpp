@@ -20,7 +20,8 @@ Regenerator::Regenerator(const capture::Cursor& cursor, GpuMemory& memory, const
       room_{static_cast<std::int64_t>(fs::space(folder).available / 2)},
       writer_{folder, with_snapshots(process_.info()),
               [this, folder](std::uint64_t bytes) {
-                if ((room_ -= static_cast<std::int64_t>(bytes)) < 0)
+                room_ -= static_cast<std::int64_t>(bytes);
+                if (room_ < 0)
                   fail(
                       "the selected launches would take over half of the free space in {}; select fewer, or set TMPDIR",
                       folder.parent_path().string());

@@ -30,8 +30,8 @@ void InputLog::add_gap(std::string reason) {
 std::pair<std::uint64_t, InputLog::Entry> InputLog::find(std::optional<std::uint64_t> address) {
   if (!address) return {0, {0, Owner::other, false}};
   const std::lock_guard lock{mutex_};
-  auto at = allocations_.upper_bound(*address);
-  if (at != allocations_.begin() && *address - (--at)->first < at->second.size) return *at;
+  const auto at = std::make_reverse_iterator(allocations_.upper_bound(*address));
+  if (at != allocations_.rend() && *address - at->first < at->second.size) return *at;
   return {0, {0, Owner::pageable, false}};
 }
 
