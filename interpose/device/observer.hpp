@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/stream_locks.hpp"
 #include "device/submission_lock.hpp"
 #include "device/transfer.hpp"
 
@@ -26,6 +27,8 @@ class Observer {
 
   // Null unless it takes checkpoints. An Operation shares this lock.
   virtual SubmissionLock* checkpoint_lock() = 0;
+  // Only within an Operation that is logged for replay: held from before a call until that is in the log.
+  virtual StreamLocks::Guard lock_stream(std::uint32_t stream) = 0;
 
   // Before the program's first allocation or work in it.
   virtual void context_opened(const Context& context) = 0;

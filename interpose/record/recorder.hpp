@@ -32,6 +32,7 @@ class Recorder final : public Observer {
     return takes_snapshots() || options_.follows_progress() || !options_.observer.empty();
   }
   SubmissionLock* checkpoint_lock() override { return takes_checkpoints() ? &checkpoint_lock_ : nullptr; }
+  StreamLocks::Guard lock_stream(std::uint32_t stream) override;
   void context_opened(const Context& context) override;
   void context_may_end(const Context& context) override;
   void context_ended(const Context& context) override;
@@ -119,6 +120,7 @@ class Recorder final : public Observer {
   std::atomic<Plugin*> plugin_ = nullptr;  // under --observer
   std::optional<Plugin> own_plugin_;
   SubmissionLock checkpoint_lock_;
+  StreamLocks stream_locks_;
   std::atomic<bool> has_ended_early_ = false;
   std::atomic<bool> is_summarised_ = false;
   fs::path folder_;

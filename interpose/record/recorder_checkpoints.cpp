@@ -17,6 +17,7 @@ void Recorder::open_for_checkpoints(const Context& context) {
     return;
   }
   auto recorder = std::make_shared<CheckpointRecorder>(device_, context, journal_, checkpoint_lock_, options_);
+  if (journal_.next_launch() != 0) recorder->begin_interval();
   const std::lock_guard lock{mutex_};
   checkpoints_ = std::move(recorder);
 }
@@ -25,6 +26,13 @@ void Recorder::add_gap(std::string reason) {
   const Operation operation{*this};
   const auto own = checkpoints();
   if (InputLog* inputs = own ? own->inputs() : nullptr) inputs->add_gap(std::move(reason));
+}
+
+StreamLocks::Guard Recorder::lock_stream(std::uint32_t stream) {
+  StreamLocks::Guard guard = stream_locks_.try_lock(stream, options_.hold);
+  if (!guard)
+    add_gap("a thread used a stream while another was blocked in it, so their order is unknown; raise --hold");
+  return guard;
 }
 
 void Recorder::transferred(const Stream& stream, const Transfer& transfer, bool is_synchronous) {
@@ -52,6 +60,7 @@ LaunchDetails Recorder::for_replay(LaunchDetails details, const Stream& stream, 
 
 void Recorder::log_for_replay(const Launch& launch, DriverCall& call) {
   const Operation operation{*this};
+  const StreamLocks::Guard in_order = lock_stream(launch.stream.id);
   const auto own = checkpoints();
   InputLog* inputs = own->inputs();
   LaunchDetails details = for_replay(launch.describe(Detail::full), launch.stream, launch.kernel);
@@ -70,6 +79,7 @@ void Recorder::log_for_replay(const Launch& launch, DriverCall& call) {
 
 // The graph runs whole, and its nodes are logged in an order that they can run in.
 void Recorder::log_for_replay(const GraphLaunch& graph, DriverCall& call) {
+  const StreamLocks::Guard in_order = lock_stream(graph.stream.id);
   const auto own = checkpoints();
   InputLog* inputs = own->inputs();
   if (tensors_) tensors_->log_blocks(&graph.stream);

@@ -34,28 +34,35 @@ ReplayOptions without_selection(ReplayOptions options) {
   return options;
 }
 
-// Runs the first launch that varies alone, to learn by how much it does.
+// Runs each launch that the drift starts at alone, to learn by how much it varies.
 void explain_drift(const capture::Capture& capture, const ReplayOptions& options, ReplayedInterval& interval,
                    results::ReplayResult& result) {
   constexpr std::uint32_t kReplays = 16;
-  if (!interval.varying_launch) {
-    interval.reason += ", and no launch was seen to vary";
-    return;
-  }
-  ReplayOptions alone = without_selection(options);
-  alone.ranges = {fmt::format("{}:{}", interval.process, *interval.varying_launch)};
-  alone.settings.repeat = kReplays;
   const auto ignore = [](std::uint64_t, std::uint64_t) {};
-  const Regenerated regenerated{capture, alone, ignore, Regenerated::Wanted::as_replayed};
-  std::vector<results::ReplayedLaunch> judged = replay_capture(regenerated.capture(), alone, ignore).launches;
-  interval.reason += fmt::format("; launch {} is the first that varies between replays", *interval.varying_launch);
-  if (judged.empty() || judged[0].verdict != Verdict::nondeterministic) return;
-  if (!judged[0].is_undecided) {
-    interval.reason += judged[0].beyond_rounding ? ", which a rule accepts" : ", by float rounding";
-    interval.outcome = interval.gap.empty() ? ReplayedInterval::Outcome::rounding : ReplayedInterval::Outcome::skipped;
-    if (!interval.gap.empty()) interval.reason += "; and later " + interval.gap;
+  ReplayOptions alone = without_selection(options);
+  alone.settings.repeat = kReplays;
+  for (const std::uint64_t launch : interval.varying_launches) {
+    alone.ranges = {fmt::format("{}:{}", interval.process, launch)};
+    const Regenerated regenerated{capture, alone, ignore, Regenerated::Wanted::as_replayed};
+    std::vector<results::ReplayedLaunch> judged = replay_capture(regenerated.capture(), alone, ignore).launches;
+    interval.reason += fmt::format("; launch {} varies between replays", launch);
+    if (judged.empty() || judged[0].verdict != Verdict::nondeterministic) return;
+    const results::ReplayedLaunch& varying = result.launches.emplace_back(std::move(judged[0]));
+    if (varying.is_undecided) return;
+    interval.reason += varying.beyond_rounding ? ", which a rule accepts" : ", by float rounding";
   }
-  result.launches.push_back(std::move(judged[0]));
+  interval.outcome = interval.gap.empty() ? ReplayedInterval::Outcome::rounding : ReplayedInterval::Outcome::skipped;
+  if (!interval.gap.empty()) interval.reason += "; and later " + interval.gap;
+}
+
+// The first in which the program's GPU work failed.
+std::optional<std::uint32_t> failed_interval(const capture::Process& process) {
+  std::uint32_t interval = 0;
+  for (capture::JournalReader journal = process.journal(); const auto record = journal.next();) {
+    if (const auto* state = std::get_if<capture::State>(&*record); state != nullptr && state->checkpoint) ++interval;
+    if (const auto* gap = std::get_if<capture::Gap>(&*record); gap != nullptr && gap->error) return interval;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -78,7 +85,7 @@ results::ReplayResult replay_forward(const capture::Capture& capture, const Repl
       if (!forward.intervals.empty()) run_intervals(capture, process, options, std::move(forward), progress, result);
     }
     for (ReplayedInterval& interval : result.intervals)
-      if (interval.outcome == ReplayedInterval::Outcome::drifted) explain_drift(capture, options, interval, result);
+      if (!interval.varying_launches.empty()) explain_drift(capture, options, interval, result);
   } catch (const capture::Damage& damage) {
     if (!result.damage) result.damage = damage.what();
   }
@@ -93,10 +100,9 @@ void find_failed(const capture::Capture& capture, ReplayOptions& options, const 
   if (!capture.is_of_checkpoints()) return capture::resolve_failed(capture, options.ranges);
   if (std::ranges::count(options.ranges, "failed") == 0) return;
   results::ReplayResult result;
-  // A fault ends a log.
   for (const capture::Process& process : capture.processes())
-    if (result.launches.empty())
-      run_intervals(capture, process, without_selection(options), {{interval_count(process) - 1}}, progress, result);
+    if (const auto interval = result.launches.empty() ? failed_interval(process) : std::nullopt)
+      run_intervals(capture, process, without_selection(options), {{*interval}}, progress, result);
   if (result.launches.empty())
     fail("no launch of {} fails in a forward replay as it did in the program; 'reprise replay' says how far that gets",
          capture.folder().string());

@@ -62,6 +62,9 @@ std::optional<capture::Record> ForwardReplayer::next() {
   if (!record) return record;
   has_new_allocations_ |=
       std::holds_alternative<capture::Allocation>(*record) || std::holds_alternative<capture::Free>(*record);
+  if (const auto* call = std::get_if<capture::Call>(&*record))
+    waits_for_value_ |=
+        call->name.starts_with("cuStreamWaitValue") || (call->name.starts_with("cuStreamBatchMemOp") && !call->value);
   if (const auto* gap = std::get_if<capture::Gap>(&*record)) {
     if (!gap_) gap_ = *gap;
     if (gap->error) gap_->error = gap->error;
@@ -73,9 +76,35 @@ std::optional<capture::Record> ForwardReplayer::next() {
   return record;
 }
 
-void ForwardReplayer::restore() {
-  memory_.reserve();
-  memory_.restore();
+void ForwardReplayer::begin_pass() {
+  is_at_end_ = waits_for_value_ = false;
+  last_launch_.reset();
+  gap_.reset();
+  player_.forget_writes();
+}
+
+void ForwardReplayer::conclude_drifted(Interval& interval, const capture::Allocation& allocation, std::string reason) {
+  std::string hint;
+  if (waits_for_value_) hint += "; a stream waited for a value in memory, and the replay does not follow that order";
+  if (is_shared(allocation.kind)) hint += "; the host or another stream may have written there meanwhile";
+  if (allocation.kind == capture::MemoryKind::pool && allocation.size > capture::kLargestReadFromPool)
+    hint += "; what that allocation held when it was made is not recorded";
+  difference_ = {allocation.id, cursor_.line(), std::move(hint)};
+  conclude(interval, Outcome::drifted, std::move(reason));
+}
+
+void ForwardReplayer::conclude_equal(Interval& interval) const {
+  // Nothing tells the host's write from one that only the recorded launch made.
+  if (const auto label = player_.unexplained_write())
+    return conclude(interval, Outcome::skipped,
+                    *label + " differs where the replay wrote nothing; the host may have written it meanwhile");
+  if (interval.equal_after != last_launch_ && varying_.empty())
+    return conclude(
+        interval, Outcome::skipped,
+        fmt::format("after launch {} nothing went to the host, and no memory is left to compare; record with "
+                    "--checkpoint-every 0",
+                    last_launch_.value()));
+  conclude(interval, Outcome::exact);
 }
 
 bool ForwardReplayer::play(const capture::Readback& readback, Interval& interval) {
@@ -87,12 +116,13 @@ bool ForwardReplayer::play(const capture::Readback& readback, Interval& interval
     }
     return true;
   }
+  const capture::Allocation* allocation = cursor_.memory().holding(readback.address);
+  if (allocation != nullptr && varies_at(varying_, allocation->id, cursor_.line())) return true;
   const std::optional<std::uint64_t> equal = player_.compare(readback);
   if (!equal) {
-    conclude(interval, Outcome::drifted,
-             fmt::format("what went to the host from {}{} differs",
-                         analysis::allocation_label(*cursor_.memory().holding(readback.address)),
-                         last_launch_ ? fmt::format(" after launch {}", *last_launch_) : ""));
+    conclude_drifted(interval, *allocation,
+                     fmt::format("what went to the host from {}{} differs", analysis::allocation_label(*allocation),
+                                 last_launch_ ? fmt::format(" after launch {}", *last_launch_) : ""));
     return false;
   }
   interval.output_bytes += *equal;
@@ -101,25 +131,30 @@ bool ForwardReplayer::play(const capture::Readback& readback, Interval& interval
 }
 
 void ForwardReplayer::compare_checkpoint(Interval& interval) {
+  const auto is_compared = [&](std::uint32_t id) {
+    return !is_shared(cursor_.memory().find(id)->kind) && !varying_.contains(id);
+  };
   memory_.rescan();
   std::vector<ChunkKey> different = memory_.stale_chunks();
-  std::erase_if(different, [&](ChunkKey key) { return is_shared(cursor_.memory().find(key.allocation)->kind); });
-  if (!different.empty())
-    return conclude(interval, Outcome::drifted,
-                    fmt::format("the checkpoint differs in {}, from byte {} of {} on",
-                                counted(different.size(), "chunk"), capture::chunk_offset(different[0].chunk),
-                                analysis::allocation_label(*cursor_.memory().find(different[0].allocation))));
+  std::erase_if(different, [&](ChunkKey key) { return !is_compared(key.allocation); });
+  if (!different.empty()) {
+    const capture::Allocation& allocation = *cursor_.memory().find(different[0].allocation);
+    return conclude_drifted(
+        interval, allocation,
+        fmt::format("the checkpoint differs in {}, from byte {} of {} on", counted(different.size(), "chunk"),
+                    capture::chunk_offset(different[0].chunk), analysis::allocation_label(allocation)));
+  }
   for (const auto& [id, entry] : memory_.held().entries())
-    if (!is_shared(entry.allocation.kind)) interval.checkpoint_bytes += entry.allocation.size;
-  interval.equal_after = last_launch_;
-  conclude(interval, Outcome::exact);
+    if (is_compared(id)) interval.checkpoint_bytes += entry.allocation.size;
+  if (interval.checkpoint_bytes != 0) interval.equal_after = last_launch_;
+  conclude_equal(interval);
 }
 
 void ForwardReplayer::play(Interval& interval, const RunLaunch& run_launch) {
-  is_at_end_ = false;
-  last_launch_.reset();
-  gap_.reset();
-  restore();
+  begin_pass();
+  memory_.reserve();
+  memory_.rescan();  // the last pass may have stopped anywhere
+  memory_.restore();
   const auto reserve = [&] {
     if (std::exchange(has_new_allocations_, false)) memory_.reserve();
   };
@@ -135,13 +170,15 @@ void ForwardReplayer::play(Interval& interval, const RunLaunch& run_launch) {
       last_launch_ = launch->number;
       reserve();
       if (!run_launch()) return;
+    } else if (const auto* made = std::get_if<capture::Allocation>(&*record); made != nullptr && made->physical) {
+      reserve();  // while its alias is still there
     } else if (is_at_end_) {
       reserve();
       return compare_checkpoint(interval);
     }
   }
   last_launch_ ? conclude(interval, Outcome::skipped, "the log ends with no checkpoint to compare")
-               : conclude(interval, Outcome::exact);
+               : conclude_equal(interval);
 }
 
 void ForwardReplayer::run_and_regenerate() {
@@ -161,55 +198,35 @@ void ForwardReplayer::run_and_regenerate() {
 void ForwardReplayer::conclude_stuck(const capture::Launch& launch, std::optional<CUresult> fault,
                                      Message& message) const {
   Interval& interval = message.interval.value();
+  const bool has_drifted = interval.outcome == Outcome::drifted;
+  const std::string before = has_drifted ? interval.reason + "; in a further replay, " : "";
   if (!fault)
-    return conclude(interval, Outcome::skipped,
-                    fmt::format("launch {} was still running after {}; it may wait for the host or for another launch, "
-                                "or else raise --timeout",
-                                launch.number, format_duration(timeout_of(job_).value())));
+    return conclude(
+        interval, has_drifted ? Outcome::drifted : Outcome::skipped,
+        fmt::format("{}launch {} was still running after {}; it may wait for the host or for another launch, "
+                    "or else raise --timeout",
+                    before, launch.number, format_duration(timeout_of(job_).value())));
   const std::string error = error_name(gpu_.device, *fault);
   if (!gap_ || gap_->error != *fault)
-    return conclude(interval, Outcome::drifted,
-                    fmt::format("launch {} fails with {}, which the recording does not show", launch.number, error));
-  conclude(interval, Outcome::fault, fmt::format("launch {} fails with {}, as the program did", launch.number, error));
+    return conclude(
+        interval, Outcome::drifted,
+        fmt::format("{}launch {} fails with {}, which the recording does not show", before, launch.number, error));
+  conclude(interval, Outcome::fault,
+           fmt::format("{}launch {} fails with {}, as the program did", before, launch.number, error));
   message.launch = skipped(cursor_.process(), launch, "launch: " + error);
   message.launch->verdict = Verdict::fault;
   message.launch->phase = results::Phase::launch;
   message.launch->replays = 1;
 }
 
-// What each of the first launches changed, and the operations since the launch before it.
-std::vector<Hash> ForwardReplayer::trace(const capture::Cursor::Mark& start, std::uint64_t launches,
-                                         std::optional<std::uint32_t> seed) {
-  cursor_.rewind(start);
-  std::vector<Hash> changes;
-  Interval unused;
-  play(unused, [&] {
-    player_.launch(seed);
-    changes.push_back(memory_.rescan());
-    return changes.size() < launches;
-  });
-  return changes;
-}
-
-// Counted from the start. A scan after each launch is dear, and the first is often early, so the search widens by
-// steps.
-std::optional<std::uint64_t> ForwardReplayer::first_varying_launch(const capture::Cursor::Mark& start,
-                                                                   std::uint64_t launches) {
-  constexpr std::uint32_t kOtherRuns = 4;
-  for (std::uint64_t tried = 0; tried < launches;) {
-    tried = std::min(launches, std::max<std::uint64_t>(1024, 8 * tried));
-    std::vector<Hash> common = trace(start, tried, {});
-    std::optional<std::uint64_t> first;
-    for (std::uint32_t run = 0; run < kOtherRuns && !common.empty(); ++run) {
-      const std::vector<Hash> other = trace(start, common.size(), run % 2 == 1 ? std::optional{run} : std::nullopt);
-      const auto [ours, theirs] = std::ranges::mismatch(common, other);
-      if (ours == common.end() || theirs == other.end()) continue;
-      first = ours - common.begin();
-      common.resize(*first);
-    }
-    if (first) return first;
-  }
-  return std::nullopt;
+std::string ForwardReplayer::why_not_regenerated(const Message& message, std::uint64_t launch) const {
+  const Interval& interval = message.interval.value();
+  if (interval.outcome == Outcome::exact || (job_.last_launch && interval.reason.empty())) return {};
+  const std::string head = "forward replay cannot show that its memory is the recorded one: ";
+  if (interval.outcome != Outcome::fault) return head + interval.reason;
+  const std::uint64_t failed = message.launch.value().number;
+  if (launch >= failed || launch <= interval.equal_after) return {};
+  return head + fmt::format("nothing can be compared between it and the fault of launch {}", failed);
 }
 
 Message ForwardReplayer::replay(std::uint32_t number) {
@@ -219,15 +236,13 @@ Message ForwardReplayer::replay(std::uint32_t number) {
   interval.launches = first_launch_of(process, number + 1) - interval.first_launch;
   seek(number);
   const capture::Cursor::Mark start = cursor_.mark();
-  is_at_end_ = false;
-  gap_.reset();
+  begin_pass();
+  varying_.clear();
   std::optional<std::pair<capture::Launch, std::optional<CUresult>>> stuck;
   try {
     if (is_stuck_) fail("a launch of an earlier interval failed or never ended; select launches of one interval");
     play(interval, [&] { return run_and_regenerate(), cursor_.launch().number != job_.last_launch; });
-    if (interval.outcome == Outcome::drifted && !regenerator_ && last_launch_)
-      if (const auto varying = first_varying_launch(start, *last_launch_ + 1 - interval.first_launch))
-        interval.varying_launch = interval.first_launch + *varying;
+    if (interval.outcome == Outcome::drifted && !regenerator_) trace_drift(start, interval);
   } catch (const LogPlayer::Stuck& how) {
     is_stuck_ = true;
     stuck = {cursor_.launch(), how.fault};
@@ -235,16 +250,21 @@ Message ForwardReplayer::replay(std::uint32_t number) {
     throw;
   } catch (const Error& error) {
     is_stuck_ = is_stuck_ || gpu_.has_failed();
-    if (interval.outcome != Outcome::drifted) conclude(interval, Outcome::skipped, error.what());
+    if (interval.outcome == Outcome::drifted) {
+      interval.reason += fmt::format("; the search for its cause failed: {}", error.what());
+    } else {
+      conclude(interval, Outcome::skipped, error.what());
+    }
   }
   while (next()) continue;
   if (gap_) interval.gap = gap_->reason;
-  if (stuck && interval.outcome != Outcome::drifted) conclude_stuck(stuck->first, stuck->second, message);
-  const bool is_as_recorded = interval.outcome == Outcome::exact || interval.outcome == Outcome::fault;
-  if (regenerator_)
-    regenerator_->commit(is_as_recorded || (job_.last_launch && interval.reason.empty())
-                             ? ""
-                             : "forward replay cannot show that its memory is the recorded one: " + interval.reason);
+  if (stuck) {
+    conclude_stuck(stuck->first, stuck->second, message);
+  } else if (gap_ && gap_->error) {
+    interval.reason += fmt::format("; the program's {} did not come again",
+                                   error_name(gpu_.device, static_cast<CUresult>(*gap_->error)));
+  }
+  if (regenerator_) regenerator_->commit([&](std::uint64_t launch) { return why_not_regenerated(message, launch); });
   return message;
 }
 

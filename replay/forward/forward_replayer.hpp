@@ -1,6 +1,7 @@
 #pragma once
 
 #include "capture/read/selection.hpp"
+#include "replay/forward/dependencies.hpp"
 #include "replay/forward/log_player.hpp"
 #include "replay/forward/regenerator.hpp"
 
@@ -23,21 +24,41 @@ class ForwardReplayer {
  private:
   using Interval = results::ReplayedInterval;
   using RunLaunch = std::function<bool()>;  // false to stop
+  struct Difference {
+    std::uint32_t allocation;
+    std::uint64_t place;
+    std::string hint;  // at a cause that lies outside the log
+  };
+  struct Traced {
+    std::uint64_t launch;
+    std::uint32_t kernel;
+    std::uint64_t place;
+    Hash changes;
+  };
 
   Message replay(std::uint32_t number);
   void seek(std::uint32_t number);
   std::optional<capture::Record> next();
-  void restore();
+  void begin_pass();
   // As far as the first record that decides the interval's outcome.
   void play(Interval& interval, const RunLaunch& run_launch);
   bool play(const capture::Readback& readback, Interval& interval);
   void compare_checkpoint(Interval& interval);
+  void conclude_drifted(Interval& interval, const capture::Allocation& allocation, std::string reason);
+  void conclude_equal(Interval& interval) const;
+  std::string why_not_regenerated(const Message& message, std::uint64_t launch) const;
   void run_and_regenerate();
   bool is_to_regenerate() const { return regenerator_ && selection_.selects(cursor_.process(), cursor_.launch()); }
   void conclude_stuck(const capture::Launch& launch, std::optional<CUresult> fault, Message& message) const;
-  std::optional<std::uint64_t> first_varying_launch(const capture::Cursor::Mark& start, std::uint64_t launches);
-  std::vector<Hash> trace(const capture::Cursor::Mark& start, std::uint64_t launches,
-                          std::optional<std::uint32_t> seed);
+
+  void trace_drift(const capture::Cursor::Mark& start, Interval& interval);
+  bool still_holds(const capture::Allocation& allocation, const capture::Readback& input) const;
+  Dependencies dependencies(const capture::Cursor::Mark& start);
+  // Among so many from the start.
+  std::optional<Traced> first_varying_launch(const capture::Cursor::Mark& start, const Dependencies::Places& sources,
+                                             std::uint64_t launches);
+  std::vector<Traced> trace(const capture::Cursor::Mark& start, const Dependencies::Places& sources,
+                            std::uint64_t launches, std::optional<std::uint32_t> seed);
 
   GpuMemory& memory_;
   const Gpu& gpu_;
@@ -51,6 +72,9 @@ class ForwardReplayer {
   bool is_at_end_ = false;  // of the interval
   bool has_new_allocations_ = false;
   bool is_stuck_ = false;
+  bool waits_for_value_ = false;
+  std::optional<Difference> difference_;      // at which the last pass ended
+  Dependencies::Places varying_;              // and so not compared
   std::optional<std::uint64_t> last_launch_;  // that has run in the interval
   std::optional<capture::Gap> gap_;           // the interval's first, with the error of any
   std::set<std::uint32_t> given_shared_;      // for the next launch, or for its graph

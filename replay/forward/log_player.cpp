@@ -84,12 +84,28 @@ std::optional<std::uint64_t> LogPlayer::compare(const capture::Readback& output)
   const auto given = from_host_.extract(output.address);
   std::uint64_t equal = 0;
   for (std::size_t i = 0; i < hashes.size(); ++i) {
-    // The host may write a part of shared memory that the work leaves alone, as it fills its next buffer.
-    if (given && is_shared(allocation->kind) && i < given.mapped().size() && given.mapped()[i] == hashes[i]) continue;
+    const SharedChunk recorded{output.address + i * kChunkSize, output.chunks[i]};
+    // The host or another stream may have written a part of shared memory that this work leaves alone.
+    if (given && is_shared(allocation->kind) && i < given.mapped().size() && given.mapped()[i] == hashes[i]) {
+      if (hashes[i] != output.chunks[i]) unwritten_.emplace(recorded, analysis::allocation_label(*allocation));
+      continue;
+    }
     if (hashes[i] != output.chunks[i]) return std::nullopt;
+    if (is_shared(allocation->kind)) written_.insert(recorded);
     equal += chunk_of(bytes, i).size();
   }
   return equal;
+}
+
+std::optional<std::string> LogPlayer::unexplained_write() const {
+  for (const auto& [chunk, label] : unwritten_)
+    if (!written_.contains(chunk)) return label;
+  return std::nullopt;
+}
+
+void LogPlayer::forget_writes() {
+  written_.clear();
+  unwritten_.clear();
 }
 
 void LogPlayer::await_launch() const {

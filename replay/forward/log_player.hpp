@@ -21,6 +21,9 @@ class LogPlayer {
   void give(const capture::Readback& input);
   // Returns how many of its bytes are equal, or nothing if some differ.
   std::optional<std::uint64_t> compare(const capture::Readback& output);
+  // An allocation of shared memory that held, in the recording, what the replay has not been seen to write there.
+  std::optional<std::string> unexplained_write() const;
+  void forget_writes();
   // Runs the cursor's launch to its end, with a seed beside work that shakes its scheduling. Also throws Stuck.
   void launch(std::optional<std::uint32_t> seed = {}) const;
 
@@ -32,8 +35,11 @@ class LogPlayer {
   ReplayContext& context_;
   const Gpu& gpu_;
   std::optional<std::chrono::milliseconds> timeout_;
-  std::map<std::uint64_t, std::vector<Hash>>
-      from_host_;  // by address, the inputs in shared memory that no output has followed
+  // By address, the inputs in shared memory that no output has followed.
+  std::map<std::uint64_t, std::vector<Hash>> from_host_;
+  using SharedChunk = std::pair<std::uint64_t, Hash>;  // its address, and what the recording has there
+  std::set<SharedChunk> written_;
+  std::map<SharedChunk, std::string> unwritten_;  // with the allocation's label
 };
 
 }  // namespace reprise::replay

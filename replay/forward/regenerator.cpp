@@ -104,12 +104,12 @@ void Regenerator::after_launch() {
       reached.push_back(change.allocation);
 }
 
-void Regenerator::commit(const std::string& skip_reason) {
+void Regenerator::commit(const std::function<std::string(std::uint64_t launch)>& skip_reason_of) {
   for (auto& [launch, records, before, after] : std::exchange(pending_, {})) {
     for (const capture::Record& record : records) writer_.append(record);
     if (before) launch.before = writer_.append_state(*before);
     if (after) launch.after = writer_.append_state(*after);
-    if (!skip_reason.empty() || !before) {
+    if (const std::string skip_reason = skip_reason_of(launch.number); !skip_reason.empty() || !before) {
       // Later snapshots build on these.
       for (auto* state : {&launch.before, &launch.after})
         if (const auto offset = std::exchange(*state, std::nullopt)) writer_.append(capture::State{*offset});

@@ -18,8 +18,8 @@ class Regenerator {
   void before_launch(const std::set<std::uint32_t>& shared);
   void after_launch();
 
-  // Until this, launches wait to learn whether their interval was exact. With a reason, they get no snapshots.
-  void commit(const std::string& skip_reason);
+  // Until this, launches wait to learn whether their interval was exact. One with a reason gets no snapshots.
+  void commit(const std::function<std::string(std::uint64_t launch)>& skip_reason_of);
   void finish();
 
  private:

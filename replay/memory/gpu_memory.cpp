@@ -57,9 +57,16 @@ void GpuMemory::make_resident(std::uint32_t id) {
                                       format_size(allocation.size), error.what()),
                           allocation.id};
   }
+  // In a forward replay, no snapshot follows that would bring back what an alias holds.
+  const bool keeps_contents = cursor_.info().state == capture::StateLevel::checkpoint && allocation.physical &&
+                              std::ranges::any_of(held_.entries(), [&](const auto& other) {
+                                return other.second.allocation.physical == allocation.physical &&
+                                       other.second.allocation.size == allocation.size;
+                              });
   held_.add(allocation);
   absent_.erase(id);
   for (const auto& [chunk, hash] : entry.chunks.nonzero()) suspects_[allocation.id].insert(chunk);
+  if (keeps_contents) return;
   gpu_.check(gpu_.device.cuMemsetD8Async(allocation.address, 0, allocation.size, gpu_.stream), "clear GPU memory");
 }
 
@@ -206,13 +213,12 @@ std::set<std::uint64_t> GpuMemory::collect_snapshot(std::vector<capture::ChunkCh
   }
 }
 
-Hash GpuMemory::rescan() {
+std::vector<capture::ChunkChange> GpuMemory::rescan() {
   scanner_.mark_all_written();
   scanner_.before(gpu_.stream, {});
   std::vector<capture::ChunkChange> changes;
   collect_snapshot(&changes);
-  std::ranges::sort(changes, {}, [](const capture::ChunkChange& one) { return ChunkKey{one.allocation, one.chunk}; });
-  return hash_bytes(std::as_bytes(std::span{changes}));
+  return changes;
 }
 
 // A guard may lie over an allocation that is out of scope, and a write there is no overrun.

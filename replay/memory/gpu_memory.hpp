@@ -46,8 +46,8 @@ class GpuMemory {
   std::vector<ChunkKey> compare();
   // And from the recorded "before", in order.
   std::vector<ChunkKey> stale_chunks();
-  // Learns what memory holds, whatever wrote it. Returns a hash of what has changed since the last scan.
-  Hash rescan();
+  // Learns what memory holds, whatever wrote it. Returns what has changed since the last scan, in any order.
+  std::vector<capture::ChunkChange> rescan();
   // Tells the scanner of the allocations that have come and gone.
   void update_scanner() { scanner_.update_tables(gpu_.stream); }
   const capture::MemoryState& held() const { return held_; }

@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/fields.hpp"
 
@@ -12,7 +13,7 @@ namespace reprise::results {
 struct ReplayedInterval {
   enum class Outcome {
     exact,     // its outputs and the checkpoint at its end are equal
-    rounding,  // it drifted from a launch on that varies by float rounding
+    rounding,  // it drifted from launches on that vary by float rounding
     drifted,
     fault,  // as in the recording
     skipped,
@@ -27,12 +28,14 @@ struct ReplayedInterval {
   std::optional<std::uint64_t> equal_after{};  // the last launch after which a comparison was equal
   std::uint64_t output_bytes = 0;              // compared, and equal
   std::uint64_t checkpoint_bytes = 0;
-  std::optional<std::uint64_t> varying_launch{};  // the first whose result differs between replays
+  std::vector<std::uint64_t> varying_launches{};  // that all its drift can start at, one for each kernel
   std::string gap{};                              // why its log is not enough from some place on
   REPRISE_FIELDS(process, number, first_launch, launches, outcome, reason, equal_after, output_bytes, checkpoint_bytes,
-                 varying_launch, gap)
+                 varying_launches, gap)
 
-  bool was_compared() const { return outcome == Outcome::rounding || output_bytes + checkpoint_bytes != 0; }
+  bool was_compared() const {
+    return outcome == Outcome::rounding || outcome == Outcome::drifted || output_bytes + checkpoint_bytes != 0;
+  }
 };
 
 constexpr std::array<std::string_view, 5> enum_names(ReplayedInterval::Outcome /*unused*/) {

@@ -1,4 +1,5 @@
-// The host writes pinned memory between launches, and with "during", while one is running.
+// The host writes pinned memory between launches, and with "during", while one is running. With "beside", it writes
+// there a part that the launch leaves alone.
 
 #include <algorithm>
 
@@ -15,6 +16,12 @@ int main(int argc, char** argv) {
     launch({1, 1}, kernel(module, "wait_for"), pinned, pinned + 1, out, 250U);
     while (flags[0] == 0) continue;
     flags[1] = 42;
+  } else if (mode(argc, argv) == "beside") {
+    volatile unsigned* words = pinned;
+    std::fill_n(pinned, kCount, 0);
+    launch({1, 1}, kernel(module, "wait_for"), pinned, pinned + 1, out, 1000U);
+    while (words[0] == 0) continue;
+    words[kCount - 1] = 42;
   } else {
     for (unsigned round = 1; round <= 3; ++round) {
       std::fill_n(pinned, kCount, round);

@@ -68,6 +68,9 @@ void tell_of_gaps(const capture::Capture& capture, const results::ReplayResult& 
       !result.is_forward && result.launches.empty() && result.ignored == 0 && result.without_new_code.empty();
   if (result.damage) {
     tell_user(*result.damage);
+  } else if (result.is_forward && result.intervals.empty() && shard.index != 0) {
+    tell_user(fmt::format("shard {}/{} is empty: the capture has fewer intervals than there are shards",
+                          shard.index + 1, shard.count));
   } else if (selects_nothing && shard.index != 0) {
     tell_user(fmt::format("shard {}/{} is empty: fewer launches are selected than there are shards", shard.index + 1,
                           shard.count));

@@ -8,6 +8,9 @@ CUresult PassThroughDevice::transfer(const char* name, DefaultStream mode, std::
                                      const Transfer& transfer, DriverCall call) {
   CUstream stream = asynchronous_in.value_or(nullptr);
   std::optional<Operation> operation{observer_};
+  StreamLocks::Guard in_order;
+  if (operation->is_logged_for_replay())
+    guarded_log([&] { in_order = observer_.lock_stream(streams_.number(mode, stream)); });
   if (!fast_path_.work(mode, stream, call)) work(mode, stream, transfer.written(), call);
   const CUresult result = call.run();
   if (was_captured(mode, stream, result)) return result;
@@ -22,6 +25,7 @@ CUresult PassThroughDevice::transfer(const char* name, DefaultStream mode, std::
     if (operation->is_logged_for_replay() && result == CUDA_SUCCESS)
       if (const auto resolved = streams_.resolve(mode, stream))
         observer_.transferred(*resolved, transfer, !asynchronous_in);
+    in_order.reset();
     operation.reset();
     if (!asynchronous_in) observer_.waited(result);
   });
@@ -33,6 +37,9 @@ CUresult PassThroughDevice::transfer_batch(const char* name, DefaultStream mode,
                                            const std::function<std::optional<Transfer>(std::size_t)>& part,
                                            DriverCall call) {
   const Operation operation{observer_};
+  StreamLocks::Guard in_order;
+  if (operation.is_logged_for_replay())
+    guarded_log([&] { in_order = observer_.lock_stream(streams_.number(mode, stream)); });
   if (!fast_path_.work(mode, stream, call)) work(mode, stream, std::nullopt, call);
   const CUresult result = call.run();
   if (was_captured(mode, stream, result)) return result;

@@ -125,6 +125,11 @@ void CheckpointRecorder::waited(CUresult result) {
   } else if (Clock::now() >= due_.load()) {
     try_checkpoint();
   }
+  inputs_.persist();
+}
+
+void CheckpointRecorder::begin_interval() {
+  run_guarded([&] { take_checkpoint(); });
 }
 
 void CheckpointRecorder::drain() {

@@ -28,6 +28,8 @@ class CheckpointRecorder {
   void note_work(const Stream& stream);
   void close(const std::optional<Stream>& stream);
 
+  // Before any use of a context that follows another, whose log may have ended in a fault.
+  void begin_interval();
   // These take the lock alone.
   void waited(CUresult result);
   // Waits for the program's work, for at most the timeout, and takes a last checkpoint.

@@ -8,9 +8,6 @@ namespace {
 
 using Role = Readbacks::Role;
 
-// A pool may serve every temporary of every step. What a larger one held before is not recorded, and replay says if it
-// drifts for that.
-constexpr std::uint64_t kLargestFromPool = 2 << 20;
 // Once before the launch and once after it, which then fit without a wait.
 constexpr std::uint64_t kMostHostMemory = Readbacks::kRoom / 2;
 
@@ -58,7 +55,13 @@ void InputLog::add(const capture::Allocation& allocation) {
                                                                        : Owner::other;
   {
     const std::lock_guard lock{mutex_};
-    allocations_[allocation.address] = {allocation.size, owner, kind == pinned || kind == registered};
+    const bool is_alias = allocation.physical && std::ranges::any_of(allocations_, [&](const auto& other) {
+                            return other.second.physical == allocation.physical && other.second.size == allocation.size;
+                          });
+    allocations_[allocation.address] = {allocation.size, owner, kind == pinned || kind == registered,
+                                        allocation.physical};
+    // A replay has its contents already, and work may be writing them right now.
+    if (is_alias) return;
   }
   if (owner == Owner::gpu && kind == graphics) add_gap("a graphics API may have written a buffer that it shares");
   // New memory holds what was there before. That of a pool or a graph exists only once its stream gets there.
@@ -77,7 +80,7 @@ void InputLog::add(const capture::Allocation& allocation) {
 }
 
 void InputLog::allocated_in(const Stream& stream, AddressSpan memory) {
-  if (memory.size <= kLargestFromPool) read(stream, {memory.address, memory.size}, Role::input);
+  if (memory.size <= capture::kLargestReadFromPool) read(stream, {memory.address, memory.size}, Role::input);
 }
 
 void InputLog::remove(const capture::Allocation& allocation, Release release) {

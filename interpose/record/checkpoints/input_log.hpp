@@ -35,6 +35,8 @@ class InputLog {
 
   void add_gap(std::string reason);
   void end_gap() { is_in_gap_ = false; }
+  // Returns once the log is in the files, up to the first readback that the GPU has yet to make.
+  void persist() { readbacks_->persist(); }
   void abandon() { readbacks_->abandon(); }
 
  private:
@@ -43,6 +45,7 @@ class InputLog {
     std::uint64_t size;
     Owner owner;
     bool is_pinned;
+    std::optional<std::uint32_t> physical{};
   };
   // With the allocation's own address.
   std::pair<std::uint64_t, Entry> find(std::optional<std::uint64_t> address);

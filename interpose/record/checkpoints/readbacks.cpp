@@ -74,7 +74,7 @@ bool Readbacks::queue_piece(const Stream& stream, capture::Readback piece, Place
         "mark a stream");
   {
     const std::lock_guard lock{mutex_};
-    queued_[slots->serial] = {piece.address, *slots};
+    queued_[slots->serial] = {piece.address, *slots, journal_.items()};
   }
   journal_.add(std::move(piece),
                [self = shared_from_this(), taken = *slots](capture::Record& record) { self->complete(record, taken); });
@@ -84,9 +84,17 @@ bool Readbacks::queue_piece(const Stream& stream, capture::Readback piece, Place
 bool Readbacks::is_reading(AddressSpan memory) {
   const std::lock_guard lock{mutex_};
   return std::ranges::any_of(queued_, [&](const auto& entry) {
-    const auto [address, slots] = entry.second;
-    return address - memory.address < memory.size && !has_arrived(slots);
+    return entry.second.address - memory.address < memory.size && !has_arrived(entry.second.slots);
   });
+}
+
+void Readbacks::persist() {
+  std::unique_lock lock{mutex_};
+  std::uint64_t items = journal_.items();
+  for (const auto& [serial, queued] : queued_)
+    if (!has_arrived(queued.slots)) items = std::min(items, queued.items_before);
+  lock.unlock();
+  journal_.persist_first(items);
 }
 
 bool Readbacks::store(const capture::Readback& piece, ByteView bytes) {

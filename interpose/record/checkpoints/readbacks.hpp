@@ -21,6 +21,8 @@ class Readbacks : public std::enable_shared_from_this<Readbacks> {
   [[nodiscard]] bool queue(const Stream& stream, const Area& area, Place place, Role role);
   // Whether a copy from that memory has yet to be made.
   bool is_reading(AddressSpan memory);
+  // Has the journal write all that comes before the first of them that has not arrived.
+  void persist();
   // Those that have not arrived become gaps in the log.
   void abandon() { is_abandoned_ = true; }
 
@@ -29,6 +31,12 @@ class Readbacks : public std::enable_shared_from_this<Readbacks> {
     std::uint32_t first;
     std::uint32_t count;
     std::uint32_t serial;  // what the stream writes once they are filled
+  };
+
+  struct Queued {
+    std::uint64_t address;
+    Slots slots;
+    std::uint64_t items_before;  // in the journal, at least
   };
 
   std::optional<Slots> reserve(std::uint64_t size);
@@ -49,7 +57,7 @@ class Readbacks : public std::enable_shared_from_this<Readbacks> {
   std::condition_variable released_;
   snapshot::SlotAllocator slots_;
   std::uint32_t serial_ = 0;
-  std::map<std::uint32_t, std::pair<std::uint64_t, Slots>> queued_;  // by serial, with the address
+  std::map<std::uint32_t, Queued> queued_;  // by serial
 };
 
 }  // namespace reprise::interpose

@@ -169,9 +169,14 @@ void Journal::persist_finished() {
   if (wanted != 0) persist(lock, wanted);
 }
 
-void Journal::persist_all() {
+void Journal::persist_first(std::uint64_t items) {
   std::unique_lock lock{mutex_};
-  persist(lock, pushed_);
+  if (flushed_ < items) persist(lock, items);
+}
+
+std::uint64_t Journal::items() {
+  const std::lock_guard lock{mutex_};
+  return pushed_;
 }
 
 void Journal::persist(std::unique_lock<std::mutex>& lock, std::uint64_t items) {

@@ -72,7 +72,9 @@ class Journal {
   // Returns once every launch that the GPU has finished is in the files, where it outlives even kill -9.
   void persist_finished();
   // The same for all records, none of which may still be waiting for the GPU.
-  void persist_all();
+  void persist_all() { persist_first(items()); }
+  void persist_first(std::uint64_t items);
+  std::uint64_t items();
 
   // Returns once the flight recorder has dealt with it. Collectors must have been closed.
   void raise(FailureEvent failure);

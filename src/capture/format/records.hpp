@@ -377,6 +377,9 @@ struct State {
   REPRISE_FIELDS(offset, checkpoint)
 };
 
+// A pool may serve every temporary of every step, so what a larger allocation from one held at first is not logged.
+inline constexpr std::uint64_t kLargestReadFromPool = 2 << 20;
+
 // What memory held at this place in the log: an input, which no logged operation can give, or else an output.
 struct Readback {
   static constexpr std::string_view kType = "readback";

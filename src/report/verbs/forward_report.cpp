@@ -20,8 +20,8 @@ void print_intervals(const results::ReplayResult& result) {
   for (const Interval& interval : result.intervals) {
     if (interval.outcome == Interval::Outcome::exact) continue;
     print_line(fmt::format("{}  {}: {}", name_of(interval.outcome), launches_of(interval), interval.reason));
-    if (interval.equal_after)
-      print_indented({fmt::format("the last comparison that was equal came after launch {}", *interval.equal_after)});
+    if (interval.equal_after && interval.varying_launches.empty())
+      print_indented({fmt::format("an earlier comparison, after launch {}, was equal", *interval.equal_after)});
   }
 }
 
@@ -57,7 +57,7 @@ Json intervals_json(const results::ReplayResult& result) {
                     {"outcome", name_of(interval.outcome)},
                     {"reason", text_or_null(interval.reason)},
                     {"equal_after", encode(interval.equal_after)},
-                    {"varying_launch", encode(interval.varying_launch)},
+                    {"varying_launches", interval.varying_launches},
                     {"output_bytes", interval.output_bytes},
                     {"checkpoint_bytes", interval.checkpoint_bytes}});
   return list;

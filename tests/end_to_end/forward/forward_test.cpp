@@ -26,9 +26,10 @@ using Forward = WithForwardReplay<DriverTest>;
 using ForwardOnStandIn = WithForwardReplay<StandInTest>;
 
 TEST_F(Forward, ProgramsOfEveryKindReplayExactly) {
-  for (const char* program : {"basic", "arguments", "transfers shapes", "transfers launched", "graphs captured",
-                              "graphs alternating", "virtual_memory", "memory_kinds", "variables", "host_writes",
-                              "pool", "streams", "capturing", "reuse", "host_copies"})
+  for (const char* program :
+       {"basic", "arguments", "transfers shapes", "transfers launched", "graphs captured", "graphs alternating",
+        "virtual_memory", "memory_kinds", "variables", "host_writes", "pool", "streams", "capturing", "reuse",
+        "host_copies", "forward_cases share_a_stream", "forward_cases map_while_written"})
     for (const Words& options : {rarely(), at_every_wait()}) expect_exact(program, options);
 }
 
@@ -81,8 +82,8 @@ TEST_F(Forward, AnInputThatWasNotLoggedIsDriftAndItsBytesAreWithheld) {
   record({"pointers"}, at_every_wait());
   const Finished replayed = type("replay capture.reprise --allow-skipped");
   EXPECT_EQ(replayed.status, 3);
-  EXPECT_THAT(replayed.out,
-              testing::ContainsRegex("drifted  0:3: the checkpoint differs .* no launch was seen to vary"));
+  EXPECT_THAT(replayed.out, testing::ContainsRegex(
+                                "drifted  0:3: the checkpoint differs .* no launch that leads there was seen to vary"));
   const Finished selected = replay({"2-3"});
   EXPECT_THAT(selected.each("/verdict"), ElementsAre("exact", "skipped"));
   EXPECT_THAT(selected.at("/launches/1/reason"), HasSubstr("cannot show that its memory is the recorded one"));
@@ -95,7 +96,7 @@ TEST_F(Forward, OnlyDriftFromRoundingPasses) {
   Finished replayed = replay();
   EXPECT_EQ(replayed.status, 3);
   EXPECT_EQ(replayed.at("/intervals/0/outcome"), "drifted");
-  EXPECT_EQ(replayed.at("/intervals/0/varying_launch"), "0");
+  EXPECT_EQ(replayed.at("/intervals/0/varying_launches/0"), "0");
 
   // A replay may happen to round as the recording did.
   record({"noisy", "atomics"}, rarely());
@@ -105,6 +106,45 @@ TEST_F(Forward, OnlyDriftFromRoundingPasses) {
   }
   EXPECT_EQ(replayed.at("/intervals/0/outcome"), "rounding");
   EXPECT_THAT(replayed.each("/verdict"), ElementsAre("nondeterministic"));
+}
+
+TEST_F(Forward, SumsThatGoToTheHostPassHoweverTheIntervalsFall) {
+  for (const Words& options : {rarely(), at_every_wait()}) {
+    record({"forward_cases", "sums"}, options);
+    const Finished replayed = replay();
+    EXPECT_EQ(replayed.status, 0) << replayed.out;
+  }
+}
+
+TEST_F(Forward, RoundingExcusesOnlyWhatItLeadsTo) {
+  for (const auto& [name, reason] : {std::pair{"sums_then_race", "no launch that leads there was seen to vary"},
+                                     {"sums_then_clock", "launch 8 varies between replays\n"},
+                                     {"wait_for_value", "a stream waited for a value"}}) {
+    record({"forward_cases", name}, rarely());
+    const Finished replayed = type("replay capture.reprise --allow-skipped");
+    EXPECT_EQ(replayed.status, 3) << name;
+    EXPECT_THAT(replayed.out, testing::AllOf(testing::StartsWith("drifted"), HasSubstr(reason)));
+  }
+}
+
+TEST_F(Forward, ALaunchThatNoComparisonFollowsIsNotRegenerated) {
+  record({"forward_cases", "free_all"}, rarely());
+  EXPECT_THAT(replay().at("/intervals/0/reason"), HasSubstr("no memory is left to compare"));
+  EXPECT_THAT(replay({"3"}).each("/verdict"), ElementsAre("skipped"));
+  record({"forward_cases", "race_then_fault"}, rarely());
+  EXPECT_THAT(replay({"4-5"}).each("/verdict"), ElementsAre("skipped", "fault"));
+}
+
+TEST_F(ForwardOnStandIn, AContextAfterAFaultBeginsAnInterval) {
+  record_unnoticed({"forward_cases", "fault_then_reset"}, rarely());
+  const Finished replayed = replay();
+  EXPECT_EQ(replayed.at("/intervals/0/outcome"), "fault");
+  EXPECT_EQ(replayed.at("/intervals/1/outcome"), "exact");
+  EXPECT_THAT(replay({"failed"}).each("/id"), ElementsAre("0:2"));
+}
+
+TEST_F(Forward, LaunchesThatWereWaitedForOutliveTheProgram) {
+  EXPECT_THAT(record_unnoticed({"forward_cases", "leave_at_once"}, rarely()).err, HasSubstr("recorded 7 "));
 }
 
 TEST_F(Forward, AFaultComesAgainAndCanBeExtracted) {
@@ -126,6 +166,7 @@ TEST_F(Forward, WhatIsNotLoggedIsSkippedWithItsReason) {
                                         {"graphs allocating", "cannot be taken apart"},
                                         {"graphs updated", "its own host function"},
                                         {"textures", "bound to an array"},
+                                        {"host_writes beside", "the host may have written it"},
                                         {"contexts", "one context at a time"},
                                         {"host_copies wide", "the limit is 32"}}) {
     record_unnoticed(words_of(program), rarely());

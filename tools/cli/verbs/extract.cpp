@@ -121,6 +121,7 @@ int extract_verb(const Words& words) {
       standalone ? fmt::format("cd {} && {}", path, replay::kStandaloneBuild) : "reprise replay " + path;
   json ? report::print_extraction_json(result, output) : report::print_extraction(result, output, next, standalone);
   std::fflush(stdout);
+  if (regenerated && result.size != 0) tell_user("that memory came from a forward replay");
   if (result.launches.empty())
     tell_user("no recorded launch is selected; " + describe::kernels_seen(capture.processes()));
   const bool keeps_all =

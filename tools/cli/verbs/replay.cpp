@@ -86,8 +86,9 @@ int replay_verb(const Words& words) {
   line.option("--shared", "SIZE", request.shared, "In place of the recorded dynamic shared memory");
   line.option("--repeat", "N", request.repeat, "Run each launch at least N times, and give the spread (1)");
   line.flag("--strict", request.strict, "Fail on any nondeterminism");
-  line.option("--shard", "I/N", request.shard,
-              "Only the I-th of N equal parts of the launches; count from 0 or from 1");
+  line.option(
+      "--shard", "I/N", request.shard,
+      "Only the I-th of N equal parts of the launches, or of a forward\nreplay's intervals; count from 0 or from 1");
   request.add_rest(line);
   ReportFiles files{line, "replay", words};
   const auto inputs = [&] {

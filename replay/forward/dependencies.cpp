@@ -1,0 +1,25 @@
+#include "replay/forward/dependencies.hpp"
+
+#include <algorithm>
+
+namespace reprise::replay {
+
+Dependencies::Places Dependencies::sources_of(std::uint32_t allocation, std::uint64_t place) const {
+  Places sources{{allocation, place}};
+  const auto is_source = [&](std::uint32_t id) { return sources.contains(id); };
+  for (auto operation = operations_.rbegin(); operation != operations_.rend(); ++operation)
+    if (operation->place <= place && std::ranges::any_of(operation->allocations, is_source))
+      for (const std::uint32_t id : operation->allocations) sources.try_emplace(id, operation->place);
+  return sources;
+}
+
+void Dependencies::spread(Places& varying, const std::set<std::uint32_t>& kernels) const {
+  for (const Operation& operation : operations_) {
+    const auto varies = [&](std::uint32_t id) { return varies_at(varying, id, operation.place); };
+    if ((operation.kernel && kernels.contains(*operation.kernel)) || std::ranges::any_of(operation.allocations, varies))
+      for (const std::uint32_t id : operation.allocations)
+        if (!varies(id)) varying[id] = operation.place;
+  }
+}
+
+}  // namespace reprise::replay

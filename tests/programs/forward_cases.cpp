@@ -1,0 +1,138 @@
+// Programs that a forward replay could misjudge. The argument names one of the functions below.
+
+#include <unistd.h>
+
+#include <map>
+#include <thread>
+
+#include "program.hpp"
+
+namespace {
+
+struct Cases {
+  CUmodule module = start();
+  CUfunction fill = kernel(module, "fill");
+  CUfunction add = kernel(module, "add");
+  CUdeviceptr values = allocate();
+  CUdeviceptr total = allocate();
+
+  void sum_and_read(CUdeviceptr sum) const {
+    float result = 0;
+    launch({2000}, kernel(module, "sum_atomically"), sum);
+    CHECK(cuMemcpyDtoH(&result, sum, sizeof result));
+  }
+
+  // The launch that is queued last runs first.
+  void race() const {
+    CHECK(cuCtxSynchronize());
+    CUstream slow = new_stream();
+    CUstream quick = new_stream();
+    launch({1, 1, slow}, kernel(module, "spin"), 300U);
+    launch({.stream = slow}, fill, values, 9U);
+    launch({.stream = quick}, add, values, total);
+  }
+
+  void sums() const {
+    for (int round = 0; round < 6; ++round) sum_and_read(allocate(sizeof(float)));
+  }
+  void sums_then_race() const { sums(), race(); }
+  void sums_then_clock() const { sums(), launch({1, 1}, kernel(module, "write_clock"), values); }
+
+  void race_then_fault() const {
+    race();
+    CHECK(cuCtxSynchronize());
+    launch(add, total, values - (CUdeviceptr{1} << 36));
+  }
+
+  void fault_then_reset() const {
+    launch(add, total, values - (CUdeviceptr{1} << 36));
+    std::printf("%d\n", cuCtxSynchronize());
+    CHECK(cuDevicePrimaryCtxReset(0));
+    CUfunction again = kernel(start(), "fill");
+    launch(again, allocate(), 4U);
+  }
+
+  void free_all() const {
+    launch({1, 1}, kernel(module, "write_clock"), values);
+    launch(add, values, total);
+    CHECK(cuCtxSynchronize());
+    for (const CUdeviceptr address : {values, total}) CHECK(cuMemFree(address));
+    CHECK(cuModuleUnload(module));
+  }
+
+  void leave_at_once() const {
+    for (int round = 0; round < 5; ++round) launch(add, values, total), print_digest(total);
+    std::fflush(stdout);
+    _exit(0);
+  }
+
+  void share_a_stream() const {
+    std::vector<std::jthread> threads(4);
+    for (std::size_t number = 0; number < threads.size(); ++number)
+      threads[number] = std::jthread{[this, number, context = current_context()] {
+        CHECK(cuCtxSetCurrent(context));
+        std::vector<unsigned> host(kBlock);
+        for (unsigned round = 0; round < 40; ++round) {
+          host.assign(kBlock, 100 * number + round);
+          CHECK(cuMemcpyHtoD(values, host.data(), kBlock * sizeof(unsigned)));
+          launch({1}, add, values, total);
+          CHECK(cuMemcpyDtoH(host.data(), total, kBlock * sizeof(unsigned)));
+        }
+      }};
+  }
+
+  void map_while_written() const {
+    constexpr std::size_t kPage = 2 << 20;
+    CUmemAllocationProp properties{};
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemGenericAllocationHandle memory = 0;
+    CUdeviceptr base = 0;
+    CHECK(cuMemCreate(&memory, kPage, &properties, 0));
+    CHECK(cuMemAddressReserve(&base, 2 * kPage, 0, 0, 0));
+    const auto map = [&](CUdeviceptr at) {
+      CHECK(cuMemMap(at, kPage, 0, memory, 0));
+      CHECK(cuMemSetAccess(at, kPage, &access, 1));
+    };
+    map(base);
+    launch({1, 1}, kernel(module, "spin"), 100U);
+    launch(fill, base, 3U);
+    map(base + kPage);
+    CHECK(cuCtxSynchronize());
+    CHECK(cuMemUnmap(base, kPage));
+    launch(add, base + kPage, total);
+  }
+
+  void wait_for_value() const {
+    const CUdeviceptr flag = allocate();
+    CHECK(cuCtxSynchronize());
+    CUstream waits = new_stream();
+    CUstream writes = new_stream();
+    CHECK(cuStreamWaitValue32(waits, flag, 1, CU_STREAM_WAIT_VALUE_EQ));
+    launch({.stream = waits}, add, values, total);
+    launch({.stream = writes}, fill, values, 5U);
+    CHECK(cuStreamWriteValue32(writes, flag, 1, 0));
+  }
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::map<std::string, void (Cases::*)() const> by_name{{"sums", &Cases::sums},
+                                                               {"sums_then_race", &Cases::sums_then_race},
+                                                               {"sums_then_clock", &Cases::sums_then_clock},
+                                                               {"race_then_fault", &Cases::race_then_fault},
+                                                               {"fault_then_reset", &Cases::fault_then_reset},
+                                                               {"free_all", &Cases::free_all},
+                                                               {"leave_at_once", &Cases::leave_at_once},
+                                                               {"share_a_stream", &Cases::share_a_stream},
+                                                               {"map_while_written", &Cases::map_while_written},
+                                                               {"wait_for_value", &Cases::wait_for_value}};
+  const Cases cases;
+  // Loading a kernel at its first launch could wait for the other streams.
+  launch(cases.fill, cases.values, 1U);
+  launch(cases.add, cases.values, cases.total);
+  (cases.*by_name.at(mode(argc, argv)))();
+  std::printf("%d\n", cuCtxSynchronize());
+}
