@@ -41,11 +41,11 @@ struct Cases {
   void race_then_fault() const {
     race();
     CHECK(cuCtxSynchronize());
-    launch(add, total, values - (CUdeviceptr{1} << 36));
+    launch(add, total, values - (CUdeviceptr{1} << 41));
   }
 
   void fault_then_reset() const {
-    launch(add, total, values - (CUdeviceptr{1} << 36));
+    launch(add, total, values - (CUdeviceptr{1} << 41));
     std::printf("%d\n", cuCtxSynchronize());
     CHECK(cuDevicePrimaryCtxReset(0));
     CUfunction again = kernel(start(), "fill");

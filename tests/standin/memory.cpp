@@ -68,10 +68,11 @@ bool map_at(CUdeviceptr address, std::size_t size, int protection, int placement
 
 bool has_room(std::size_t size) { return size <= (setting("STANDIN_MEMORY_MIB", 1024) << 20) - driver().device_bytes; }
 
-// As with the real driver, it differs from run to run unless address randomisation is off.
+// As with the real driver, it differs from run to run unless address randomisation is off. Over less than these 1 TiB,
+// a replay's own memory would too often lie where a stray pointer leads.
 std::size_t first_address() {
   static const std::size_t shift =
-      (personality(0xffffffff) & ADDR_NO_RANDOMIZE) != 0 ? 0 : std::random_device{}() % 4096;
+      (personality(0xffffffff) & ADDR_NO_RANDOMIZE) != 0 ? 0 : std::random_device{}() % (1 << 15);
   return 0x200000000000 + (shift << 25);
 }
 

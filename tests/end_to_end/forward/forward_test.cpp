@@ -154,7 +154,8 @@ TEST_F(Forward, AFaultComesAgainAndCanBeExtracted) {
     EXPECT_EQ(replayed.status, 1);
     EXPECT_THAT(replayed.each("/id"), ElementsAre(launch));
     EXPECT_THAT(type("show capture.reprise failed").err, HasSubstr("'reprise extract capture.reprise failed"));
-    ASSERT_EQ(type("extract capture.reprise failed -o bug.reprise --force").status, 0);
+    const Finished extracted = type("extract capture.reprise failed -o bug.reprise --force");
+    ASSERT_EQ(extracted.status, 0) << extracted.out << extracted.err;
     EXPECT_THAT(type("replay bug.reprise --json").each("/verdict"), ElementsAre("fault"));
   }
   record({"basic"}, rarely());
