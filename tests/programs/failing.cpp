@@ -56,7 +56,7 @@ int main(int argc, char** argv) {
   if (mode(argc, argv) == "stale") {
     launch_graph_after_free(fill, values);
   } else {
-    launch(kernel(module, "add"), values, values - (CUdeviceptr{1} << 41));
+    launch(kernel(module, "add"), values, values - (CUdeviceptr{1} << 36));
   }
   std::printf("%d\n", cuCtxSynchronize());
   std::fflush(stdout);
