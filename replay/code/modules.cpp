@@ -75,6 +75,13 @@ WordSwap inverse(const WordSwap& swap) {
   return backwards;
 }
 
+const capture::Module& recorded_module(const capture::Cursor& cursor) {
+  if (!cursor.process().kernel(cursor.launch()).module) fail("its code was loaded in a way that reprise did not see");
+  const capture::Module* module = cursor.process().module(cursor.launch());
+  if (module == nullptr) fail("the capture lacks its code, as when the disk fills up; 'reprise show' has the notes");
+  return *module;
+}
+
 }  // namespace
 
 Bytes rebound_cubin(const capture::Cursor& cursor, std::uint32_t architecture) {
@@ -168,8 +175,7 @@ LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module&
 Modules::Function Modules::function(const capture::Cursor& cursor) {
   const capture::Process& process = cursor.process();
   const std::string& symbol = process.kernel(cursor.launch()).symbol;
-  const capture::Module* module = process.module(cursor.launch());
-  if (module == nullptr) fail("its code was loaded in a way that reprise did not see");
+  const capture::Module* module = &recorded_module(cursor);
 
   if (!images_.contains(module->id)) {
     Bytes bytes = process.chunks().read_image(*module);
@@ -242,8 +248,7 @@ void Modules::check_parameters(const capture::Kernel& recorded, CUfunction funct
 
 Modules::Function Modules::function(const capture::Cursor& cursor, const NewCode::Match& match) {
   const capture::Kernel& kernel = cursor.process().kernel(cursor.launch());
-  const capture::Module* module = cursor.process().module(cursor.launch());
-  if (module == nullptr) fail("its code was loaded in a way that reprise did not see");
+  const capture::Module* module = &recorded_module(cursor);
   check_signatures(kernel.symbol, match.symbol);
   const std::pair key{module->id, match.code};
   if (!new_modules_.contains(key)) new_modules_.emplace(key, load_new(cursor, *module, *match.code));

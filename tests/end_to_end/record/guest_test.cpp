@@ -201,8 +201,8 @@ TEST_F(GuestOnStandIn, WithoutGpuMemoryForTheRecorderTheProgramRunsOn) {
 }
 
 TEST_F(Guest, WhenWritesFailTheProgramRunsOnAndWhatWasStoredReplays) {
-  const Finished recorded =
-      run({"sh", "-c", "ulimit -f 1000; exec \"$@\"", "sh", command(), "record", "--", program("rounds"), "100"});
+  const Finished recorded = run(
+      {"sh", "-c", "ulimit -f 1000; exec \"$@\"", "sh", command(), "record", "--", program("rounds"), "100", "waits"});
   EXPECT_EQ(recorded.out, run({program("rounds"), "100"}).out);
   EXPECT_EQ(recorded.status, 2);
   EXPECT_EQ(occurrences(recorded.err, "File too large"), 1) << recorded.err;
