@@ -120,6 +120,7 @@ class PassThroughDevice final : public Device {
 
   CUresult transfer(const char* name, DefaultStream mode, std::optional<CUstream> asynchronous_in,
                     const Transfer& transfer, DriverCall call);
+  StreamLocks::Guard lock_stream(const Operation& operation, DefaultStream mode, CUstream stream);
   CUresult transfer_batch(const char* name, DefaultStream mode, CUstream stream, std::size_t count,
                           const std::function<std::optional<Transfer>(std::size_t)>& part, DriverCall call);
   CUresult memory_operations(const char* name, DefaultStream mode, CUstream stream, unsigned count,

@@ -175,20 +175,20 @@ LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module&
 Modules::Function Modules::function(const capture::Cursor& cursor) {
   const capture::Process& process = cursor.process();
   const std::string& symbol = process.kernel(cursor.launch()).symbol;
-  const capture::Module* module = &recorded_module(cursor);
+  const capture::Module& module = recorded_module(cursor);
 
-  if (!images_.contains(module->id)) {
-    Bytes bytes = process.chunks().read_image(*module);
+  if (!images_.contains(module.id)) {
+    Bytes bytes = process.chunks().read_image(module);
     auto code = image::choose_code(bytes, gpu_.properties.architecture);
-    images_[module->id] = {std::move(bytes), std::move(code), {}};
+    images_[module.id] = {std::move(bytes), std::move(code), {}};
   }
-  Image& image = images_[module->id];
+  Image& image = images_[module.id];
   if (image.code.empty())
     fail("it has no code for sm_{}, and no PTX; replay it on an sm_{} GPU", gpu_.properties.architecture,
          process.context(cursor.launch()).architecture);
   const std::size_t index = image::index_of_kernel(image.code, symbol);
   if (!image.loaded.contains(index)) {
-    LoadedModule loaded = load(cursor, *module, image.bytes, image.code[index]);
+    LoadedModule loaded = load(cursor, module, image.bytes, image.code[index]);
     image.loaded[index] = std::move(loaded);
   }
   return {find_kernel(image.loaded[index], symbol), image.loaded[index]};
@@ -248,10 +248,10 @@ void Modules::check_parameters(const capture::Kernel& recorded, CUfunction funct
 
 Modules::Function Modules::function(const capture::Cursor& cursor, const NewCode::Match& match) {
   const capture::Kernel& kernel = cursor.process().kernel(cursor.launch());
-  const capture::Module* module = &recorded_module(cursor);
+  const capture::Module& module = recorded_module(cursor);
   check_signatures(kernel.symbol, match.symbol);
-  const std::pair key{module->id, match.code};
-  if (!new_modules_.contains(key)) new_modules_.emplace(key, load_new(cursor, *module, *match.code));
+  const std::pair key{module.id, match.code};
+  if (!new_modules_.contains(key)) new_modules_.emplace(key, load_new(cursor, module, *match.code));
   const LoadedModule& loaded = new_modules_.at(key);
   CUfunction handle = find_kernel(loaded, match.symbol);
   check_parameters(kernel, handle);

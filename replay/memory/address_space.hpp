@@ -21,6 +21,10 @@ class AddressSpace {
 
   // Backs it with memory, which its aliases share. Throws an Error when it cannot.
   void map(const capture::Allocation& allocation);
+  // Whether its physical memory is mapped already.
+  bool is_alias(const capture::Allocation& allocation) const {
+    return allocation.physical && physical_.contains(*allocation.physical);
+  }
   bool has_aliases() const { return has_aliases_; }
   void unmap(std::uint64_t address, std::uint64_t size);
 

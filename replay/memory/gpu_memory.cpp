@@ -47,6 +47,8 @@ void GpuMemory::drop(const capture::Allocation& allocation) {
 void GpuMemory::make_resident(std::uint32_t id) {
   const capture::MemoryState::Entry& entry = cursor_.memory().entries().at(id);
   const capture::Allocation& allocation = entry.allocation;
+  // In a forward replay, no snapshot follows that would bring back what an alias holds.
+  const bool keeps_contents = cursor_.info().state == capture::StateLevel::checkpoint && space_.is_alias(allocation);
   try {
     if (allocation.size > gpu_.properties.memory) fail("the GPU has only {}", format_size(gpu_.properties.memory));
     space_.map(allocation);
@@ -57,12 +59,6 @@ void GpuMemory::make_resident(std::uint32_t id) {
                                       format_size(allocation.size), error.what()),
                           allocation.id};
   }
-  // In a forward replay, no snapshot follows that would bring back what an alias holds.
-  const bool keeps_contents = cursor_.info().state == capture::StateLevel::checkpoint && allocation.physical &&
-                              std::ranges::any_of(held_.entries(), [&](const auto& other) {
-                                return other.second.allocation.physical == allocation.physical &&
-                                       other.second.allocation.size == allocation.size;
-                              });
   held_.add(allocation);
   absent_.erase(id);
   for (const auto& [chunk, hash] : entry.chunks.nonzero()) suspects_[allocation.id].insert(chunk);

@@ -81,29 +81,6 @@ struct Cases {
       }};
   }
 
-  void map_while_written() const {
-    constexpr std::size_t kPage = 2 << 20;
-    CUmemAllocationProp properties{};
-    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-    const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    CUmemGenericAllocationHandle memory = 0;
-    CUdeviceptr base = 0;
-    CHECK(cuMemCreate(&memory, kPage, &properties, 0));
-    CHECK(cuMemAddressReserve(&base, 2 * kPage, 0, 0, 0));
-    const auto map = [&](CUdeviceptr at) {
-      CHECK(cuMemMap(at, kPage, 0, memory, 0));
-      CHECK(cuMemSetAccess(at, kPage, &access, 1));
-    };
-    map(base);
-    launch({1, 1}, kernel(module, "spin"), 100U);
-    launch(fill, base, 3U);
-    map(base + kPage);
-    CHECK(cuCtxSynchronize());
-    CHECK(cuMemUnmap(base, kPage));
-    launch(add, base + kPage, total);
-  }
-
   void wait_for_value() const {
     const CUdeviceptr flag = allocate();
     CHECK(cuCtxSynchronize());
@@ -127,7 +104,6 @@ int main(int argc, char** argv) {
                                                                {"free_all", &Cases::free_all},
                                                                {"leave_at_once", &Cases::leave_at_once},
                                                                {"share_a_stream", &Cases::share_a_stream},
-                                                               {"map_while_written", &Cases::map_while_written},
                                                                {"wait_for_value", &Cases::wait_for_value}};
   const Cases cases;
   // Loading a kernel at its first launch could wait for the other streams.

@@ -1,5 +1,6 @@
 // One reservation with a buffer that spans two mappings, a hole, an alias that is read-only, and a mapping without
-// access. With "unused", 256 MiB of which a launch touches a little.
+// access. With "unused", 256 MiB of which a launch touches a little. With "busy", an alias is made while a launch
+// has yet to write the memory.
 
 #include "program.hpp"
 
@@ -38,6 +39,18 @@ int main(int argc, char** argv) {
   }
 
   const auto first = create(kPage);
+  if (mode(argc, argv) == "busy") {
+    CHECK(cuMemMap(base, kPage, 0, first, 0));
+    allow(base, kPage);
+    launch({1, 1}, kernel(module, "spin"), 100U);
+    launch(kernel(module, "fill"), base, 3U);
+    CHECK(cuMemMap(base + kPage, kPage, 0, first, 0));
+    allow(base + kPage, kPage);
+    CHECK(cuCtxSynchronize());
+    CHECK(cuMemUnmap(base, kPage));
+    launch(add, base + kPage, total);
+    return print_digest(total), 0;
+  }
   const CUdeviceptr spanning = base + kPage - kBytes / 2;
   const CUdeviceptr alias = base + 4 * kPage;
   CHECK(cuMemMap(base, kPage, 0, first, 0));

@@ -4,13 +4,18 @@
 
 namespace reprise::interpose {
 
+StreamLocks::Guard PassThroughDevice::lock_stream(const Operation& operation, DefaultStream mode, CUstream stream) {
+  StreamLocks::Guard guard;
+  if (operation.is_logged_for_replay())
+    guarded_log([&] { guard = observer_.lock_stream(streams_.number(mode, stream)); });
+  return guard;
+}
+
 CUresult PassThroughDevice::transfer(const char* name, DefaultStream mode, std::optional<CUstream> asynchronous_in,
                                      const Transfer& transfer, DriverCall call) {
   CUstream stream = asynchronous_in.value_or(nullptr);
   std::optional<Operation> operation{observer_};
-  StreamLocks::Guard in_order;
-  if (operation->is_logged_for_replay())
-    guarded_log([&] { in_order = observer_.lock_stream(streams_.number(mode, stream)); });
+  StreamLocks::Guard in_order = lock_stream(*operation, mode, stream);
   if (!fast_path_.work(mode, stream, call)) work(mode, stream, transfer.written(), call);
   const CUresult result = call.run();
   if (was_captured(mode, stream, result)) return result;
@@ -37,9 +42,7 @@ CUresult PassThroughDevice::transfer_batch(const char* name, DefaultStream mode,
                                            const std::function<std::optional<Transfer>(std::size_t)>& part,
                                            DriverCall call) {
   const Operation operation{observer_};
-  StreamLocks::Guard in_order;
-  if (operation.is_logged_for_replay())
-    guarded_log([&] { in_order = observer_.lock_stream(streams_.number(mode, stream)); });
+  const StreamLocks::Guard in_order = lock_stream(operation, mode, stream);
   if (!fast_path_.work(mode, stream, call)) work(mode, stream, std::nullopt, call);
   const CUresult result = call.run();
   if (was_captured(mode, stream, result)) return result;

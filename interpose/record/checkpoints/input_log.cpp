@@ -56,7 +56,7 @@ void InputLog::add(const capture::Allocation& allocation) {
   {
     const std::lock_guard lock{mutex_};
     const bool is_alias = allocation.physical && std::ranges::any_of(allocations_, [&](const auto& other) {
-                            return other.second.physical == allocation.physical && other.second.size == allocation.size;
+                            return other.second.physical == allocation.physical;
                           });
     allocations_[allocation.address] = {allocation.size, owner, kind == pinned || kind == registered,
                                         allocation.physical};

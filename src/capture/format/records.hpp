@@ -29,6 +29,8 @@ inline constexpr std::uint64_t kLargestAllocation = std::uint64_t{1} << 42;
 inline constexpr std::uint64_t kLargestImage = std::uint64_t{1} << 30;
 inline constexpr std::uint64_t kLargestArguments = 64 << 10;
 inline constexpr std::uint64_t kLargestReadback = 4 << 20;
+// A pool may serve every temporary of every step, so what a larger allocation from one held at first is not logged.
+inline constexpr std::uint64_t kLargestReadFromPool = 2 << 20;
 
 enum class StateLevel { full, digest, checkpoint, none };
 constexpr std::array<std::string_view, 4> enum_names(StateLevel /*unused*/) {
@@ -376,9 +378,6 @@ struct State {
   std::optional<std::uint64_t> checkpoint{};  // it is one, taken with the GPU idle after so many launches
   REPRISE_FIELDS(offset, checkpoint)
 };
-
-// A pool may serve every temporary of every step, so what a larger allocation from one held at first is not logged.
-inline constexpr std::uint64_t kLargestReadFromPool = 2 << 20;
 
 // What memory held at this place in the log: an input, which no logged operation can give, or else an output.
 struct Readback {

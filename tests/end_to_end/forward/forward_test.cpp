@@ -29,7 +29,7 @@ TEST_F(Forward, ProgramsOfEveryKindReplayExactly) {
   for (const char* program :
        {"basic", "arguments", "transfers shapes", "transfers launched", "graphs captured", "graphs alternating",
         "virtual_memory", "memory_kinds", "variables", "host_writes", "pool", "streams", "capturing", "reuse",
-        "host_copies", "forward_cases share_a_stream", "forward_cases map_while_written"})
+        "host_copies", "forward_cases share_a_stream", "virtual_memory busy"})
     for (const Words& options : {rarely(), at_every_wait()}) expect_exact(program, options);
 }
 
