@@ -97,6 +97,8 @@ struct Marks {
   std::uint32_t grows;   // some snapshot had more to scan than the host could know
 };
 
+// The base of an array may lie this far outside it.
+inline constexpr std::uint64_t kAddressMargin = 1 << 20;
 // Added to an entry's `size`, if the scan was asked to tell.
 inline constexpr std::uint32_t kHoldsAddresses = 1U << 31;
 
@@ -148,9 +150,9 @@ struct EditParameters {
   static constexpr unsigned kCapacity = 96;
   Tables tables;
   Region* edited;  // receives the new table
-  std::uint32_t insert;
-  std::uint32_t count;
-  Region regions[kCapacity];  // sorted by address
+  std::uint32_t removed;
+  std::uint32_t inserted;
+  Region regions[kCapacity];  // those removed and then those inserted, each sorted by address
 };
 
 enum class Moment : std::uint32_t {
@@ -174,6 +176,9 @@ struct ScanParameters {
   // Only a word from follow_start to follow_start + follow_size can be a pointer worth following.
   std::uint64_t follow_start;
   std::uint64_t follow_size;
+  // Only a word whose upper half is one of these is worth a second look, to follow it or to tell of it.
+  std::uint32_t first_upper_half;
+  std::uint32_t upper_halves;
   // First those that must be scanned, then those that need not be if the GPU trusts too. Each part is sorted by slot.
   std::uint32_t needed_count;
   std::uint32_t range_count;

@@ -52,7 +52,7 @@ struct Reading {
 
 __device__ Reading read_slot(const ScanParameters& scan, const Slot& slot) {
   // The loop looks only at upper halves, which costs one instruction for each.
-  const auto lowest = static_cast<std::uint32_t>(scan.follow_start >> 32);
+  const std::uint32_t lowest = scan.first_upper_half;
   std::uint32_t nearest = ~0U;
   Word sum{};
   each_word(slot, [&](Word word, std::uint32_t index) {
@@ -60,7 +60,7 @@ __device__ Reading read_slot(const ScanParameters& scan, const Slot& slot) {
     nearest = min(nearest, word.y - lowest);
     nearest = min(nearest, word.w - lowest);
   });
-  return {sum, scan.follow_size != 0 && nearest <= ((scan.follow_start + scan.follow_size) >> 32) - lowest};
+  return {sum, nearest < scan.upper_halves};
 }
 
 // The host may be writing the chunk, so the hash that counts is that of the bytes that were copied.
@@ -74,23 +74,23 @@ __device__ __attribute__((noinline)) Word copy_and_hash(const Slot& slot, Word* 
   return block_sum(sum);
 }
 
-// Only then can two runs' hashes differ merely because their addresses do. The base of an array may lie a little
-// outside it.
-__device__ __attribute__((noinline)) bool holds_addresses(const Tables& tables, const Slot& slot) {
-  constexpr std::uint64_t kMargin = 1 << 20;
+// Only then can two runs' hashes differ merely because their addresses do.
+__device__ __attribute__((noinline)) bool holds_addresses(const Tables& tables, const Slot& slot, bool may_point) {
   const std::uint64_t lowest = tables.regions[0].address;
   std::uint32_t found = 0;
   const auto look_at = [&](std::uint64_t value) {
-    if (value >> 47 != 0 || found != 0) return;
+    if (value >= kHostAddressEnd || found != 0) return;
     found = is_like_host_address(value);
-    if (found != 0 || value + kMargin < lowest) return;
-    const Region& nearest = tables.regions[regions_below(tables.regions, tables.region_count, value + kMargin + 1) - 1];
-    found = value < nearest.address + nearest.size + kMargin;
+    if (found != 0 || value + kAddressMargin < lowest) return;
+    const Region& nearest =
+        tables.regions[regions_below(tables.regions, tables.region_count, value + kAddressMargin + 1) - 1];
+    found = value < nearest.address + nearest.size + kAddressMargin;
   };
-  each_word(slot, [&](Word word, std::uint32_t /*index*/) {
+  for (std::uint32_t index = threadIdx.x; may_point && index * sizeof(Word) < slot.size; index += blockDim.x) {
+    const Word word = load_word(slot, index);
     look_at(join(word.x, word.y));
     look_at(join(word.z, word.w));
-  });
+  }
   __syncthreads();
   return block_sum({found, 0, 0, 0}).x != 0;
 }
@@ -98,7 +98,7 @@ __device__ __attribute__((noinline)) bool holds_addresses(const Tables& tables, 
 __device__ void report_slot(const ScanParameters& scan, std::uint32_t index, const Slot& slot, Reading reading) {
   __shared__ unsigned long long position;
   const Tables& tables = scan.tables;
-  if (reading.may_point) follow_pointers(scan, slot);
+  if (reading.may_point && scan.follow_size != 0) follow_pointers(scan, slot);
   Word hash = block_sum(reading.sum);
   const bool has_changed = !same(hash, slot.hash);
   const bool is_audit = scan.moment >= Moment::audit;
@@ -108,7 +108,8 @@ __device__ void report_slot(const ScanParameters& scan, std::uint32_t index, con
     __syncthreads();
     hash = copy_and_hash(slot, tables.buffers + position % tables.ring_capacity * (kChunkSize / sizeof(Word)));
   }
-  const std::uint32_t flags = scan.tells_addresses && !is_audit && holds_addresses(tables, slot) ? kHoldsAddresses : 0;
+  const std::uint32_t flags =
+      scan.tells_addresses && !is_audit && holds_addresses(tables, slot, reading.may_point) ? kHoldsAddresses : 0;
   if (threadIdx.x != 0) return;
   tables.slots[index] = {hash, slot.address, slot.allocation, slot.size, is_audit};
   __threadfence();
@@ -119,31 +120,34 @@ __device__ void report_slot(const ScanParameters& scan, std::uint32_t index, con
 
 }  // namespace
 
-// Inserts or removes regions, and their slots, in stream order. After snapshots were abandoned, edits may overlap and
+// Removes and inserts regions, and their slots, in stream order. After snapshots were abandoned, edits may overlap and
 // spoil the tables, which are then built anew.
 extern "C" __global__ void reprise_edit(const __grid_constant__ EditParameters edit) {
   const Tables& tables = edit.tables;
   const std::uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
   const std::uint32_t threads = gridDim.x * blockDim.x;
+  const Region* const removed = edit.regions;
+  const Region* const inserted = edit.regions + edit.removed;
   for (std::uint32_t i = thread; i < tables.region_count; i += threads) {
     const Region& region = tables.regions[i];
-    const std::uint32_t below = regions_below(edit.regions, edit.count, region.address);
-    if (edit.insert) {
-      edit.edited[i + below] = region;
-    } else if (below <= i && (below == edit.count || edit.regions[below].address != region.address)) {
-      edit.edited[i - below] = region;
-    }
+    const std::uint32_t gone = regions_below(removed, edit.removed, region.address);
+    if (gone <= i && (gone == edit.removed || removed[gone].address != region.address))
+      edit.edited[i - gone + regions_below(inserted, edit.inserted, region.address)] = region;
   }
-  for (std::uint32_t i = thread; edit.insert && i < edit.count; i += threads)
-    edit.edited[i + regions_below(tables.regions, tables.region_count, edit.regions[i].address)] = edit.regions[i];
+  for (std::uint32_t i = thread; i < edit.inserted; i += threads) {
+    const std::uint32_t below = regions_below(tables.regions, tables.region_count, inserted[i].address);
+    edit.edited[i + below - min(below, regions_below(removed, edit.removed, inserted[i].address))] = inserted[i];
+  }
 
-  for (std::uint32_t i = 0; i < edit.count; ++i) {
+  // A slot that goes from one region to another is written twice by the same thread, so in order.
+  for (std::uint32_t i = 0; i < edit.removed + edit.inserted; ++i) {
     const Region& region = edit.regions[i];
-    for (std::uint32_t chunk = thread; chunk < chunk_count(region); chunk += threads) {
+    const std::uint32_t first = (thread + threads - region.first_slot % threads) % threads;
+    for (std::uint32_t chunk = first; chunk < chunk_count(region); chunk += threads) {
       const std::uint64_t offset = std::uint64_t{chunk} * kChunkSize;
       const std::uint64_t size = region.size - offset < kChunkSize ? region.size - offset : kChunkSize;
       tables.slots[region.first_slot + chunk] = {Word{}, region.address + offset, region.allocation,
-                                                 edit.insert ? static_cast<std::uint32_t>(size) : 0, 0};
+                                                 i < edit.removed ? 0 : static_cast<std::uint32_t>(size), 0};
     }
   }
 }

@@ -78,8 +78,8 @@ std::optional<std::uint32_t> Scanner::allocate_slots(std::uint64_t count, bool s
   return std::nullopt;
 }
 
-void Scanner::add(std::uint32_t allocation, std::uint64_t address, std::uint64_t size, bool shared,
-                  std::uint32_t group) {
+void Scanner::add(std::uint32_t allocation, std::uint64_t address, std::uint64_t size, bool shared, std::uint32_t group,
+                  bool was_tracked) {
   if (regions_.size() >= kMostAllocations)
     fail("more than {} allocations are live, which is the limit; allocate from a pool", kMostAllocations);
   const auto first_slot = allocate_slots(chunks_for(size), shared);
@@ -91,7 +91,7 @@ void Scanner::add(std::uint32_t allocation, std::uint64_t address, std::uint64_t
   if (!is_followed(region)) return mark_written(address, size);
   followed_[address] = address + size;
   // Memory may hold a pointer to it already, and only a scan would notice.
-  mark_all_written();
+  if (!was_tracked) mark_all_written();
 }
 
 void Scanner::remove(std::uint64_t address) {
@@ -135,22 +135,25 @@ void Scanner::mark_written(std::uint64_t address, std::uint64_t size) {
   if (written_.size() > kMostWrittenSpans) mark_all_written();
 }
 
-void Scanner::apply_edits(CUstream stream, Regions& edits, bool insert) {
-  while (!edits.empty()) {
-    EditParameters edit{tables_, spare_regions_, insert, 0, {}};
-    for (; edit.count < EditParameters::kCapacity && !edits.empty(); edits.erase(edits.begin()))
-      edit.regions[edit.count++] = edits.begin()->second;
+// Removals first: an inserted region may have taken a removed one's slots or address.
+void Scanner::apply_edits(CUstream stream, Regions to_insert) {
+  while (!to_remove_.empty() || !to_insert.empty()) {
+    EditParameters edit{tables_, spare_regions_, 0, 0, {}};
+    const auto take = [&](Regions& edits, std::uint32_t& count) {
+      for (; edit.removed + edit.inserted < EditParameters::kCapacity && !edits.empty(); ++count)
+        edit.regions[edit.removed + edit.inserted] = edits.extract(edits.begin()).mapped();
+    };
+    take(to_remove_, edit.removed);
+    take(to_insert, edit.inserted);
     kernels_.launch(stream, edit);
     std::swap(tables_.regions, spare_regions_);
-    tables_.region_count = insert ? tables_.region_count + edit.count : tables_.region_count - edit.count;
+    tables_.region_count += edit.inserted - edit.removed;
   }
 }
 
 void Scanner::update_tables(CUstream stream) {
   if (std::exchange(slots_are_stale_, false)) clear(device_, stream, tables_.slots, slots_.capacity() * sizeof(Slot));
-  // Removals first: an inserted region may have taken a removed one's slots or address.
-  apply_edits(stream, to_remove_, false);
-  apply_edits(stream, to_insert_, true);
+  apply_edits(stream, std::exchange(to_insert_, {}));
 }
 
 ScanParameters Scanner::begin_snapshot(Moment moment) const {
@@ -160,10 +163,20 @@ ScanParameters Scanner::begin_snapshot(Moment moment) const {
   scan.moment = moment;
   scan.shared_only = !options_.reachable_only;
   scan.tells_addresses = options_.tells_addresses;
-  if (!followed_.empty() && moment < Moment::audit) {
-    scan.follow_start = followed_.begin()->first;
-    scan.follow_size = followed_.rbegin()->second - scan.follow_start;
+  if (moment >= Moment::audit || regions_.empty()) return scan;
+  std::uint64_t start = UINT64_MAX;
+  std::uint64_t end = 0;
+  if (!followed_.empty()) {
+    scan.follow_start = start = followed_.begin()->first;
+    end = followed_.rbegin()->second;
+    scan.follow_size = end - start;
   }
+  if (options_.tells_addresses) {
+    start = std::min({start, kLowestHostAddress, std::max(regions_.begin()->first, kAddressMargin) - kAddressMargin});
+    end = std::max(end, kHostAddressEnd - 1);
+  }
+  scan.first_upper_half = start >> 32;
+  if (start < end) scan.upper_halves = (end >> 32) - (start >> 32) + 1;
   return scan;
 }
 
@@ -283,7 +296,7 @@ std::uint32_t Scanner::audit(CUstream stream, bool is_baseline) {
 }
 
 std::uint32_t Scanner::audit_known(CUstream stream, std::optional<std::uint64_t> only_allocation_at) {
-  apply_edits(stream, to_remove_, false);
+  apply_edits(stream, {});
   if (!only_allocation_at) mark_all_written();
   ScanParameters scan = begin_snapshot(Moment::audit);
   return finish_snapshot(

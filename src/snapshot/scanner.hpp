@@ -39,7 +39,9 @@ class Scanner {
   Scanner(Device& device, const GpuProperties& gpu, Options options, CUstream idle_stream);
 
   // A pointer to one allocation of a `group` reaches them all. One added between a launch's snapshots is in its scope.
-  void add(std::uint32_t allocation, std::uint64_t address, std::uint64_t size, bool shared, std::uint32_t group = 0);
+  // With `was_tracked`, the same memory has been another allocation's until now.
+  void add(std::uint32_t allocation, std::uint64_t address, std::uint64_t size, bool shared, std::uint32_t group = 0,
+           bool was_tracked = false);
   void remove(std::uint64_t address);
 
   // Something other than a scanned launch wrote here, or may have written anywhere.
@@ -90,7 +92,7 @@ class Scanner {
   void each_private(std::uint64_t address, std::uint64_t size,
                     const std::function<void(const Region&, ChunkSpan)>& visit);
   bool is_followed(const Region& region) const { return region.shared || options_.reachable_only; }
-  void apply_edits(CUstream stream, Regions& edits, bool insert);
+  void apply_edits(CUstream stream, Regions to_insert);
   bool is_rooted(const Tracked& tracked) const;
   TrackedRegions::iterator holding(std::uint64_t address, TrackedRegions::iterator hint);
   void root(std::uint64_t address, TrackedRegions::iterator& last);

@@ -14,9 +14,8 @@ constexpr std::uint64_t kFarthestBaseInNeighbour = 64;
 
 }  // namespace
 
-AllocationTracker::Entry* AllocationTracker::holding(std::uint64_t address) {
-  const auto next = by_address_.upper_bound(address);
-  Entry* below = next == by_address_.begin() ? nullptr : &std::prev(next)->second;
+AllocationTracker::Entry* AllocationTracker::holding(std::uint64_t address, Entries::iterator above) {
+  Entry* below = above == by_address_.begin() ? nullptr : &std::prev(above)->second;
   return below != nullptr && below->allocation.holds(address) ? below : nullptr;
 }
 
@@ -170,18 +169,18 @@ void AllocationTracker::find_roots(LaunchDetails& launch, ByteView arguments, co
     const std::uint64_t highest = by_address_.rbegin()->first + by_address_.rbegin()->second.allocation.size;
     capture::each_possible_pointer(arguments, [&](std::size_t /*offset*/, std::uint64_t value) {
       if (value + kFarthestBase < lowest || value > highest) return;
+      const auto above = by_address_.upper_bound(value);
+      const Entry* entry = holding(value, above);
+      const Entry* below =
+          holding(value - 1, entry != nullptr && entry->allocation.address == value ? std::prev(above) : above);
       // The base of an array whose indices start above 0 lies below it, and may fall into its neighbour.
-      if (const auto above = by_address_.upper_bound(value); above != by_address_.end()) {
-        const std::uint64_t reach = holding(value - 1) != nullptr ? kFarthestBaseInNeighbour
-                                    : holding(value) != nullptr   ? 0
-                                                                  : kFarthestBase;
+      if (above != by_address_.end()) {
+        const std::uint64_t reach = below != nullptr ? kFarthestBaseInNeighbour : entry != nullptr ? 0 : kFarthestBase;
         if (above->first - value <= std::min(reach, above->second.allocation.size))
           launch.roots.push_back(above->first);
       }
       // A pointer may mark the end of its buffer.
-      if (const Entry* below = holding(value - 1); below != nullptr && !below->allocation.holds(value))
-        launch.roots.push_back(value - 1);
-      const Entry* entry = holding(value);
+      if (below != nullptr && below != entry) launch.roots.push_back(value - 1);
       if (entry == nullptr) return;
       const Allocation& allocation = entry->allocation;
       launch.roots.push_back(value);

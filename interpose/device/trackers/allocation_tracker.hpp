@@ -60,14 +60,18 @@ class AllocationTracker {
   void rename(AddressSpan pointers, const Test& test, const std::function<void(capture::Allocation&)>& change);
   bool add_view(std::uint64_t address, std::uint32_t context, const CanReach& can_reach);
   // With `mutex_` held.
-  Entry* holding(std::uint64_t address);
+  using Entries = std::map<std::uint64_t, Entry>;
+
+  // `above` is the first that starts above the address.
+  Entry* holding(std::uint64_t address, Entries::iterator above);
+  Entry* holding(std::uint64_t address) { return holding(address, by_address_.upper_bound(address)); }
   void count(const capture::Allocation& allocation, std::int64_t sign);
 
   Observer& observer_;
   // Held while the observer learns of a change that the program did not ask for, so that no free overtakes it.
   std::recursive_mutex changing_;
   std::mutex mutex_;
-  std::map<std::uint64_t, Entry> by_address_;
+  Entries by_address_;
   std::map<std::uint64_t, std::uint64_t> address_of_;
   std::map<std::uint32_t, Usage> usage_;
   std::set<std::uint64_t> viewed_;

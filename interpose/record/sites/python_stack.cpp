@@ -164,14 +164,24 @@ std::string_view PythonStack::text_of(const void* string, std::string& storage) 
   return storage = fs::path{wide}.string();
 }
 
-std::optional<capture::PythonLine> PythonStack::user_line(const void* top) const {
+// Every frame is asked after several times for each launch, and searching its path costs far more than comparing it.
+Authorship PythonStack::known_authorship(const void* file) {
+  std::string storage;
+  const std::string_view path = text_of(file, storage);
+  auto& [known, authorship] = files_.at(reinterpret_cast<std::uintptr_t>(file) % files_.size());
+  if (known != path || path.empty()) std::tie(known, authorship) = std::pair{path, authorship_of(path)};
+  return authorship;
+}
+
+std::optional<capture::PythonLine> PythonStack::user_line(const void* top) {
+  const std::lock_guard lock{files_mutex_};
   std::string storage;
   const void* best = nullptr;
   auto best_authorship = Authorship::framework;
   for (const void* frame = top; frame != nullptr && best_authorship != Authorship::user; frame = previous(frame)) {
     const void* code = code_of(frame);
     if (code == nullptr) continue;
-    const Authorship authorship = authorship_of(text_of(member_at<const void*>(code, layout_->file), storage));
+    const Authorship authorship = known_authorship(member_at<const void*>(code, layout_->file));
     if (authorship > best_authorship) std::tie(best, best_authorship) = std::tie(frame, authorship);
   }
   if (best == nullptr) return std::nullopt;

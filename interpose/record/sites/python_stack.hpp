@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
+#include <mutex>
 #include <vector>
 
 #include "capture/format/records.hpp"
@@ -14,6 +16,10 @@ struct ModuleCalls {
   // It differs between any two calls of the outermost. 0 if this Python has no such thing.
   std::uint64_t call_tag = 0;
 };
+
+// How much a file of that name is the user's own.
+enum class Authorship { framework, package, user };
+Authorship authorship_of(std::string_view file);
 
 // Reads the calling thread's own Python frames. They cannot change meanwhile, so it needs no GIL: taking that costs
 // milliseconds, and can deadlock.
@@ -29,7 +35,7 @@ class PythonStack {
   const void* top();
 
   // The innermost frame of the user's own code, or else the innermost of a package other than PyTorch.
-  std::optional<capture::PythonLine> user_line(const void* top) const;
+  std::optional<capture::PythonLine> user_line(const void* top);
   ModuleCalls module_calls(const void* top);
   // Whether a frame newer than `base` is of activation checkpointing, which runs forward code in the backward pass.
   bool recomputes(const void* top, const void* base) const;
@@ -44,6 +50,7 @@ class PythonStack {
   const void* code_of(const void* frame) const;
   int line_of(const void* frame, const void* code) const;
   std::string_view text_of(const void* string, std::string& storage) const;
+  Authorship known_authorship(const void* file);
 
   std::function<void(const std::string&)> turn_off_;
   const Layout* layout_ = nullptr;
@@ -57,10 +64,8 @@ class PythonStack {
   const void* string_type_ = nullptr;
   const void* tuple_type_ = nullptr;
   const void* dict_type_ = nullptr;
+  std::mutex files_mutex_;
+  std::array<std::pair<std::string, Authorship>, 251> files_{};  // the last one seen, by the address of its name
 };
-
-// How much a file of that name is the user's own.
-enum class Authorship { framework, package, user };
-Authorship authorship_of(std::string_view file);
 
 }  // namespace reprise::interpose

@@ -71,9 +71,9 @@ void ContextRecorder::require_lock(const SubmissionLock::Guard& pass) {
   if (!pass) give_up_ordering(watchdog_.timeout());
 }
 
-void ContextRecorder::add_to_scanner(const capture::Allocation& allocation) {
+void ContextRecorder::add_to_scanner(const capture::Allocation& allocation, bool was_tracked) {
   scanner_->add(allocation.id, allocation.address, allocation.size, is_shared(allocation.kind),
-                allocation.reservation && !is_shared(allocation.kind) ? *allocation.reservation + 1 : 0);
+                allocation.reservation && !is_shared(allocation.kind) ? *allocation.reservation + 1 : 0, was_tracked);
   if (auditor_) auditor_->note_write({allocation.address, allocation.size});
 }
 
@@ -135,7 +135,7 @@ void ContextRecorder::replace(const Subdivision::Replacement& replacement) {
   for (const auto& [id, come] : replacement.come) journal_.add(come);
   run_guarded([&] {
     for (const capture::Allocation& gone : replacement.gone) scanner_->remove(gone.address);
-    for (const auto& [id, come] : replacement.come) add_to_scanner(come);
+    for (const auto& [id, come] : replacement.come) add_to_scanner(come, true);
   });
 }
 

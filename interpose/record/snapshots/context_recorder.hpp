@@ -75,7 +75,7 @@ class ContextRecorder {
   template <class Calls>
   bool run_guarded(const Calls& calls);
   void require_lock(const SubmissionLock::Guard& pass);
-  void add_to_scanner(const capture::Allocation& allocation);
+  void add_to_scanner(const capture::Allocation& allocation, bool was_tracked = false);
   void take_before(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending);
   void take_after(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending);
   void follow_snapshots(const Stream& stream);

@@ -26,6 +26,7 @@ class Scanning : public DriverTest {
     std::map<std::uint64_t, Hash> changed;  // by address
     std::set<std::uint32_t> reached;
     std::map<std::uint64_t, EntryKind> kinds;
+    std::set<std::uint64_t> with_addresses;
   };
 
   void start(Scanner::Options options) {
@@ -70,6 +71,7 @@ class Scanning : public DriverTest {
       const auto hash = std::bit_cast<Hash>(entry.hash);
       if (entry.kind == EntryKind::end) break;
       if (entry.kind != EntryKind::reached) report.kinds[entry.address] = entry.kind;
+      if ((entry.size & snapshot::kHoldsAddresses) != 0) report.with_addresses.insert(entry.address);
       const bool is_new = entry.kind == EntryKind::reached ? report.reached.insert(entry.allocation).second
                                                            : report.changed.emplace(entry.address, hash).second;
       const bool has_bytes = entry.kind <= EntryKind::revealed && ring.has_bytes() && !hash.is_zero();
@@ -260,6 +262,38 @@ TEST_F(Scanning, WhatTheLastSnapshotCoveredIsTrustedUntilItIsWritten) {
   write(other, object_bytes(2));
   scanner->mark_written(other, 4);
   EXPECT_THAT(before({plain, other}).changed, ElementsAre(Key(other)));
+}
+
+TEST_F(Scanning, DividingMemoryAnewKeepsTrustInTheRestButHidesNoPointer) {
+  start({.reachable_only = true});
+  const std::uint64_t plain = add_zeroed(0, 2 * kChunkSize);
+  const std::uint64_t divided = add_zeroed(1, 4 * kChunkSize);
+  const auto divide = [&](std::uint32_t id, std::uint64_t size) {
+    scanner->remove(divided);
+    scanner->add(id, divided, size / 2, false, 0, true);
+    scanner->add(id + 1, divided + size / 2, size / 2, false, 0, true);
+  };
+  before({plain});
+  after();
+  write(plain, object_bytes(divided + kChunkSize));
+  divide(2, 4 * kChunkSize);
+  EXPECT_TRUE(before({plain}).changed.empty());
+
+  EXPECT_THAT(after().changed, ElementsAre(Key(plain)));
+  divide(4, 2 * kChunkSize);
+  EXPECT_THAT(before({plain}).reached, ElementsAre(0, 5));
+}
+
+TEST_F(Scanning, AChunkThatHoldsAnAddressAnywhereSaysSo) {
+  start({.tells_addresses = true});
+  const std::uint64_t base = add_zeroed(0, 5 * kChunkSize + 24);
+  const std::uint64_t words[] = {base + 3, 0x5500'0000'0008, 0x7fff'ffff'fff8, 0x8000'0000'0000, 7, base - 4097};
+  for (std::uint64_t chunk = 0; chunk < std::size(words); ++chunk)
+    write(base + chunk * kChunkSize + (chunk == 5 ? 16 : 8 * 1237 * chunk), object_bytes(words[chunk]));
+  const Report report = before();
+  EXPECT_EQ(report.changed.size(), std::size(words));
+  EXPECT_THAT(report.with_addresses,
+              ElementsAre(base, base + kChunkSize, base + 2 * kChunkSize, base + 5 * kChunkSize));
 }
 
 TEST_F(Scanning, AWriteEndsTrustInItsChunksAloneAndAPointerInThemIsFollowed) {
