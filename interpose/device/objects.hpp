@@ -46,6 +46,7 @@ struct Module {
   std::vector<std::uint64_t> variables;
   std::vector<capture::FunctionPointer> function_pointers;
   bool uses_heap = false;
+  bool has_managed_variables = false;
 };
 
 struct Kernel {

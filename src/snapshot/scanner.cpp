@@ -99,6 +99,10 @@ void Scanner::remove(std::uint64_t address) {
   if (found == regions_.end()) return;
   if (is_rooted(found->second)) rooted_[found->second.place] = nullptr;
   const Region region = found->second.region;
+  if (found->second.is_variable) {
+    modules_.clear();
+    std::erase(module_.allocations, region.allocation);
+  }
   regions_.erase(found);
   followed_.erase(address);
   const std::uint32_t count = chunk_count(region);
@@ -207,21 +211,31 @@ bool Scanner::is_rooted(const Tracked& tracked) const {
   return tracked.place < rooted_.size() && rooted_[tracked.place] == &tracked;
 }
 
-Scanner::TrackedRegions::iterator Scanner::holding(std::uint64_t address, TrackedRegions::iterator hint) {
-  // A module's variables, of which PyTorch's have hundreds, come in order.
-  if (hint != regions_.end()) ++hint;
-  if (hint != regions_.end() && hint->first == address) return hint;
-  auto at = regions_.upper_bound(address);
-  if (at == regions_.begin()) return regions_.end();
-  --at;
-  return address - at->first < at->second.region.size ? at : regions_.end();
+const Scanner::ModuleScope& Scanner::scope_of(Variables variables) {
+  const auto [entry, is_new] = modules_.try_emplace(variables.addresses.empty() ? UINT32_MAX : variables.module);
+  ModuleScope& scope = entry->second;
+  if (!is_new) return scope;
+  for (const std::uint64_t address : variables.addresses) {
+    const auto found = regions_.find(address);
+    if (found == regions_.end() || can_be_trusted(found->second.region) || found->second.region.group != 0) {
+      scope.roots.push_back(address);
+      continue;
+    }
+    found->second.is_variable = true;
+    if (!is_followed(found->second.region)) continue;
+    scope.slots.push_back(slots_of(found->second.region));
+    scope.allocations.push_back(found->second.region.allocation);
+  }
+  merge(scope.slots);
+  return scope;
 }
 
 // With its group.
-void Scanner::root(std::uint64_t address, TrackedRegions::iterator& last) {
+void Scanner::root(std::uint64_t address) {
   if (followed_.empty() || address < followed_.begin()->first || address >= followed_.rbegin()->second) return;
-  auto at = last = holding(address, last);
-  if (at == regions_.end() || !is_followed(at->second.region) || is_rooted(at->second)) return;
+  auto at = std::prev(regions_.upper_bound(address));
+  if (address - at->first >= at->second.region.size || !is_followed(at->second.region) || is_rooted(at->second)) return;
+  if (at->second.is_variable && std::ranges::count(module_.allocations, at->second.region.allocation) != 0) return;
   const std::uint32_t group = at->second.region.group;
   while (group != 0 && at != regions_.begin() && std::prev(at)->second.region.group == group) --at;
   do {
@@ -233,23 +247,24 @@ void Scanner::root(std::uint64_t address, TrackedRegions::iterator& last) {
 
 std::vector<std::uint32_t> Scanner::rooted() const {
   std::vector<std::uint32_t> allocations;
+  allocations.reserve(module_.allocations.size() + rooted_.size());
+  allocations = module_.allocations;
   for (const Tracked* tracked : rooted_)
     if (tracked != nullptr) allocations.push_back(tracked->region.allocation);
   return allocations;
 }
 
-std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> roots,
-                              std::span<const std::uint64_t> variables) {
+std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> roots, Variables variables) {
   update_tables(stream);
   ScanParameters scan = begin_snapshot(Moment::before);
   scan.trusted_after = trusted_after_;
   scan.nothing_written = trusted_after_ != 0 && written_.empty();
   rooted_.clear();
-  auto last = regions_.end();
-  for (const auto addresses : {variables, roots})
-    for (const std::uint64_t address : addresses) root(address, last);
+  module_ = scope_of(variables);
+  for (const auto addresses : {std::span<const std::uint64_t>{module_.roots}, roots})
+    for (const std::uint64_t address : addresses) root(address);
 
-  std::vector<SlotSpan> needed;
+  std::vector<SlotSpan> needed = module_.slots;
   std::vector<SlotSpan> known;  // from the last "after"
   if (!options_.reachable_only) {
     (trusted_after_ != 0 ? known : needed).push_back({0, slots_.end()});
@@ -270,7 +285,7 @@ std::uint32_t Scanner::before(CUstream stream, std::span<const std::uint64_t> ro
 
 std::uint32_t Scanner::after(CUstream stream) {
   const std::uint32_t snapshot = last_queued_ + 1;
-  std::vector<SlotSpan> needed;
+  std::vector<SlotSpan> needed = module_.slots;
   if (options_.reachable_only) {
     for (const auto& [address, made] : to_insert_) needed.push_back(slots_of(made));
   } else {

@@ -19,6 +19,11 @@ struct ChunkSpan {
   std::uint32_t count;
 };
 
+struct Variables {
+  std::uint32_t module = 0;  // the same number always comes with the same addresses
+  std::span<const std::uint64_t> addresses{};
+};
+
 // Takes snapshots of one context's memory, in stream order and without waiting for the GPU. Each reports, through
 // the ring, the chunks whose hash differs from when they were last scanned; a new allocation counts as zeros.
 //
@@ -51,8 +56,7 @@ class Scanner {
   std::vector<ChunkSpan> chunks_in(std::uint64_t address, std::uint64_t size);
 
   // Each returns the snapshot's number. The launch starts from `roots` and `variables`.
-  std::uint32_t before(CUstream stream, std::span<const std::uint64_t> roots,
-                       std::span<const std::uint64_t> variables = {});
+  std::uint32_t before(CUstream stream, std::span<const std::uint64_t> roots, Variables variables = {});
   std::uint32_t after(CUstream stream);
   // The live allocations that the last "before" had in scope because of its roots. The ring gives what they led to.
   std::vector<std::uint32_t> rooted() const;
@@ -86,16 +90,22 @@ class Scanner {
     Region region;
     std::uint32_t place = 0;     // in `rooted_`, as of the last launch whose roots led to it
     std::uint32_t known_at = 0;  // the "after" of that launch
+    bool is_variable = false;    // `modules_` may know it
   };
-  using TrackedRegions = std::map<std::uint64_t, Tracked>;
+  // One of PyTorch's modules has hundreds of tiny variables, too many to look up for each launch.
+  struct ModuleScope {
+    std::vector<SlotSpan> slots;  // of those that every snapshot reads
+    std::vector<std::uint32_t> allocations;
+    std::vector<std::uint64_t> roots;  // the others
+  };
 
   void each_private(std::uint64_t address, std::uint64_t size,
                     const std::function<void(const Region&, ChunkSpan)>& visit);
   bool is_followed(const Region& region) const { return region.shared || options_.reachable_only; }
   void apply_edits(CUstream stream, Regions to_insert);
   bool is_rooted(const Tracked& tracked) const;
-  TrackedRegions::iterator holding(std::uint64_t address, TrackedRegions::iterator hint);
-  void root(std::uint64_t address, TrackedRegions::iterator& last);
+  void root(std::uint64_t address);
+  const ModuleScope& scope_of(Variables variables);
   ScanParameters begin_snapshot(Moment moment) const;
   std::uint32_t finish_snapshot(CUstream stream, ScanParameters& scan, std::vector<SlotSpan> needed,
                                 std::vector<SlotSpan> trusted = {});
@@ -111,11 +121,13 @@ class Scanner {
   Region* spare_regions_;  // an edit reads one table and writes the other
   Ring ring_;              // last: once it is pinned, nothing may fail
 
-  TrackedRegions regions_;
+  std::map<std::uint64_t, Tracked> regions_;
   std::map<std::uint64_t, std::uint64_t> followed_;  // start -> end of the regions that pointers are followed into
   Regions to_insert_;
   Regions to_remove_;
 
+  std::map<std::uint32_t, ModuleScope> modules_;
+  ModuleScope module_;               // of the last "before"
   std::vector<Tracked*> rooted_;     // by the last "before"; null for those removed since
   std::uint32_t trusted_after_ = 0;  // 0 when anything may have been written since
   std::vector<SlotSpan> written_;    // since then

@@ -167,8 +167,7 @@ void AllocationTracker::find_roots(LaunchDetails& launch, ByteView arguments, co
     if (by_address_.empty()) return;
     const std::uint64_t lowest = by_address_.begin()->first;
     const std::uint64_t highest = by_address_.rbegin()->first + by_address_.rbegin()->second.allocation.size;
-    capture::each_possible_pointer(arguments, [&](std::size_t /*offset*/, std::uint64_t value) {
-      if (value + kFarthestBase < lowest || value > highest) return;
+    const auto add_roots = [&](std::size_t /*offset*/, std::uint64_t value) {
       const auto above = by_address_.upper_bound(value);
       const Entry* entry = holding(value, above);
       const Entry* below =
@@ -191,7 +190,8 @@ void AllocationTracker::find_roots(LaunchDetails& launch, ByteView arguments, co
         foreign.insert(allocation.address);
         if (!is_shared(allocation.kind)) launch.other_contexts.insert(allocation.context);
       }
-    });
+    };
+    capture::each_possible_pointer(arguments, add_roots, {lowest - std::min(lowest, kFarthestBase), highest + 1});
   }
   for (const std::uint64_t address : foreign)
     if (!add_view(address, record.context, can_reach))

@@ -123,6 +123,7 @@ void CodeTracker::find_variables(const Context& context, CUmodule handle, Module
       // PTX may declare a variable that the compiler then drops.
       if (device_.cuModuleGetGlobal_v2(&address, &size, handle, variable.name.c_str()) != CUDA_SUCCESS) continue;
       module.variables.push_back(address);
+      module.has_managed_variables |= variable.kind == image::VariableKind::managed;
       allocations_.add(
           address, {0, context.record.id, memory_kind(variable.kind), address, size, true, module.id, variable.name});
       // Now, before the program has had the chance to overwrite them.

@@ -135,7 +135,7 @@ void InputLog::add_launch(HostMemory& used, const LaunchDetails& launch) {
     if (entry.owner == Owner::other) add_gap("a launch is given memory that another process or GPU can write");
   };
   std::ranges::for_each(launch.roots, reach);
-  if (launch.module) std::ranges::for_each(launch.module->variables, reach);
+  if (launch.module && launch.module->has_managed_variables) std::ranges::for_each(launch.module->variables, reach);
 }
 
 // Nothing can be queued between the nodes of a graph that runs whole.

@@ -8,7 +8,6 @@ namespace reprise::interpose {
 namespace {
 
 using namespace std::chrono_literals;
-using Addresses = std::span<const std::uint64_t>;
 
 constexpr std::string_view kReleased =
     "it overlapped with other work, because kernels or streams seemed to wait for each other or for the host";
@@ -146,8 +145,9 @@ void ContextRecorder::take_before(const Stream& stream, const LaunchDetails& det
   if (details.copy_arrays(begun.has_unrecorded_work) || begun.has_unrecorded_work) scanner_->mark_all_written();
   if (auditor_ && begun.has_unrecorded_work) auditor_->lose_track();
   if (auditor_) pending.audit_entry = auditor_->before_launch(stream);
-  pending.before =
-      scanner_->before(stream.handle, details.roots, details.module ? details.module->variables : Addresses{});
+  pending.before = scanner_->before(
+      stream.handle, details.roots,
+      details.module ? snapshot::Variables{details.module->id, details.module->variables} : snapshot::Variables{});
   pending.reached = scanner_->rooted();
   pending.drainer = drainer();
   pending.follows_unrecorded_work = apply(Event::before_queued).has_unrecorded_work;

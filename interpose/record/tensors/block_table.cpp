@@ -37,8 +37,6 @@ void BlockTable::remove_locked(std::uint64_t address, std::uint64_t size, std::u
 }
 
 SharedBlock BlockTable::holding(std::uint64_t address) {
-  // Most words of a launch's arguments are no pointers.
-  if (address < lowest_ || address >= highest_) return nullptr;
   const std::lock_guard lock{mutex_};
   const auto next = live_.upper_bound(address);
   return next != live_.begin() && std::prev(next)->second->holds(address) ? std::prev(next)->second : nullptr;

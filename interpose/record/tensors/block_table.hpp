@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "capture/format/records.hpp"
 #include "record/tensors/live_block.hpp"
 
 namespace reprise::interpose {
@@ -16,6 +17,8 @@ class BlockTable {
   // Those that overlap the range.
   void remove(std::uint64_t address, std::uint64_t size, std::uint64_t next_launch);
   SharedBlock holding(std::uint64_t address);
+  // No block lies outside it.
+  capture::AddressRange extent() const { return {lowest_, highest_}; }
   bool is_empty() const { return highest_ == 0; }
 
   // Since the last call. A block that came and went meanwhile is in neither list.

@@ -43,23 +43,23 @@ LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter
   for (const auto [start, size] : parameters) {
     const ByteView bytes = arguments.subspan(std::min<std::size_t>(start, arguments.size()));
     const bool is_struct = size != sizeof(void*);
-    capture::each_possible_pointer(
-        bytes.first(std::min<std::size_t>(size, bytes.size())), [&](std::size_t /*offset*/, std::uint64_t pointer) {
-          const SharedBlock block = table.holding(pointer);
-          if (!block) return;
-          const View* input = input_at(operands, *block, pointer);
-          // A struct's padding may hold any old pointer.
-          if (is_struct && operator_tensors::is_inside() && input == nullptr &&
-              std::ranges::count(operands.allocated, block) == 0)
-            return;
-          // For a result, what the outermost operator returns says more than what it passes to those inside.
-          capture::Tensor view =
-              input != nullptr && !block->is_awaited ? input->tensor() : capture::Tensor{block->facts.address};
-          if (block->facts.is_early && !view.dtype) view = block->tensor().value_or(view);
-          if (block->facts.is_early && view.span() == block->facts.size) block->set_tensor(view);
-          if (std::ranges::count(tensors.given, view, &LaunchTensors::Given::view) == 0)
-            tensors.given.push_back({block, std::move(view)});
-        });
+    const auto add_given = [&](std::size_t /*offset*/, std::uint64_t pointer) {
+      const SharedBlock block = table.holding(pointer);
+      if (!block) return;
+      const View* input = input_at(operands, *block, pointer);
+      // A struct's padding may hold any old pointer.
+      if (is_struct && operator_tensors::is_inside() && input == nullptr &&
+          std::ranges::count(operands.allocated, block) == 0)
+        return;
+      // For a result, what the outermost operator returns says more than what it passes to those inside.
+      capture::Tensor view =
+          input != nullptr && !block->is_awaited ? input->tensor() : capture::Tensor{block->facts.address};
+      if (block->facts.is_early && !view.dtype) view = block->tensor().value_or(view);
+      if (block->facts.is_early && view.span() == block->facts.size) block->set_tensor(view);
+      if (std::ranges::count(tensors.given, view, &LaunchTensors::Given::view) == 0)
+        tensors.given.push_back({block, std::move(view)});
+    };
+    capture::each_possible_pointer(bytes.first(std::min<std::size_t>(size, bytes.size())), add_given, table.extent());
   }
   add_near(table, tensors);
   return tensors;

@@ -9,13 +9,17 @@
 namespace reprise::capture {
 
 // Calls visit(offset, value) for every 8 bytes that could be a pointer. Any offset counts, since structs may be packed.
+// A narrow range makes it several times faster, because the test then hardly ever passes.
 template <class Visit>
-void each_possible_pointer(ByteView arguments, const Visit& visit) {
+void each_possible_pointer(ByteView arguments, const Visit& visit, AddressRange within = {0, kAddressLimit}) {
   constexpr std::uint64_t kLowestAddress = 1 << 16;
+  const std::uint64_t start = std::max(within.start, kLowestAddress);
+  const std::uint64_t size = std::max(within.end, start) - start;
   for (std::size_t offset = 0; offset + sizeof(std::uint64_t) <= arguments.size(); ++offset) {
     std::uint64_t value = 0;
     std::memcpy(&value, &arguments[offset], sizeof value);
-    if (value >= kLowestAddress && value < kAddressLimit) visit(offset, value);
+    if (value - start < size) [[unlikely]]
+      visit(offset, value);
   }
 }
 

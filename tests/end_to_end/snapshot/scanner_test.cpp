@@ -81,7 +81,7 @@ class Scanning : public DriverTest {
     return report;
   }
 
-  Report before(const std::vector<std::uint64_t>& roots = {}, std::span<const std::uint64_t> variables = {}) {
+  Report before(const std::vector<std::uint64_t>& roots = {}, snapshot::Variables variables = {}) {
     scanner->before(gpu->stream, roots, variables);
     Report report = collect();
     for (const std::uint32_t id : scanner->rooted()) EXPECT_TRUE(report.reached.insert(id).second);
@@ -195,10 +195,11 @@ TEST_F(Scanning, RootsAndVariablesCountInAnyOrderAndOnlyWhileTheyAreLive) {
   };
   for (std::uint32_t place = 0; place < kPlaces; ++place) add_or_remove(base + place * kPitch);
 
-  // They overlap, and some name a place twice.
+  // They overlap.
   std::vector<std::uint64_t> modules[3];
   for (auto& variables : modules)
-    for (int i = 0; i < 8; ++i) variables.push_back(base + random() % kPlaces * kPitch);
+    for (std::uint64_t place = random() % 12; place < kPlaces; place += 1 + random() % 12)
+      variables.push_back(base + place * kPitch);
 
   for (std::uint32_t round = 1; round <= 120; ++round) {
     // With repeats, inner pointers and pointers into gaps.
@@ -217,7 +218,7 @@ TEST_F(Scanning, RootsAndVariablesCountInAnyOrderAndOnlyWhileTheyAreLive) {
       in_scope.insert(found->first);
       ids.insert(found->second);
     }
-    ASSERT_EQ(before(roots, modules[module]).reached, ids) << "round " << round;
+    ASSERT_EQ(before(roots, {module, modules[module]}).reached, ids) << "round " << round;
 
     for (std::uint32_t i = 0; i < round % 4; ++i) {
       const std::uint64_t address = base + random() % kPlaces * kPitch;
@@ -328,10 +329,10 @@ TEST_F(Scanning, UnorderedWorkEndsTrustInTheChunksThatNoCopyWrote) {
 TEST_F(Scanning, ALargeVariableIsTrustedAndASmallOneIsAlwaysRead) {
   start({.reachable_only = true});
   const std::uint64_t variables[] = {add_zeroed(0, 2 * kChunkSize), add_zeroed(1, 64)};
-  before({}, variables);
+  before({}, {0, variables});
   after();
   for (const std::uint64_t address : variables) write(address, object_bytes(1));
-  const Report report = before({}, variables);
+  const Report report = before({}, {0, variables});
   EXPECT_THAT(report.reached, ElementsAre(0, 1));
   EXPECT_THAT(report.changed, ElementsAre(Key(variables[1])));
 }
