@@ -82,6 +82,8 @@ struct Release {
 };
 
 struct Transfer;
+struct LoggedCall;
+struct LoggedGraph;
 
 struct GraphLaunch {
   using NodeListener = std::function<void(std::size_t index, const Launch& launch, DriverCall& call)>;
@@ -95,7 +97,11 @@ struct GraphLaunch {
   std::function<CUresult(const NodeListener&)> take_apart;
   // Once it has been queued whole: logs the copies and memsets that come before this kernel.
   std::function<void(std::size_t index)> log_transfers_before;
-  std::function<void(const std::function<void(const Transfer&)>&)> each_transfer;
+  // Gives each of them, with the index of the kernel that it comes before.
+  using TransferListener = std::function<void(std::size_t index, const Transfer&, const LoggedCall&)>;
+  std::function<void(const TransferListener&)> each_transfer;
+  // The observer's own, for as long as the graph stays as it is. With one, the observer logs the transfers itself.
+  std::shared_ptr<LoggedGraph>& logged;
   bool has_host_nodes = false;
 };
 
@@ -116,6 +122,11 @@ struct LoggedCall {
   };
   std::shared_ptr<const Gaps> gaps{};  // rare, and large
   bool is_upload = false;              // from the host to the GPU
+
+  capture::Call record() const {
+    const Gaps rows = gaps ? *gaps : Gaps{};
+    return {name, result, stream, event, address, source, size, rows.rows, rows.source_rows, value, flags};
+  }
 };
 
 }  // namespace reprise::interpose

@@ -20,7 +20,7 @@ class LaunchEntry {
   CUresult run(DriverCall& call) {
     if (marks_ == nullptr) return call.run();
     const auto if_stuck = [this] {
-      if (!std::exchange(is_logged_, true)) journal_.add_launch(details.record, pending, mark_);
+      if (!std::exchange(is_logged_, true)) journal_.add_launch(details.record, pending, mark_, nodes);
     };
     return marks_->run(stream_, pending.drainer != nullptr, call, mark_, if_stuck);
   }
@@ -29,11 +29,13 @@ class LaunchEntry {
   bool was_made(DriverCall& call) const { return call.run() == CUDA_SUCCESS || mark_.is_running(); }
 
   void log() {
-    if (!std::exchange(is_logged_, true)) journal_.add_launch(std::move(details.record), std::move(pending), mark_);
+    if (!std::exchange(is_logged_, true))
+      journal_.add_launch(std::move(details.record), std::move(pending), mark_, std::move(nodes));
   }
 
   LaunchDetails details;
   PendingSnapshots pending;
+  std::shared_ptr<const capture::GraphLog> nodes;  // of a graph that runs whole, in a log of checkpoints
 
  private:
   Journal& journal_;

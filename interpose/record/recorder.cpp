@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/shell.hpp"
+#include "base/thread.hpp"
 #include "describe/flight_summary.hpp"
 #include "describe/record_summary.hpp"
 #include "record/destination.hpp"
@@ -17,6 +18,8 @@ options::RecordOptions read_options(std::string& problem) {
     if (!options.rules.empty()) analysis::read_rules(options.rules);  // refused before anything is created
     // Here no lock is held. Later, the loader could wait for a thread that waits for one of ours.
     if (!options.observer.empty()) options::load_observer(options.observer);
+    if (options.uses_spool() && options.spool.empty())
+      fail("--on with checkpoints needs a launcher to hold them; run the program under 'reprise record'");
     return options;
   } catch (const Error& error) {
     problem = error.what();
@@ -66,7 +69,7 @@ void Recorder::start() {
                   {[this] { return look_for_trigger(); }, [this] { end_early(); }});
     if (options_.follows_progress())
       monitor_ = &own_monitor_.emplace(device_, options_, [this](const FailureEvent& failure) { raise(failure); });
-    look_for_trigger();  // a process that starts after it misses no launch
+    if (options_.paused) look_for_trigger();  // a process that starts after it misses no launch
     phase_ = Phase::recording;
     on_start_();
     if (!options_.nvtx.empty() && !OpenRanges::is_the_tool())
@@ -89,13 +92,31 @@ void Recorder::start_plugin() {
 }
 
 bool Recorder::look_for_trigger() {
-  if (options_.paused && !is_present(capture::trigger_path(folder_))) return false;
+  if (!options_.paused && options_.on.empty()) return true;
+  // The journal asks every millisecond while it is busy, and the folder may be on a server.
+  const auto now = std::chrono::steady_clock::now();
+  if (!options_.paused && now < next_look_) return false;
+  if (!options_.paused) next_look_ = now + std::chrono::milliseconds{100};
+  if (!is_present(capture::trigger_path(folder_))) return false;
+  if (!options_.paused) start_quiet_thread("reprise-trigger", [this] { stop_at_trigger(); }).detach();
   if (selector_.resume()) File::try_create(journal_.files().trigger_mark());
   return true;
 }
 
+void Recorder::stop_at_trigger() try {
+  if (const auto own = checkpoints()) own->end_at_next_wait();
+  raise({capture::Event::trigger, 0});
+  // Otherwise the launcher has yet to write it.
+  if (!options_.uses_spool() ||
+      !fs::exists(capture::Spool{options_.spool}.packs_of(journal_.files().number()).folder()))
+    File::try_create(journal_.files().trigger_mark());
+} catch (const std::exception& error) {
+  tell_user(error.what());
+}
+
 void Recorder::raise(const FailureEvent& failure) {
   for (const auto all = contexts(); const auto& [id, context] : *all) context->close();
+  if (const auto own = checkpoints()) own->end_at(failure.event);
   journal_.raise(failure);
 }
 
@@ -117,8 +138,8 @@ void Recorder::summarise() {
     if (!under_launcher()) {
       for (const std::string& line : describe::record_summary(folder, {&process, 1}, options_)) tell_user(line);
     } else if (const std::string headline = describe::catch_headline(process); !headline.empty()) {
-      tell_user(
-          fmt::format("{}; {} is written, and the program goes on unwatched", headline, printable(folder.string())));
+      tell_user(fmt::format("{}; {}the program goes on unwatched", headline,
+                            options_.uses_spool() ? "" : printable(folder.string()) + " is written, and "));
     }
   } catch (const std::exception& error) {
     tell_user(error.what());
@@ -128,7 +149,7 @@ void Recorder::summarise() {
 void Recorder::drain() {
   if (FaultMonitor* monitor = monitor_) monitor->drain();
   for (const auto all = contexts(); const auto& [id, context] : *all) context->drain();
-  if (const auto own = checkpoints()) own->drain();
+  if (const auto own = checkpoints()) own->drain(CheckpointRecorder::Contents::unstored);
   journal_.persist_finished();
 }
 
@@ -202,7 +223,7 @@ void Recorder::context_may_end(const Context& context) {
   if (const auto own = checkpoints()) {
     // Readbacks in another context may be waiting for this very thread.
     if (!own->is_of(context)) return;
-    own->drain();
+    own->drain(CheckpointRecorder::Contents::stored);
   }
   journal_.persist_finished();
 }

@@ -73,6 +73,7 @@ class Recorder final : public Observer {
   void start_plugin();
   // True once there is no need to look again.
   bool look_for_trigger();
+  void stop_at_trigger();
   void raise(const FailureEvent& failure);
   void end_early();
   void summarise();
@@ -83,7 +84,9 @@ class Recorder final : public Observer {
   std::shared_ptr<CheckpointRecorder> checkpoints();
   void open_for_checkpoints(const Context& context);
   void add_gap(std::string reason);
-  LaunchDetails for_replay(LaunchDetails details, const Stream& stream, const Kernel& kernel);
+  std::vector<AddressSpan> results_of_collective(const LaunchDetails& details);
+  bool run_for_replay(const Stream& stream, InputLog::Use& use, LaunchEntry& entry, DriverCall& call);
+  std::shared_ptr<LoggedGraph> describe_for_replay(const GraphLaunch& graph);
   void log_for_replay(const Launch& launch, DriverCall& call);
   void log_for_replay(const GraphLaunch& graph, DriverCall& call);
   void store_module(const Kernel& kernel, const Context& context);
@@ -124,6 +127,7 @@ class Recorder final : public Observer {
   std::atomic<bool> has_ended_early_ = false;
   std::atomic<bool> is_summarised_ = false;
   fs::path folder_;
+  std::chrono::steady_clock::time_point next_look_;  // for the trigger, on the journal's thread
   std::atomic<Phase> phase_ = Phase::waiting;
 
   std::mutex mutex_;

@@ -4,6 +4,11 @@
 
 namespace reprise::interpose {
 
+struct LoggedGraph {
+  capture::GraphLog log;
+  InputLog::Use use;
+};
+
 std::shared_ptr<CheckpointRecorder> Recorder::checkpoints() {
   if (!takes_checkpoints()) return nullptr;
   const std::lock_guard lock{mutex_};
@@ -47,65 +52,107 @@ void Recorder::allocated_in(const Stream& stream, AddressSpan memory) {
   const auto own = checkpoints();
   if (InputLog* inputs = own ? own->inputs() : nullptr) {
     inputs->allocated_in(stream, memory);
+    note_other_work();
     own->note_work(stream);
   }
 }
 
-LaunchDetails Recorder::for_replay(LaunchDetails details, const Stream& stream, const Kernel& kernel) {
-  store_module(kernel, *stream.context);
-  if (tensors_) tensors_->add_to(details, stream, kernel);
-  if (kernel.is_collective) details.record.skip_reason = "the results of collectives are not recorded";
-  return completed(std::move(details), Choice::selected);
+// NCCL's arguments name the buffers that it sends and receives. Under PyTorch, the others lead to its own memory.
+std::vector<AddressSpan> Recorder::results_of_collective(const LaunchDetails& details) {
+  std::vector<AddressSpan> results;
+  const auto add_block = [&](std::uint64_t address) {
+    if (const SharedBlock block = tensors_->holding(address))
+      results.push_back({block->facts.address, block->facts.size});
+  };
+  for (const capture::Tensor& tensor : details.record.tensors)
+    tensor.dtype ? results.push_back({tensor.address, tensor.span()}) : add_block(tensor.address);
+  if (!results.empty()) return results;
+  for (const std::uint64_t root : details.roots)
+    tensors_ && tensors_->has_any() ? add_block(root) : results.push_back({root, 0});
+  return results;
+}
+
+// False if it did not run.
+bool Recorder::run_for_replay(const Stream& stream, InputLog::Use& use, LaunchEntry& entry, DriverCall& call) {
+  const auto own = checkpoints();
+  InputLog* inputs = own->inputs();
+  if (inputs != nullptr) inputs->before_work(stream, use);
+  if (!use.host.is_empty()) note_other_work();
+  // Under CUDA_LAUNCH_BLOCKING, the call of a launch that faults gives the error.
+  entry.run(call);
+  if (entry.was_made(call) || (inputs != nullptr && own->has_fault())) entry.log();
+  if (call.run() != CUDA_SUCCESS && own->check_failed()) return false;
+  if (inputs != nullptr) inputs->after_work(stream, use);
+  if (!use.host.is_empty()) note_other_work();
+  own->note_work(stream);
+  return call.run() == CUDA_SUCCESS;
 }
 
 void Recorder::log_for_replay(const Launch& launch, DriverCall& call) {
   const Operation operation{*this};
   const StreamLocks::Guard in_order = lock_stream(launch.stream.id);
-  const auto own = checkpoints();
-  InputLog* inputs = own->inputs();
-  LaunchDetails details = for_replay(launch.describe(Detail::full), launch.stream, launch.kernel);
-  InputLog::HostMemory used;
-  if (inputs != nullptr) {
-    inputs->add_launch(used, details);
-    inputs->before_work(launch.stream, used);
+  store_module(launch.kernel, *launch.stream.context);
+  LaunchDetails details = launch.describe(Detail::full);
+  if (tensors_) tensors_->add_to(details, launch.stream, launch.kernel);
+  std::vector<AddressSpan> results;
+  InputLog::Use use;
+  if (launch.kernel.is_collective) {
+    results = results_of_collective(details);
+    details.record.collective = true;
+    details.record.skip_reason = "it is a collective, which cannot be replayed without the other ranks";
+  } else {
+    use.add(details);
   }
-  // Under CUDA_LAUNCH_BLOCKING, the call of a launch that faults gives the error.
-  if (call.run() == CUDA_SUCCESS || (inputs != nullptr && own->has_fault()))
-    journal_.add_launch(std::move(details.record), {});
-  if (call.run() != CUDA_SUCCESS && own->check_failed()) return;
-  if (inputs != nullptr) inputs->after_work(launch.stream, used);
+  LaunchEntry entry{journal_,
+                    marks_for(launch.stream),
+                    launch.stream,
+                    completed(std::move(details), Choice::selected),
+                    {.is_selected = true}};
+  if (!run_for_replay(launch.stream, use, entry, call) || results.empty()) return;
+  const auto own = checkpoints();
+  if (InputLog* inputs = own->inputs()) inputs->add_results(launch.stream, results);
+  note_other_work();
   own->note_work(launch.stream);
 }
 
-// The graph runs whole, and its nodes are logged in an order that they can run in.
+std::shared_ptr<LoggedGraph> Recorder::describe_for_replay(const GraphLaunch& graph) {
+  auto logged = std::make_shared<LoggedGraph>();
+  InputLog::Use& use = logged->use;
+  std::size_t described = 0;
+  const auto add_kernels_before = [&](std::size_t index) {
+    for (; described < index; ++described) {
+      const Kernel& kernel = *graph.kernels[described];
+      store_module(kernel, *graph.stream.context);
+      LaunchDetails details = graph.describe(described, Detail::full);
+      Tensors::add_to_node(details);
+      if (kernel.is_collective) details.record.skip_reason = "the results of a graph's collectives are not recorded";
+      use.add(details);
+      logged->log.nodes.emplace_back(std::move(details.record));
+    }
+  };
+  graph.each_transfer([&](std::size_t index, const Transfer& transfer, const LoggedCall& call) {
+    add_kernels_before(index);
+    logged->log.nodes.emplace_back(call.record());
+    if (!transfer.value) use.transfers.push_back(transfer);
+  });
+  add_kernels_before(graph.kernels.size());
+  use.has_host_nodes = graph.has_host_nodes;
+  return logged;
+}
+
+// The graph runs whole.
 void Recorder::log_for_replay(const GraphLaunch& graph, DriverCall& call) {
   const StreamLocks::Guard in_order = lock_stream(graph.stream.id);
-  const auto own = checkpoints();
-  InputLog* inputs = own->inputs();
   if (tensors_) tensors_->log_blocks(&graph.stream);
-  InputLog::HostMemory used;
-  std::vector<capture::Launch> nodes;
-  for (const Kernel* kernel : graph.kernels) {
-    LaunchDetails details = for_replay(graph.describe(nodes.size(), Detail::full), graph.stream, *kernel);
-    if (inputs != nullptr) inputs->add_launch(used, details);
-    nodes.push_back(std::move(details.record));
-  }
-  if (inputs != nullptr) {
-    graph.each_transfer([&](const Transfer& transfer) { inputs->add_copy_node(used, transfer); });
-    if (graph.has_host_nodes && !(used.reached.empty() && used.sources.empty()))
-      inputs->add_gap("a graph reads host memory that its own host function may write; use --state full");
-    inputs->before_work(graph.stream, used);
-  }
-  if (call.run() == CUDA_SUCCESS || (inputs != nullptr && own->has_fault())) {
-    for (std::size_t index = 0; index < nodes.size(); ++index) {
-      graph.log_transfers_before(index);
-      journal_.add_launch(std::move(nodes[index]), {});
-    }
-    graph.log_transfers_before(nodes.size());
-  }
-  if (call.run() != CUDA_SUCCESS && own->check_failed()) return;
-  if (inputs != nullptr) inputs->after_work(graph.stream, used);
-  own->note_work(graph.stream);
+  if (!graph.logged) graph.logged = describe_for_replay(graph);
+  if (graph.kernels.empty()) note_other_work();
+  LaunchEntry entry{journal_,
+                    graph.kernels.empty() ? nullptr : marks_for(graph.stream),
+                    graph.stream,
+                    completed(graph.describe_whole(), Choice::selected),
+                    {.launches = graph.kernels.size(), .is_selected = true}};
+  entry.nodes = {graph.logged, &graph.logged->log};
+  run_for_replay(graph.stream, graph.logged->use, entry, call);
 }
 
 }  // namespace reprise::interpose

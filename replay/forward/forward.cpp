@@ -11,22 +11,6 @@ namespace {
 
 using results::ReplayedInterval;
 
-// Adds the intervals, and any launch that faulted.
-void run_intervals(const capture::Capture& capture, const capture::Process& process, const ReplayOptions& options,
-                   ForwardJob forward, const Progress& progress, results::ReplayResult& result) {
-  if (options.timeout) forward.timeout_ms = options.timeout->count();
-  const std::uint64_t end = forward.intervals.empty() ? 0 : first_launch_of(process, forward.intervals.back() + 1);
-  Job job{.process = process.number(), .ranges = options.ranges, .device = options.device};
-  job.forward = std::move(forward);
-  JobRunner{{options.worker_executable, capture.folder(), options.filter}, options.timeout}.run(
-      job, [&](Message message) {
-        if (message.kind == Message::Kind::ready) result.gpu = message.text;
-        if (message.kind == Message::Kind::progress) progress(message.reached, end);
-        if (message.launch) result.launches.push_back(std::move(*message.launch));
-        if (message.interval) result.intervals.push_back(std::move(*message.interval));
-      });
-}
-
 ReplayOptions without_selection(ReplayOptions options) {
   options.ranges.clear();
   options.filter = {};
@@ -55,17 +39,23 @@ void explain_drift(const capture::Capture& capture, const ReplayOptions& options
   if (!interval.gap.empty()) interval.reason += "; and later " + interval.gap;
 }
 
-// The first in which the program's GPU work failed.
-std::optional<std::uint32_t> failed_interval(const capture::Process& process) {
-  std::uint32_t interval = 0;
-  for (capture::JournalReader journal = process.journal(); const auto record = journal.next();) {
-    if (const auto* state = std::get_if<capture::State>(&*record); state != nullptr && state->checkpoint) ++interval;
-    if (const auto* gap = std::get_if<capture::Gap>(&*record); gap != nullptr && gap->error) return interval;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
+
+void run_intervals(const capture::Process& process, const ReplayOptions& options, ForwardJob forward,
+                   const Progress& progress, results::ReplayResult& result) {
+  if (options.timeout) forward.timeout_ms = options.timeout->count();
+  const std::uint64_t start = forward.intervals.empty() ? 0 : first_launch_of(process, forward.intervals.front());
+  const std::uint64_t end = forward.intervals.empty() ? 0 : first_launch_of(process, forward.intervals.back() + 1);
+  Job job{.process = process.number(), .ranges = options.ranges, .device = options.device};
+  job.forward = std::move(forward);
+  JobRunner{{options.worker_executable, process.files().folder().parent_path(), options.filter}, options.timeout}.run(
+      job, [&](Message message) {
+        if (message.kind == Message::Kind::ready) result.gpu = message.text;
+        if (message.kind == Message::Kind::progress) progress(message.reached - start, end - start);
+        if (message.launch) result.launches.push_back(std::move(*message.launch));
+        if (message.interval) result.intervals.push_back(std::move(*message.interval));
+      });
+}
 
 results::ReplayResult replay_forward(const capture::Capture& capture, const ReplayOptions& options,
                                      const Progress& progress) {
@@ -76,13 +66,14 @@ results::ReplayResult replay_forward(const capture::Capture& capture, const Repl
   result.damage = capture.damage();
   try {
     for (const capture::Process& process : capture.processes()) {
+      if (process.info().state != capture::StateLevel::checkpoint) continue;
       const auto border = [&](std::uint64_t shard) {
         return static_cast<std::uint32_t>((interval_count(process) * shard + options.shard.count - 1) /
                                           options.shard.count);
       };
       ForwardJob forward{std::vector<std::uint32_t>(border(options.shard.index + 1) - border(options.shard.index))};
       std::iota(forward.intervals.begin(), forward.intervals.end(), border(options.shard.index));
-      if (!forward.intervals.empty()) run_intervals(capture, process, options, std::move(forward), progress, result);
+      if (!forward.intervals.empty()) run_intervals(process, options, std::move(forward), progress, result);
     }
     for (ReplayedInterval& interval : result.intervals)
       if (!interval.varying_launches.empty()) explain_drift(capture, options, interval, result);
@@ -101,8 +92,8 @@ void find_failed(const capture::Capture& capture, ReplayOptions& options, const 
   if (std::ranges::count(options.ranges, "failed") == 0) return;
   results::ReplayResult result;
   for (const capture::Process& process : capture.processes())
-    if (const auto interval = result.launches.empty() ? failed_interval(process) : std::nullopt)
-      run_intervals(capture, process, without_selection(options), {{*interval}}, progress, result);
+    if (const auto interval = result.launches.empty() ? process.index().failed_interval : std::nullopt)
+      run_intervals(process, without_selection(options), {{*interval}}, progress, result);
   if (result.launches.empty())
     fail("no launch of {} fails in a forward replay as it did in the program; 'reprise replay' says how far that gets",
          capture.folder().string());
@@ -122,15 +113,16 @@ Regenerated::Regenerated(const capture::Capture& source, const ReplayOptions& op
   const fs::path folder = folder_.path() / "regenerated.reprise";
   create_or_join(folder, source.manifest());
   for (const capture::Process& process : source.processes()) {
-    if (!selection.span(process)) continue;
+    if (!selection.span(process) || process.info().state != capture::StateLevel::checkpoint) continue;
     ForwardJob forward{.regenerate_into = copy_of(bytes_of(folder.native()))};
     if (wanted == Wanted::as_replayed) forward.last_launch = selection.ranges().at(0).last;
+    forward.only_reached = wanted == Wanted::as_replayed;
     selection.each_launch(process, [&](const capture::Launch& launch) {
       const std::uint32_t interval = interval_of(process, launch.number);
       if (forward.intervals.empty() || forward.intervals.back() != interval) forward.intervals.push_back(interval);
     });
     results::ReplayResult unused;
-    run_intervals(source, process, options, std::move(forward), progress, unused);
+    run_intervals(process, options, std::move(forward), progress, unused);
   }
   capture_.emplace(folder);
 }

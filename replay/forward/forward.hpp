@@ -7,6 +7,10 @@
 
 namespace reprise::replay {
 
+// Adds the job's intervals to the result, and any launch that failed.
+void run_intervals(const capture::Process& process, const ReplayOptions& options, ForwardJob forward,
+                   const Progress& progress, results::ReplayResult& result);
+
 // Runs the whole log of each process. Throws an Error when nothing can be replayed.
 results::ReplayResult replay_forward(const capture::Capture& capture, const ReplayOptions& options,
                                      const Progress& progress);

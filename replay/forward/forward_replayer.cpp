@@ -1,6 +1,8 @@
 #include "replay/forward/forward_replayer.hpp"
 
 #include "base/quantity.hpp"
+#include "base/thread.hpp"
+#include "capture/memory/arguments.hpp"
 #include "replay/forward/intervals.hpp"
 #include "replay/worker/replayer.hpp"
 
@@ -34,10 +36,27 @@ ForwardReplayer::ForwardReplayer(ReplayContext& context, capture::Cursor& cursor
       selection_{selection},
       listener_{std::move(listener)},
       player_{context, timeout_of(job)} {
-  if (!job.regenerate_into.empty()) regenerator_.emplace(cursor, memory_, text_of(job.regenerate_into));
+  if (!job.regenerate_into.empty()) regenerator_.emplace(cursor, memory_, job);
+}
+
+// Before it takes any, since the recorded program or its other ranks may still need theirs.
+void ForwardReplayer::await_room() const {
+  const capture::Process& process = cursor_.process();
+  std::uint64_t needed = 0;
+  for (const auto [start, end] : process.index().footprint) needed += end - start;
+  std::size_t free = 0;
+  std::size_t total = 0;
+  // The footprint counts memory that was never live together, so a GPU that is nearly empty will do too.
+  const auto has_room = [&] {
+    return gpu_.device.cuMemGetInfo_v2(&free, &total) == CUDA_SUCCESS &&
+           free >= std::min<std::uint64_t>(needed, total / 10 * 9);
+  };
+  if (!poll_until(std::chrono::milliseconds{job_.room_patience_ms.value()}, has_room))
+    fail("the GPU has {} free, and the replay may need {}", format_size(free), format_size(needed));
 }
 
 void ForwardReplayer::run() {
+  if (job_.room_patience_ms) await_room();
   for (const std::uint32_t number : job_.intervals) {
     listener_(replay(number));
     // One worker writes all of a process's part.
@@ -49,14 +68,25 @@ void ForwardReplayer::run() {
 
 void ForwardReplayer::seek(std::uint32_t number) {
   const capture::Process& process = cursor_.process();
-  while (number != 0 && cursor_.line() != process.index().checkpoints.at(number - 1).offset)
-    if (!cursor_.next_record())
+  const capture::Index& index = process.index();
+  if (number == 0 && !index.begins_late) return;
+  const std::uint64_t offset = (number == 0 ? index.keyframes.at(0) : index.checkpoints.at(number - 1)).offset;
+  for (bool has_line = offset != 0; !has_line || cursor_.line() != offset; has_line = true) {
+    if (!read())
       fail<capture::Damage>("{} lacks a checkpoint that its seal lists; copy or record the capture again",
                             process.files().journal().string());
+  }
+}
+
+std::optional<capture::Record> ForwardReplayer::read() {
+  auto record = cursor_.next_record();
+  if (const auto* state = record ? std::get_if<capture::State>(&*record) : nullptr)
+    follows_unstored_ = state->unstored.has_value();
+  return record;
 }
 
 std::optional<capture::Record> ForwardReplayer::next() {
-  auto record = is_at_end_ ? std::nullopt : cursor_.next_record();
+  auto record = is_at_end_ ? std::nullopt : read();
   const auto* state = record ? std::get_if<capture::State>(&*record) : nullptr;
   is_at_end_ = !record || (state != nullptr && state->checkpoint);
   if (!record) return record;
@@ -67,19 +97,20 @@ std::optional<capture::Record> ForwardReplayer::next() {
         call->name.starts_with("cuStreamWaitValue") || (call->name.starts_with("cuStreamBatchMemOp") && !call->value);
   if (const auto* gap = std::get_if<capture::Gap>(&*record)) {
     if (!gap_) gap_ = *gap;
-    if (gap->error) gap_->error = gap->error;
+    if (gap->is_failure()) std::tie(gap_->error, gap_->hang) = std::tie(gap->error, gap->hang);
   }
   if (const auto* launch = std::get_if<capture::Launch>(&*record)) {
-    if (!gap_ && !launch->skip_reason.empty()) gap_ = {launch->skip_reason};
+    if (!gap_ && !launch->skip_reason.empty() && !launch->collective) gap_ = {launch->skip_reason};
     if (is_to_regenerate()) regenerator_->add_launch();
   }
   return record;
 }
 
 void ForwardReplayer::begin_pass() {
-  is_at_end_ = waits_for_value_ = false;
+  is_at_end_ = waits_for_value_ = ends_unchecked_ = false;
   last_launch_.reset();
   gap_.reset();
+  given_.clear();
   player_.forget_writes();
 }
 
@@ -116,6 +147,7 @@ bool ForwardReplayer::play(const capture::Readback& readback, Interval& interval
     }
     return true;
   }
+  if (interval.outcome == Outcome::drifted) return true;
   const capture::Allocation* allocation = cursor_.memory().holding(readback.address);
   if (allocation != nullptr && varies_at(varying_, allocation->id, cursor_.line())) return true;
   const std::optional<std::uint64_t> equal = player_.compare(readback);
@@ -123,7 +155,7 @@ bool ForwardReplayer::play(const capture::Readback& readback, Interval& interval
     conclude_drifted(interval, *allocation,
                      fmt::format("what went to the host from {}{} differs", analysis::allocation_label(*allocation),
                                  last_launch_ ? fmt::format(" after launch {}", *last_launch_) : ""));
-    return false;
+    return seeks_failure_;
   }
   interval.output_bytes += *equal;
   if (*equal != 0) interval.equal_after = last_launch_;
@@ -132,7 +164,9 @@ bool ForwardReplayer::play(const capture::Readback& readback, Interval& interval
 
 void ForwardReplayer::compare_checkpoint(Interval& interval) {
   const auto is_compared = [&](std::uint32_t id) {
-    return !is_shared(cursor_.memory().find(id)->kind) && !varying_.contains(id);
+    // What no other launch is given may be the collectives' own.
+    return !is_shared(cursor_.memory().find(id)->kind) && !varying_.contains(id) &&
+           (!cursor_.process().index().has_collectives || given_.contains(id));
   };
   memory_.rescan();
   std::vector<ChunkKey> different = memory_.stale_chunks();
@@ -150,15 +184,35 @@ void ForwardReplayer::compare_checkpoint(Interval& interval) {
   conclude_equal(interval);
 }
 
+// Its tensors are the better guide, since a struct's padding may hold any old pointer.
+void ForwardReplayer::note_given(const capture::Launch& launch) {
+  const auto give = [&](std::size_t /*offset*/, std::uint64_t address) {
+    if (const capture::Allocation* allocation = cursor_.memory().holding(address)) given_.insert(allocation->id);
+  };
+  for (const capture::Tensor& tensor : launch.tensors) give(0, tensor.address);
+  if (launch.tensors.empty()) capture::each_possible_pointer(launch.arguments, give, cursor_.memory().bounds());
+}
+
 void ForwardReplayer::play(Interval& interval, const RunLaunch& run_launch) {
+  try {
+    play_records(interval, run_launch);
+  } catch (const Error&) {
+    player_.finish();  // a launch's fault shows in whatever call comes next
+    throw;
+  }
+  player_.finish();
+}
+
+void ForwardReplayer::play_records(Interval& interval, const RunLaunch& run_launch) {
   begin_pass();
   memory_.reserve();
   memory_.rescan();  // the last pass may have stopped anywhere
   memory_.restore();
   const auto reserve = [&] {
-    if (std::exchange(has_new_allocations_, false)) memory_.reserve();
+    if (std::exchange(has_new_allocations_, false)) player_.finish(), memory_.reserve();
   };
   while (const auto record = next()) {
+    if (gap_ && interval.outcome == Outcome::drifted) return;
     if (gap_) return conclude(interval, Outcome::skipped, gap_->reason);
     if (const auto* call = std::get_if<capture::Call>(&*record); call != nullptr && is_copy(*call)) {
       reserve();
@@ -168,15 +222,18 @@ void ForwardReplayer::play(Interval& interval, const RunLaunch& run_launch) {
       if (!play(*readback, interval)) return;
     } else if (const auto* launch = std::get_if<capture::Launch>(&*record)) {
       last_launch_ = launch->number;
+      if (cursor_.process().index().has_collectives && !launch->collective) note_given(*launch);
       reserve();
       if (!run_launch()) return;
     } else if (const auto* made = std::get_if<capture::Allocation>(&*record); made != nullptr && made->physical) {
       reserve();  // while its alias is still there
     } else if (is_at_end_) {
       reserve();
-      return compare_checkpoint(interval);
+      player_.finish();
+      return interval.outcome == Outcome::drifted ? void() : compare_checkpoint(interval);
     }
   }
+  ends_unchecked_ = true;
   last_launch_ ? conclude(interval, Outcome::skipped, "the log ends with no checkpoint to compare")
                : conclude_equal(interval);
 }
@@ -187,46 +244,56 @@ void ForwardReplayer::run_and_regenerate() {
   const auto graph_launch =
       launch.graph ? std::optional{std::pair{launch.graph->graph, launch.graph->launch}} : std::nullopt;
   if (const auto last = std::exchange(graph_launch_, graph_launch); last && last != graph_launch) given_shared_.clear();
-  const bool is_selected = is_to_regenerate();
-  if (is_selected) regenerator_->before_launch(given_shared_);
+  const bool is_selected = is_to_regenerate() && !launch.collective;
+  if (is_selected) player_.finish(), regenerator_->before_launch(given_shared_);
   player_.launch();
-  if (is_selected) regenerator_->after_launch();
+  if (is_selected) player_.finish(), regenerator_->after_launch();
   if (!launch.graph) given_shared_.clear();
   if (launch.number % kLaunchesPerMessage == 0) listener_({.kind = Message::Kind::progress, .reached = launch.number});
 }
 
-void ForwardReplayer::conclude_stuck(const capture::Launch& launch, std::optional<CUresult> fault,
-                                     Message& message) const {
+void ForwardReplayer::conclude_stuck(const LogPlayer::Stuck& stuck, Message& message) {
   Interval& interval = message.interval.value();
+  const auto& [launch, fault] = stuck;
   const bool has_drifted = interval.outcome == Outcome::drifted;
-  const std::string before = has_drifted ? interval.reason + "; in a further replay, " : "";
-  if (!fault)
-    return conclude(
-        interval, has_drifted ? Outcome::drifted : Outcome::skipped,
-        fmt::format("{}launch {} was still running after {}; it may wait for the host or for another launch, "
-                    "or else raise --timeout",
-                    before, launch.number, format_duration(timeout_of(job_).value())));
-  const std::string error = error_name(gpu_.device, *fault);
-  if (!gap_ || gap_->error != *fault)
-    return conclude(
-        interval, Outcome::drifted,
-        fmt::format("{}launch {} fails with {}, which the recording does not show", before, launch.number, error));
-  conclude(interval, Outcome::fault,
-           fmt::format("{}launch {} fails with {}, as the program did", before, launch.number, error));
-  message.launch = skipped(cursor_.process(), launch, "launch: " + error);
-  message.launch->verdict = Verdict::fault;
+  const std::string drift = interval.reason;
+  const std::string before = has_drifted ? drift + (seeks_failure_ ? "; after that, " : "; in a further replay, ") : "";
+  const std::string how =
+      fault ? error_name(gpu_.device, *fault) : "still running after " + format_duration(timeout_of(job_).value());
+  const std::string what = fmt::format("{}launch {} {} {}", before, launch.number, fault ? "fails with" : "was", how);
+  if (!fault && !(gap_ && gap_->hang))
+    return conclude(interval, has_drifted ? Outcome::drifted : Outcome::skipped,
+                    what + "; it may wait for the host or for another launch, or else raise --timeout");
+  if (fault && (!gap_ || gap_->error != *fault))
+    return conclude(interval, Outcome::drifted, what + ", which the recording does not show");
+
+  conclude(interval, fault ? Outcome::fault : Outcome::hang,
+           what + (fault ? ", as the program did" : ", as in the program"));
+  message.launch = skipped(cursor_.process(), launch, "launch: " + how);
+  message.launch->verdict = fault ? Verdict::fault : Verdict::hang;
   message.launch->phase = results::Phase::launch;
   message.launch->replays = 1;
+  if (!regenerator_) return;
+  capture::Catch caught{fault ? capture::Event::fault : capture::Event::hang,
+                        {fault ? "the GPU gave " + how : "it was " + how}};
+  if (has_drifted)
+    caught.details.push_back(
+        fmt::format("its inputs are a replay's, which fails the same way, and may not be the program's: {}", drift));
+  if (job_.watch || has_drifted) regenerator_->note_failure(launch.number, caught);
 }
 
 std::string ForwardReplayer::why_not_regenerated(const Message& message, std::uint64_t launch) const {
   const Interval& interval = message.interval.value();
   if (interval.outcome == Outcome::exact || (job_.last_launch && interval.reason.empty())) return {};
   const std::string head = "forward replay cannot show that its memory is the recorded one: ";
-  if (interval.outcome != Outcome::fault) return head + interval.reason;
+  // The log of a program that was killed ends with no checkpoint, but what it had read by then has been compared.
+  if (!interval.has_failed())
+    return interval.outcome == Outcome::skipped && ends_unchecked_ && launch <= interval.equal_after
+               ? ""
+               : head + interval.reason;
   const std::uint64_t failed = message.launch.value().number;
   if (launch >= failed || launch <= interval.equal_after) return {};
-  return head + fmt::format("nothing can be compared between it and the fault of launch {}", failed);
+  return head + fmt::format("nothing can be compared between it and the failure of launch {}", failed);
 }
 
 Message ForwardReplayer::replay(std::uint32_t number) {
@@ -238,14 +305,21 @@ Message ForwardReplayer::replay(std::uint32_t number) {
   const capture::Cursor::Mark start = cursor_.mark();
   begin_pass();
   varying_.clear();
-  std::optional<std::pair<capture::Launch, std::optional<CUresult>>> stuck;
+  seeks_failure_ = process.index().failed_interval == number;
+  std::optional<LogPlayer::Stuck> stuck;
   try {
     if (is_stuck_) fail("a launch of an earlier interval failed or never ended; select launches of one interval");
-    play(interval, [&] { return run_and_regenerate(), cursor_.launch().number != job_.last_launch; });
-    if (interval.outcome == Outcome::drifted && !regenerator_) trace_drift(start, interval);
+    if (follows_unstored_ && interval.launches != 0)
+      fail("these launches came as the program was exiting, after the last checkpoint that was stored");
+    if (follows_unstored_) {
+      conclude(interval, Outcome::exact);
+    } else {
+      play(interval, [&] { return run_and_regenerate(), cursor_.launch().number != job_.last_launch; });
+    }
+    if (interval.outcome == Outcome::drifted && !regenerator_ && !seeks_failure_) trace_drift(start, interval);
   } catch (const LogPlayer::Stuck& how) {
     is_stuck_ = true;
-    stuck = {cursor_.launch(), how.fault};
+    stuck = how;
   } catch (const capture::Damage&) {
     throw;
   } catch (const Error& error) {
@@ -259,10 +333,10 @@ Message ForwardReplayer::replay(std::uint32_t number) {
   while (next()) continue;
   if (gap_) interval.gap = gap_->reason;
   if (stuck) {
-    conclude_stuck(stuck->first, stuck->second, message);
-  } else if (gap_ && gap_->error) {
+    conclude_stuck(*stuck, message);
+  } else if (gap_ && gap_->is_failure()) {
     interval.reason += fmt::format("; the program's {} did not come again",
-                                   error_name(gpu_.device, static_cast<CUresult>(*gap_->error)));
+                                   gap_->error ? error_name(gpu_.device, static_cast<CUresult>(*gap_->error)) : "hang");
   }
   if (regenerator_) regenerator_->commit([&](std::uint64_t launch) { return why_not_regenerated(message, launch); });
   return message;

@@ -38,10 +38,13 @@ class ForwardReplayer {
 
   Message replay(std::uint32_t number);
   void seek(std::uint32_t number);
+  std::optional<capture::Record> read();
+  // Within the interval.
   std::optional<capture::Record> next();
   void begin_pass();
   // As far as the first record that decides the interval's outcome.
   void play(Interval& interval, const RunLaunch& run_launch);
+  void play_records(Interval& interval, const RunLaunch& run_launch);
   bool play(const capture::Readback& readback, Interval& interval);
   void compare_checkpoint(Interval& interval);
   void conclude_drifted(Interval& interval, const capture::Allocation& allocation, std::string reason);
@@ -49,7 +52,9 @@ class ForwardReplayer {
   std::string why_not_regenerated(const Message& message, std::uint64_t launch) const;
   void run_and_regenerate();
   bool is_to_regenerate() const { return regenerator_ && selection_.selects(cursor_.process(), cursor_.launch()); }
-  void conclude_stuck(const capture::Launch& launch, std::optional<CUresult> fault, Message& message) const;
+  void conclude_stuck(const LogPlayer::Stuck& stuck, Message& message);
+  void note_given(const capture::Launch& launch);
+  void await_room() const;
 
   void trace_drift(const capture::Cursor::Mark& start, Interval& interval);
   bool still_holds(const capture::Allocation& allocation, const capture::Readback& input) const;
@@ -69,9 +74,13 @@ class ForwardReplayer {
   LogPlayer player_;
   std::optional<Regenerator> regenerator_;
 
-  bool is_at_end_ = false;  // of the interval
+  bool is_at_end_ = false;       // of the interval
+  bool ends_unchecked_ = false;  // the pass got to the end of a log that has no checkpoint there
   bool has_new_allocations_ = false;
   bool is_stuck_ = false;
+  bool seeks_failure_ = false;     // the program's work failed in the interval, so a drift does not end it
+  bool follows_unstored_ = false;  // the last checkpoint has only hashes
+  AllocationIds given_;            // to the pass's launches, in a process with collectives
   bool waits_for_value_ = false;
   std::optional<Difference> difference_;      // at which the last pass ended
   Dependencies::Places varying_;              // and so not compared

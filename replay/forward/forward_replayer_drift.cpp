@@ -35,7 +35,7 @@ Dependencies ForwardReplayer::dependencies(const capture::Cursor::Mark& start) {
     } else if (const auto* input = std::get_if<capture::Readback>(&*record); input != nullptr && !input->output) {
       const capture::Allocation* given = cursor_.memory().holding(input->address);
       if (given != nullptr && given->module && still_holds(*given, *input)) variables[*given->module].erase(given->id);
-    } else if (const auto* launch = std::get_if<capture::Launch>(&*record)) {
+    } else if (const auto* launch = std::get_if<capture::Launch>(&*record); launch != nullptr && !launch->collective) {
       operations.push_back({cursor_.line(), launch->kernel, {}});
       capture::each_possible_pointer(launch->arguments, [&](std::size_t /*offset*/, std::uint64_t at) { give(at); });
       if (const auto module = cursor_.process().kernel(*launch).module)
@@ -54,6 +54,7 @@ std::vector<ForwardReplayer::Traced> ForwardReplayer::trace(const capture::Curso
   Interval unused;
   play(unused, [&] {
     player_.launch(seed);
+    player_.finish();
     std::vector<capture::ChunkChange> changes = memory_.rescan();
     std::erase_if(changes, [&](const capture::ChunkChange& change) {
       const auto source = sources.find(change.allocation);

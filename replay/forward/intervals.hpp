@@ -11,7 +11,8 @@ inline std::uint32_t interval_count(const capture::Process& process) { return pr
 // Also for the one after the last, which gives the end of that.
 inline std::uint64_t first_launch_of(const capture::Process& process, std::uint32_t interval) {
   if (interval == interval_count(process)) return process.index().seen;
-  return interval == 0 ? 0 : process.index().checkpoints.at(interval - 1).next_launch;
+  if (interval != 0) return process.index().checkpoints.at(interval - 1).next_launch;
+  return process.index().begins_late ? process.index().keyframes.at(0).next_launch : 0;
 }
 
 inline std::uint32_t interval_of(const capture::Process& process, std::uint64_t launch) {

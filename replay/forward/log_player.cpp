@@ -41,7 +41,8 @@ void LogPlayer::fill(std::uint64_t at, const Rows& rows, std::uint64_t value) co
   gpu_.check(result, "fill memory");
 }
 
-void LogPlayer::copy(const capture::Call& call) const {
+void LogPlayer::copy(const capture::Call& call) {
+  count_operation();
   if (call.size == 0 || held_at(call.address.value()) == nullptr) return;
   if (call.value) return fill(call.address.value(), call.rows.value_or(Rows{call.size.value(), 1}), *call.value);
   if (!call.source || held_at(*call.source) == nullptr) return;
@@ -55,6 +56,7 @@ void LogPlayer::copy(const capture::Call& call) const {
 }
 
 void LogPlayer::give(const capture::Readback& input) {
+  finish();
   const capture::Allocation* allocation = held_at(input.address);
   if (allocation == nullptr) fail("an input at {:#x} lies in no allocation", input.address);
   if (is_shared(allocation->kind)) {
@@ -73,6 +75,7 @@ void LogPlayer::give(const capture::Readback& input) {
 }
 
 std::optional<std::uint64_t> LogPlayer::compare(const capture::Readback& output) {
+  finish();
   const capture::Allocation* allocation = held_at(output.address);
   if (allocation == nullptr) fail("an output at {:#x} lies in no allocation", output.address);
   Bytes bytes(output.size());
@@ -108,37 +111,64 @@ void LogPlayer::forget_writes() {
   unwritten_.clear();
 }
 
-void LogPlayer::await_launch() const {
+void LogPlayer::finish() {
   using Clock = std::chrono::steady_clock;
   // A longer pause is this process being stopped.
   constexpr Clock::duration kLongestPause = std::chrono::milliseconds{100};
+  const std::vector<capture::Launch> queued = std::exchange(queued_, {});
+  queued_operations_ = 0;
+  const std::atomic_ref finished{*reinterpret_cast<std::uint32_t*>(finished_.host())};
+  std::uint32_t last_left = 0;
   Clock::duration waited{};
-  for (auto last = Clock::now();; std::this_thread::yield()) {
+  for (auto last = Clock::now(); !queued.empty(); std::this_thread::yield()) {
     const CUresult status = gpu_.device.cuStreamQuery(gpu_.stream);
-    if (status == CUDA_SUCCESS) return;
-    if (status != CUDA_ERROR_NOT_READY) throw Stuck{status};
+    const std::uint32_t left = launches_ - finished;
+    if (status == CUDA_SUCCESS || left == 0) return;
+    const capture::Launch& running = queued.at(queued.size() - left);
+    if (status != CUDA_ERROR_NOT_READY) throw Stuck{running, status};
     const auto now = Clock::now();
     waited += std::min(now - std::exchange(last, now), kLongestPause);
-    if (timeout_ && waited > *timeout_) throw Stuck{};
+    if (std::exchange(last_left, left) != left) waited = {};
+    if (timeout_ && waited > *timeout_) throw Stuck{running, {}};
   }
 }
 
-void LogPlayer::launch(std::optional<std::uint32_t> seed) const {
+// The driver would block once its queue is full.
+void LogPlayer::count_operation() {
+  constexpr std::uint32_t kMostQueued = 128;
+  if (++queued_operations_ > kMostQueued) finish();
+}
+
+void LogPlayer::launch(std::optional<std::uint32_t> seed) {
   const capture::Cursor& cursor = context_.cursor;
-  const Modules::Function function = context_.modules.function(cursor);
-  context_.textures.create();
-  context_.launcher.configure(cursor.launch(), function.handle, true);
+  const capture::Launch& launch = cursor.launch();
+  if (launch.collective) return;
+  count_operation();
+  // The driver may wait for the GPU to load code, set a limit or make a texture.
+  const bool has_textures = !cursor.memory().textures().empty();
+  if (std::exchange(had_textures_, has_textures) || has_textures || seed || launch.limits != limits_ ||
+      !functions_.contains(launch.kernel)) {
+    finish();
+    limits_ = launch.limits;
+    if (!functions_.contains(launch.kernel)) functions_.emplace(launch.kernel, context_.modules.function(cursor));
+    context_.textures.create();
+  }
+  const Modules::Function& function = functions_.at(launch.kernel);
+  context_.launcher.configure(launch, function.handle, true);
   // It is the scanner that swaps function pointers.
   if (!function.module.functions.empty()) context_.memory.update_scanner();
-  context_.launcher.enter(function);
+  context_.launcher.queue_entry(function);
   if (seed) context_.launcher.compete(*seed);
   try {
-    context_.launcher.launch(cursor.kernel(), cursor.launch(), function);
+    context_.launcher.launch(cursor.kernel(), launch, function);
   } catch (const Error&) {
-    if (gpu_.has_failed()) throw Stuck{gpu_.device.cuCtxSynchronize()};
+    finish();
+    if (gpu_.has_failed()) throw Stuck{launch, gpu_.device.cuCtxSynchronize()};
     throw;
   }
-  await_launch();
+  queued_.push_back(launch);
+  gpu_.check(gpu_.device.cuStreamWriteValue32_v2(gpu_.stream, finished_.on_device(finished_.host()), ++launches_, 0),
+             "count launches");
   context_.launcher.leave(function);
 }
 

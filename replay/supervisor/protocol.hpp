@@ -52,10 +52,14 @@ struct Trial {
 // A forward replay of one process.
 struct ForwardJob {
   std::vector<std::uint32_t> intervals{};
-  std::optional<std::int64_t> timeout_ms{};    // of each launch
-  Bytes regenerate_into{};                     // a capture, for the selected launches
-  std::optional<std::uint64_t> last_launch{};  // it stops there, and regenerates what it has not compared
-  REPRISE_FIELDS(intervals, timeout_ms, regenerate_into, last_launch)
+  std::optional<std::int64_t> timeout_ms{};        // of each launch
+  Bytes regenerate_into{};                         // a capture, for the selected launches
+  std::optional<std::uint64_t> last_launch{};      // it stops there, and regenerates what it has not compared
+  bool only_reached = false;                       // a regenerated launch gets only the memory that it leads to
+  std::optional<std::uint64_t> max_size{};         // of that capture; otherwise half of the free space
+  std::optional<capture::Watch> watch{};           // for that capture, if --on has caught the launch that fails
+  std::optional<std::int64_t> room_patience_ms{};  // it begins only if the GPU has room for it within that time
+  REPRISE_FIELDS(intervals, timeout_ms, regenerate_into, last_launch, only_reached, max_size, watch, room_patience_ms)
 };
 
 struct Job {

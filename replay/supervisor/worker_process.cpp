@@ -29,15 +29,23 @@ WorkerProcess::WorkerProcess(const WorkerCommand& command) {
   posix_spawn_file_actions_adddup2(&actions, ends[1], kMessageDescriptor);
   // Kernels may call printf, and standard output is for the report.
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  // The launcher of a recording has all signals blocked.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t none;
+  sigemptyset(&none);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   std::vector<const char*> words;
   words.reserve(command.tool.size());
   for (const std::string& word : command.tool) words.push_back(word.c_str());
   words.insert(words.end(),
                {command.executable.c_str(), kWorkerVerb, command.capture.c_str(), command.filter.kernel.c_str(),
                 command.filter.module.c_str(), command.filter.operation.c_str(), command.filter.at.c_str(), nullptr});
-  errno = posix_spawnp(&pid_, words[0], &actions, nullptr, const_cast<char* const*>(words.data()), environ);
+  errno = posix_spawnp(&pid_, words[0], &actions, &attributes, const_cast<char* const*>(words.data()), environ);
   const std::string problem = errno != 0 ? system_error() : "";
   posix_spawn_file_actions_destroy(&actions);
+  posix_spawnattr_destroy(&attributes);
   personality(own_personality);
   if (!problem.empty()) fail("cannot start {}: {}", words[0], problem);
 }

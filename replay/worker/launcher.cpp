@@ -112,6 +112,11 @@ void Launcher::write(const std::vector<Substitute>& substitutes) const {
 }
 
 void Launcher::enter(const Modules::Function& function) {
+  queue_entry(function);
+  gpu_.synchronize("restore the module's variables");
+}
+
+void Launcher::queue_entry(const Modules::Function& function) {
   const LoadedModule& module = function.module;
   if (!module.functions.empty())
     scanner_.translate(gpu_.stream, module.to_loaded, static_cast<std::uint32_t>(module.functions.size()));
@@ -125,7 +130,6 @@ void Launcher::enter(const Modules::Function& function) {
     gpu_.check(gpu_.device.cuMemcpyDtoDAsync_v2(constant.loaded, constant.recorded, constant.size, gpu_.stream),
                "restore a __constant__ variable");
   for (const BoundReference& texture : module.textures) texture.fill(gpu_);
-  gpu_.synchronize("restore the module's variables");
 }
 
 void Launcher::leave(const Modules::Function& function) const {

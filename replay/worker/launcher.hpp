@@ -35,6 +35,7 @@ class Launcher {
   void configure(const capture::Launch& launch, CUfunction function, bool is_as_recorded);
   // Readies restored memory for this code, and afterwards makes it comparable again.
   void enter(const Modules::Function& function);
+  void queue_entry(const Modules::Function& function);  // the same, without waiting
   void leave(const Modules::Function& function) const;
 
   // Starts work that shakes the scheduling of the next launch.

@@ -124,6 +124,12 @@ File File::create_nameless(const fs::path& path) {
   return out_of_the_way(descriptor, path);
 }
 
+File File::open_to_write(const fs::path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CLOEXEC);
+  if (descriptor < 0) fail("cannot write {}: {}", path.string(), system_error());
+  return out_of_the_way(descriptor, path);
+}
+
 File File::open_to_append(const fs::path& path) {
   int descriptor = create_exclusively(path, O_RDWR | O_APPEND);
   if (descriptor < 0 && errno == EEXIST) descriptor = ::open(path.c_str(), O_RDWR | O_APPEND | O_CLOEXEC);
@@ -162,16 +168,6 @@ void File::check_still_ours() const {
   if (identity_of(descriptor_) != identity_) fail("cannot write {}: the program closed its descriptor", path_.string());
 }
 
-void File::write_at(std::uint64_t offset, ByteView bytes) const {
-  check_still_ours();
-  for (std::size_t done = 0; done < bytes.size();) {
-    const ssize_t count =
-        TEMP_FAILURE_RETRY(::pwrite(descriptor_, &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done)));
-    if (count < 0) fail("cannot write {}: {}", path_.string(), system_error());
-    done += count;
-  }
-}
-
 void File::clear() const {
   check_still_ours();
   if (::ftruncate(descriptor_, 0) != 0) fail("cannot write {}: {}", path_.string(), system_error());
@@ -190,15 +186,18 @@ void File::preallocate(std::uint64_t offset, std::uint64_t size) const {
   ::fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset), static_cast<off_t>(size));
 }
 
-void File::append(std::vector<ByteView> pieces) const {
+void File::write_at(std::int64_t offset, std::vector<ByteView> pieces) const {
   for (;;) {
     std::vector<iovec> rest;
     for (const ByteView piece : pieces)
       if (!piece.empty()) rest.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
     if (rest.empty()) return;
     check_still_ours();
-    ssize_t written = TEMP_FAILURE_RETRY(::writev(descriptor_, rest.data(), static_cast<int>(rest.size())));
+    const int count = static_cast<int>(rest.size());
+    ssize_t written = TEMP_FAILURE_RETRY(offset < 0 ? ::writev(descriptor_, rest.data(), count)
+                                                    : ::pwritev(descriptor_, rest.data(), count, offset));
     if (written < 0) fail("cannot write {}: {}", path_.string(), system_error());
+    if (offset >= 0) offset += written;
     for (ByteView& piece : pieces) {
       const std::size_t taken = std::min<std::size_t>(written, piece.size());
       piece = piece.subspan(taken);

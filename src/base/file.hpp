@@ -22,6 +22,7 @@ class File {
   static File create(const fs::path& path);
   // To write and read. It loses its name at once, so it goes with the process however that ends.
   static File create_nameless(const fs::path& path);
+  static File open_to_write(const fs::path& path);
   static File open_to_append(const fs::path& path);
 
   File(int descriptor, fs::path path);
@@ -35,8 +36,9 @@ class File {
 
   void append(ByteView bytes) const { append(std::vector{bytes}); }
   // In one call, of at most 1024 pieces.
-  void append(std::vector<ByteView> pieces) const;
-  void write_at(std::uint64_t offset, ByteView bytes) const;
+  void append(std::vector<ByteView> pieces) const { write_at(-1, std::move(pieces)); }
+  // An offset of -1 stands for where the last append ended.
+  void write_at(std::int64_t offset, std::vector<ByteView> pieces) const;
   void clear() const;
   // It does on ext4 and overlays, by sparing them the accounts that delayed allocation keeps for each block.
   bool gains_from_preallocation() const;

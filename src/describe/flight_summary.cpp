@@ -61,9 +61,23 @@ std::string command_for_next_time(const fs::path& folder, const Process& process
   return shell_line(words);
 }
 
+Lines kept_log_report(const fs::path& folder, const Process& process) {
+  const capture::Index& index = process.index();
+  const Watch& watch = index.watch.value();
+  Lines lines;
+  std::ranges::transform(watch.summary, std::back_inserter(lines),
+                         [](const std::string& line) { return printable(line); });
+  lines.push_back(fmt::format("{} holds the log of the last {}, and the memory that they began with ({})",
+                              printable(folder.string()), counted(index.recorded, "launch"),
+                              format_size(capture::stored_size(folder))));
+  lines.push_back("next: reprise replay " + shell_word(path_argument(folder)));
+  return lines;
+}
+
 Lines catch_report(const fs::path& folder, const Process& process, const options::RecordOptions& options) {
   Lines lines{catch_headline(process)};
   const std::string path = shell_word(path_argument(folder));
+  if (process.info().state == capture::StateLevel::checkpoint) return kept_log_report(folder, process);
   const auto launch = capture::caught_launch(process);
   if (!launch) return {lines[0], "next: reprise show " + path};
   const std::string id = to_string({process.number(), launch->number});
@@ -89,6 +103,7 @@ Lines catch_report(const fs::path& folder, const Process& process, const options
 }
 
 std::string outcome_text(std::vector<capture::Event> events, const Watch& total) {
+  std::erase_if(events, std::not_fn(capture::is_finding));
   const bool is_open = total.doubtful || total.unsearched != 0 || total.searched == 0;
   std::vector<capture::Event> open;
   if (is_open) std::ranges::copy_if(events, std::back_inserter(open), capture::is_in_values);
@@ -105,9 +120,10 @@ Lines quiet_report(std::span<const Process> processes) {
   for (const Process& process : processes) seen += process.index().seen;
   if (total.watched == 0 && seen == 0) return {"nothing was watched: reprise saw no kernel launch"};
   const capture::ProcessInfo& info = processes[0].info();
+  const std::string outcome = outcome_text(info.on, total);
   Lines lines{total.watched == 0 ? fmt::format("nothing was watched, of the {} seen", counted(seen, "launch"))
-                                 : fmt::format("watched {} of {}, and {}", total.watched, counted(seen, "launch"),
-                                               outcome_text(info.on, total))};
+                                 : fmt::format("watched {} of {}{}{}", total.watched, counted(seen, "launch"),
+                                               outcome.empty() ? "" : ", and ", outcome)};
   if (searches_values(processes[0]) && total.searched != total.watched)
     lines.push_back(fmt::format("the values of {} were searched", total.searched));
   if (total.nan_fills) lines.push_back(fills_text(*total.nan_fills));
@@ -137,8 +153,11 @@ Lines quiet_report(std::span<const Process> processes) {
 }  // namespace
 
 std::string catch_headline(const Process& process) {
-  const auto event = process.index().watch.value_or(Watch{}).caught;
+  const Watch watch = process.index().watch.value_or(Watch{});
+  const auto event = watch.caught;
   if (!event) return {};
+  if (!watch.summary.empty()) return printable(watch.summary[0]);
+  if (!is_finding(*event)) return fmt::format("a trigger ended the watch of process {}", process.number());
   const std::string_view what = std::array{"a fault", "a NaN", "an infinity", "a hang"}.at(static_cast<int>(*event));
   const auto launch = capture::caught_launch(process);
   if (!launch)

@@ -68,9 +68,8 @@ void check_for_checkpoints(RecordOptions options) {
   options.rank = {};
   if (const auto words = options.selection(); !words.empty())
     fail("--state checkpoint logs every launch; drop {}, and select launches when you replay or extract", words[0]);
-  for (const auto& [is_given, option] : {std::pair{!options.on.empty(), "--on"},
-                                         {options.scope != capture::Scope::all, "--scope"},
-                                         {!options.observer.empty(), "--observer"}})
+  for (const auto& [is_given, option] :
+       {std::pair{options.scope != capture::Scope::all, "--scope"}, {!options.observer.empty(), "--observer"}})
     if (is_given) fail("{} does not work with --state checkpoint; drop one of the two", option);
 }
 
@@ -117,8 +116,15 @@ RecordOptions RecordOptions::from_environment() {
   }
   read_option("observer", options.observer, [](const std::string& text) { return text; });
   read_option("on", options.on, [&](std::string_view text) {
+    using capture::StateLevel;
     auto events = parse_events(text);
-    if (options.state != capture::StateLevel::full && std::ranges::any_of(events, capture::is_in_values))
+    if (std::ranges::count(events, capture::Event::error) != 0) {
+      const char* state = std::getenv(option_variable("state").c_str());
+      if (state == nullptr || *state == '\0') options.state = StateLevel::checkpoint;
+      if (options.state != StateLevel::checkpoint || std::ranges::any_of(events, capture::is_in_values))
+        fail("error needs --state checkpoint, which does not go with nan or inf; drop one of them");
+    }
+    if (options.state != StateLevel::full && std::ranges::any_of(events, capture::is_in_values))
       fail("nan and inf need the values, which --state {} does not keep; use --state full", name_of(options.state));
     return events;
   });
@@ -131,6 +137,7 @@ RecordOptions RecordOptions::from_environment() {
   });
   read_option("split-graphs", options.split_graphs, [&](std::string_view text) {
     const bool splits = parse_switch(text);
+    if (splits && options.uses_spool()) fail("--state checkpoint finds the node by itself; drop one of the two");
     if (splits && !options.follows_progress()) fail("it serves --on fault and hang; add one of those, or drop it");
     return splits;
   });
@@ -142,6 +149,11 @@ RecordOptions RecordOptions::from_environment() {
     if (options.state != capture::StateLevel::checkpoint) fail("it serves --state checkpoint; add that, or drop it");
     return trimmed(text) == "0" ? std::chrono::milliseconds{} : parse_duration(text);
   });
+  read_option("max-memory", options.max_memory, [&](std::string_view text) {
+    if (!options.uses_spool()) fail("it serves --on with --state checkpoint; add those, or drop it");
+    return parse_size(text);
+  });
+  if (launched) read_option("spool", options.spool, [](const std::string& text) { return text; });
   if (options.state == capture::StateLevel::checkpoint) check_for_checkpoints(options);
   return options;
 }

@@ -32,6 +32,7 @@ struct RecordOptions {
   capture::Scope scope = capture::Scope::all;
   std::optional<std::chrono::milliseconds> checkpoint_every;
   std::optional<std::uint64_t> max_size;
+  std::optional<std::uint64_t> max_memory;
   std::chrono::milliseconds timeout = kDefaultTimeout;
   std::chrono::milliseconds hold{500};
   capture::RankList rank;
@@ -45,10 +46,13 @@ struct RecordOptions {
   bool stacks = false;
   bool framework = true;
   std::string observer;
+  std::string spool;  // from the launcher
 
   bool waits_for(capture::Event event) const { return std::ranges::count(on, event) != 0; }
   bool follows_progress() const { return waits_for(capture::Event::fault) || waits_for(capture::Event::hang); }
   bool searches_values() const { return std::ranges::any_of(on, capture::is_in_values); }
+
+  bool uses_spool() const { return state == capture::StateLevel::checkpoint && !on.empty(); }
 
   // A plain log goes without, to stay cheap.
   bool finds_tensors() const { return framework && (state != capture::StateLevel::none || !observer.empty()); }

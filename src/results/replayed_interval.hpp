@@ -16,6 +16,7 @@ struct ReplayedInterval {
     rounding,  // it drifted from launches on that vary by float rounding
     drifted,
     fault,  // as in the recording
+    hang,   // the same
     skipped,
   };
 
@@ -33,13 +34,14 @@ struct ReplayedInterval {
   REPRISE_FIELDS(process, number, first_launch, launches, outcome, reason, equal_after, output_bytes, checkpoint_bytes,
                  varying_launches, gap)
 
+  bool has_failed() const { return outcome == Outcome::fault || outcome == Outcome::hang; }
   bool was_compared() const {
     return outcome == Outcome::rounding || outcome == Outcome::drifted || output_bytes + checkpoint_bytes != 0;
   }
 };
 
-constexpr std::array<std::string_view, 5> enum_names(ReplayedInterval::Outcome /*unused*/) {
-  return {"exact", "rounding", "drifted", "fault", "skipped"};
+constexpr std::array<std::string_view, 6> enum_names(ReplayedInterval::Outcome /*unused*/) {
+  return {"exact", "rounding", "drifted", "fault", "hang", "skipped"};
 }
 
 }  // namespace reprise::results

@@ -81,6 +81,18 @@ struct Cases {
       }};
   }
 
+  // The host stands for the other rank. A replay that ran the collective would wait for it in vain.
+  void collectives() const {
+    volatile unsigned* flags = new_flags();
+    launch(fill, values, 6U);
+    launch({1, 1}, kernel(module, "ncclDevKernel_Exchange"), flags, flags + 1, values, 4000U);
+    for (int tries = 0; tries < 4000 && flags[0] == 0; ++tries)
+      std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    flags[1] = 1;
+    launch(add, values, total);
+    print_digest(total);
+  }
+
   void wait_for_value() const {
     const CUdeviceptr flag = allocate();
     CHECK(cuCtxSynchronize());
@@ -101,6 +113,7 @@ int main(int argc, char** argv) {
                                                                {"sums_then_clock", &Cases::sums_then_clock},
                                                                {"race_then_fault", &Cases::race_then_fault},
                                                                {"fault_then_reset", &Cases::fault_then_reset},
+                                                               {"collectives", &Cases::collectives},
                                                                {"free_all", &Cases::free_all},
                                                                {"leave_at_once", &Cases::leave_at_once},
                                                                {"share_a_stream", &Cases::share_a_stream},

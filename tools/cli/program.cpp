@@ -40,7 +40,8 @@ fs::path find_program(const std::string& name) {
   fail("cannot run {}: it is not on PATH; for a program in this folder, type ./{}", name, name);
 }
 
-int run_program(const fs::path& executable, const Words& words) {
+int run_program(const fs::path& executable, const Words& words, const std::function<void()>& prepare,
+                const std::function<void()>& started) {
   sigset_t handled;
   sigset_t original;
   sigfillset(&handled);
@@ -55,8 +56,10 @@ int run_program(const fs::path& executable, const Words& words) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // the one signal that the launcher cannot pass on itself
     std::signal(SIGCHLD, child_handler);
     sigprocmask(SIG_SETMASK, &original, nullptr);
+    prepare();
     become(executable, words);
   }
+  started();
   int status = 0;
   while (waitpid(child, &status, WNOHANG) != child) {
     siginfo_t received{};

@@ -58,6 +58,7 @@ CUresult PassThroughDevice::update_graph(const char* name, CUgraphExec handle, C
   if (!executable) return done(name, call.run(), [] {});
   const std::lock_guard lock{executable->mutex};
   guarded([&] { graphs_.outlive_launches(*executable); });
+  executable->logged.reset();
   return done(name, call.run(), [&] { executable->model.update(graph); });
 }
 
@@ -70,6 +71,7 @@ CUresult PassThroughDevice::set_graph_node(const char* name, CUresult result, CU
     const auto executable = graphs_.find(handle);
     if (!executable) return;
     const std::lock_guard lock{executable->mutex};
+    executable->logged.reset();
     if (const auto number = executable->model.find(node)) return change(executable->model, *number);
     executable->model.make_opaque("a node that reprise does not know was changed");
   });

@@ -105,6 +105,12 @@ std::optional<Transfer> transfer_of_node(const GraphNode& node) {
   return std::nullopt;
 }
 
+// Readers tell copies and memsets by the start of their names.
+LoggedCall as_node(const Transfer& transfer, const Stream& launched_in) {
+  return transfer.logged(transfer.value ? "cuMemset (a graph's memset node)" : "cuMemcpy (a graph's copy node)",
+                         CUDA_SUCCESS, launched_in.id);
+}
+
 LaunchDetails as_one_step(const Executable& graph, const Kernel& kernel, const Stream& stream, std::string why) {
   LaunchDetails details;
   details.record.call = kCall;
@@ -118,12 +124,8 @@ LaunchDetails as_one_step(const Executable& graph, const Kernel& kernel, const S
 
 }  // namespace
 
-// Readers tell copies and memsets by the start of their names.
 void PassThroughDevice::log_node(const GraphNode& node, const Stream& launched_in) {
-  if (const auto transfer = transfer_of_node(node))
-    observer_.called(
-        transfer->logged(transfer->value ? "cuMemset (a graph's memset node)" : "cuMemcpy (a graph's copy node)",
-                         CUDA_SUCCESS, launched_in.id));
+  if (const auto transfer = transfer_of_node(node)) observer_.called(as_node(*transfer, launched_in));
 }
 
 // Any node but a kernel.
@@ -200,21 +202,26 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
     });
   };
   const auto describe_whole = [&] {
-    if (nodes.size() == 1) return describe(0, stream, Detail::brief);
+    if (nodes.size() == 1 && !kernels.empty()) return describe(0, stream, Detail::brief);
     LaunchDetails whole = as_one_step(graph, code_.whole_graph(), stream, "none of its kernels had snapshots taken");
     whole.record.graph->splittable = true;
     return whole;
   };
-  const auto each_transfer = [&](const std::function<void(const Transfer&)>& visit) {
-    for (const GraphNode& node : nodes)
-      if (const auto transfer = transfer_of_node(node)) visit(*transfer);
+  const auto each_transfer = [&](const GraphLaunch::TransferListener& visit) {
+    for (std::size_t index = 0; const std::size_t number : graph.model.order()) {
+      if (const auto transfer = transfer_of_node(nodes[number])) visit(index, *transfer, as_node(*transfer, stream));
+      index += nodes[number].running_kernel() != nullptr;
+    }
   };
+  if (observer_.checkpoint_lock() != nullptr)
+    if (auto limits = contexts_.limits(*stream.context); std::exchange(graph.limits, limits) != limits)
+      graph.logged.reset();
   observer_.graph_launch(
       {stream, kernels, sites, [&](std::size_t index, Detail detail) { return describe(index, stream, detail); },
        std::cref(describe_whole), std::cref(take_apart), std::cref(log_transfers_before), std::cref(each_transfer),
-       std::ranges::any_of(nodes, is_host_node)},
+       graph.logged, std::ranges::any_of(nodes, is_host_node)},
       call);
-  if (call.run() == CUDA_SUCCESS) log_transfers_before(numbers.size());
+  if (call.run() == CUDA_SUCCESS && !graph.logged) log_transfers_before(numbers.size());
 }
 
 void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, const std::string& why,

@@ -13,6 +13,8 @@ struct Executable {
   GraphModel model;
   std::uint64_t launches = 0;
   std::optional<Kernel> as_one_step;
+  std::shared_ptr<LoggedGraph> logged;
+  std::vector<capture::Setting> limits;  // of the context, when that was made
   // The driver runs a graph's launches one after another, but knows nothing of those that were taken apart.
   CUevent done = nullptr;
   Stream last_stream{};

@@ -8,7 +8,6 @@ namespace reprise::interpose {
 namespace {
 
 constexpr std::chrono::milliseconds kShortestInterval{2000};
-constexpr int kIntervalPerCost = 20;
 
 bool is_in_checkpoints(const capture::Allocation& allocation) {
   return allocation.tracked && !is_shared(allocation.kind) && !allocation.array;
@@ -54,12 +53,19 @@ void CheckpointRecorder::run_guarded(const std::function<void()>& calls) {
 
 void CheckpointRecorder::add(const capture::Allocation& allocation) {
   if (is_in_checkpoints(allocation))
-    run_guarded([&] { scanner_->add(allocation.id, allocation.address, allocation.size, false); });
+    run_guarded([&] {
+      scanner_->add(allocation.id, allocation.address, allocation.size, false);
+      new_bytes_ += allocation.size;
+    });
   if (is_active()) inputs_.add(allocation);
 }
 
 void CheckpointRecorder::remove(const capture::Allocation& allocation, Release release) {
-  if (is_in_checkpoints(allocation)) run_guarded([&] { scanner_->remove(allocation.address); });
+  if (is_in_checkpoints(allocation))
+    run_guarded([&] {
+      scanner_->remove(allocation.address);
+      new_bytes_ -= std::min(new_bytes_, allocation.size);
+    });
   inputs_.remove(allocation, release);
 }
 
@@ -88,24 +94,47 @@ bool CheckpointRecorder::check_failed() {
   return true;
 }
 
-void CheckpointRecorder::take_checkpoint() {
+// On disk, what counts is how fast the capture grows. In the spool, it is the program's time; and memory that is new
+// will not have to be stored again, unless it changes.
+CheckpointRecorder::Clock::duration CheckpointRecorder::spacing(Clock::duration cost,
+                                                                std::uint64_t changed_bytes) const {
+  constexpr int kIntervalPerCost = 20;
+  constexpr double kStoredPerSecond = 128 << 20;
+  if (options_.checkpoint_every) return *options_.checkpoint_every;
+  const auto changed = static_cast<double>(changed_bytes);
+  std::chrono::duration<double> least = kIntervalPerCost * cost;
+  if (!options_.uses_spool()) least = std::max(least, std::chrono::duration<double>{changed / kStoredPerSecond});
+  if (options_.uses_spool() && new_bytes_ != 0 && changed_bytes != 0)
+    least *= std::max(0.0, 1 - static_cast<double>(new_bytes_) / changed);
+  return std::max<Clock::duration>(kShortestInterval, std::chrono::ceil<Clock::duration>(least));
+}
+
+void CheckpointRecorder::take_checkpoint(Contents contents) {
   const auto start = Clock::now();
+  const bool is_last = is_ending_;
+  const bool is_stored = contents == Contents::stored && !is_last;
+  journal_.prepare_checkpoint(is_stored);
+  const std::uint64_t consumed = scanner_->ring().consumed();
   const ScopedContext scope{device_, own_stream_.scope};
   scanner_->mark_all_written();
-  const std::uint32_t snapshot = scanner_->before(own_stream_.handle, {});
+  const std::uint32_t snapshot =
+      is_stored ? scanner_->before(own_stream_.handle, {}) : scanner_->audit(own_stream_.handle, false);
   drainer_->wake();
   check(device_, device_.cuStreamSynchronize(own_stream_.handle), "take a checkpoint");
-  journal_.add_snapshots({.drainer = drainer_, .before = snapshot, .checkpoint = journal_.next_launch()});
+  journal_.add_snapshots(
+      {.drainer = drainer_, .before = snapshot, .checkpoint = journal_.next_launch(), .is_unstored = !is_stored});
   journal_.persist_finished();
   streams_.forget_work();
   inputs_.end_gap();
   const auto end = Clock::now();
   const auto cost = std::chrono::ceil<std::chrono::milliseconds>(end - start);
   log_debug("took a checkpoint before launch {}, in {}", journal_.next_launch(), format_duration(cost));
-  due_ = end + options_.checkpoint_every.value_or(std::max(kShortestInterval, kIntervalPerCost * cost));
+  due_ = end + spacing(cost, (scanner_->ring().consumed() - consumed) * kChunkSize);
+  new_bytes_ = 0;
+  if (is_last) is_over_ = true;
 }
 
-bool CheckpointRecorder::try_checkpoint() {
+bool CheckpointRecorder::try_checkpoint(Contents contents) {
   // It never waits for the lock, whose holder may be blocked on something that only this thread can do.
   const SubmissionLock::Guard alone{lock_, SubmissionLock::Mode::alone, {}};
   if (!alone) return false;
@@ -114,7 +143,7 @@ bool CheckpointRecorder::try_checkpoint() {
     const CUresult status = streams_.query();
     is_busy = status == CUDA_ERROR_NOT_READY;
     if (!is_busy) check(device_, status, "ask after a stream");
-    if (!is_busy && streams_.had_work()) take_checkpoint();
+    if (!is_busy && (streams_.had_work() || is_ending_)) take_checkpoint(contents);
   });
   return !is_busy;
 }
@@ -122,18 +151,31 @@ bool CheckpointRecorder::try_checkpoint() {
 void CheckpointRecorder::waited(CUresult result) {
   if (result != CUDA_SUCCESS) {
     check_failed();
-  } else if (Clock::now() >= due_.load()) {
-    try_checkpoint();
+  } else if (is_ending_ || Clock::now() >= due_.load()) {
+    try_checkpoint(Contents::stored);
   }
-  inputs_.persist();
+  // The spool gets the log within milliseconds anyway, and a fault is reported only once it has.
+  if (!options_.uses_spool()) inputs_.persist();
 }
 
 void CheckpointRecorder::begin_interval() {
-  run_guarded([&] { take_checkpoint(); });
+  run_guarded([&] { take_checkpoint(Contents::stored); });
 }
 
-void CheckpointRecorder::drain() {
-  if (!is_active() || check_failed() || poll_until(options_.timeout, [&] { return try_checkpoint(); })) return;
+void CheckpointRecorder::end_at_next_wait() {
+  is_ending_ = true;
+  poll_until(options_.timeout, [&] { return !is_active() || try_checkpoint(Contents::unstored); });
+}
+
+void CheckpointRecorder::end_at(capture::Event event) {
+  if (event == capture::Event::fault) check_failed();
+  if (event == capture::Event::hang)
+    end_log({.reason = "a launch ran for more than " + format_duration(options_.timeout), .hang = true});
+  end_log({"the program did not wait for the GPU again before the log was written"});
+}
+
+void CheckpointRecorder::drain(Contents contents) {
+  if (!is_active() || check_failed() || poll_until(options_.timeout, [&] { return try_checkpoint(contents); })) return;
   const std::string message = fmt::format(
       "work was still running {} after the program was done with the GPU, so no checkpoint follows it; if it needs "
       "longer, raise --timeout",

@@ -32,8 +32,14 @@ class CheckpointRecorder {
   void begin_interval();
   // These take the lock alone.
   void waited(CUresult result);
-  // Waits for the program's work, for at most the timeout, and takes a last checkpoint.
-  void drain();
+  // Where no work is expected to follow a checkpoint, its hashes are enough.
+  enum class Contents { stored, unstored };
+  // Waits for the program's work, for at most the timeout, and takes a checkpoint.
+  void drain(Contents contents);
+  // The same while the program goes on, and the log ends there.
+  void end_at_next_wait();
+  // The log ends with that event. It does not wait for the driver, unless that is a fault.
+  void end_at(capture::Event event);
 
   bool has_fault() const { return fault() != CUDA_SUCCESS; }
   // The same, and the log then ends with it.
@@ -48,8 +54,9 @@ class CheckpointRecorder {
   // An error in our own calls ends the checkpoints, and never reaches the program.
   void run_guarded(const std::function<void()>& calls);
   // False if the program is still busy.
-  bool try_checkpoint();
-  void take_checkpoint();
+  bool try_checkpoint(Contents contents);
+  void take_checkpoint(Contents contents);
+  Clock::duration spacing(Clock::duration cost, std::uint64_t changed_bytes) const;
   void end_log(capture::Gap gap);
 
   Device& device_;
@@ -61,10 +68,12 @@ class CheckpointRecorder {
   InputLog inputs_;
   std::shared_ptr<RingDrainer> drainer_;
   std::atomic<bool> is_over_ = false;
+  std::atomic<bool> is_ending_ = false;  // at the next checkpoint
   std::atomic<Clock::time_point> due_;
 
   std::mutex mutex_;  // of the scanner and the streams
   BusyStreams streams_{device_};
+  std::uint64_t new_bytes_ = 0;  // allocated since the last checkpoint
 };
 
 }  // namespace reprise::interpose

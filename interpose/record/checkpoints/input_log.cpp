@@ -40,7 +40,8 @@ bool InputLog::read(const Stream& stream, const Area& area, Role role) {
     add_gap(fmt::format("{} of inputs and outputs were waiting for the GPU for more than {}; raise --hold",
                         format_size(Readbacks::kRoom), format_duration(patience_)));
   } catch (const DriverError& error) {
-    add_gap(error.what());
+    // As the process ends, the driver refuses a free, and the allocation comes back.
+    if (error.result() != CUDA_ERROR_DEINITIALIZED) add_gap(error.what());
   }
   return false;
 }
@@ -60,6 +61,7 @@ void InputLog::add(const capture::Allocation& allocation) {
                           });
     allocations_[allocation.address] = {allocation.size, owner, kind == pinned || kind == registered,
                                         allocation.physical};
+    if (owner != Owner::gpu) ++changes_;
     // A replay has its contents already, and work may be writing them right now.
     if (is_alias) return;
   }
@@ -94,7 +96,7 @@ void InputLog::remove(const capture::Allocation& allocation, Release release) {
     });
   }
   const std::lock_guard lock{mutex_};
-  allocations_.erase(allocation.address);
+  if (const auto gone = allocations_.extract(allocation.address); gone && gone.mapped().owner != Owner::gpu) ++changes_;
 }
 
 void InputLog::add(const capture::Texture& texture) {
@@ -122,45 +124,70 @@ void InputLog::transferred(const Stream& stream, const Transfer& transfer, bool 
   }
 }
 
-void InputLog::add_launch(HostMemory& used, const LaunchDetails& launch) {
-  if (!launch.record.skip_reason.empty()) add_gap(launch.record.skip_reason);
-  if (!launch.record.opaque.empty()) add_gap("a graph cannot be taken apart: " + launch.record.opaque);
+void InputLog::Use::add(const LaunchDetails& launch) {
+  if (gap.empty()) gap = launch.record.skip_reason;
+  if (gap.empty() && !launch.record.opaque.empty()) gap = "a graph cannot be taken apart: " + launch.record.opaque;
+  roots.insert(roots.end(), launch.roots.begin(), launch.roots.end());
+  if (launch.module && launch.module->has_managed_variables)
+    roots.insert(roots.end(), launch.module->variables.begin(), launch.module->variables.end());
+}
+
+InputLog::HostMemory InputLog::host_memory_of(const Use& use) {
+  HostMemory used;
+  std::uint64_t total = 0;
+  for (const std::uint64_t root : use.roots) {
+    const auto [address, entry] = find(root);
+    if (entry.owner == Owner::host && used.reached.emplace(address, entry.size).second) total += entry.size;
+    if (entry.owner == Owner::other) used.gap = "a launch is given memory that another process or GPU can write";
+  }
+  if (total > kMostHostMemory)
+    used.gap = fmt::format("a launch is given {} of pinned or managed memory, and the limit is {}; use --state full",
+                           format_size(total), format_size(kMostHostMemory));
+  // Nothing can be queued between the nodes of a graph that runs whole.
+  for (const Transfer& transfer : use.transfers) {
+    const Owner to = owner_of(transfer.to);
+    const Owner from = owner_of(transfer.from);
+    if (from == Owner::host) used.sources.push_back(transfer.from);
+    if (to == Owner::host) used.destinations.push_back(transfer.to);
+    if (from >= Owner::pageable && to < Owner::pageable)
+      used.gap = "a graph copies from pageable memory or from an array";
+  }
+  if (use.has_host_nodes && !(used.reached.empty() && used.sources.empty()))
+    used.gap = "a graph reads host memory that its own host function may write; use --state full";
+  return used;
+}
+
+void InputLog::before_work(const Stream& stream, Use& use) {
+  if (const std::uint64_t changes = changes_; std::exchange(use.changes, changes) != changes)
+    use.host = host_memory_of(use);
+  if (!use.gap.empty()) add_gap(use.gap);
   if (std::unique_lock lock{mutex_}; !array_textures_.empty()) {
     lock.unlock();
     add_gap("a texture or surface is bound to an array, which only --state full records");
   }
-  const auto reach = [&](std::uint64_t pointer) {
-    const auto [address, entry] = find(pointer);
-    if (entry.owner == Owner::host) used.reached[address] = entry.size;
-    if (entry.owner == Owner::other) add_gap("a launch is given memory that another process or GPU can write");
-  };
-  std::ranges::for_each(launch.roots, reach);
-  if (launch.module && launch.module->has_managed_variables) std::ranges::for_each(launch.module->variables, reach);
+  if (!use.host.gap.empty()) add_gap(use.host.gap);
+  for (const auto& [address, size] : use.host.reached) read(stream, {address, size}, Role::input);
+  for (const Area& area : use.host.sources) read(stream, area, Role::input);
 }
 
-// Nothing can be queued between the nodes of a graph that runs whole.
-void InputLog::add_copy_node(HostMemory& used, const Transfer& transfer) {
-  if (transfer.value) return;
-  const Owner to = owner_of(transfer.to);
-  const Owner from = owner_of(transfer.from);
-  if (from == Owner::host) used.sources.push_back(transfer.from);
-  if (to == Owner::host) used.destinations.push_back(transfer.to);
-  if (from >= Owner::pageable && to < Owner::pageable) add_gap("a graph copies from pageable memory or from an array");
+void InputLog::after_work(const Stream& stream, const Use& use) {
+  for (const auto& [address, size] : use.host.reached) read(stream, {address, size}, Role::output);
+  for (const Area& area : use.host.destinations) read(stream, area, Role::output);
 }
 
-void InputLog::before_work(const Stream& stream, const HostMemory& used) {
-  std::uint64_t total = 0;
-  for (const auto& [address, size] : used.reached) total += size;
-  if (total > kMostHostMemory)
-    add_gap(fmt::format("a launch is given {} of pinned or managed memory, and the limit is {}; use --state full",
-                        format_size(total), format_size(kMostHostMemory)));
-  for (const auto& [address, size] : used.reached) read(stream, {address, size}, Role::input);
-  for (const Area& area : used.sources) read(stream, area, Role::input);
-}
-
-void InputLog::after_work(const Stream& stream, const HostMemory& used) {
-  for (const auto& [address, size] : used.reached) read(stream, {address, size}, Role::output);
-  for (const Area& area : used.destinations) read(stream, area, Role::output);
+void InputLog::add_results(const Stream& stream, std::span<const AddressSpan> results) {
+  constexpr std::uint64_t kLargestAllocation = 256 << 20;
+  std::set<std::pair<std::uint64_t, std::uint64_t>> areas;
+  for (const AddressSpan result : results) {
+    const auto [address, entry] = find(result.address);
+    if (entry.owner != Owner::gpu) continue;
+    if (result.size == 0 && entry.size > kLargestAllocation)
+      add_gap(
+          fmt::format("a collective is given an allocation of more than {}, and no tensor says which part it writes",
+                      format_size(kLargestAllocation)));
+    areas.insert(result.size != 0 ? std::pair{result.address, result.size} : std::pair{address, entry.size});
+  }
+  for (const auto& [address, size] : areas) read(stream, {address, size}, Role::input);
 }
 
 }  // namespace reprise::interpose

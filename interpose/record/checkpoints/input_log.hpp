@@ -27,11 +27,26 @@ class InputLog {
     std::map<std::uint64_t, std::uint64_t> reached;  // allocations, by address
     std::vector<Area> sources;                       // of a graph's copies
     std::vector<Area> destinations;
+    std::string gap;
+
+    bool is_empty() const { return reached.empty() && sources.empty() && destinations.empty(); }
   };
-  void add_launch(HostMemory& used, const LaunchDetails& launch);
-  void add_copy_node(HostMemory& used, const Transfer& transfer);
-  void before_work(const Stream& stream, const HostMemory& used);
-  void after_work(const Stream& stream, const HostMemory& used);
+  // What the log needs to know of a launch, or of all the nodes of a graph.
+  struct Use {
+    std::vector<std::uint64_t> roots{};
+    std::vector<Transfer> transfers{};
+    std::string gap{};
+    bool has_host_nodes = false;
+    // What those led to, while `changes` allocations had come and gone that are not the GPU's alone.
+    HostMemory host{};
+    std::optional<std::uint64_t> changes{};
+
+    void add(const LaunchDetails& launch);
+  };
+  void before_work(const Stream& stream, Use& use);
+  void after_work(const Stream& stream, const Use& use);
+  // After a collective, which is not replayed. An area without a size stands for its whole allocation.
+  void add_results(const Stream& stream, std::span<const AddressSpan> results);
 
   void add_gap(std::string reason);
   void end_gap() { is_in_gap_ = false; }
@@ -51,6 +66,7 @@ class InputLog {
   std::pair<std::uint64_t, Entry> find(std::optional<std::uint64_t> address);
   Owner owner_of(const Area& area) { return find(area.address).second.owner; }
   bool read(const Stream& stream, const Area& area, Readbacks::Role role);
+  HostMemory host_memory_of(const Use& use);
 
   Device& device_;
   Journal& journal_;
@@ -62,6 +78,7 @@ class InputLog {
   std::mutex mutex_;
   std::map<std::uint64_t, Entry> allocations_;
   std::set<std::uint32_t> array_textures_;
+  std::atomic<std::uint64_t> changes_ = 0;
 };
 
 }  // namespace reprise::interpose

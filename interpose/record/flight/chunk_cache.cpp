@@ -19,7 +19,7 @@ void ChunkCache::store(const capture::Chunk& chunk, const std::function<numeric:
   lock.unlock();
   const numeric::TypeSet types = suspect_types ? suspect_types() : ~numeric::TypeSet{};
   lock.lock();
-  if (!is_there()) shard.chunks.emplace(chunk.hash, Held{files_.put(chunk.bytes), 1, types});
+  if (!is_there()) shard.chunks.emplace(chunk.hash, Held{files_.put(chunk), 1, types});
 }
 
 void ChunkCache::hold(Hash hash) {
@@ -55,22 +55,37 @@ numeric::TypeSet ChunkCache::suspect_types(Hash hash) const {
   return hash.is_zero() ? numeric::TypeSet{} : find(hash).suspect_types;
 }
 
-void ChunkCache::empty_into(capture::ChunkWriter& writer, std::vector<Hash> wanted) {
-  std::erase(wanted, Hash{});
-  std::ranges::sort(wanted);
-  wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
-  std::array<std::vector<std::pair<Hash, ChunkFiles::Place>>, ChunkFiles::kCount> by_file;
-  for (const Hash hash : wanted) {
-    const ChunkFiles::Place place = find(hash).place;
-    by_file.at(place.file).emplace_back(hash, place);
-  }
-  // Before any file goes, since a chunk that is being stored may go to any of them.
+void ChunkCache::close() {
   for (Shard& shard : shards_) {
     const std::lock_guard lock{shard.mutex};
     shard.chunks.clear();
     shard.is_closed = true;
   }
-  for (std::uint32_t file = 0; file < ChunkFiles::kCount; ++file) {
+}
+
+void ChunkCache::write_index(const capture::ProcessFiles& files, capture::Seal& seal) {
+  std::vector<capture::ChunkPlace> places;
+  for (Shard& shard : shards_) {
+    const std::lock_guard lock{shard.mutex};
+    for (const auto& [hash, held] : shard.chunks) places.push_back({hash, held.place.file, held.place.offset});
+  }
+  std::ranges::sort(places, {}, &capture::ChunkPlace::hash);
+  capture::write_chunk_index(files, places, seal);
+  seal.pack_sizes = files_.sizes();
+}
+
+void ChunkCache::empty_into(capture::ChunkWriter& writer, std::vector<Hash> wanted) {
+  std::erase(wanted, Hash{});
+  std::ranges::sort(wanted);
+  wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
+  std::array<std::vector<std::pair<Hash, ChunkFiles::Place>>, ChunkFiles::kMostFiles> by_file;
+  for (const Hash hash : wanted) {
+    const ChunkFiles::Place place = find(hash).place;
+    by_file.at(place.file).emplace_back(hash, place);
+  }
+  // Before any file goes, since a chunk that is being stored may go to any of them.
+  close();
+  for (std::uint32_t file = 0; file < ChunkFiles::kMostFiles; ++file) {
     const auto& own = by_file.at(file);
     parallel_for(own.size(), [&](std::size_t i) { writer.store(own[i].first, files_.read(own[i].second)); });
     files_.discard(file);

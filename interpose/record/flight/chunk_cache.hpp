@@ -12,7 +12,7 @@ namespace reprise::interpose {
 // Keeps each distinct chunk for as long as something holds it. Thread-safe. The zero hash needs no holding.
 class ChunkCache {
  public:
-  ChunkCache(fs::path folder, capture::ChunkWriter::Admit admit) : files_{std::move(folder), std::move(admit)} {}
+  explicit ChunkCache(ChunkFiles::Options options) : files_{std::move(options)} {}
 
   // These two each add a hold. `suspect_types` is asked only of a chunk that is new.
   void store(const capture::Chunk& chunk, const std::function<numeric::TypeSet()>& suspect_types = {});
@@ -25,6 +25,9 @@ class ChunkCache {
 
   // Copies those chunks, and gives its own room back as it goes. It keeps nothing from then on.
   void empty_into(capture::ChunkWriter& writer, std::vector<Hash> wanted);
+  void close();
+  // For files that are packs.
+  void write_index(const capture::ProcessFiles& files, capture::Seal& seal);
 
  private:
   // A shard stays locked while one of its chunks is written.

@@ -19,7 +19,10 @@ FlightRecorder::FlightRecorder(capture::ProcessWriter& writer, const capture::Pr
       options_{options},
       kinds_{options.waits_for(Event::nan), options.waits_for(Event::inf), options.waits_for(Event::inf)},
       rules_{options.rules.empty() ? std::vector<analysis::Rule>{} : analysis::read_rules(options.rules)},
-      cache_{writer.files().folder(), std::move(admit)},
+      cache_{{[&writer](std::uint32_t number) {
+                return File::create_nameless(writer.files().folder() / fmt::format("spool-{}", number));
+              },
+              std::move(admit)}},
       history_{cache_, options.keep} {
   write_count();
 }
@@ -95,7 +98,7 @@ void FlightRecorder::add_launch(LaunchHistory::Entry entry) {
   const bool is_searched = is_to_search && has_memory;
   if (is_searched) launch.caught = search(entry);
   const std::uint64_t watched_before = watch.watched;
-  watch.watched += entry.mark.word != nullptr ? entry.mark.launches : is_searched;
+  watch.watched += entry.mark.word != nullptr || !watches_launches() ? entry.mark.launches : is_searched;
   watch.with_memory += has_memory;
   watch.searched += is_searched;
   watch.unsearched += is_to_search && !has_memory;
@@ -134,6 +137,7 @@ std::optional<capture::Catch> FlightRecorder::search(LaunchHistory::Entry& entry
 }
 
 void FlightRecorder::raise(const FailureEvent& failure) {
+  if (failure.event == Event::trigger) return write_capture(failure.event, std::nullopt, 0);
   if (!options_.waits_for(failure.event)) {
     writer_.append(
         capture::Note{fmt::format("the watch ended at a fault, {}; --on fault would catch it", failure.error)});
@@ -188,7 +192,7 @@ void FlightRecorder::write_capture(Event event, std::optional<std::uint64_t> gui
 }
 
 void FlightRecorder::note_snapshots_stopped() {
-  if (!options_.searches_values() || count_.watch->cut_short) return;
+  if ((!options_.searches_values() && watches_launches()) || count_.watch->cut_short) return;
   count_.watch->cut_short = true;
   write_count();
 }

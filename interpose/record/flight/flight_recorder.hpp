@@ -25,6 +25,9 @@ class FlightRecorder final : public RecordSink, capture::LaunchMemory {
   std::uint64_t add_state(capture::StateChange change) override;
   void done_with(const Snapshot& snapshot) override;
   void add(const capture::Record& record, const LaunchMark& mark) override;
+  void add_graph(const capture::GraphLog& /*graph*/, const capture::Launch& whole, const LaunchMark& mark) override {
+    if (mark.launches != 0) add(whole, mark);
+  }
   void set_journal_busy(bool is_busy) override;
 
   // Every launch that was made before it has been added.
@@ -40,6 +43,8 @@ class FlightRecorder final : public RecordSink, capture::LaunchMemory {
   const capture::Labels& labels() const override { return labels_; }
   Bytes read_chunk(Hash hash, std::uint64_t size) const override { return cache_.read(hash, size); }
 
+  // Otherwise it only keeps them, for an error or a trigger.
+  bool watches_launches() const { return options_.follows_progress() || options_.searches_values(); }
   void add_launch(LaunchHistory::Entry entry);
   std::optional<capture::Catch> search(LaunchHistory::Entry& entry);
   void apply(const std::optional<capture::StateChange>& change);

@@ -23,21 +23,23 @@ const Snapshot* or_null(const std::optional<Snapshot>& snapshot) { return snapsh
 
 void Journal::open(const fs::path& capture, capture::ProcessInfo info, const options::RecordOptions& options,
                    Callbacks callbacks) {
-  info_ = std::move(info);
+  info_ = info;
+  // Its part of the capture gets memory only from the launcher.
+  if (options.uses_spool()) info_.state = capture::StateLevel::none;
   callbacks_ = std::move(callbacks);
   budget_ = std::make_unique<SizeBudget>(capture, options.max_size);
   writer_ = std::make_unique<capture::ProcessWriter>(
       capture, info_, [this](std::uint64_t bytes) { budget_->admit(bytes); }, capture::own_rank());
   if (options.on.empty()) {
     writer_->limit_log([this](std::uint64_t bytes) { return budget_->grant_log(bytes); });
-    sink_ = std::make_unique<FileSink>(*writer_);
+    sink_ = &file_sink_.emplace(*writer_);
   } else {
-    auto flight = std::make_unique<FlightRecorder>(*writer_, info_, options,
-                                                   [this](std::uint64_t bytes) { budget_->admit_unlisted(bytes); });
-    flight_ = flight.get();
-    sink_ = std::move(flight);
+    sink_ = &flight_.emplace(*writer_, info_, options, [this](std::uint64_t bytes) { budget_->admit_unlisted(bytes); });
   }
-  stores_bytes_ = stores_bytes(info_.state);
+  stores_bytes_ = stores_bytes(info.state);
+  if (options.uses_spool())
+    sink_ = &rolling_log_.emplace(*flight_, files().number(), std::move(info), options,
+                                  std::bind_front(&Journal::stop_snapshots, this));
   thread_ = start_quiet_thread("reprise-journal", [this] { run(); });
   const std::lock_guard lock{mutex_};
   running_ = true;
@@ -56,7 +58,8 @@ void Journal::close() {
 
 void Journal::seal() {
   if (std::exchange(is_sealed_, true)) return;
-  if (flight_ != nullptr) run_guarded([&] { flight_->finish(seen_); });
+  if (rolling_log_) run_guarded([&] { rolling_log_->seal(loaded_gpu_libraries()); });
+  if (flight_) run_guarded([&] { flight_->finish(seen_); });
   // A pack that could not be written has a torn end, so such a capture stays without its seal.
   if (!fs::exists(files().failure_mark())) run_guarded([&] { writer_->seal(loaded_gpu_libraries()); });
 }
@@ -137,19 +140,26 @@ void Journal::add_module(std::uint32_t id, const std::function<std::pair<capture
   auto [module, image] = describe();
   modules_.insert(id);
   // Its room is asked for now. By its turn, later launches may have taken all of it.
-  if (stores_bytes_ && !try_storing([&, size = image.size()] { budget_->admit(size); })) return;
+  if (stores_bytes_ && !rolling_log_ && !try_storing([&, size = image.size()] { budget_->admit(size); })) return;
   const std::lock_guard lock{mutex_};
   push({std::move(module), {}, std::move(image)});
 }
 
-void Journal::add_launch(capture::Launch launch, PendingSnapshots snapshots, const LaunchMark& mark) {
+void Journal::add_launch(capture::Launch launch, PendingSnapshots snapshots, const LaunchMark& mark,
+                         std::shared_ptr<const capture::GraphLog> nodes) {
   std::unique_lock lock{mutex_};
   make_room(lock);
   if (closing_) return;
   launch.number = seen_.fetch_add(mark.launches);
   if (const std::uint32_t thread = own_thread(); thread != 0) launch.thread = thread;
   note_unflushed(snapshots);
-  push({std::move(launch), std::move(snapshots), {}, mark});
+  push({.record = std::move(launch), .snapshots = std::move(snapshots), .mark = mark, .nodes = std::move(nodes)});
+}
+
+void Journal::prepare_checkpoint(bool is_stored) {
+  std::unique_lock lock{mutex_};
+  push({.record = {}, .stores_checkpoint = is_stored});
+  persist(lock, pushed_);
 }
 
 void Journal::add_snapshots(PendingSnapshots snapshots) {
@@ -236,7 +246,7 @@ bool Journal::try_storing(const std::function<void()>& store) {
   } catch (const SizeLimitReached& limit) {
     stop_snapshots(limit.what());
   } catch (const std::exception& error) {
-    report_write_failure(error, false);
+    rolling_log_ ? stop_snapshots(error.what()) : report_write_failure(error, false);
   }
   return false;
 }
@@ -299,7 +309,7 @@ capture::StateChange Journal::change_of(const Snapshot& snapshot) const {
 
 std::optional<std::uint64_t> Journal::write_state(capture::StateChange change) {
   try {
-    budget_->admit(change.chunks.size() * sizeof(capture::ChunkChange));
+    if (!rolling_log_) budget_->admit(change.chunks.size() * sizeof(capture::ChunkChange));
   } catch (const std::exception& limit) {
     stop_snapshots(limit.what());
   }
@@ -338,7 +348,8 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
         write_finder_.check_launch(*pending.audit_entry, or_null(first), or_null(last), number, sink_->memory()));
 
   if (launch == nullptr) {
-    if (before) run_guarded([&] { sink_->add(capture::State{*before, pending.checkpoint}, {}); });
+    const auto unstored = pending.is_unstored ? std::optional{true} : std::nullopt;
+    if (before) run_guarded([&] { sink_->add(capture::State{*before, pending.checkpoint, unstored}, {}); });
     return;
   }
   launch->before = before;
@@ -354,21 +365,20 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
 
 void Journal::write(Item& item) {
   for (const auto& [logged, thread, next_launch, facts] : item.calls) {
-    capture::Call call{logged.name,    logged.result, logged.stream, logged.event,
-                       logged.address, logged.source, logged.size};
-    if (logged.gaps) std::tie(call.rows, call.source_rows) = std::tie(logged.gaps->rows, logged.gaps->source_rows);
+    capture::Call call = logged.record();
     if (facts)
       std::tie(call.site, call.iteration, call.contents, call.source_tensor) =
           std::tie(facts->site, facts->iteration, facts->contents, facts->source_tensor);
-    call.value = logged.value;
-    call.flags = logged.flags;
     if (thread != 0) call.thread = thread;
     if (call.size) call.next_launch = next_launch;
     run_guarded([&] { sink_->add(call, {}); });
   }
   if (item.snapshots.drainer)
     write_snapshots(item.snapshots, item.record ? std::get_if<capture::Launch>(&*item.record) : nullptr);
+  if (item.stores_checkpoint) run_guarded([&] { sink_->before_checkpoint(*item.stores_checkpoint); });
   if (!item.record) return;
+  if (item.nodes)
+    return run_guarded([&] { sink_->add_graph(*item.nodes, std::get<capture::Launch>(*item.record), item.mark); });
   if (item.complete) {
     sink_->set_journal_busy(false);
     std::exchange(item.complete, {})(*item.record);
@@ -400,6 +410,7 @@ void Journal::write_batch(std::list<Item>& batch) {
     // The item stays, and must not keep a context's ring or a module's image.
     item.snapshots = {};
     item.image = Bytes{};
+    item.nodes = {};
     ++written_;
   }
   sink_->set_journal_busy(false);
@@ -417,7 +428,10 @@ void Journal::write_count(bool is_last) {
 }
 
 void Journal::flush() {
-  run_guarded([&] { writer_->flush(); });
+  run_guarded([&] {
+    writer_->flush();
+    if (rolling_log_) rolling_log_->flush();
+  });
   const std::lock_guard lock{mutex_};
   flushed_ = written_;
   while (!unflushed_launches_.empty() && unflushed_launches_.front().item < flushed_) unflushed_launches_.pop_front();
@@ -445,7 +459,8 @@ void Journal::run() {
     lock.unlock();
     run_guarded([&] {
       if (callbacks_.is_triggered && callbacks_.is_triggered()) callbacks_.is_triggered = nullptr;
-      if (flight_ != nullptr && snapshots_stopped_) flight_->note_snapshots_stopped();
+      if (flight_ && snapshots_stopped_) flight_->note_snapshots_stopped();
+      if (rolling_log_ && snapshots_stopped_) rolling_log_->give_up();
     });
     write_count(last);
     // Those who wait for a launch that was caught go on only once the capture is sealed.

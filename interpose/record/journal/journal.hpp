@@ -6,7 +6,7 @@
 #include <set>
 #include <thread>
 
-#include "record/flight/flight_recorder.hpp"
+#include "record/checkpoints/rolling_log.hpp"
 #include "record/journal/recycling_queue.hpp"
 #include "record/journal/size_budget.hpp"
 #include "record/snapshots/unattributed_writes.hpp"
@@ -23,6 +23,7 @@ struct PendingSnapshots {
   std::vector<std::uint32_t> reached{};             // by its roots, or made during the launch
   std::optional<AuditEntry> audit_entry{};          // its audit comes first
   std::optional<std::uint64_t> checkpoint{};        // `before` is one, after so many launches
+  bool is_unstored = false;                         // and has only hashes
 };
 
 // Takes records from the program's threads, and writes them in order on a thread of its own.
@@ -61,8 +62,11 @@ class Journal {
   void note_ordering();
   // Stores the module unless that has been done.
   void add_module(std::uint32_t id, const std::function<std::pair<capture::Module, Bytes>()>& describe);
-  // Gives the launch its number.
-  void add_launch(capture::Launch launch, PendingSnapshots snapshots, const LaunchMark& mark = {});
+  // Gives the launch its number. With `nodes`, it stands for those.
+  void add_launch(capture::Launch launch, PendingSnapshots snapshots, const LaunchMark& mark = {},
+                  std::shared_ptr<const capture::GraphLog> nodes = {});
+  // Returns once the sink is ready for it. No record may be waiting for the GPU.
+  void prepare_checkpoint(bool is_stored);
   // For an audit, a checkpoint, or a launch that the driver refused.
   void add_snapshots(PendingSnapshots snapshots);
   void count_launch() { ++seen_; }
@@ -81,7 +85,7 @@ class Journal {
 
   // For the collectors. False when the chunks were not stored.
   bool store_chunks(std::vector<capture::Chunk> chunks, capture::Effort effort);
-  std::uint64_t room() const { return budget_->room(); }
+  std::uint64_t room() const { return rolling_log_ ? UINT64_MAX : budget_->room(); }
 
   // Goes on as with --state none. The first reason is told to the user, and is the gap of all later launches.
   void stop_snapshots(const std::string& reason);
@@ -102,6 +106,8 @@ class Journal {
     LaunchMark mark{};
     std::vector<QueuedCall> calls{};  // they come first
     std::function<void(capture::Record&)> complete{};
+    std::shared_ptr<const capture::GraphLog> nodes{};
+    std::optional<bool> stores_checkpoint{};  // one is about to be taken
   };
   struct QueuedLaunch {
     std::uint64_t item;
@@ -130,7 +136,7 @@ class Journal {
   std::optional<std::uint64_t> write_state(capture::StateChange change);
   void flush();
   void seal();
-  bool is_flight_over() const { return flight_ != nullptr && flight_->is_over(); }
+  bool is_flight_over() const { return flight_ && flight_->is_over(); }
   void run_guarded(const std::function<void()>& write);
   void report_write_failure(const std::exception& error, bool ends_log);
 
@@ -138,8 +144,10 @@ class Journal {
   std::unique_ptr<capture::ProcessWriter> writer_;
   capture::ProcessInfo info_;
   std::set<Hash> address_chunks_;
-  std::unique_ptr<RecordSink> sink_;
-  FlightRecorder* flight_ = nullptr;  // the sink, under --on
+  std::optional<FileSink> file_sink_;
+  std::optional<FlightRecorder> flight_;
+  std::optional<RollingLog> rolling_log_;
+  RecordSink* sink_ = nullptr;  // the last of those that there is
   bool stores_bytes_ = false;
   std::thread thread_;
   std::atomic<std::uint64_t> seen_ = 0;

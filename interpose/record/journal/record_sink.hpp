@@ -24,9 +24,18 @@ class RecordSink {
   // Its chunks have been named in a state, or never will be.
   virtual void done_with(const Snapshot& /*snapshot*/) {}
   virtual void add(const capture::Record& record, const LaunchMark& mark) = 0;
+  // `whole` stands for all the nodes.
+  virtual void add_graph(const capture::GraphLog& graph, const capture::Launch& whole, const LaunchMark& mark) = 0;
+  // All that came earlier has been added, and no chunk is on its way.
+  virtual void before_checkpoint(bool /*is_stored*/) {}
   // The journal has work that it can do without the GPU or store(), so store() may wait for it.
   virtual void set_journal_busy(bool /*is_busy*/) {}
 };
+
+inline capture::Repeat repeat_of(const capture::Launch& whole, const LaunchMark& mark) {
+  return {0,           0,           mark.launches, whole.number, whole.graph.value().launch, whole.stream, whole.thread,
+          whole.stack, whole.ranges};
+}
 
 // Writes everything to the capture as it comes.
 class FileSink final : public RecordSink {
@@ -40,6 +49,9 @@ class FileSink final : public RecordSink {
   const capture::MemoryState& memory() const override { return writer_.memory(); }
   std::uint64_t add_state(capture::StateChange change) override { return writer_.append_state(change); }
   void add(const capture::Record& record, const LaunchMark& /*mark*/) override { writer_.append(record); }
+  void add_graph(const capture::GraphLog& graph, const capture::Launch& whole, const LaunchMark& mark) override {
+    writer_.append_graph(graph, repeat_of(whole, mark));
+  }
 
  private:
   capture::ProcessWriter& writer_;

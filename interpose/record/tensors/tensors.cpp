@@ -163,6 +163,26 @@ void Tensors::log_blocks(const Stream* stream) {
   replace_allocations();
 }
 
+void Tensors::add_to_node(LaunchDetails& details) {
+  if (!details.tensors) return;
+  capture::Launch& record = details.record;
+  const auto add_block = [&](const LiveBlock& block) {
+    if (std::ranges::count(record.blocks, block.id, &capture::Block::id) == 0)
+      record.blocks.push_back({block.id,
+                               block.facts.address,
+                               block.facts.size,
+                               block.facts.next_launch,
+                               {},
+                               block.facts.site,
+                               block.tensor()});
+  };
+  for (const SharedBlock& block : details.tensors->near) add_block(*block);
+  for (const auto& [block, view] : details.tensors->given) {
+    add_block(*block);
+    record.tensors.push_back(view.dtype ? view : block->tensor().value_or(view));
+  }
+}
+
 void Tensors::add_to(LaunchDetails& details, const Stream& stream, const Kernel& kernel) {
   capture::Launch& record = details.record;
   const bool is_node = record.graph && record.graph->node;

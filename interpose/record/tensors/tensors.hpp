@@ -32,6 +32,8 @@ class Tensors final : torch_allocator::Listener {
   void log_blocks(const Stream* stream = nullptr);
   // Does that too, but for a node, whose blocks count as live for as long as its graph runs.
   void add_to(LaunchDetails& details, const Stream& stream, const Kernel& kernel);
+  // For a node that is logged once: it takes its blocks with it, and the journal's stay as they are.
+  static void add_to_node(LaunchDetails& details);
 
  private:
   void block_allocated(std::uint64_t address, std::uint64_t size, const void* stream) override;

@@ -12,6 +12,12 @@ void Indexer::add(const Record& record, std::uint64_t offset, std::uint64_t next
     index_.overlapped += launch->overlapped.has_value();
     index_.opaque += !launch->opaque.empty();
     index_.seen = std::max(index_.seen, launch->number + 1);
+    if (launch->collective) index_.has_collectives = true;
+  } else if (const auto* repeat = std::get_if<Repeat>(&record)) {
+    index_.recorded += repeat->launches;
+    index_.seen = std::max(index_.seen, repeat->number + repeat->launches);
+  } else if (const auto* gap = std::get_if<Gap>(&record)) {
+    if (gap->is_failure() && !index_.failed_interval) index_.failed_interval = index_.checkpoints.size();
   } else if (const auto* count = std::get_if<Count>(&record)) {
     index_.seen = std::max(index_.seen, count->seen);
     index_.audited = count->audited.value_or(0);
@@ -21,6 +27,10 @@ void Indexer::add(const Record& record, std::uint64_t offset, std::uint64_t next
     if (is_part(allocation->id)) index_.has_parts = true;
   } else if (const auto* keyframe = std::get_if<Keyframe>(&record)) {
     index_.keyframes.push_back({keyframe->next_launch, offset});
+    if (index_.recorded != 0) return;
+    index_.begins_late = true;
+    index_.seen = std::max(index_.seen, keyframe->next_launch);
+    for (const Allocation& live : keyframe->allocations) cover(live);
   } else if (const auto* state = std::get_if<State>(&record); state != nullptr && state->checkpoint) {
     index_.checkpoints.push_back({*state->checkpoint, offset});
   } else if (is_definition(record)) {

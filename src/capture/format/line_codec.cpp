@@ -110,6 +110,7 @@ void validate(const Launch& launch) {
   if (launch.arguments.size() > kLargestArguments || (launch.after && !launch.before))
     fail("launch {} is impossible", launch.number);
   for (const Tensor& tensor : launch.tensors) validate(tensor);
+  for (const Block& block : launch.blocks) validate(block);
 }
 
 void validate(const Readback& read) {

@@ -102,9 +102,15 @@ void flip_by(Bytes& bytes, ByteView mask) {
 
 }  // namespace
 
+PackHeader raw_header(Hash hash, std::uint32_t size) {
+  PackHeader header{0, kPackMagic, Codec::raw, hash, size, size, hash.low};
+  header.check = header_check(header);
+  return header;
+}
+
 EncodedChunk encode_chunk(const Chunk& chunk, Effort effort, Bytes& buffer) {
   const auto size = static_cast<std::uint32_t>(chunk.bytes.size());
-  EncodedChunk encoded{{0, kPackMagic, Codec::raw, chunk.hash, size, size, chunk.hash.low}, chunk.bytes};
+  EncodedChunk encoded{raw_header(chunk.hash, size), chunk.bytes};
   if (const Codec codec = choose_codec(chunk.bytes, effort); codec != Codec::raw) {
     const ByteView frames =
         compress(chunk.bytes, plane_count(codec), effort == Effort::normal ? kNormalLevel : kHurriedLevel, buffer);
@@ -135,6 +141,7 @@ EncodedChunk encode_difference(const Chunk& chunk, const Chunk& base, Bytes& buf
 std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offset) {
   PackHeader header{};
   if (pack.read_some(offset, std::as_writable_bytes(std::span{&header, 1})) != sizeof header) return std::nullopt;
+  if (std::ranges::count(object_bytes(header), std::byte{0}) == sizeof header) return std::nullopt;
   if (header.magic != kPackMagic || header.check != header_check(header))
     damaged(pack, offset, "its header's checksum is wrong");
   if (header.size > kChunkSize || header.stored_size > header.size || header.codec > Codec::difference ||
@@ -146,7 +153,7 @@ std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offse
 
 Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected, const std::function<Bytes(Hash)>& read_base) {
   const auto header = read_pack_header(pack, offset);
-  if (!header) damaged(pack, offset, "it is cut short");
+  if (!header) damaged(pack, offset, "it is cut short or zeroed");
   Bytes bytes = pack.read(offset + sizeof(PackHeader), header->stored_size);
   if (header->codec != Codec::raw) {
     if (checksum(bytes) != header->stored_check) damaged(pack, offset, "its checksum is wrong");

@@ -44,11 +44,12 @@ struct EncodedChunk {
   ByteView payload;  // the chunk's own bytes, or part of `buffer`
 };
 
+PackHeader raw_header(Hash hash, std::uint32_t size);
 EncodedChunk encode_chunk(const Chunk& chunk, Effort effort, Bytes& buffer);
 // As its difference from a chunk of the same size, if that takes less room.
 EncodedChunk encode_difference(const Chunk& chunk, const Chunk& base, Bytes& buffer);
 
-// Nothing when the file ends before the record does. Both throw Damage.
+// Nothing when the file ends before the record does, or has room for it and no record yet. Both throw Damage.
 std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offset);
 // Without `read_base`, a difference is damage.
 Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected,

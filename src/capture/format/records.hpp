@@ -225,6 +225,7 @@ struct Setting {
   std::uint32_t id = 0;
   std::int64_t value = 0;
   REPRISE_FIELDS(id, value)
+  bool operator==(const Setting&) const = default;
 };
 
 // The address that the driver gave a function, as it stood in a module's variable.
@@ -328,10 +329,12 @@ struct Launch {
   std::optional<std::uint32_t> site;
   std::optional<std::uint64_t> iteration;  // which call of the outermost module it is in, from 1
   std::vector<Tensor> tensors;             // that its arguments point to; one without a type is its block's own
+  std::vector<Block> blocks;               // of a node in a log of checkpoints: those that it had when it was captured
+  std::optional<bool> collective;          // in such a log: it is not replayed, and inputs give its results
   REPRISE_STORED_AS(skip_reason, "gap")
   REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
                  function_attributes, limits, before, after, skip_reason, graph, opaque, overlapped, peers, ranges,
-                 updated, caught, stack, thread, site, iteration, tensors)
+                 updated, caught, stack, thread, site, iteration, tensors, blocks, collective)
 };
 
 // It faulted, or never finished.
@@ -371,12 +374,30 @@ struct Call {
                  next_launch, site, iteration, contents, source_tensor)
 };
 
+// A graph is launched again, unchanged. It stands for the launches and calls between two earlier offsets of the
+// journal.
+struct Repeat {
+  static constexpr std::string_view kType = "repeat";
+  std::uint64_t from = 0;
+  std::uint64_t to = 0;
+  std::uint64_t launches = 0;
+  // These take the place of theirs.
+  std::uint64_t number = 0;  // of the first
+  std::uint64_t graph_launch = 0;
+  std::uint32_t stream = 0;
+  std::optional<std::uint32_t> thread{};
+  std::optional<std::uint32_t> stack{};
+  std::vector<std::string> ranges{};
+  REPRISE_FIELDS(from, to, launches, number, graph_launch, stream, thread, stack, ranges)
+};
+
 // A snapshot that belongs to no launch.
 struct State {
   static constexpr std::string_view kType = "state";
   std::uint64_t offset = 0;
   std::optional<std::uint64_t> checkpoint{};  // it is one, taken with the GPU idle after so many launches
-  REPRISE_FIELDS(offset, checkpoint)
+  std::optional<bool> unstored{};             // its chunks are not, so a replay can end there and not begin
+  REPRISE_FIELDS(offset, checkpoint, unstored)
 };
 
 // What memory held at this place in the log: an input, which no logged operation can give, or else an output.
@@ -398,7 +419,10 @@ struct Gap {
   static constexpr std::string_view kType = "gap";
   std::string reason;
   std::optional<std::uint32_t> error{};  // with which the program's GPU work failed
-  REPRISE_FIELDS(reason, error)
+  std::optional<bool> hang{};            // a launch ran past the timeout
+  REPRISE_FIELDS(reason, error, hang)
+
+  bool is_failure() const { return error || hang; }
 };
 
 // All that a reader needs to start here.
@@ -449,7 +473,7 @@ struct Addresses {
 };
 
 using Record = std::variant<Context, Allocation, Free, Module, Kernel, Launch, Call, State, Keyframe, Note, Count,
-                            Texture, Stack, Addresses, Site, Block, BlockFree, TensorName, Readback, Gap>;
+                            Texture, Stack, Addresses, Site, Block, BlockFree, TensorName, Readback, Gap, Repeat>;
 
 // What a reader needs wherever in the journal it starts.
 inline bool is_definition(const Record& record) {
@@ -488,8 +512,11 @@ struct Index {
   std::vector<AddressRange> footprint;
   std::optional<Watch> watch;
   std::optional<bool> has_parts;
+  std::optional<bool> has_collectives;
+  std::optional<bool> begins_late;               // at its first keyframe, and not with the process
+  std::optional<std::uint32_t> failed_interval;  // the first in which GPU work failed or hung
   REPRISE_FIELDS(journal_size, seen, recorded, comparable, opaque, overlapped, audited, definitions, keyframes,
-                 checkpoints, footprint, watch, has_parts)
+                 checkpoints, footprint, watch, has_parts, has_collectives, begins_late, failed_interval)
 };
 
 struct Seal {

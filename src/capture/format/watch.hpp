@@ -13,9 +13,13 @@
 namespace reprise::capture {
 
 // What --on waits for.
-enum class Event { fault, nan, inf, hang };
-constexpr std::array<std::string_view, 4> enum_names(Event /*unused*/) { return {"fault", "nan", "inf", "hang"}; }
+enum class Event { fault, nan, inf, hang, error, trigger };
+constexpr std::array<std::string_view, 6> enum_names(Event /*unused*/) {
+  return {"fault", "nan", "inf", "hang", "error", "trigger"};
+}
 constexpr bool is_in_values(Event event) { return event == Event::nan || event == Event::inf; }
+// Unlike the others, it is a fault of some GPU work.
+constexpr bool is_finding(Event event) { return event < Event::error; }
 
 inline std::string events_text(const std::vector<Event>& events, std::string_view separator) {
   std::string text;
@@ -41,7 +45,9 @@ struct Watch {
   std::optional<std::uint64_t> doubtful{};  // wrote what is a NaN or an infinity only if a type in doubt is a float
   std::vector<std::string> first_doubt{};
   std::optional<std::uint64_t> nan_fills{};  // PyTorch's, which are no event
-  REPRISE_FIELDS(watched, with_memory, searched, unsearched, cut_short, caught, doubtful, first_doubt, nan_fills)
+  std::vector<std::string> summary{};        // of a catch for which the checkpoint and the log were kept
+  REPRISE_FIELDS(watched, with_memory, searched, unsearched, cut_short, caught, doubtful, first_doubt, nan_fills,
+                 summary)
 };
 
 }  // namespace reprise::capture

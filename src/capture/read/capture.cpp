@@ -73,7 +73,7 @@ void Process::read_unsealed() {
   Indexer indexer;
   JournalReader reader{files_.journal(), 0, UINT64_MAX};
   try {
-    while (auto record = reader.next()) {
+    while (auto record = reader.next_as_stored()) {
       indexer.add(*record, reader.record_offset(), reader.offset());
       define(std::move(*record));
     }
@@ -200,7 +200,10 @@ bool Capture::is_extract() const {
 }
 
 bool Capture::is_of_checkpoints() const {
-  return !processes_.empty() && processes_[0].info().state == StateLevel::checkpoint;
+  const auto has = [&](StateLevel state) {
+    return std::ranges::any_of(processes_, [=](const Process& process) { return process.info().state == state; });
+  };
+  return has(StateLevel::checkpoint) && !has(StateLevel::full);
 }
 
 std::uint64_t Capture::total(std::uint64_t Index::*count) const {

@@ -128,8 +128,9 @@ void verify(const Process& process, const std::function<void(std::uint64_t bytes
     if (has_bytes && !chunks.has(hash)) chunks.read(hash, 0);  // throws, and names the chunk
   };
   Cursor cursor{process};
-  cursor.watch([&](const ChunkChange& change) { require(change.hash); });
+  std::vector<Hash> changed;
   const bool has_inputs = process.info().state == StateLevel::checkpoint;
+  cursor.watch([&](const ChunkChange& change) { has_inputs ? changed.push_back(change.hash) : require(change.hash); });
   const auto check_launch = [&] {
     progress(0);
     process.context(cursor.launch());
@@ -138,6 +139,9 @@ void verify(const Process& process, const std::function<void(std::uint64_t bytes
       std::ranges::for_each(module->chunks, require);
   };
   while (const auto record = has_inputs ? cursor.next_record() : std::nullopt) {
+    if (const auto* state = std::get_if<State>(&*record); state == nullptr || !state->unstored)
+      std::ranges::for_each(changed, require);
+    changed.clear();
     if (std::holds_alternative<Launch>(*record)) check_launch();
     if (const auto* read = std::get_if<Readback>(&*record); read != nullptr && !read->output)
       std::ranges::for_each(read->chunks, require);

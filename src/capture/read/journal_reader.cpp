@@ -3,6 +3,7 @@
 #include "base/quantity.hpp"
 #include "capture/format/layout.hpp"
 #include "capture/format/line_codec.hpp"
+#include "capture/format/repeat.hpp"
 
 namespace reprise::capture {
 
@@ -11,6 +12,7 @@ JournalReader::JournalReader(const fs::path& path, std::uint64_t start, std::uin
 
 void JournalReader::seek(std::uint64_t offset) {
   last_launch_.reset();
+  rest_of_repeat_ = {};
   if (offset - buffer_offset_ > buffer_.size()) {
     buffer_.clear();
     buffer_offset_ = offset;
@@ -37,7 +39,37 @@ std::optional<std::string_view> JournalReader::next_line() {
   return std::string_view{buffer_}.substr(start, newline - start);
 }
 
+const std::vector<Record>& JournalReader::nodes_of(const Repeat& repeat) {
+  constexpr std::uint64_t kMostKept = 256 << 20;
+  const std::pair place{repeat.from, repeat.to};
+  if (!graphs_.contains(place)) {
+    if (graph_bytes_ > kMostKept) std::tie(graphs_, graph_bytes_) = std::pair{decltype(graphs_){}, 0};
+    graph_bytes_ += repeat.to - repeat.from;
+    std::vector<Record>& nodes = graphs_[place];
+    for (JournalReader first{file_.path(), repeat.from, repeat.to}; auto record = first.next_as_stored();)
+      if (std::holds_alternative<Launch>(*record) || std::holds_alternative<Call>(*record))
+        nodes.push_back(std::move(*record));
+  }
+  const std::vector<Record>& nodes = graphs_[place];
+  const auto is_launch = [](const Record& record) { return std::holds_alternative<Launch>(record); };
+  if (std::cmp_not_equal(std::ranges::count_if(nodes, is_launch), repeat.launches))
+    fail<Damage>(
+        "{} is damaged: the line at byte {} repeats launches that are not there; copy or record the capture again",
+        file_.path().string(), record_offset_);
+  return nodes;
+}
+
 std::optional<Record> JournalReader::next() {
+  while (rest_of_repeat_.empty()) {
+    auto record = next_as_stored();
+    if (!record || !std::holds_alternative<Repeat>(*record)) return record;
+    repeat_ = std::get<Repeat>(std::move(*record));
+    rest_of_repeat_ = nodes_of(repeat_);
+  }
+  return repeated(std::exchange(rest_of_repeat_, rest_of_repeat_.subspan(1)).front(), repeat_, repeat_.number);
+}
+
+std::optional<Record> JournalReader::next_as_stored() {
   try {
     for (;;) {
       record_offset_ = offset();
@@ -49,6 +81,12 @@ std::optional<Record> JournalReader::next() {
       const auto* launch = std::get_if<Launch>(&*record);
       if (launch != nullptr && std::exchange(last_launch_, launch->number) >= launch->number)
         fail("launch {} is out of its place", launch->number);
+      if (const auto* repeat = std::get_if<Repeat>(&*record)) {
+        if (repeat->from > repeat->to || repeat->to > record_offset_ || repeat->launches > repeat->to - repeat->from ||
+            last_launch_ >= repeat->number)
+          fail("a repeat is out of its place");
+        if (repeat->launches != 0) last_launch_ = repeat->number + repeat->launches - 1;
+      }
       return record;
     }
   } catch (const Error& error) {

@@ -11,7 +11,10 @@ class JournalReader {
   JournalReader(const fs::path& path, std::uint64_t start, std::uint64_t end);
 
   // Nothing at the end, or at a line that the file ends in before `end`. Throws Damage at a bad line.
+  // In place of a repeat, it gives the records that that stands for.
   std::optional<Record> next();
+  // One record for each line.
+  std::optional<Record> next_as_stored();
   void seek(std::uint64_t offset);
 
   // Where the last record read starts, and where the next one does.
@@ -20,6 +23,7 @@ class JournalReader {
 
  private:
   std::optional<std::string_view> next_line();
+  const std::vector<Record>& nodes_of(const Repeat& repeat);
 
   File file_;
   std::uint64_t end_;
@@ -28,6 +32,11 @@ class JournalReader {
   std::size_t used_ = 0;
   std::uint64_t record_offset_ = 0;
   std::optional<std::uint64_t> last_launch_;
+
+  std::map<std::pair<std::uint64_t, std::uint64_t>, std::vector<Record>> graphs_;  // by where they lie
+  std::uint64_t graph_bytes_ = 0;
+  Repeat repeat_;
+  std::span<const Record> rest_of_repeat_;
 };
 
 }  // namespace reprise::capture

@@ -16,6 +16,13 @@ std::uint64_t size_in_pack(std::span<const EncodedChunk> chunks) {
 
 }  // namespace
 
+void write_chunk_index(const ProcessFiles& files, std::span<const ChunkPlace> places, Seal& seal) {
+  const ByteView index = std::as_bytes(places);
+  File::create(files.chunk_index()).append(index);
+  seal.chunks = places.size();
+  seal.chunk_index = hash_bytes(index);
+}
+
 ChunkWriter::Pack& ChunkWriter::take_pack() {
   if (idle_packs_.empty()) {
     const auto number = static_cast<std::uint32_t>(packs_.size());
@@ -81,11 +88,7 @@ void ChunkWriter::write(std::span<const EncodedChunk> chunks) {
 
 void ChunkWriter::finish(Seal& seal) {
   const std::lock_guard lock{mutex_};
-  const std::vector<ChunkPlace> places = stored_.sorted();
-  const ByteView index = std::as_bytes(std::span{places});
-  File::create(files_.chunk_index()).append(index);
-  seal.chunks = places.size();
-  seal.chunk_index = hash_bytes(index);
+  write_chunk_index(files_, stored_.sorted(), seal);
   for (const Pack& pack : packs_) seal.pack_sizes.push_back(pack.size);
 }
 

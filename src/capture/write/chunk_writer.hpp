@@ -12,6 +12,9 @@
 
 namespace reprise::capture {
 
+// Writes the index of those chunks, which are sorted by hash, and enters it in the seal.
+void write_chunk_index(const ProcessFiles& files, std::span<const ChunkPlace> places, Seal& seal);
+
 // Stores each distinct chunk once. Any number of threads may call it; each writes to a pack of its own meanwhile.
 class ChunkWriter {
  public:

@@ -30,7 +30,7 @@ std::string forward_headline(const results::ReplayResult& result) {
   for (const Interval& interval : result.intervals) launches += interval.launches;
   std::string counts;
   for (const auto outcome : {Interval::Outcome::exact, Interval::Outcome::rounding, Interval::Outcome::drifted,
-                             Interval::Outcome::fault, Interval::Outcome::skipped})
+                             Interval::Outcome::fault, Interval::Outcome::hang, Interval::Outcome::skipped})
     if (const std::uint64_t count = result.count(outcome))
       counts += fmt::format("{} {} {}", counts.empty() ? ":" : ",", count, name_of(outcome));
   return fmt::format("{} in {} between checkpoints{}", counted(launches, "launch"),
@@ -69,8 +69,8 @@ std::vector<CheckedLaunch> checked_intervals(const results::ReplayResult& result
   static const std::vector<diff::Difference> none;
   std::vector<CheckedLaunch> checked;
   for (const Interval& interval : result.intervals) {
-    // The launch that faults has an entry of its own.
-    if (interval.outcome == Interval::Outcome::fault) continue;
+    // The launch that faults or hangs has an entry of its own.
+    if (interval.has_failed()) continue;
     checked.push_back({{interval.process, interval.first_launch},
                        name,
                        name_of(interval.outcome),

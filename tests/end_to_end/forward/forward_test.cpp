@@ -29,7 +29,7 @@ TEST_F(Forward, ProgramsOfEveryKindReplayExactly) {
   for (const char* program :
        {"basic", "arguments", "transfers shapes", "transfers launched", "graphs captured", "graphs alternating",
         "virtual_memory", "memory_kinds", "variables", "host_writes", "pool", "streams", "capturing", "reuse",
-        "host_copies", "forward_cases share_a_stream", "virtual_memory busy"})
+        "host_copies", "forward_cases share_a_stream", "virtual_memory busy", "serving 6 changes"})
     for (const Words& options : {rarely(), at_every_wait()}) expect_exact(program, options);
 }
 
@@ -50,6 +50,20 @@ TEST_F(Forward, ALaunchStoresNoResult) {
   EXPECT_EQ(replayed.at("/intervals/0/launches"), "40");
   EXPECT_EQ(replayed.at("/intervals/0/output_bytes"), "81920");
   EXPECT_EQ(replayed.at("/intervals/0/equal_after"), "39");
+}
+
+TEST_F(Forward, AGraphIsLoggedOnceAndAnyOfItsLaunchesCanBeHad) {
+  record(words_of("serving 40 changes"), rarely());
+  const std::string journal{text_of(read_file(scratch / "capture.reprise/process-0/journal.jsonl", 1 << 20))};
+  EXPECT_EQ(occurrences(journal, R"({"type":"launch")"), 2 + 2 * 3);
+  EXPECT_EQ(show().each("/id").size(), 2 + 40 * 3);
+  EXPECT_EQ(show({"120"}).at("/launches/0/graph/launch"), "39");
+  EXPECT_THAT(replay({"119-121"}).each("/verdict"), ElementsAre("exact", "exact", "exact"));
+}
+
+TEST_F(Forward, TheResultsOfCollectivesAreInputs) {
+  expect_exact("forward_cases collectives", rarely());
+  EXPECT_THAT(replay({"3-4"}).each("/verdict"), ElementsAre("skipped", "exact"));
 }
 
 TEST_F(Forward, ARegeneratedLaunchHasTheBytesOfAFullCapture) {
@@ -163,8 +177,7 @@ TEST_F(Forward, AFaultComesAgainAndCanBeExtracted) {
 }
 
 TEST_F(Forward, WhatIsNotLoggedIsSkippedWithItsReason) {
-  for (const auto& [program, reason] : {std::pair{"rendezvous collectives", "collectives"},
-                                        {"graphs allocating", "cannot be taken apart"},
+  for (const auto& [program, reason] : {std::pair{"graphs allocating", "cannot be taken apart"},
                                         {"graphs updated", "its own host function"},
                                         {"textures", "bound to an array"},
                                         {"host_writes beside", "the host may have written it"},
@@ -207,7 +220,7 @@ TEST_F(ForwardOnStandIn, ShardsDivideTheIntervals) {
 }
 
 TEST_F(ForwardOnStandIn, OptionsThatWouldLeaveHolesInTheLogAreRefused) {
-  for (const char* options : {"--kernel add", "--profiler-range", "--on fault", "--scope reachable"}) {
+  for (const char* options : {"--kernel add", "--profiler-range", "--on nan", "--scope reachable"}) {
     const Finished refused = type(fmt::format("record --state checkpoint {} -- true", options));
     EXPECT_EQ(refused.status, 2);
     EXPECT_THAT(refused.err, HasSubstr(words_of(options)[0]));

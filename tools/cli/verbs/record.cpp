@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "base/log.hpp"
 #include "base/quantity.hpp"
@@ -9,6 +10,7 @@
 #include "cli/capture_folder.hpp"
 #include "cli/program.hpp"
 #include "cli/rule_options.hpp"
+#include "cli/spool_reader.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "describe/flight_summary.hpp"
 #include "describe/record_summary.hpp"
@@ -45,7 +47,8 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
       {"profiler-range", "", "Only between cudaProfilerStart and cudaProfilerStop"},
       {"paused", "", "Record nothing until 'reprise trigger'"},
       {"on", "EVENTS",
-       "Keep only the last launches, and write them at the first fault, nan,\ninf or hang; name several with commas"},
+       "Keep only the last launches, and write them at the first fault, nan,\ninf, hang, error or trigger; name "
+       "several with commas"},
       {"keep", "N", "How many launches --on keeps (32)"},
       {"rules", "FILE", "Kernels that --on nan and inf ignore, and types, in JSON"},
       {"split-graphs", "", "Run every graph node by node, so that --on fault and hang name the node"},
@@ -62,6 +65,9 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
       {"scope", "SCOPE",
        "all: all tracked memory (default); reachable: what the arguments\nand module variables lead to"},
       {"max-size", "SIZE", "Past it, go on with --state none (default: half the free space)"},
+      {"max-memory", "SIZE",
+       "How much of the host's memory checkpoints may take under --on\n(default: as much as leaves a quarter of it "
+       "free)"},
       {"timeout", "TIME", "How long a launch may run before it counts as hung (10s)"},
       {"hold", "TIME", "How long a launch may hold up other streams; then they overlap (500ms)"},
       {"rank", "LIST", "Only these ranks of a job, such as 0 or 0,4-7"},
@@ -76,13 +82,14 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
   reprise record -o step.reprise --profiler-range -- python train.py
   reprise record --kernel attention --skip 10 --count 2 -- python serve.py
   reprise record --on fault,nan -- python train.py
+  reprise record --on fault,hang,error --state checkpoint -- python train.py
   reprise record --on fault,hang --state none -- python serve.py
   srun reprise record -o /shared/run.reprise --rank 0-3 -- python train.py
 
 Each option has a variable, such as REPRISE_MAX_SIZE for --max-size.
 REPRISE_LOG=debug says what is hooked, tracked and skipped, and why.
 The exit status is the program's; if that is 0, then 3 when nothing was recorded and 2 when the
-capture could not be written. Under --on, it is 1 whenever something was caught.)"};
+capture could not be written. Under --on, it is 1 whenever a fault, nan, inf or hang was caught.)"};
   for (Option& option : options) {
     const std::string names = (option.name == "output" ? "-o,--" : "--") + option.name;
     if (option.placeholder.empty()) line.flag(names, option.is_set, option.help);
@@ -137,6 +144,22 @@ void turn_off_address_randomisation() {
   personality(personality(kQuery) | ADDR_NO_RANDOMIZE);
 }
 
+void open_spool(std::optional<SpoolReader>& spool, const CaptureFolder& folder, const RecordOptions& options) {
+  try {
+    spool.emplace(folder.written(), options);
+  } catch (const std::exception& error) {
+    fail("there is no place for checkpoints: {}; set TMPDIR, or watch without inputs under --state none", error.what());
+  }
+}
+
+// Signals have been the program's so far, and a replay may take a while.
+void allow_interrupt() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigprocmask(SIG_UNBLOCK, &signals, nullptr);
+}
+
 ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options, const analysis::Rules& rules) {
   const capture::Capture capture{own.written()};
   if (capture.processes().empty() && !options.rank.text().empty()) {
@@ -150,7 +173,8 @@ ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options, con
         fmt::format("{} ran unrecorded; 'reprise show' says why", counted(capture.unrecorded().size(), "process")));
   if (const auto damage = capture.damage()) throw capture::Damage{*damage};
   if (std::ranges::any_of(capture.processes(), &capture::Process::write_failed)) return ExitStatus::error;
-  if (capture::first_to_catch(capture.processes()) != nullptr) return ExitStatus::finding;
+  if (const capture::Process* catcher = capture::first_to_catch(capture.processes()))
+    return is_finding(catcher->index().watch.value().caught.value()) ? ExitStatus::finding : ExitStatus::holds;
   if (!options.on.empty())
     return describe::watch_was_conclusive(capture.processes()) ? ExitStatus::holds : ExitStatus::inconclusive;
   return capture.holds_results() ? ExitStatus::holds : ExitStatus::inconclusive;
@@ -188,9 +212,15 @@ int record_verb(const Words& words) {
   CaptureFolder folder{*options};
 
   const bool is_recorded = folder.open(program);
-  if (is_recorded) preload(library);
-  if (is_recorded && !options->aslr) turn_off_address_randomisation();
-  const int wait_status = run_program(executable, program);
+  std::optional<SpoolReader> spool;
+  if (is_recorded && options->uses_spool()) open_spool(spool, folder, *options);
+  const auto prepare = [&] {
+    if (is_recorded) preload(library);
+    if (is_recorded && !options->aslr) turn_off_address_randomisation();
+  };
+  const int wait_status = run_program(executable, program, prepare, [&] { spool ? spool->start() : void(); });
+  if (spool) allow_interrupt(), spool->finish(wait_status);
+  spool.reset();
   const ExitStatus own_status = is_recorded ? finish_capture(folder, *options, rules) : ExitStatus::error;
   if (own_status == ExitStatus::finding) return status_code(own_status);
   const int program_status = pass_on_status(wait_status);

@@ -10,7 +10,7 @@ int trigger_verb(const Words& words) {
   std::string folder;
   bool json = false;
   CommandLine line{"trigger",
-                   "Start a recording that is waiting under --paused. It returns once launches are recorded.",
+                   "Start a recording that is waiting under --paused, or have one under --on write what it keeps.",
                    R"(Example:
   reprise record -o server.reprise --paused --count 1000 -- python serve.py &
   reprise trigger server.reprise)"};
@@ -19,23 +19,34 @@ int trigger_verb(const Words& words) {
   if (!line.parse(words)) return 0;
 
   const capture::Capture capture{folder};
+  const auto is_paused = [](const capture::Process& process) {
+    return std::ranges::count(process.info().selection, "--paused") != 0;
+  };
   std::vector<const capture::Process*> waiting;
   for (const capture::Process& process : capture.processes())
-    if (process.running() && std::ranges::count(process.info().selection, "--paused") != 0) waiting.push_back(&process);
+    if (process.running() && (is_paused(process) || !process.info().on.empty())) waiting.push_back(&process);
   if (waiting.empty())
-    fail("no process is waiting to write {}; start it with 'reprise record --paused', and let it begin to use CUDA",
-         folder);
+    fail(
+        "no process is waiting to write {}; start it with 'reprise record --paused' or --on, and let it begin to use "
+        "CUDA",
+        folder);
 
+  const bool starts = is_paused(*waiting[0]);
   File::try_create(capture::trigger_path(capture.folder()));
-  const auto has_started = [](const capture::Process* process) { return is_present(process->files().trigger_mark()); };
-  poll_until(kPatience, [&] { return std::ranges::all_of(waiting, has_started); });
-  const std::size_t started = std::ranges::count_if(waiting, has_started);
+  const auto is_done = [](const capture::Process* process) { return is_present(process->files().trigger_mark()); };
+  // Writing a checkpoint may take minutes.
+  poll_until(starts ? kPatience : std::chrono::minutes{10}, [&] {
+    return std::ranges::all_of(waiting, is_done) || (!starts && !capture::is_being_recorded(capture.folder()));
+  });
+  if (!starts) fs::remove(capture::trigger_path(capture.folder()));  // a process that starts later is watched
+  const std::size_t done = std::ranges::count_if(waiting, is_done);
   if (json) {
-    fmt::print("{}\n", json_text({{"started", started}, {"waiting", waiting.size() - started}}));
+    fmt::print("{}\n", json_text({{starts ? "started" : "written", done}, {"waiting", waiting.size() - done}}));
   } else {
-    fmt::print("Recording has started in {} of {}.\n", started, counted(waiting.size(), "process"));
+    fmt::print("{} {} of {}.\n", starts ? "Recording has started in" : "What was kept has been written for", done,
+               counted(waiting.size(), "process"));
   }
-  return status_code(started == waiting.size() ? ExitStatus::holds : ExitStatus::inconclusive);
+  return status_code(done == waiting.size() ? ExitStatus::holds : ExitStatus::inconclusive);
 }
 
 }  // namespace reprise::cli

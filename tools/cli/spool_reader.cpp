@@ -1,0 +1,190 @@
+#include "cli/spool_reader.hpp"
+
+#include <sys/wait.h>
+
+#include <cstring>
+
+#include "base/log.hpp"
+#include "base/quantity.hpp"
+#include "base/thread.hpp"
+#include "capture/read/selection.hpp"
+#include "capture/write/log_copy.hpp"
+#include "cli/command_line.hpp"
+#include "cli/progress_bar.hpp"
+#include "describe/flight_summary.hpp"
+#include "replay/forward/forward.hpp"
+
+namespace reprise::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using capture::Event;
+
+std::string ending_text(int wait_status) {
+  return WIFSIGNALED(wait_status) ? fmt::format("by a signal ({})", strsignal(WTERMSIG(wait_status)))
+                                  : fmt::format("with status {}", WEXITSTATUS(wait_status));
+}
+
+// It lies beside the capture, so that a part can be moved from the one to the other.
+struct DraftCapture : DraftFolder {
+  explicit DraftCapture(const fs::path& capture) : DraftFolder{capture} {
+    fs::permissions(path(), fs::status(capture).permissions());  // a job's group may share it
+    capture::create_or_join(path(), capture::new_manifest({}, {}));
+  }
+};
+
+}  // namespace
+
+SpoolReader::SpoolReader(fs::path capture, const options::RecordOptions& options)
+    : capture_{std::move(capture)}, options_{options} {
+  setenv(options::option_variable("spool").c_str(), fs::absolute(folder_.path()).c_str(), 1);
+}
+
+void SpoolReader::start() {
+  thread_ = start_quiet_thread("reprise-spool", [this] {
+    while (!poll_until(100ms, [this] { return is_stopping_.load(); })) look_at_processes(std::nullopt);
+  });
+}
+
+void SpoolReader::stop() {
+  is_stopping_ = true;
+  if (thread_.joinable()) thread_.join();
+}
+
+void SpoolReader::finish(int wait_status) {
+  stop();
+  look_at_processes(wait_status);
+}
+
+void SpoolReader::look_at_processes(std::optional<int> wait_status) {
+  for (const std::uint32_t number : spool_.processes()) {
+    try {
+      if (!look_at(number, wait_status)) continue;
+    } catch (const std::exception& error) {
+      tell_user(fmt::format("the checkpoint and the log of process {} cannot be kept: {}", number, error.what()));
+    }
+    try {
+      spool_.give_back(spool_.packs_of(number).folder());
+      if (is_present(capture::trigger_path(capture_)))
+        File::try_create(capture::ProcessFiles{capture_, number}.trigger_mark());
+    } catch (const std::exception& error) {
+      log_debug("the spool of process {} stays: {}", number, error.what());
+    }
+  }
+}
+
+bool SpoolReader::look_at(std::uint32_t number, std::optional<int> wait_status) {
+  const capture::ProcessFiles files{capture_, number};
+  const auto is_alive = [&] { return capture::is_being_written(files); };
+  if ((is_alive() && !is_present(files.seal())) || (without_room_.contains(number) && !wait_status)) return false;
+  if (!wait_status && options_.waits_for(Event::error) && !is_present(files.seal())) return false;
+  const capture::Process part{capture_, number};
+  capture::Watch watch = part.index().watch.value_or(capture::Watch{});
+  if (!watch.caught && options_.waits_for(Event::error)) {
+    if (!wait_status) return false;
+    if (*wait_status != 0) watch.caught = Event::error;
+  }
+  if (!watch.caught || spool_.segments_of(number).empty()) return true;
+
+  const capture::Process log = last_segment(number);
+  watch.summary = {watch.caught == Event::error ? "the program ended " + ending_text(wait_status.value())
+                                                : describe::catch_headline(part)};
+  if (watch.caught == Event::fault || watch.caught == Event::hang) {
+    // It waits for another rank, and that one has the cause.
+    if (const auto launch = capture::caught_launch(part); launch && launch->collective) return true;
+    // After a fault most programs end at once, which leaves the GPU free.
+    const bool lives_on = !poll_until(2s, [&] { return !is_alive(); });
+    try {
+      const std::string why = regenerate(part, log, lives_on || !wait_status);
+      if (why.empty()) return true;
+      watch.summary.push_back("a forward replay did not bring it again: " + why);
+      watch.summary.emplace_back(
+          "a replay runs one launch at a time, which may hide a race; for the launch's own inputs, record with --state "
+          "full");
+    } catch (const Error& error) {
+      if (!wait_status && without_room_.insert(number).second)
+        tell_user(fmt::format("{}; the replay waits until the program has ended", error.what()));
+      if (!wait_status) return false;
+      watch.summary.push_back(fmt::format("it could not be replayed forward: {}", error.what()));
+    }
+  }
+  try {
+    keep_log(part, log, watch);
+  } catch (const std::exception&) {
+    std::ranges::for_each(watch.summary, [](const std::string& line) { tell_user(line); });
+    throw;
+  }
+  return true;
+}
+
+capture::Process SpoolReader::last_segment(std::uint32_t number) const {
+  const capture::ProcessFiles packs = spool_.packs_of(number);
+  const capture::ProcessFiles files{spool_.segments_of(number).back(), number};
+  for (std::size_t pack = 0; is_present(packs.pack(pack)); ++pack)
+    if (!is_present(files.pack(pack))) fs::create_symlink(packs.pack(pack), files.pack(pack));
+  capture::Process log{files.folder().parent_path(), number};
+  if (log.damage()) throw capture::Damage{*log.damage()};
+  return log;
+}
+
+// Only the replay tells which node of a graph fails, and by then that node's inputs are gone. So it may run twice.
+std::string SpoolReader::regenerate(const capture::Process& part, const capture::Process& log, bool is_alive) const {
+  const auto interval = log.index().failed_interval;
+  if (!interval) return "the log ends before it";
+  const auto caught = capture::caught_launch(part);
+  std::optional<std::uint64_t> suspect;
+  if (caught && caught->opaque.empty()) suspect = caught->number;
+  replay::ReplayOptions options;
+  options.timeout = options_.timeout;
+  options.worker_executable = own_executable();
+  options.device = log.contexts().rbegin()->second.device;
+  tell_user(fmt::format("replaying process {} forward from its last checkpoint", part.number()));
+  for (int runs = 0; runs < 3; ++runs) {
+    const DraftCapture draft{capture_};
+    replay::ForwardJob job{
+        .intervals = {*interval}, .only_reached = true, .max_size = options_.max_size, .watch = part.index().watch};
+    job.room_patience_ms = is_alive ? 1000 : 10'000;
+    if (suspect) {
+      options.ranges = {fmt::format("{}:{}", part.number(), *suspect)};
+      job.regenerate_into = copy_of(bytes_of(draft.path().native()));
+    }
+    results::ReplayResult result;
+    ProgressBar bar{"replaying"};
+    replay::run_intervals(log, options, std::move(job), std::bind_front(&ProgressBar::update, &bar), result);
+    if (result.launches.empty()) return result.intervals.at(0).reason;
+    if (std::exchange(suspect, result.launches[0].number) == result.launches[0].number)
+      return replace(part, draft.path()), "";
+  }
+  return "another launch fails in each replay";
+}
+
+void SpoolReader::keep_log(const capture::Process& part, const capture::Process& log, capture::Watch watch) const {
+  std::vector<capture::ProcessFiles> segments;
+  for (const fs::path& folder : spool_.segments_of(part.number())) segments.emplace_back(folder, part.number());
+  std::uint64_t size = 0;
+  for (const capture::ProcessFiles& files : segments)
+    size += fs::file_size(files.journal()) + fs::file_size(files.states());
+  for (std::size_t pack = 0; const auto bytes = size_if_present(log.files().pack(pack)); ++pack) size += *bytes;
+  if (size > options_.max_size.value_or(fs::space(capture_).available / 2))
+    fail("they take {}, which is more than {}", format_size(size),
+         options_.max_size ? "--max-size; raise it"
+                           : "half of the free space; record elsewhere with -o, or give --max-size");
+
+  const DraftCapture draft{capture_};
+  capture::ProcessWriter writer{draft.path(), log.info(), [](std::uint64_t) {}, capture::Rank{part.number(), {}, {}}};
+  ProgressBar bar{"writing"};
+  capture::copy_log(segments, log.chunks(), writer, std::bind_front(&ProgressBar::update, &bar));
+  watch.watched = std::max(watch.watched, log.index().seen);
+  writer.append(capture::Count{log.index().seen, {}, std::move(watch)});
+  writer.seal(log.libraries());
+  replace(part, draft.path());
+}
+
+void SpoolReader::replace(const capture::Process& part, const fs::path& draft) const {
+  const capture::ProcessFiles made{draft, part.number()};
+  fs::rename(part.files().folder(), draft / "replaced");
+  fs::rename(made.folder(), part.files().folder());
+  fs::rename(made.info(), part.files().info());
+}
+
+}  // namespace reprise::cli

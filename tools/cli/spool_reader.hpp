@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <set>
+#include <thread>
+
+#include "base/draft_folder.hpp"
+#include "capture/read/capture.hpp"
+#include "capture/write/spool.hpp"
+#include "options/record_options.hpp"
+
+namespace reprise::cli {
+
+// The launcher's part in --on with checkpoints. It holds the spool. Once a process has caught something, it puts in
+// that process's place in the capture the launch that fails in a forward replay, or else the checkpoint and the log.
+class SpoolReader {
+ public:
+  // Tells the preload library through the environment.
+  SpoolReader(fs::path capture, const options::RecordOptions& options);
+  SpoolReader(SpoolReader&&) = delete;
+  ~SpoolReader() { stop(); }
+
+  // Once the program has been started.
+  void start();
+  // Once it has ended. Returns when all is written.
+  void finish(int wait_status);
+
+ private:
+  void stop();
+  // `wait_status` is there once the program has ended.
+  void look_at_processes(std::optional<int> wait_status);
+  // False if it has to be asked again.
+  bool look_at(std::uint32_t number, std::optional<int> wait_status);
+  capture::Process last_segment(std::uint32_t number) const;
+  // Returns why it could not, or nothing. Throws an Error if no replay could begin.
+  std::string regenerate(const capture::Process& part, const capture::Process& log, bool is_alive) const;
+  void keep_log(const capture::Process& part, const capture::Process& log, capture::Watch watch) const;
+  void replace(const capture::Process& part, const fs::path& draft) const;
+
+  fs::path capture_;
+  const options::RecordOptions& options_;
+  DraftFolder folder_ = DraftFolder::temporary();
+  capture::Spool spool_{fs::absolute(folder_.path())};
+  std::vector<File> files_ = spool_.create_files();
+  std::atomic<bool> is_stopping_ = false;
+  std::thread thread_;
+  std::set<std::uint32_t> without_room_;  // on the GPU, while the program runs
+};
+
+}  // namespace reprise::cli
