@@ -22,7 +22,8 @@ void find_failed(const capture::Capture& capture, ReplayOptions& options, const 
 // exactly have a skip reason, and no snapshots.
 class Regenerated {
  public:
-  enum class Wanted { as_recorded, as_replayed };
+  // The last two have only the memory that pointers lead to, which is quicker to write.
+  enum class Wanted { as_recorded, reached_as_recorded, as_replayed };
 
   // To have it as replayed, the selection must be of one launch.
   Regenerated(const capture::Capture& source, const ReplayOptions& options, const Progress& progress,

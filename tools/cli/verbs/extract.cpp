@@ -48,6 +48,31 @@ std::uint64_t write_program(const fs::path& extracted, Verdict verdict, const Ne
   return size;
 }
 
+results::ExtractResult shrink(const capture::Capture& capture, const replay::ExtractOptions& options) {
+  ProgressBar bar{"shrinking"};
+  return replay::extract(capture, options, std::bind_front(&ProgressBar::update, &bar));
+}
+
+// What one launch's pointers lead to is nearly always enough, and the extract's own replay shows whether it was.
+results::ExtractResult extract_regenerated(const capture::Capture& capture, const replay::ExtractOptions& options,
+                                           bool is_failed) {
+  using Wanted = replay::Regenerated::Wanted;
+  const auto attempt = [&](Wanted wanted) {
+    std::optional<replay::Regenerated> regenerated;
+    {
+      ProgressBar bar{"replaying"};
+      regenerated.emplace(capture, options.replay, std::bind_front(&ProgressBar::update, &bar), wanted);
+    }
+    return shrink(regenerated->capture(), options);
+  };
+  if (capture::Selection{options.replay.ranges, {}}.names_one_launch()) {
+    results::ExtractResult result = attempt(Wanted::reached_as_recorded);
+    if (result.size != 0 && (result.launches.at(0).verdict < Verdict::mismatch || is_failed)) return result;
+    fs::remove(options.destination);
+  }
+  return attempt(Wanted::as_recorded);
+}
+
 }  // namespace
 
 int extract_verb(const Words& words) {
@@ -89,6 +114,7 @@ int extract_verb(const Words& words) {
   const capture::Capture capture{source};
   if (imported::imported_process(capture) != nullptr)
     fail("{} was imported, and has just the one launch of its file; send that file, or this folder", source);
+  const bool is_failed = options.replay.ranges == Words{"failed"};
   resolve_failed(capture, options.replay);
   capture::Selection{options.replay.ranges, {}}.check_against(capture);
   capture::name_only_launch(capture, options.replay.filter, options.replay.ranges);
@@ -102,14 +128,8 @@ int extract_verb(const Words& words) {
   std::optional<DraftFolder> draft;
   options.destination = (folder ? folder->draft() : draft.emplace(output).path()) / "launch.reprise";
 
-  std::optional<replay::Regenerated> regenerated;
-  if (ProgressBar bar{"replaying"}; capture.is_of_checkpoints())
-    regenerated.emplace(capture, options.replay, std::bind_front(&ProgressBar::update, &bar));
-  results::ExtractResult result = [&] {
-    ProgressBar bar{"shrinking"};
-    return replay::extract(regenerated ? regenerated->capture() : capture, options,
-                           [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); });
-  }();
+  results::ExtractResult result =
+      capture.is_of_checkpoints() ? extract_regenerated(capture, options, is_failed) : shrink(capture, options);
   if (folder && result.size != 0)
     result.size = write_program(options.destination, result.launches.at(0).verdict, *folder);
   if (draft && result.size != 0) {
@@ -121,7 +141,7 @@ int extract_verb(const Words& words) {
       standalone ? fmt::format("cd {} && {}", path, replay::kStandaloneBuild) : "reprise replay " + path;
   json ? report::print_extraction_json(result, output) : report::print_extraction(result, output, next, standalone);
   std::fflush(stdout);
-  if (regenerated && result.size != 0) tell_user("that memory came from a forward replay");
+  if (capture.is_of_checkpoints() && result.size != 0) tell_user("that memory came from a forward replay");
   if (result.launches.empty())
     tell_user("no recorded launch is selected; " + describe::kernels_seen(capture.processes()));
   const bool keeps_all =
