@@ -98,6 +98,7 @@ class Bench:
         few_steps = step(12)
         reachable = ("--scope", "reachable")
         watch = ("--on", "fault,hang")
+        checkpoints = ("--state", "checkpoint")
         ncu = ["ncu", "--set", "basic", "--profile-from-start", "off"]
         return {
             "idle": Row(
@@ -139,6 +140,17 @@ class Bench:
                     "--on fault,nan,hang": lambda: watch_room(self.recording(step(20), "--on", "fault,nan,hang")),
                 },
                 ("gpu_mib", "host_mib", "disk_mib", "late_growth_mib"),
+            ),
+            # Not in turns, since checkpoints are spaced by the clock.
+            "checkpoints": Row(
+                "Training steps under --on, from checkpoints",
+                "mean_step_ms",
+                {
+                    "bare": lambda: run(step(400)),
+                    "--state checkpoint": lambda: self.record(step(400), *watch, *checkpoints),
+                    "--no-framework": lambda: self.record(step(400), *watch, *checkpoints, "--no-framework"),
+                },
+                (),
             ),
             "full": Row(
                 "8 GiB live, 1 MiB changed by each launch",

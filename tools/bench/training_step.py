@@ -38,6 +38,7 @@ def main() -> None:
         with torch.cuda.profiler.profile():
             times.append(milliseconds_for_a_step())
     print(f"median_step_ms {statistics.median(times):.2f}\nlast_step_ms {times[-1]:.2f}", file=sys.stderr)
+    print(f"mean_step_ms {statistics.mean(times[len(times) // 2 :]):.2f}", file=sys.stderr)  # of the second half
 
 
 if __name__ == "__main__":

@@ -60,8 +60,8 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
        "full: store bytes, to replay (default); digest: hashes, to diff;\ncheckpoint: memory now and then, to replay "
        "forward; none: only the log"},
       {"checkpoint-every", "TIME",
-       "The least time between checkpoints; 0 takes one at every wait\n(default: 20 times what the last took, and at "
-       "least 2s)"},
+       "The least time between checkpoints; 0 takes one at every wait\n(default: by what the last cost, and at least "
+       "2s)"},
       {"scope", "SCOPE",
        "all: all tracked memory (default); reachable: what the arguments\nand module variables lead to"},
       {"max-size", "SIZE", "Past it, go on with --state none (default: half the free space)"},
