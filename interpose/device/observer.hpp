@@ -89,7 +89,7 @@ class Observer {
 // While it lives, no checkpoint is taken, so none comes between a call and its place in the log. They may be nested.
 class Operation {
  public:
-  // A checkpoint waits for none of the program's work, and so always ends.
+  // A checkpoint waits for the program's work only briefly, and so always ends.
   explicit Operation(Observer& observer) {
     if (SubmissionLock* lock = observer.checkpoint_lock())
       guard_.emplace(*lock, SubmissionLock::Mode::shared, std::chrono::years{1});

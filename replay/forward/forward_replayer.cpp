@@ -95,7 +95,12 @@ std::optional<capture::Record> ForwardReplayer::next() {
   if (const auto* call = std::get_if<capture::Call>(&*record))
     waits_for_value_ |=
         call->name.starts_with("cuStreamWaitValue") || (call->name.starts_with("cuStreamBatchMemOp") && !call->value);
-  if (const auto* gap = std::get_if<capture::Gap>(&*record)) {
+  if (seeks_failure_) finished_.follow(*record);
+  // Other streams went on, and the watch tells which of their launches can be the one.
+  if (const auto* gap = std::get_if<capture::Gap>(&*record);
+      gap != nullptr && gap->pending && failure_watch() != nullptr) {
+    if (!gap_ && !pending_) pending_ = {gap->reason, last_launch_};
+  } else if (gap != nullptr) {
     if (!gap_) gap_ = *gap;
     if (gap->is_failure()) std::tie(gap_->error, gap_->hang) = std::tie(gap->error, gap->hang);
   }
@@ -111,6 +116,9 @@ void ForwardReplayer::begin_pass() {
   last_launch_.reset();
   gap_.reset();
   given_.clear();
+  has_reached_failure_ = false;
+  pending_.reset();
+  finished_ = {};
   player_.forget_writes();
 }
 
@@ -212,6 +220,7 @@ void ForwardReplayer::play_records(Interval& interval, const RunLaunch& run_laun
     if (std::exchange(has_new_allocations_, false)) player_.finish(), memory_.reserve();
   };
   while (const auto record = next()) {
+    has_reached_failure_ = gap_ && gap_->is_failure();
     if (gap_ && interval.outcome == Outcome::drifted) return;
     if (gap_) return conclude(interval, Outcome::skipped, gap_->reason);
     if (const auto* call = std::get_if<capture::Call>(&*record); call != nullptr && is_copy(*call)) {
@@ -252,6 +261,18 @@ void ForwardReplayer::run_and_regenerate() {
   if (launch.number % kLaunchesPerMessage == 0) listener_({.kind = Message::Kind::progress, .reached = launch.number});
 }
 
+const capture::Watch* ForwardReplayer::failure_watch() const {
+  const std::optional<capture::Watch>& watch = job_.watch ? job_.watch : cursor_.process().index().watch;
+  return seeks_failure_ && watch && watch->caught && is_finding(*watch->caught) ? &*watch : nullptr;
+}
+
+// A launch may fail only here, as when it waits for the host.
+bool ForwardReplayer::may_have_failed(const capture::Launch& launch) const {
+  const auto holds = [&](const auto& suspect) { return launch.number - suspect[0] < suspect[1]; };
+  const capture::Watch* watch = failure_watch();
+  return !finished_.contains(launch) && (watch == nullptr || std::ranges::any_of(watch->suspects, holds));
+}
+
 void ForwardReplayer::conclude_stuck(const LogPlayer::Stuck& stuck, Message& message) {
   Interval& interval = message.interval.value();
   const auto& [launch, fault] = stuck;
@@ -261,10 +282,10 @@ void ForwardReplayer::conclude_stuck(const LogPlayer::Stuck& stuck, Message& mes
   const std::string how =
       fault ? error_name(gpu_.device, *fault) : "still running after " + format_duration(timeout_of(job_).value());
   const std::string what = fmt::format("{}launch {} {} {}", before, launch.number, fault ? "fails with" : "was", how);
-  if (!fault && !(gap_ && gap_->hang))
+  if (!fault && !(gap_ && gap_->hang && may_have_failed(launch)))
     return conclude(interval, has_drifted ? Outcome::drifted : Outcome::skipped,
                     what + "; it may wait for the host or for another launch, or else raise --timeout");
-  if (fault && (!gap_ || gap_->error != *fault))
+  if (fault && (!gap_ || gap_->error != *fault || !may_have_failed(launch)))
     return conclude(interval, Outcome::drifted, what + ", which the recording does not show");
 
   conclude(interval, fault ? Outcome::fault : Outcome::hang,
@@ -276,9 +297,11 @@ void ForwardReplayer::conclude_stuck(const LogPlayer::Stuck& stuck, Message& mes
   if (!regenerator_) return;
   capture::Catch caught{fault ? capture::Event::fault : capture::Event::hang,
                         {fault ? "the GPU gave " + how : "it was " + how}};
-  if (has_drifted)
+  const bool follows_pending = pending_ && pending_->second < launch.number;
+  if (has_drifted || follows_pending)
     caught.details.push_back(
-        fmt::format("its inputs are a replay's, which fails the same way, and may not be the program's: {}", drift));
+        fmt::format("its inputs are a replay's, which fails the same way, and may not be the program's: {}",
+                    has_drifted ? drift : pending_->first));
   if (job_.watch || has_drifted) regenerator_->note_failure(launch.number, caught);
 }
 
@@ -292,7 +315,7 @@ std::string ForwardReplayer::why_not_regenerated(const Message& message, std::ui
                ? ""
                : head + interval.reason;
   const std::uint64_t failed = message.launch.value().number;
-  if (launch >= failed || launch <= interval.equal_after) return {};
+  if (launch >= failed || (launch <= interval.equal_after && (!pending_ || launch <= pending_->second))) return {};
   return head + fmt::format("nothing can be compared between it and the failure of launch {}", failed);
 }
 
@@ -335,8 +358,10 @@ Message ForwardReplayer::replay(std::uint32_t number) {
   if (stuck) {
     conclude_stuck(*stuck, message);
   } else if (gap_ && gap_->is_failure()) {
-    interval.reason += fmt::format("; the program's {} did not come again",
-                                   gap_->error ? error_name(gpu_.device, static_cast<CUresult>(*gap_->error)) : "hang");
+    interval.outlived_failure = has_reached_failure_;
+    interval.reason += fmt::format("; the program's {} {}",
+                                   gap_->error ? error_name(gpu_.device, static_cast<CUresult>(*gap_->error)) : "hang",
+                                   has_reached_failure_ ? "did not come again" : "was not reached");
   }
   if (regenerator_) regenerator_->commit([&](std::uint64_t launch) { return why_not_regenerated(message, launch); });
   return message;

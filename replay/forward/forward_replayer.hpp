@@ -2,6 +2,7 @@
 
 #include "capture/read/selection.hpp"
 #include "replay/forward/dependencies.hpp"
+#include "replay/forward/finished_launches.hpp"
 #include "replay/forward/log_player.hpp"
 #include "replay/forward/regenerator.hpp"
 
@@ -53,6 +54,8 @@ class ForwardReplayer {
   void run_and_regenerate();
   bool is_to_regenerate() const { return regenerator_ && selection_.selects(cursor_.process(), cursor_.launch()); }
   void conclude_stuck(const LogPlayer::Stuck& stuck, Message& message);
+  const capture::Watch* failure_watch() const;
+  bool may_have_failed(const capture::Launch& launch) const;
   void note_given(const capture::Launch& launch);
   void await_room() const;
 
@@ -80,7 +83,11 @@ class ForwardReplayer {
   bool is_stuck_ = false;
   bool seeks_failure_ = false;     // the program's work failed in the interval, so a drift does not end it
   bool follows_unstored_ = false;  // the last checkpoint has only hashes
-  AllocationIds given_;            // to the pass's launches, in a process with collectives
+  bool has_reached_failure_ = false;
+  // Why some launches may never have run in the program, and the last launch before those.
+  std::optional<std::pair<std::string, std::optional<std::uint64_t>>> pending_;
+  FinishedLaunches finished_;
+  AllocationIds given_;  // to the pass's launches, in a process with collectives
   bool waits_for_value_ = false;
   std::optional<Difference> difference_;      // at which the last pass ended
   Dependencies::Places varying_;              // and so not compared

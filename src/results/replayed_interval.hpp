@@ -31,8 +31,9 @@ struct ReplayedInterval {
   std::uint64_t checkpoint_bytes = 0;
   std::vector<std::uint64_t> varying_launches{};  // that all its drift can start at, one for each kernel
   std::string gap{};                              // why its log is not enough from some place on
+  bool outlived_failure = false;  // it ran all the work in which the program's had failed, and did not fail
   REPRISE_FIELDS(process, number, first_launch, launches, outcome, reason, equal_after, output_bytes, checkpoint_bytes,
-                 varying_launches, gap)
+                 varying_launches, gap, outlived_failure)
 
   bool has_failed() const { return outcome == Outcome::fault || outcome == Outcome::hang; }
   bool was_compared() const {

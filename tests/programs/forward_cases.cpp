@@ -93,6 +93,53 @@ struct Cases {
     print_digest(total);
   }
 
+  void host_then_hang() const {
+    volatile unsigned* flags = new_flags();
+    launch({1, 1}, kernel(module, "wait_for"), flags, flags + 1, values, 4000U);
+    std::this_thread::sleep_for(std::chrono::milliseconds{50});
+    flags[1] = 1;
+    CHECK(cuCtxSynchronize());
+    launch({1, 1}, kernel(module, "spin"), 1000U);
+  }
+
+  // In the order of the log, the first kernel reads its table before that is mended.
+  void value_then_fault() const {
+    const CUdeviceptr wild = values - (CUdeviceptr{1} << 41);
+    const CUdeviceptr table = allocate();
+    const CUdeviceptr pointers[] = {wild, total, values, 0};
+    CHECK(cuMemcpyHtoD(table, pointers, sizeof pointers));
+    CUstream waits = new_stream();
+    CUstream writes = new_stream();
+    CHECK(cuStreamWaitValue32(waits, table + 24, 1, CU_STREAM_WAIT_VALUE_EQ));
+    launch({.stream = waits}, kernel(module, "through_table"), table);
+    CHECK(cuMemcpyDtoDAsync(table, table + 16, sizeof wild, writes));
+    CHECK(cuStreamWriteValue32(writes, table + 24, 1, 0));
+    CHECK(cuStreamSynchronize(waits));
+    launch(add, wild, total);
+  }
+
+  void fault_beside_copy() const {
+    const CUdeviceptr flag = allocate();
+    CHECK(cuCtxSynchronize());
+    CUstream waits = new_stream();
+    CUstream faults = new_stream();
+    CHECK(cuStreamWaitValue32(waits, flag, 1, CU_STREAM_WAIT_VALUE_EQ));
+    CHECK(cuMemcpyHtoDAsync(values, const_cast<unsigned*>(new_flags()), sizeof(unsigned), waits));
+    launch({.stream = faults}, add, total, values - (CUdeviceptr{1} << 41));
+    cuStreamSynchronize(faults);
+    _exit(1);
+  }
+
+  void never_idle() const {
+    CUevent earlier = nullptr;
+    CHECK(cuEventCreate(&earlier, 0));
+    for (int round = 0; round < 60; ++round) {
+      CHECK(cuEventRecord(earlier, nullptr));
+      launch({1, 1}, kernel(module, "spin"), 45U);
+      CHECK(cuEventSynchronize(earlier));
+    }
+  }
+
   void wait_for_value() const {
     const CUdeviceptr flag = allocate();
     CHECK(cuCtxSynchronize());
@@ -114,6 +161,10 @@ int main(int argc, char** argv) {
                                                                {"race_then_fault", &Cases::race_then_fault},
                                                                {"fault_then_reset", &Cases::fault_then_reset},
                                                                {"collectives", &Cases::collectives},
+                                                               {"host_then_hang", &Cases::host_then_hang},
+                                                               {"value_then_fault", &Cases::value_then_fault},
+                                                               {"fault_beside_copy", &Cases::fault_beside_copy},
+                                                               {"never_idle", &Cases::never_idle},
                                                                {"free_all", &Cases::free_all},
                                                                {"leave_at_once", &Cases::leave_at_once},
                                                                {"share_a_stream", &Cases::share_a_stream},

@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include <csignal>
 #include <cstring>
 
 #include "base/log.hpp"
@@ -10,7 +11,6 @@
 #include "capture/read/selection.hpp"
 #include "capture/write/log_copy.hpp"
 #include "cli/command_line.hpp"
-#include "cli/progress_bar.hpp"
 #include "describe/flight_summary.hpp"
 #include "replay/forward/forward.hpp"
 
@@ -56,8 +56,19 @@ void SpoolReader::finish(int wait_status) {
   look_at_processes(wait_status);
 }
 
+// Signals stay blocked, so that an interrupt leaves no drafts. While the program runs, they are its own.
+void SpoolReader::show_progress(ProgressBar& bar, std::uint64_t done, std::uint64_t total) const {
+  bar.update(done, total);
+  sigset_t interrupt;
+  sigemptyset(&interrupt);
+  sigaddset(&interrupt, SIGINT);
+  const timespec at_once{};
+  if (is_stopping_ && sigtimedwait(&interrupt, nullptr, &at_once) > 0) fail("it was interrupted");
+}
+
 void SpoolReader::look_at_processes(std::optional<int> wait_status) {
   for (const std::uint32_t number : spool_.processes()) {
+    const capture::ProcessFiles files{capture_, number};
     try {
       if (!look_at(number, wait_status)) continue;
     } catch (const std::exception& error) {
@@ -65,8 +76,7 @@ void SpoolReader::look_at_processes(std::optional<int> wait_status) {
     }
     try {
       spool_.give_back(spool_.packs_of(number).folder());
-      if (is_present(capture::trigger_path(capture_)))
-        File::try_create(capture::ProcessFiles{capture_, number}.trigger_mark());
+      if (is_present(capture::trigger_path(capture_))) File::try_create(files.trigger_mark());
     } catch (const std::exception& error) {
       log_debug("the spool of process {} stays: {}", number, error.what());
     }
@@ -77,11 +87,13 @@ bool SpoolReader::look_at(std::uint32_t number, std::optional<int> wait_status) 
   const capture::ProcessFiles files{capture_, number};
   const auto is_alive = [&] { return capture::is_being_written(files); };
   if ((is_alive() && !is_present(files.seal())) || (without_room_.contains(number) && !wait_status)) return false;
-  if (!wait_status && options_.waits_for(Event::error) && !is_present(files.seal())) return false;
+  // One that has ended is kept in case the program fails, but the oldest make way for new ones.
+  constexpr std::size_t kSpareFiles = 256;
+  const auto is_in_the_way = [&] { return spool_.free_files() < kSpareFiles; };
   const capture::Process part{capture_, number};
   capture::Watch watch = part.index().watch.value_or(capture::Watch{});
   if (!watch.caught && options_.waits_for(Event::error)) {
-    if (!wait_status) return false;
+    if (!wait_status) return is_in_the_way();
     if (*wait_status != 0) watch.caught = Event::error;
   }
   if (!watch.caught || spool_.segments_of(number).empty()) return true;
@@ -95,12 +107,9 @@ bool SpoolReader::look_at(std::uint32_t number, std::optional<int> wait_status) 
     // After a fault most programs end at once, which leaves the GPU free.
     const bool lives_on = !poll_until(2s, [&] { return !is_alive(); });
     try {
-      const std::string why = regenerate(part, log, lives_on || !wait_status);
+      const std::vector<std::string> why = regenerate(part, log, lives_on || !wait_status);
       if (why.empty()) return true;
-      watch.summary.push_back("a forward replay did not bring it again: " + why);
-      watch.summary.emplace_back(
-          "a replay runs one launch at a time, which may hide a race; for the launch's own inputs, record with --state "
-          "full");
+      watch.summary.insert(watch.summary.end(), why.begin(), why.end());
     } catch (const Error& error) {
       if (!wait_status && without_room_.insert(number).second)
         tell_user(fmt::format("{}; the replay waits until the program has ended", error.what()));
@@ -112,6 +121,8 @@ bool SpoolReader::look_at(std::uint32_t number, std::optional<int> wait_status) 
     keep_log(part, log, watch);
   } catch (const std::exception&) {
     std::ranges::for_each(watch.summary, [](const std::string& line) { tell_user(line); });
+    // For these, the log is all that was asked for.
+    if (!is_finding(*watch.caught)) File::try_create(files.failure_mark());
     throw;
   }
   return true;
@@ -128,9 +139,10 @@ capture::Process SpoolReader::last_segment(std::uint32_t number) const {
 }
 
 // Only the replay tells which node of a graph fails, and by then that node's inputs are gone. So it may run twice.
-std::string SpoolReader::regenerate(const capture::Process& part, const capture::Process& log, bool is_alive) const {
+std::vector<std::string> SpoolReader::regenerate(const capture::Process& part, const capture::Process& log,
+                                                 bool is_alive) const {
   const auto interval = log.index().failed_interval;
-  if (!interval) return "the log ends before it";
+  if (!interval) return {"it cannot be replayed, since the log ends before it"};
   const auto caught = capture::caught_launch(part);
   std::optional<std::uint64_t> suspect;
   if (caught && caught->opaque.empty()) suspect = caught->number;
@@ -150,30 +162,36 @@ std::string SpoolReader::regenerate(const capture::Process& part, const capture:
     }
     results::ReplayResult result;
     ProgressBar bar{"replaying"};
-    replay::run_intervals(log, options, std::move(job), std::bind_front(&ProgressBar::update, &bar), result);
-    if (result.launches.empty()) return result.intervals.at(0).reason;
+    replay::run_intervals(log, options, std::move(job),
+                          std::bind_front(&SpoolReader::show_progress, this, std::ref(bar)), result);
+    if (const results::ReplayedInterval& replayed = result.intervals.at(0); result.launches.empty()) {
+      if (!replayed.outlived_failure) return {"a forward replay did not get there: " + replayed.reason};
+      return {"a forward replay did not bring it again: " + replayed.reason,
+              "a replay runs one launch at a time, which may hide a race; for the launch's own inputs, record with "
+              "--state full"};
+    }
     if (std::exchange(suspect, result.launches[0].number) == result.launches[0].number)
-      return replace(part, draft.path()), "";
+      return replace(part, draft.path()), std::vector<std::string>{};
   }
-  return "another launch fails in each replay";
+  return {"another launch fails in each forward replay"};
 }
 
 void SpoolReader::keep_log(const capture::Process& part, const capture::Process& log, capture::Watch watch) const {
   std::vector<capture::ProcessFiles> segments;
   for (const fs::path& folder : spool_.segments_of(part.number())) segments.emplace_back(folder, part.number());
-  std::uint64_t size = 0;
-  for (const capture::ProcessFiles& files : segments)
-    size += fs::file_size(files.journal()) + fs::file_size(files.states());
-  for (std::size_t pack = 0; const auto bytes = size_if_present(log.files().pack(pack)); ++pack) size += *bytes;
-  if (size > options_.max_size.value_or(fs::space(capture_).available / 2))
-    fail("they take {}, which is more than {}", format_size(size),
-         options_.max_size ? "--max-size; raise it"
-                           : "half of the free space; record elsewhere with -o, or give --max-size");
-
+  const std::uint64_t room = options_.max_size.value_or(fs::space(capture_).available / 2);
+  std::atomic<std::uint64_t> taken = 0;
+  const auto admit = [&](std::uint64_t bytes) {
+    if ((taken += bytes) <= room) return bytes;
+    if (options_.max_size) fail("they take more than --max-size {}; raise it", format_size(room));
+    fail("they take more than {}, which is half of the free space; record elsewhere with -o, or give --max-size",
+         format_size(room));
+  };
   const DraftCapture draft{capture_};
-  capture::ProcessWriter writer{draft.path(), log.info(), [](std::uint64_t) {}, capture::Rank{part.number(), {}, {}}};
+  capture::ProcessWriter writer{draft.path(), log.info(), admit, capture::Rank{part.number(), {}, {}}};
+  writer.limit_log([&](std::uint64_t bytes) { return admit(std::max(bytes, room >> 12)); });
   ProgressBar bar{"writing"};
-  capture::copy_log(segments, log.chunks(), writer, std::bind_front(&ProgressBar::update, &bar));
+  capture::copy_log(segments, log.chunks(), writer, std::bind_front(&SpoolReader::show_progress, this, std::ref(bar)));
   watch.watched = std::max(watch.watched, log.index().seen);
   writer.append(capture::Count{log.index().seen, {}, std::move(watch)});
   writer.seal(log.libraries());

@@ -7,6 +7,7 @@
 #include "base/draft_folder.hpp"
 #include "capture/read/capture.hpp"
 #include "capture/write/spool.hpp"
+#include "cli/progress_bar.hpp"
 #include "options/record_options.hpp"
 
 namespace reprise::cli {
@@ -32,8 +33,9 @@ class SpoolReader {
   // False if it has to be asked again.
   bool look_at(std::uint32_t number, std::optional<int> wait_status);
   capture::Process last_segment(std::uint32_t number) const;
-  // Returns why it could not, or nothing. Throws an Error if no replay could begin.
-  std::string regenerate(const capture::Process& part, const capture::Process& log, bool is_alive) const;
+  void show_progress(ProgressBar& bar, std::uint64_t done, std::uint64_t total) const;
+  // Returns lines that say why it could not, or none. Throws an Error if no replay could begin.
+  std::vector<std::string> regenerate(const capture::Process& part, const capture::Process& log, bool is_alive) const;
   void keep_log(const capture::Process& part, const capture::Process& log, capture::Watch watch) const;
   void replace(const capture::Process& part, const fs::path& draft) const;
 

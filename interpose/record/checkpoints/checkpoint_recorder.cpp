@@ -8,6 +8,7 @@ namespace reprise::interpose {
 namespace {
 
 constexpr std::chrono::milliseconds kShortestInterval{2000};
+constexpr int kIntervalPerCost = 20;
 
 bool is_in_checkpoints(const capture::Allocation& allocation) {
   return allocation.tracked && !is_shared(allocation.kind) && !allocation.array;
@@ -98,7 +99,6 @@ bool CheckpointRecorder::check_failed() {
 // will not have to be stored again, unless it changes.
 CheckpointRecorder::Clock::duration CheckpointRecorder::spacing(Clock::duration cost,
                                                                 std::uint64_t changed_bytes) const {
-  constexpr int kIntervalPerCost = 20;
   constexpr double kStoredPerSecond = 128 << 20;
   if (options_.checkpoint_every) return *options_.checkpoint_every;
   const auto changed = static_cast<double>(changed_bytes);
@@ -134,15 +134,18 @@ void CheckpointRecorder::take_checkpoint(Contents contents) {
   if (is_last) is_over_ = true;
 }
 
-bool CheckpointRecorder::try_checkpoint(Contents contents) {
+bool CheckpointRecorder::try_checkpoint(Contents contents, std::chrono::milliseconds patience) {
   // It never waits for the lock, whose holder may be blocked on something that only this thread can do.
   const SubmissionLock::Guard alone{lock_, SubmissionLock::Mode::alone, {}};
   if (!alone) return false;
   bool is_busy = false;
   run_guarded([&] {
-    const CUresult status = streams_.query();
+    CUresult status = streams_.query();
+    if (patience.count() != 0)
+      poll_until(patience, [&] { return (status = streams_.query()) != CUDA_ERROR_NOT_READY; });
     is_busy = status == CUDA_ERROR_NOT_READY;
     if (!is_busy) check(device_, status, "ask after a stream");
+    if (!is_busy) next_wait_ = Clock::now() + kShortestInterval;
     if (!is_busy && (streams_.had_work() || is_ending_)) take_checkpoint(contents);
   });
   return !is_busy;
@@ -151,8 +154,12 @@ bool CheckpointRecorder::try_checkpoint(Contents contents) {
 void CheckpointRecorder::waited(CUresult result) {
   if (result != CUDA_SUCCESS) {
     check_failed();
-  } else if (is_ending_ || Clock::now() >= due_.load()) {
-    try_checkpoint(Contents::stored);
+  } else if (const auto now = Clock::now(); is_ending_ || now >= due_.load()) {
+    // A program that always has work queued would never get one, so that work is waited for. It may itself be waiting
+    // for the host, so not for long, and not often.
+    const bool is_overdue = now >= std::max(due_.load() + kShortestInterval, next_wait_.load());
+    if (!try_checkpoint(Contents::stored, is_overdue ? options_.hold : std::chrono::milliseconds{}) && is_overdue)
+      next_wait_ = Clock::now() + kIntervalPerCost * (Clock::now() - now);
   }
   // The spool gets the log within milliseconds anyway, and a fault is reported only once it has.
   if (!options_.uses_spool()) inputs_.persist();

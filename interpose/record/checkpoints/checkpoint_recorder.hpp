@@ -53,8 +53,8 @@ class CheckpointRecorder {
   CUresult fault() const;
   // An error in our own calls ends the checkpoints, and never reaches the program.
   void run_guarded(const std::function<void()>& calls);
-  // False if the program is still busy.
-  bool try_checkpoint(Contents contents);
+  // False if the program is still busy after that time, in which it can queue nothing.
+  bool try_checkpoint(Contents contents, std::chrono::milliseconds patience = {});
   void take_checkpoint(Contents contents);
   Clock::duration spacing(Clock::duration cost, std::uint64_t changed_bytes) const;
   void end_log(capture::Gap gap);
@@ -70,6 +70,7 @@ class CheckpointRecorder {
   std::atomic<bool> is_over_ = false;
   std::atomic<bool> is_ending_ = false;  // at the next checkpoint
   std::atomic<Clock::time_point> due_;
+  std::atomic<Clock::time_point> next_wait_{};  // for the program's work
 
   std::mutex mutex_;  // of the scanner and the streams
   BusyStreams streams_{device_};

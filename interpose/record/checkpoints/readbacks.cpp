@@ -109,7 +109,7 @@ void Readbacks::complete(capture::Record& record, Slots slots) {
   if (!has_arrived(slots))
     journal_.await_gpu([&] { poll_until(std::chrono::years{1}, [&] { return has_arrived(slots) || is_abandoned_; }); });
   if (!has_arrived(slots)) {
-    record = capture::Gap{"the program's work did not get this far"};
+    record = capture::Gap{.reason = "a stream did not get as far as a copy to or from the host", .pending = true};
     return;
   }
   auto& piece = std::get<capture::Readback>(record);

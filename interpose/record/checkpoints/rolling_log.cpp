@@ -18,7 +18,7 @@ RollingLog::RollingLog(FlightRecorder& flight, std::uint32_t process, capture::P
     create_folder(packs_.folder(), Access::owner);
     begin_segment(std::nullopt);
   } catch (const std::exception& error) {
-    stop_(error.what());
+    stop_(spool_.exists() ? error.what() : "the launcher, which held the checkpoints, has ended");
   }
 }
 
@@ -60,7 +60,7 @@ void RollingLog::write(const std::function<void(capture::LogWriter&)>& writes) {
     if (writer_ && !has_ended_) writes(*writer_);
   } catch (const std::exception& error) {
     give_up();
-    stop_(error.what());
+    stop_(spool_.exists() ? error.what() : "the launcher, which held the checkpoints, has ended");
   }
 }
 

@@ -157,6 +157,9 @@ void FlightRecorder::raise(const FailureEvent& failure) {
     return write_capture(failure.event, std::nullopt, 0);
   }
 
+  if (options_.uses_spool())
+    for (LaunchHistory::Entry* suspect : failure.event == Event::hang ? std::vector{guilty} : suspects)
+      count_.watch->suspects.push_back({suspect->launch()->number, suspect->mark.launches});
   capture::Launch& launch = *guilty->launch();
   capture::Catch& caught = launch.caught.emplace(capture::Catch{failure.event, {what}});
   // It was given up when other work was let past it, but its inputs are whole.

@@ -420,7 +420,8 @@ struct Gap {
   std::string reason;
   std::optional<std::uint32_t> error{};  // with which the program's GPU work failed
   std::optional<bool> hang{};            // a launch ran past the timeout
-  REPRISE_FIELDS(reason, error, hang)
+  std::optional<bool> pending{};         // it stands for a readback that its stream never got to
+  REPRISE_FIELDS(reason, error, hang, pending)
 
   bool is_failure() const { return error || hang; }
 };

@@ -46,8 +46,10 @@ struct Watch {
   std::vector<std::string> first_doubt{};
   std::optional<std::uint64_t> nan_fills{};  // PyTorch's, which are no event
   std::vector<std::string> summary{};        // of a catch for which the checkpoint and the log were kept
+  // With checkpoints: the first number and the count of each launch or graph that may have caused the event.
+  std::vector<std::array<std::uint64_t, 2>> suspects{};
   REPRISE_FIELDS(watched, with_memory, searched, unsearched, cut_short, caught, doubtful, first_doubt, nan_fills,
-                 summary)
+                 summary, suspects)
 };
 
 }  // namespace reprise::capture

@@ -25,6 +25,8 @@ std::vector<File> Spool::create_files() const {
   return files;
 }
 
+std::size_t Spool::free_files() const { return names_in(free_folder()).size(); }
+
 File Spool::take_file(const fs::path& name) const {
   for (const fs::directory_entry& link : fs::directory_iterator{free_folder()})
     if (::rename(link.path().c_str(), name.c_str()) == 0) return File::open_to_write(name);

@@ -17,6 +17,9 @@ class Spool {
   // For the launcher. They last as long as what it returns.
   std::vector<File> create_files() const;
 
+  // It goes with the launcher.
+  bool exists() const { return fs::exists(free_folder()); }
+  std::size_t free_files() const;
   File take_file(const fs::path& name) const;
   // Empties the files whose links lie below that folder, and removes it.
   void give_back(const fs::path& folder) const;

@@ -190,6 +190,13 @@ TEST_F(Forward, WhatIsNotLoggedIsSkippedWithItsReason) {
   }
 }
 
+TEST_F(ForwardOnStandIn, AProgramThatAlwaysHasWorkQueuedGetsCheckpoints) {
+  record_unnoticed({"forward_cases", "never_idle"}, at_every_wait());
+  const Finished replayed = replay();
+  EXPECT_EQ(replayed.status, 0);
+  EXPECT_THAT(replayed.out, testing::ContainsRegex(R"("first_launch":[1-5][0-9],)"));
+}
+
 TEST_F(ForwardOnStandIn, TheSizeLimitEndsWhatCanBeReplayed) {
   Words options = at_every_wait();
   options.insert(options.end(), {"--max-size", "2M"});

@@ -88,6 +88,38 @@ TEST_F(Spool, AFaultThatDoesNotComeAgainLeavesTheCheckpointAndTheLog) {
   EXPECT_EQ(replay().status, 3);
 }
 
+TEST_F(SpoolOnStandIn, ALaunchThatFailsOnlyInTheReplayIsNotBlamed) {
+  const Finished recorded = watch("forward_cases host_then_hang", "--on hang --timeout 300ms");
+  EXPECT_THAT(recorded.err, HasSubstr("reprise: caught a hang in launch 0:3, of spin\n"));
+  EXPECT_THAT(recorded.err, HasSubstr("did not get there: launch 2 was still running after 0.3 s; it may wait"));
+  EXPECT_EQ(replay({"--timeout", "300ms"}).status, 3);
+
+  record(words_of("forward_cases value_then_fault"), words_of("--force --state checkpoint"));
+  EXPECT_THAT(replay().at("/intervals/0/reason"),
+              HasSubstr("launch 2 fails with CUDA_ERROR_ILLEGAL_ADDRESS, which the recording does not"));
+}
+
+TEST_F(SpoolOnStandIn, ACopyThatAnotherStreamNeverMadeDoesNotStopTheReplay) {
+  const Finished recorded = watch("forward_cases fault_beside_copy", "--on fault");
+  expect_failure(recorded, "a fault in launch 0:2, of add", "fault");
+  EXPECT_THAT(recorded.err, HasSubstr("may not be the program's: a stream did not get as far as a copy"));
+}
+
+TEST_F(SpoolOnStandIn, ProcessesThatHaveEndedMakeWayForNewOnes) {
+  const Finished recorded = run({"sh", "-c",
+                                 fmt::format("ulimit -n 400; {0} record --on fault,error --checkpoint-every 0 -- sh -c "
+                                             "'for i in $(seq 10); do {1} 1 well; sleep 0.2; done; {1} 1 fault'",
+                                             command(), program("serving"))});
+  EXPECT_THAT(recorded.err, HasSubstr("holds it with its inputs"));
+}
+
+TEST_F(SpoolOnStandIn, ATriggerSaysIfNothingCouldBeWritten) {
+  const Finished finished = while_serving("--on fault --state checkpoint --checkpoint-every 0 --max-size 1M",
+                                          command() + " trigger capture.reprise; echo trigger $?");
+  EXPECT_EQ(finished.status, 2);
+  EXPECT_THAT(finished.out, HasSubstr("written for 0 of 1 process.\ntrigger 3"));
+}
+
 TEST_F(SpoolOnStandIn, AnErrorKeepsTheLastIntervalsAndTheProgramsStatus) {
   const Finished recorded = record(words_of("serving 30 error"), words_of("--on error --checkpoint-every 0"));
   EXPECT_EQ(recorded.status, 5);
@@ -122,7 +154,7 @@ TEST_F(SpoolOnStandIn, WithoutRoomForACheckpointItWatchesWithoutInputs) {
 
   const Finished failed = watch("serving 9 error", "--on error --max-size 1M --checkpoint-every 0");
   EXPECT_EQ(failed.status, 5);
-  EXPECT_THAT(failed.err, testing::ContainsRegex("cannot be kept: they take .* more than --max-size"));
+  EXPECT_THAT(failed.err, testing::ContainsRegex("cannot be kept: they take more than --max-size"));
 }
 
 TEST_F(SpoolOnStandIn, AKillLosesNoCheckpointThatWasFinished) {

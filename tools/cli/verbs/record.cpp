@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "base/log.hpp"
 #include "base/quantity.hpp"
@@ -152,14 +151,6 @@ void open_spool(std::optional<SpoolReader>& spool, const CaptureFolder& folder, 
   }
 }
 
-// Signals have been the program's so far, and a replay may take a while.
-void allow_interrupt() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigprocmask(SIG_UNBLOCK, &signals, nullptr);
-}
-
 ExitStatus summarise(const CaptureFolder& own, const RecordOptions& options, const analysis::Rules& rules) {
   const capture::Capture capture{own.written()};
   if (capture.processes().empty() && !options.rank.text().empty()) {
@@ -219,7 +210,7 @@ int record_verb(const Words& words) {
     if (is_recorded && !options->aslr) turn_off_address_randomisation();
   };
   const int wait_status = run_program(executable, program, prepare, [&] { spool ? spool->start() : void(); });
-  if (spool) allow_interrupt(), spool->finish(wait_status);
+  if (spool) spool->finish(wait_status);
   spool.reset();
   const ExitStatus own_status = is_recorded ? finish_capture(folder, *options, rules) : ExitStatus::error;
   if (own_status == ExitStatus::finding) return status_code(own_status);

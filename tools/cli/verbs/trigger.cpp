@@ -39,7 +39,9 @@ int trigger_verb(const Words& words) {
     return std::ranges::all_of(waiting, is_done) || (!starts && !capture::is_being_recorded(capture.folder()));
   });
   if (!starts) fs::remove(capture::trigger_path(capture.folder()));  // a process that starts later is watched
-  const std::size_t done = std::ranges::count_if(waiting, is_done);
+  const std::size_t done = std::ranges::count_if(waiting, [&](const capture::Process* process) {
+    return is_done(process) && (starts || !process->write_failed());
+  });
   if (json) {
     fmt::print("{}\n", json_text({{starts ? "started" : "written", done}, {"waiting", waiting.size() - done}}));
   } else {
