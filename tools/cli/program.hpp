@@ -2,6 +2,8 @@
 
 // Running the recorded program as if the launcher were not there.
 
+#include <functional>
+
 #include "base/file.hpp"
 #include "cli/command_line.hpp"
 

@@ -10,7 +10,7 @@
 #include "base/thread.hpp"
 #include "capture/read/selection.hpp"
 #include "capture/write/log_copy.hpp"
-#include "cli/command_line.hpp"
+#include "cli/verbs/verbs.hpp"
 #include "describe/flight_summary.hpp"
 #include "replay/forward/forward.hpp"
 
@@ -182,7 +182,7 @@ void SpoolReader::keep_log(const capture::Process& part, const capture::Process&
   const std::uint64_t room = options_.max_size.value_or(fs::space(capture_).available / 2);
   std::atomic<std::uint64_t> taken = 0;
   const auto admit = [&](std::uint64_t bytes) {
-    if ((taken += bytes) <= room) return bytes;
+    if (taken.fetch_add(bytes) + bytes <= room) return bytes;
     if (options_.max_size) fail("they take more than --max-size {}; raise it", format_size(room));
     fail("they take more than {}, which is half of the free space; record elsewhere with -o, or give --max-size",
          format_size(room));

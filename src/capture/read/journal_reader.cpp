@@ -1,5 +1,7 @@
 #include "capture/read/journal_reader.hpp"
 
+#include <algorithm>
+
 #include "base/quantity.hpp"
 #include "capture/format/layout.hpp"
 #include "capture/format/line_codec.hpp"

@@ -1,5 +1,7 @@
 // Recording from checkpoints and a log, and replaying forward.
 
+#include <fmt/core.h>
+
 #include <random>
 
 #include "support/pipeline_test.hpp"
