@@ -114,6 +114,17 @@ TEST_F(Reading, CheckpointsOfFormat2OpenWholeAndReplayForward) {
   EXPECT_EQ(replayed.at("/intervals/2/outcome"), "exact");
 }
 
+TEST_F(Reading, RepeatsOfFormat2FromARealGpuOpenWholeAndReplayForward) {
+  fs::copy(test_folder() / "captures/format-2-graph.reprise", scratch / "capture.reprise", fs::copy_options::recursive);
+  const Finished shown = show({"--verify"});
+  EXPECT_EQ(shown.status, 0);
+  EXPECT_EQ(shown.each("/id").size(), 20);
+  environment["STANDIN_ARCHITECTURE"] = "90";
+  const Finished replayed = replay();
+  EXPECT_EQ(replayed.status, 0);
+  EXPECT_EQ(replayed.at("/intervals/0/output_bytes"), "81944");
+}
+
 TEST_F(Reading, ShowPrintsATableAndOneLaunchInFull) {
   record({"basic"});
   EXPECT_THAT(reprise({"show", "capture.reprise"}).out,

@@ -34,7 +34,8 @@ void expect_to_survive_damage(const fs::path& capture) {
 }
 
 TEST(FuzzTargets, Capture) {
-  for (const char* name : {"format-1.reprise", "format-1-tensors.reprise", "format-2.reprise"})
+  for (const char* name :
+       {"format-1.reprise", "format-1-tensors.reprise", "format-2.reprise", "format-2-graph.reprise"})
     expect_to_survive_damage(test_folder() / "captures" / name);
 }
 
