@@ -44,6 +44,12 @@ class Refactoring(TensorCase):
             "different kernels in module b, and", self.reprise("diff", "a", "b", *self.TOLERANCE, status=1).stdout
         )
 
+    def test_added_and_removed_launches_account_for_each_run(self):
+        for flags, status in ("read fused", 0), ("read fused wrong0", 1), ("read fused wrong1", 1):
+            summary = self.compare(self.MODEL, "read", flags, *self.TOLERANCE, status=status)["summary"]
+            first, second = (self.reprise("show", run, "--json").stdout.count('"short_name"') for run in "ab")
+            self.assertEqual(first - summary["removed"] + summary["added"], second)
+
     def test_the_report_has_the_line_of_each_run(self):
         self.compare(self.MODEL, "read", "read fused wrong0", *self.TOLERANCE, status=1)
         report = self.reprise("diff", "a", "b", *self.TOLERANCE, status=1).stdout

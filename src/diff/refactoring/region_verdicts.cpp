@@ -53,6 +53,7 @@ void judge_in_region(const Timelines& runs, const RegionResult& result, Alignmen
     return conclude(Outcome::skipped, "only one run takes this step, and the result that it leads to differs");
   if (theirs != kNone && step.first == ours) {
     const Work& twin = runs[1]->work[theirs];
+    launch.is_replaced = step.second == kNone;
     launch.second = {twin.number, twin.ordinal, twin.kernel, twin.site};
     launch.is_renamed = ours != kNone && runs[0]->work[ours].name != twin.name;
   }

@@ -23,7 +23,7 @@ void add(RunDiff& result, LaunchDiff launch, bool lists_all) {
   result.idle += launch.outcome == Outcome::equal && launch.wrote_nothing;
   result.unchecked += launch.is_unchecked();
   result.added += !launch.first && !launch.is_unrecorded;
-  result.removed += !launch.second && !launch.is_unrecorded;
+  result.removed += (!launch.second || launch.is_replaced) && !launch.is_unrecorded;
   result.renamed += launch.is_renamed;
   const bool is_first_undecided = launch.is_undecided && result.undecided++ == 0;
   if (launch.outcome == Outcome::equal && !launch.is_renamed && !lists_all) return;

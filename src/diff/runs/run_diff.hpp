@@ -27,6 +27,7 @@ struct LaunchDiff {
   std::optional<RunLaunch> second{};
   bool is_renamed = false;
   bool is_unrecorded = false;  // the run that lacks it may have launched it all the same
+  bool is_replaced = false;    // it was removed, and `second` is the launch that writes its result now
   Outcome outcome = Outcome::equal;
   std::string reason{};
   bool is_undecided = false;  // it is skipped although it differs, so --allow-skipped does not pass it

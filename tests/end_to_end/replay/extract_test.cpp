@@ -87,7 +87,10 @@ TEST_F(Extract, AMismatchStaysTheSameMismatch) {
 
 TEST_F(Extract, FloatAtomicsKeepTheirInputs) {
   record_steps("a", "first upload total");
-  const Finished extracted = type("extract a 0 -o one --json");
+  Finished extracted = type("extract a 0 -o one --json");
+  // The first replay may happen to round as the recording did, and is then not repeatable.
+  for (int tries = 0; tries < 5 && extracted.status == 3 && extracted.at("/launches/0/verdict") == "exact"; ++tries)
+    extracted = type("extract a 0 -o one --json");
   EXPECT_EQ(extracted.at("/launches/0/input_bytes"), std::to_string(80 << 10)) << extracted.out;
 }
 
