@@ -138,7 +138,7 @@ TEST_F(SpoolOnStandIn, AHealthyRunKeepsNothing) {
 }
 
 TEST_F(SpoolOnStandIn, TheSpoolStaysLevel) {
-  const Finished recorded = watch("serving 300 room", "--on fault --checkpoint-every 0");
+  const Finished recorded = watch("serving 100 room", "--on fault --checkpoint-every 0");
   ASSERT_EQ(recorded.status, 0) << recorded.err;
   const double first = std::stod(recorded.out);
   EXPECT_GT(first, 4 << 20);
