@@ -1,5 +1,5 @@
 reprise_layer(device device USES capture)
-reprise_layer(record record USES device describe snapshot)
+reprise_layer(record record USES device describe probe)
 
 add_library(reprise-preload SHARED)
 reprise_sources(reprise-preload hooks)

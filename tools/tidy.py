@@ -44,7 +44,7 @@ def main(build: str, *names: str) -> int:
         listed = re.findall(r'#include "(.*)"', source.read_text()) if is_unit else [source]
         files = [file for file in (Path(name).resolve() for name in listed) if file in left]
         left -= set(files)
-        words = shlex.split(entry["command"])
+        words = [word for word in shlex.split(entry["command"]) if not word.startswith("--param=")]
         jobs.append((files, words[1 : words.index("-o")]))
     # Those of other configurations, such as the fuzz targets, take the flags of the unit tests.
     flags = next(flags for files, flags in jobs if files and files[0].is_relative_to(ROOT / "tests/unit"))

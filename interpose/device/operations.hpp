@@ -49,8 +49,9 @@ struct LaunchDetails {
   std::shared_ptr<const LaunchTensors> tensors{};  // of a node
 };
 
-// A brief description has nothing that only replay needs.
-enum class Detail { brief, full };
+// A brief description has nothing that only replay needs. One for a log of checkpoints may lack the roots in
+// memory that only its own context writes.
+enum class Detail { brief, for_log, full };
 
 struct Launch {
   const char* call;

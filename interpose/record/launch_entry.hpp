@@ -30,10 +30,11 @@ class LaunchEntry {
 
   void log() {
     if (!std::exchange(is_logged_, true))
-      journal_.add_launch(std::move(details.record), std::move(pending), mark_, std::move(nodes));
+      next_launch = journal_.add_launch(std::move(details.record), std::move(pending), mark_, std::move(nodes));
   }
 
   LaunchDetails details;
+  std::uint64_t next_launch = 0;  // once it is logged
   PendingSnapshots pending;
   std::shared_ptr<const capture::GraphLog> nodes;  // of a graph that runs whole, in a log of checkpoints
 

@@ -34,7 +34,7 @@ Recorder::Recorder(Device& device, std::function<void()> on_start)
 
 void Recorder::follow_frameworks() {
   if (!sites_) return;
-  const bool watches = options_.follows_progress() && !selector_.is_paused();
+  const bool watches = (options_.follows_progress() || takes_checkpoints()) && !selector_.is_paused();
   using enum Sites::Following;
   sites_->set_following(phase_ == Phase::off                     ? no
                         : watches || selector_.may_select_soon() ? yes
@@ -65,11 +65,16 @@ void Recorder::start() {
     }
     if (!options_.observer.empty()) start_plugin();
     folder_ = open_capture(options_);
-    journal_.open(folder_, describe_process(device_, options_), options_,
-                  {[this] { return look_for_trigger(); }, [this] { end_early(); }});
+    Journal::Callbacks callbacks{[this] { return options_.paused ? look_for_resumption() : look_for_request(); },
+                                 [this] { end_early(); }};
+    if (options_.uses_spool() && options_.searches_values()) {
+      nans_ = std::make_unique<NanWatch>(journal_, options_, folder_, sites_.get(), tensors_.get());
+      callbacks.follow = std::bind_front(&NanWatch::follow, nans_.get());
+    }
+    journal_.open(folder_, describe_process(device_, options_), options_, std::move(callbacks));
     if (options_.follows_progress())
       monitor_ = &own_monitor_.emplace(device_, options_, [this](const FailureEvent& failure) { raise(failure); });
-    if (options_.paused) look_for_trigger();  // a process that starts after it misses no launch
+    if (options_.paused) look_for_resumption();  // a process that starts after it misses no launch
     phase_ = Phase::recording;
     on_start_();
     if (!options_.nvtx.empty() && !OpenRanges::is_the_tool())
@@ -91,21 +96,29 @@ void Recorder::start_plugin() {
   }
 }
 
-bool Recorder::look_for_trigger() {
-  if (!options_.paused && options_.on.empty()) return true;
-  // The journal asks every millisecond while it is busy, and the folder may be on a server.
-  const auto now = std::chrono::steady_clock::now();
-  if (!options_.paused && now < next_look_) return false;
-  if (!options_.paused) next_look_ = now + std::chrono::milliseconds{100};
+bool Recorder::look_for_resumption() {
   if (!is_present(capture::trigger_path(folder_))) return false;
-  if (!options_.paused) start_quiet_thread("reprise-trigger", [this] { stop_at_trigger(); }).detach();
   if (selector_.resume()) File::try_create(journal_.files().trigger_mark());
   return true;
 }
 
-void Recorder::stop_at_trigger() try {
+bool Recorder::look_for_request() {
+  if (options_.on.empty()) return true;
+  // The journal asks every millisecond while it is busy, and the folder may be on a server.
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_look_) return false;
+  next_look_ = now + std::chrono::milliseconds{100};
+  const bool has_nan = nans_ && nans_->is_to_stop();
+  if (!has_nan && !is_present(capture::trigger_path(folder_))) return false;
+  const auto event = has_nan ? capture::Event::nan : capture::Event::trigger;
+  start_quiet_thread("reprise-stop", [this, event] { stop_at(event); }).detach();
+  return true;
+}
+
+void Recorder::stop_at(capture::Event event) try {
+  if (event == capture::Event::nan) return raise({event, 0});
   if (const auto own = checkpoints()) own->end_at_next_wait();
-  raise({capture::Event::trigger, 0});
+  raise({event, 0});
   // Otherwise the launcher has yet to write it.
   if (!options_.uses_spool() ||
       !fs::exists(capture::Spool{options_.spool}.packs_of(journal_.files().number()).folder()))
@@ -263,15 +276,9 @@ void Recorder::releasing(const capture::Allocation& allocation, Release release)
   journal_.add(free);
 }
 
-void Recorder::texture_created(const capture::Texture& texture) {
-  if (const auto own = checkpoints()) own->add(texture);
-  journal_.add(texture);
-}
+void Recorder::texture_created(const capture::Texture& texture) { journal_.add(texture); }
 
-void Recorder::texture_destroyed(std::uint32_t id) {
-  if (const auto own = checkpoints()) own->remove_texture(id);
-  journal_.add(capture::Free{id});
-}
+void Recorder::texture_destroyed(std::uint32_t id) { journal_.add(capture::Free{id}); }
 
 bool Recorder::kernel_found(const Kernel& kernel) {
   journal_.add(kernel.record);
@@ -321,7 +328,7 @@ void Recorder::waited(CUresult result) {
   if (result != CUDA_SUCCESS)
     for (const auto all = contexts(); const auto& [id, context] : *all) context->check_failed();
   // A flight recorder writes nothing here, but the program must not see a NaN before it has been caught.
-  if (options_.on.empty() || options_.searches_values()) journal_.persist_finished();
+  if (options_.on.empty() || options_.searches_each_launch()) journal_.persist_finished();
 }
 
 void Recorder::note_other_work() {

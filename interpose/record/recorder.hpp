@@ -13,6 +13,8 @@
 
 namespace reprise::interpose {
 
+struct LoggedWork;
+
 // The observer that writes a capture. It touches no file and starts no thread until the program uses a context.
 class Recorder final : public Observer {
  public:
@@ -72,8 +74,9 @@ class Recorder final : public Observer {
   void start();
   void start_plugin();
   // True once there is no need to look again.
-  bool look_for_trigger();
-  void stop_at_trigger();
+  bool look_for_request();
+  bool look_for_resumption();
+  void stop_at(capture::Event event);
   void raise(const FailureEvent& failure);
   void end_early();
   void summarise();
@@ -84,8 +87,11 @@ class Recorder final : public Observer {
   std::shared_ptr<CheckpointRecorder> checkpoints();
   void open_for_checkpoints(const Context& context);
   void add_gap(std::string reason);
-  std::vector<AddressSpan> results_of_collective(const LaunchDetails& details);
-  bool run_for_replay(const Stream& stream, InputLog::Use& use, LaunchEntry& entry, DriverCall& call);
+  bool has_arrays();
+  // Marks the launch as one, and returns where its results may be.
+  std::vector<AddressSpan> as_collective(LaunchDetails& details);
+  bool run_for_replay(const Stream& stream, LoggedWork& work, LaunchEntry& entry, DriverCall& call);
+  bool is_selected(const Kernel& kernel, std::span<const Kernel* const> contains);
   std::shared_ptr<LoggedGraph> describe_for_replay(const GraphLaunch& graph);
   void log_for_replay(const Launch& launch, DriverCall& call);
   void log_for_replay(const GraphLaunch& graph, DriverCall& call);
@@ -122,6 +128,7 @@ class Recorder final : public Observer {
   std::optional<FaultMonitor> own_monitor_;
   std::atomic<Plugin*> plugin_ = nullptr;  // under --observer
   std::optional<Plugin> own_plugin_;
+  std::unique_ptr<NanWatch> nans_;  // under --on nan with checkpoints
   SubmissionLock checkpoint_lock_;
   StreamLocks stream_locks_;
   std::atomic<bool> has_ended_early_ = false;

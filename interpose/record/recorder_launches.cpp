@@ -29,7 +29,7 @@ void Recorder::run_in_contexts(const Stream& stream, const Work& work, const Run
 
 void Recorder::stream_work(const Stream& stream, const Work& work, DriverCall& call) {
   note_other_work();
-  if (tensors_ && selector_.may_select_soon()) tensors_->log_blocks(&stream);
+  if (tensors_ && (takes_checkpoints() || selector_.may_select_soon())) tensors_->log_blocks(&stream);
   if (const auto own = checkpoints()) {
     const Operation operation{*this};
     if (call.run() == CUDA_SUCCESS) own->note_work(stream);

@@ -47,6 +47,7 @@ void run_intervals(const capture::Process& process, const ReplayOptions& options
   const std::uint64_t start = forward.intervals.empty() ? 0 : first_launch_of(process, forward.intervals.front());
   const std::uint64_t end = forward.intervals.empty() ? 0 : first_launch_of(process, forward.intervals.back() + 1);
   Job job{.process = process.number(), .ranges = options.ranges, .device = options.device};
+  if (forward.nan) job.settings.rules = options.settings.rules;
   job.forward = std::move(forward);
   JobRunner{{options.worker_executable, process.files().folder().parent_path(), options.filter}, options.timeout}.run(
       job, [&](Message message) {

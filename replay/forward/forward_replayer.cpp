@@ -28,12 +28,13 @@ std::uint64_t ForwardReplayer::start_of(const capture::Process& process, const F
 }
 
 ForwardReplayer::ForwardReplayer(ReplayContext& context, capture::Cursor& cursor, const ForwardJob& job,
-                                 const capture::Selection& selection, Listener listener)
+                                 const capture::Selection& selection, const analysis::Rules& rules, Listener listener)
     : memory_{context.memory},
       gpu_{context.gpu},
       cursor_{cursor},
       job_{job},
       selection_{selection},
+      rules_{rules},
       listener_{std::move(listener)},
       player_{context, timeout_of(job)} {
   if (!job.regenerate_into.empty()) regenerator_.emplace(cursor, memory_, job);
@@ -119,12 +120,14 @@ void ForwardReplayer::begin_pass() {
   has_reached_failure_ = false;
   pending_.reset();
   finished_ = {};
-  player_.forget_writes();
+  player_.start_again();
 }
 
 void ForwardReplayer::conclude_drifted(Interval& interval, const capture::Allocation& allocation, std::string reason) {
   std::string hint;
   if (waits_for_value_) hint += "; a stream waited for a value in memory, and the replay does not follow that order";
+  if (has_node_inputs_)
+    hint += "; a graph's collectives have their results read only at its end, when they may have changed";
   if (is_shared(allocation.kind)) hint += "; the host or another stream may have written there meanwhile";
   if (allocation.kind == capture::MemoryKind::pool && allocation.size > capture::kLargestReadFromPool)
     hint += "; what that allocation held when it was made is not recorded";
@@ -149,6 +152,7 @@ void ForwardReplayer::conclude_equal(Interval& interval) const {
 bool ForwardReplayer::play(const capture::Readback& readback, Interval& interval) {
   if (!readback.output) {
     player_.give(readback);
+    has_node_inputs_ |= readback.node.has_value();
     if (const capture::Allocation& given = *cursor_.memory().holding(readback.address); is_shared(given.kind)) {
       if (std::exchange(graph_launch_, std::nullopt)) given_shared_.clear();
       given_shared_.insert(given.id);
@@ -163,7 +167,7 @@ bool ForwardReplayer::play(const capture::Readback& readback, Interval& interval
     conclude_drifted(interval, *allocation,
                      fmt::format("what went to the host from {}{} differs", analysis::allocation_label(*allocation),
                                  last_launch_ ? fmt::format(" after launch {}", *last_launch_) : ""));
-    return seeks_failure_;
+    return seeks_failure_ || job_.goes_past_drift;
   }
   interval.output_bytes += *equal;
   if (*equal != 0) interval.equal_after = last_launch_;
@@ -201,9 +205,9 @@ void ForwardReplayer::note_given(const capture::Launch& launch) {
   if (launch.tensors.empty()) capture::each_possible_pointer(launch.arguments, give, cursor_.memory().bounds());
 }
 
-void ForwardReplayer::play(Interval& interval, const RunLaunch& run_launch) {
+void ForwardReplayer::play(Interval& interval, const RunLaunch& run_launch, const Follow& follow) {
   try {
-    play_records(interval, run_launch);
+    play_records(interval, run_launch, follow);
   } catch (const Error&) {
     player_.finish();  // a launch's fault shows in whatever call comes next
     throw;
@@ -211,7 +215,7 @@ void ForwardReplayer::play(Interval& interval, const RunLaunch& run_launch) {
   player_.finish();
 }
 
-void ForwardReplayer::play_records(Interval& interval, const RunLaunch& run_launch) {
+void ForwardReplayer::play_records(Interval& interval, const RunLaunch& run_launch, const Follow& follow) {
   begin_pass();
   memory_.reserve();
   memory_.rescan();  // the last pass may have stopped anywhere
@@ -220,6 +224,7 @@ void ForwardReplayer::play_records(Interval& interval, const RunLaunch& run_laun
     if (std::exchange(has_new_allocations_, false)) player_.finish(), memory_.reserve();
   };
   while (const auto record = next()) {
+    if (follow && !follow(*record)) return;
     has_reached_failure_ = gap_ && gap_->is_failure();
     if (gap_ && interval.outcome == Outcome::drifted) return;
     if (gap_) return conclude(interval, Outcome::skipped, gap_->reason);
@@ -247,8 +252,13 @@ void ForwardReplayer::play_records(Interval& interval, const RunLaunch& run_laun
                : conclude_equal(interval);
 }
 
-void ForwardReplayer::run_and_regenerate() {
+void ForwardReplayer::report_progress() const {
   constexpr std::uint64_t kLaunchesPerMessage = 256;
+  if (const std::uint64_t number = cursor_.launch().number; number % kLaunchesPerMessage == 0)
+    listener_({.kind = Message::Kind::progress, .reached = number});
+}
+
+void ForwardReplayer::run_and_regenerate() {
   const capture::Launch& launch = cursor_.launch();
   const auto graph_launch =
       launch.graph ? std::optional{std::pair{launch.graph->graph, launch.graph->launch}} : std::nullopt;
@@ -258,7 +268,7 @@ void ForwardReplayer::run_and_regenerate() {
   player_.launch();
   if (is_selected) player_.finish(), regenerator_->after_launch();
   if (!launch.graph) given_shared_.clear();
-  if (launch.number % kLaunchesPerMessage == 0) listener_({.kind = Message::Kind::progress, .reached = launch.number});
+  report_progress();
 }
 
 const capture::Watch* ForwardReplayer::failure_watch() const {
@@ -308,6 +318,7 @@ void ForwardReplayer::conclude_stuck(const LogPlayer::Stuck& stuck, Message& mes
 std::string ForwardReplayer::why_not_regenerated(const Message& message, std::uint64_t launch) const {
   const Interval& interval = message.interval.value();
   if (interval.outcome == Outcome::exact || (job_.last_launch && interval.reason.empty())) return {};
+  if (job_.goes_past_drift && interval.outcome == Outcome::drifted) return {};
   const std::string head = "forward replay cannot show that its memory is the recorded one: ";
   // The log of a program that was killed ends with no checkpoint, but what it had read by then has been compared.
   if (!interval.has_failed())
@@ -336,10 +347,13 @@ Message ForwardReplayer::replay(std::uint32_t number) {
       fail("these launches came as the program was exiting, after the last checkpoint that was stored");
     if (follows_unstored_) {
       conclude(interval, Outcome::exact);
+    } else if (job_.nan) {
+      trace_nan(start, interval);
     } else {
       play(interval, [&] { return run_and_regenerate(), cursor_.launch().number != job_.last_launch; });
     }
-    if (interval.outcome == Outcome::drifted && !regenerator_ && !seeks_failure_) trace_drift(start, interval);
+    if (interval.outcome == Outcome::drifted && !regenerator_ && !seeks_failure_ && !job_.nan)
+      trace_drift(start, interval);
   } catch (const LogPlayer::Stuck& how) {
     is_stuck_ = true;
     stuck = how;
@@ -357,11 +371,16 @@ Message ForwardReplayer::replay(std::uint32_t number) {
   if (gap_) interval.gap = gap_->reason;
   if (stuck) {
     conclude_stuck(*stuck, message);
-  } else if (gap_ && gap_->is_failure()) {
+  } else if (gap_ && gap_->is_failure() && !job_.goes_past_drift) {
     interval.outlived_failure = has_reached_failure_;
     interval.reason += fmt::format("; the program's {} {}",
                                    gap_->error ? error_name(gpu_.device, static_cast<CUresult>(*gap_->error)) : "hang",
                                    has_reached_failure_ ? "did not come again" : "was not reached");
+  }
+  if (std::optional caught = job_.caught) {
+    if (interval.outcome == Outcome::drifted)
+      caught->details.push_back("its inputs are a replay's, and may not be the program's: " + interval.reason);
+    regenerator_.value().note_failure(job_.last_launch.value(), *caught);
   }
   if (regenerator_) regenerator_->commit([&](std::uint64_t launch) { return why_not_regenerated(message, launch); });
   return message;

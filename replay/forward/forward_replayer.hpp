@@ -17,14 +17,15 @@ class ForwardReplayer {
   static std::uint64_t start_of(const capture::Process& process, const ForwardJob& job);
 
   ForwardReplayer(ReplayContext& context, capture::Cursor& cursor, const ForwardJob& job,
-                  const capture::Selection& selection, Listener listener);
+                  const capture::Selection& selection, const analysis::Rules& rules, Listener listener);
 
   // Ends with a message of the kind `finished` or `restart`. Throws Damage.
   void run();
 
  private:
   using Interval = results::ReplayedInterval;
-  using RunLaunch = std::function<bool()>;  // false to stop
+  using RunLaunch = std::function<bool()>;                     // false to stop
+  using Follow = std::function<bool(const capture::Record&)>;  // before each is played; the same
   struct Difference {
     std::uint32_t allocation;
     std::uint64_t place;
@@ -44,13 +45,14 @@ class ForwardReplayer {
   std::optional<capture::Record> next();
   void begin_pass();
   // As far as the first record that decides the interval's outcome.
-  void play(Interval& interval, const RunLaunch& run_launch);
-  void play_records(Interval& interval, const RunLaunch& run_launch);
+  void play(Interval& interval, const RunLaunch& run_launch, const Follow& follow = {});
+  void play_records(Interval& interval, const RunLaunch& run_launch, const Follow& follow);
   bool play(const capture::Readback& readback, Interval& interval);
   void compare_checkpoint(Interval& interval);
   void conclude_drifted(Interval& interval, const capture::Allocation& allocation, std::string reason);
   void conclude_equal(Interval& interval) const;
   std::string why_not_regenerated(const Message& message, std::uint64_t launch) const;
+  void report_progress() const;
   void run_and_regenerate();
   bool is_to_regenerate() const { return regenerator_ && selection_.selects(cursor_.process(), cursor_.launch()); }
   void conclude_stuck(const LogPlayer::Stuck& stuck, Message& message);
@@ -58,6 +60,8 @@ class ForwardReplayer {
   bool may_have_failed(const capture::Launch& launch) const;
   void note_given(const capture::Launch& launch);
   void await_room() const;
+
+  void trace_nan(const capture::Cursor::Mark& start, Interval& interval);
 
   void trace_drift(const capture::Cursor::Mark& start, Interval& interval);
   bool still_holds(const capture::Allocation& allocation, const capture::Readback& input) const;
@@ -73,6 +77,7 @@ class ForwardReplayer {
   capture::Cursor& cursor_;
   const ForwardJob& job_;
   const capture::Selection& selection_;
+  const analysis::Rules& rules_;
   Listener listener_;
   LogPlayer player_;
   std::optional<Regenerator> regenerator_;
@@ -89,6 +94,7 @@ class ForwardReplayer {
   FinishedLaunches finished_;
   AllocationIds given_;  // to the pass's launches, in a process with collectives
   bool waits_for_value_ = false;
+  bool has_node_inputs_ = false;
   std::optional<Difference> difference_;      // at which the last pass ended
   Dependencies::Places varying_;              // and so not compared
   std::optional<std::uint64_t> last_launch_;  // that has run in the interval

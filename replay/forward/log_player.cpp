@@ -1,6 +1,7 @@
 #include "replay/forward/log_player.hpp"
 
 #include "base/thread.hpp"
+#include "capture/memory/arguments.hpp"
 
 namespace reprise::replay {
 namespace {
@@ -56,6 +57,7 @@ void LogPlayer::copy(const capture::Call& call) {
 }
 
 void LogPlayer::give(const capture::Readback& input) {
+  if (input.node) return void(for_nodes_.emplace(*input.node, input)->second.node.reset());
   finish();
   const capture::Allocation* allocation = held_at(input.address);
   if (allocation == nullptr) fail("an input at {:#x} lies in no allocation", input.address);
@@ -74,17 +76,43 @@ void LogPlayer::give(const capture::Readback& input) {
   gpu_.synchronize("write an input");
 }
 
-std::optional<std::uint64_t> LogPlayer::compare(const capture::Readback& output) {
-  finish();
-  const capture::Allocation* allocation = held_at(output.address);
-  if (allocation == nullptr) fail("an output at {:#x} lies in no allocation", output.address);
+Bytes LogPlayer::read(const capture::Readback& output) const {
   Bytes bytes(output.size());
   gpu_.check(queue_rows_copy(gpu_.device, {address_of(bytes), output.width}, {output.address, output.pitch},
                              output.width, output.height, gpu_.stream),
              "read an output");
   gpu_.synchronize("read an output");
+  return bytes;
+}
+
+// A kernel of one thread that has nothing but a flag of the host's may wait for that, and give up in a replay. If the
+// host had set the flag first, it must leave the flag as it was recorded.
+bool LogPlayer::was_raced_by_host(const capture::Readback& output) {
+  constexpr capture::Dimensions kOne{1, 1, 1};
+  const capture::Cursor& cursor = context_.cursor;
+  const auto pointers = argument_pointers(cursor.kernel(), cursor.launch(), cursor.memory());
+  const auto is_to_flag = [&](const capture::ArgumentPointer& pointer) {
+    return pointer.allocation->address == output.address && pointer.allocation->kind == capture::MemoryKind::pinned;
+  };
+  if (output.bytes.empty() || output.height != 1 || cursor.launch().graph || cursor.launch().grid != kOne ||
+      cursor.launch().block != kOne || pointers.size() != 1 || !is_to_flag(pointers[0]))
+    return false;
+  gpu_.check(gpu_.device.cuMemcpyHtoDAsync_v2(output.address, output.bytes.data(), output.size(), gpu_.stream),
+             "write an input");
+  gpu_.synchronize("write an input");
+  launch();
+  finish();
+  return read(output) == output.bytes;
+}
+
+std::optional<std::uint64_t> LogPlayer::compare(const capture::Readback& output) {
+  finish();
+  const capture::Allocation* allocation = held_at(output.address);
+  if (allocation == nullptr) fail("an output at {:#x} lies in no allocation", output.address);
+  const Bytes bytes = read(output);
   const std::vector<Hash> hashes = hash_chunks(bytes);
   const auto given = from_host_.extract(output.address);
+  if (given && hashes != output.chunks && hashes != given.mapped() && was_raced_by_host(output)) return 0;
   std::uint64_t equal = 0;
   for (std::size_t i = 0; i < hashes.size(); ++i) {
     const SharedChunk recorded{output.address + i * kChunkSize, output.chunks[i]};
@@ -106,7 +134,8 @@ std::optional<std::string> LogPlayer::unexplained_write() const {
   return std::nullopt;
 }
 
-void LogPlayer::forget_writes() {
+void LogPlayer::start_again() {
+  for_nodes_.clear();
   written_.clear();
   unwritten_.clear();
 }
@@ -142,7 +171,12 @@ void LogPlayer::count_operation() {
 void LogPlayer::launch(std::optional<std::uint32_t> seed) {
   const capture::Cursor& cursor = context_.cursor;
   const capture::Launch& launch = cursor.launch();
-  if (launch.collective) return;
+  if (launch.collective) {
+    while (const auto input =
+               launch.graph ? for_nodes_.extract(launch.graph->node.value_or(0)) : decltype(for_nodes_)::node_type{})
+      give(input.mapped());
+    return;
+  }
   count_operation();
   // The driver may wait for the GPU to load code, set a limit or make a texture.
   const bool has_textures = !cursor.memory().textures().empty();
@@ -157,6 +191,7 @@ void LogPlayer::launch(std::optional<std::uint32_t> seed) {
   context_.launcher.configure(launch, function.handle, true);
   // It is the scanner that swaps function pointers.
   if (!function.module.functions.empty()) context_.memory.update_scanner();
+  context_.textures.enter();
   context_.launcher.queue_entry(function);
   if (seed) context_.launcher.compete(*seed);
   try {
@@ -170,6 +205,7 @@ void LogPlayer::launch(std::optional<std::uint32_t> seed) {
   gpu_.check(gpu_.device.cuStreamWriteValue32_v2(gpu_.stream, finished_.on_device(finished_.host()), ++launches_, 0),
              "count launches");
   context_.launcher.leave(function);
+  context_.textures.leave();
 }
 
 }  // namespace reprise::replay

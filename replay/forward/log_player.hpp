@@ -25,16 +25,19 @@ class LogPlayer {
   std::optional<std::uint64_t> compare(const capture::Readback& output);
   // An allocation of shared memory that held, in the recording, what the replay has not been seen to write there.
   std::optional<std::string> unexplained_write() const;
-  void forget_writes();
+  void start_again();
   // The cursor's launch. With a seed, it runs beside work that shakes its scheduling.
   void launch(std::optional<std::uint32_t> seed = {});
+  // For other work that is about to be queued in the stream.
+  void count_operation();
   // Waits for what is queued. It must come before any other use of the GPU, which would wait without a limit.
   void finish();
 
  private:
+  bool was_raced_by_host(const capture::Readback& output);
+  Bytes read(const capture::Readback& output) const;
   const capture::Allocation* held_at(std::uint64_t address) const;
   void fill(std::uint64_t at, const capture::Rows& rows, std::uint64_t value) const;
-  void count_operation();
 
   ReplayContext& context_;
   const Gpu& gpu_;
@@ -46,6 +49,7 @@ class LogPlayer {
   std::uint32_t launches_ = 0;
   std::vector<capture::Launch> queued_;  // the last of those, which may not have finished
   std::uint32_t queued_operations_ = 0;
+  std::multimap<std::uint32_t, capture::Readback> for_nodes_;  // of the next graph
   // By address, the inputs in shared memory that no output has followed.
   std::map<std::uint64_t, std::vector<Hash>> from_host_;
   using SharedChunk = std::pair<std::uint64_t, Hash>;  // its address, and what the recording has there

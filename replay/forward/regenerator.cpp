@@ -1,5 +1,6 @@
 #include "replay/forward/regenerator.hpp"
 
+#include "base/quantity.hpp"
 #include "base/thread.hpp"
 
 namespace reprise::replay {
@@ -24,6 +25,7 @@ Regenerator::Regenerator(const capture::Cursor& cursor, GpuMemory& memory, const
               [this](std::uint64_t bytes) {
                 room_ -= static_cast<std::int64_t>(bytes);
                 if (room_ < 0 && job_.watch) fail("its inputs would pass --max-size, or half of the free space");
+                if (room_ < 0 && job_.max_size) fail("their snapshots take more than {}", format_size(*job_.max_size));
                 if (room_ < 0)
                   fail(
                       "the selected launches would take over half of the free space in {}; select fewer, or set TMPDIR",

@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "capture/format/seen_nan.hpp"
 #include "results/replay_result.hpp"
 
 namespace reprise::replay {
@@ -59,7 +60,11 @@ struct ForwardJob {
   std::optional<std::uint64_t> max_size{};         // of that capture; otherwise half of the free space
   std::optional<capture::Watch> watch{};           // for that capture, if --on has caught the launch that fails
   std::optional<std::int64_t> room_patience_ms{};  // it begins only if the GPU has room for it within that time
-  REPRISE_FIELDS(intervals, timeout_ms, regenerate_into, last_launch, only_reached, max_size, watch, room_patience_ms)
+  bool goes_past_drift = false;
+  std::optional<capture::Catch> caught{};  // for the last launch
+  std::optional<capture::SeenNan> nan{};   // to trace, in place of all else
+  REPRISE_FIELDS(intervals, timeout_ms, regenerate_into, last_launch, only_reached, max_size, watch, room_patience_ms,
+                 goes_past_drift, caught, nan)
 };
 
 struct Job {

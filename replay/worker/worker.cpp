@@ -52,7 +52,7 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
   std::optional<Bencher> bencher;
   if (settings.bench) bencher.emplace(context, settings, rules, selection, send);
   send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
-  if (job.forward) return ForwardReplayer{context, cursor, *job.forward, selection, send}.run(), Kind::finished;
+  if (job.forward) return ForwardReplayer{context, cursor, *job.forward, selection, rules, send}.run(), Kind::finished;
   if (job.trial) return run_trials(cursor, replayer, gpu, job, channel);
 
   while (cursor.next() && cursor.launch().number <= job.last_launch) {

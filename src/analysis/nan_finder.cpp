@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/thread.hpp"
 #include "numeric/arithmetic.hpp"
 #include "numeric/columns.hpp"
 
@@ -166,6 +167,28 @@ numeric::TypeSet searched_types(const numeric::TypeHints& hints, const numeric::
 NanMatch look_in(const numeric::TypeHints& hints, const numeric::TypeGuess& guess, numeric::NonFiniteKinds kinds,
                  ByteView values, const std::function<Bytes()>& read_earlier) {
   return NanFinder{hints, guess, kinds, values, read_earlier}.run();
+}
+
+NanMatch nans_in(ByteView bytes, std::optional<ElementType> type) {
+  constexpr numeric::NonFiniteKinds kNans{.nan = true};
+  constexpr std::size_t kSampled = 1024;
+  std::vector<NanMatch> found(round_up(bytes.size(), kChunkSize) / kChunkSize);
+  parallel_for(found.size(), [&](std::size_t i) {
+    const ByteView chunk = chunk_of(bytes, i);
+    if (types_that_may_hold(kNans, chunk).none()) return;
+    numeric::Sample sample{copy_of(chunk.first(std::min(kSampled, chunk.size())))};
+    sample.known = sample.bytes.size();
+    sample.bytes.resize(round_up(sample.known, 8));
+    const auto guess = type ? numeric::TypeGuess{*type, Certainty::given} : guess_type({}, sample);
+    found[i] = look_in({}, guess, kNans, chunk, [&] { return Bytes(chunk.size()); });
+    found[i].offset += i * kChunkSize;
+  });
+  NanMatch surest;
+  for (const NanMatch& one : found) {
+    if (one.evidence == surest.evidence) surest.count += one.count;
+    if (one.evidence > surest.evidence) surest = one;
+  }
+  return surest;
 }
 
 }  // namespace reprise::analysis

@@ -35,4 +35,7 @@ numeric::TypeSet searched_types(const numeric::TypeHints& hints, const numeric::
 NanMatch look_in(const numeric::TypeHints& hints, const numeric::TypeGuess& guess, numeric::NonFiniteKinds kinds,
                  ByteView values, const std::function<Bytes()>& read_earlier);
 
+// The same for NaNs in bytes of which at most the type is known. The count is of all that are as sure as the surest.
+NanMatch nans_in(ByteView bytes, std::optional<numeric::ElementType> type);
+
 }  // namespace reprise::analysis

@@ -143,7 +143,7 @@ std::optional<NonFinite> find_nonfinite(const Buffers& buffers, NonFiniteKinds k
 }
 
 NanSearch find_first_nan(const capture::Capture& capture, const capture::Selection& selection, const Rules& rules,
-                         const std::function<void()>& progress) {
+                         const std::function<void()>& progress, NonFiniteKinds wanted) {
   NanSearch search;
   for (const capture::Process& process : capture.processes()) {
     selection.each_cursor(process, [&](const capture::Cursor& cursor) {
@@ -151,7 +151,7 @@ NanSearch find_first_nan(const capture::Capture& capture, const capture::Selecti
       if (is_settled(search.first)) return false;
       progress();
       const LaunchBuffers buffers{cursor, rules};
-      if (rules.ignores(buffers.symbol())) return true;
+      if (rules.ignores(buffers.symbol()) || cursor.launch().unselected) return true;
       const bool can_search = buffers.has_bytes() && cursor.launch().after && cursor.launch().skip_reason.empty();
       ++(can_search ? search.searched : search.without_bytes);
       const auto look_for = [&](NonFiniteKinds kinds) {
@@ -160,10 +160,10 @@ NanSearch find_first_nan(const capture::Capture& capture, const capture::Selecti
         if (found) found->id.process = process.number();
         return found;
       };
-      if (!is_settled(search.first_mask))
+      if (wanted.inf && !is_settled(search.first_mask))
         if (auto mask = look_for({.negative_inf = true}); mask && mask->kind == NonFinite::Kind::finding)
           search.first_mask = std::move(mask);
-      auto found = look_for({.nan = true, .inf = true});
+      auto found = look_for(wanted);
       if (!found) return true;
       search.fills += found->kind == NonFinite::Kind::fill;
       search.doubtful += found->kind == NonFinite::Kind::doubt;

@@ -63,6 +63,7 @@ struct NanSearch {
 };
 
 NanSearch find_first_nan(const capture::Capture& capture, const capture::Selection& selection, const Rules& rules,
-                         const std::function<void()>& progress);
+                         const std::function<void()>& progress,
+                         numeric::NonFiniteKinds wanted = {.nan = true, .inf = true});
 
 }  // namespace reprise::analysis

@@ -79,7 +79,11 @@ Lines catch_report(const fs::path& folder, const Process& process, const options
   const std::string path = shell_word(path_argument(folder));
   if (process.info().state == capture::StateLevel::checkpoint) return kept_log_report(folder, process);
   const auto launch = capture::caught_launch(process);
-  if (!launch) return {lines[0], "next: reprise show " + path};
+  if (const auto& summary = process.index().watch.value().summary; !launch) {
+    for (std::size_t i = 1; i < summary.size(); ++i) lines.push_back(printable(summary[i]));
+    lines.push_back("next: reprise show " + path);
+    return lines;
+  }
   const std::string id = to_string({process.number(), launch->number});
   capture::Selection{{id}, {}}.each_cursor(process, [&](const capture::Cursor& cursor) {
     const analysis::Rules none;
@@ -124,10 +128,14 @@ Lines quiet_report(std::span<const Process> processes) {
   Lines lines{total.watched == 0 ? fmt::format("nothing was watched, of the {} seen", counted(seen, "launch"))
                                  : fmt::format("watched {} of {}{}{}", total.watched, counted(seen, "launch"),
                                                outcome.empty() ? "" : ", and ", outcome)};
-  if (searches_values(processes[0]) && total.searched != total.watched)
+  const bool searches_each = searches_values(processes[0]) && info.state == capture::StateLevel::full;
+  if (searches_each && total.searched != total.watched)
     lines.push_back(fmt::format("the values of {} were searched", total.searched));
+  if (searches_values(processes[0]) && !searches_each && total.searched != 0)
+    lines.emplace_back(
+        "only NaNs that reach the host or stay in tensors were sought; --state full searches each launch");
   if (total.nan_fills) lines.push_back(fills_text(*total.nan_fills));
-  if (total.doubtful) lines.push_back(doubts_text(*total.doubtful));
+  if (total.doubtful && searches_each) lines.push_back(doubts_text(*total.doubtful));
   for (const Process& process : processes)
     for (const Watch own = process.index().watch.value_or(Watch{}); const std::string& line : own.first_doubt)
       lines.push_back(fmt::format("  process {}: {}", process.number(), printable(line)));
@@ -135,7 +143,10 @@ Lines quiet_report(std::span<const Process> processes) {
     lines.push_back(
         fmt::format("{} selected, but had no snapshots to search; raise --hold, or ignore collectives in --rules",
                     counted(total.unsearched, "launch") + (total.unsearched == 1 ? " was" : " were")));
-  if (info.state != capture::StateLevel::none && total.with_memory + total.unsearched == 0 && !info.selection.empty()) {
+  const bool selects_none = info.state != capture::StateLevel::none
+                                ? total.with_memory + total.unsearched == 0
+                                : searches_values(processes[0]) && total.searched == 0;
+  if (selects_none && !info.selection.empty()) {
     lines.push_back(shell_line(info.selection) + " selects none of them");
     lines.push_back(kernels_seen(processes));
   }
@@ -157,6 +168,8 @@ std::string catch_headline(const Process& process) {
   const auto event = watch.caught;
   if (!event) return {};
   if (!watch.summary.empty()) return printable(watch.summary[0]);
+  if (*event == capture::Event::nan && process.info().state == capture::StateLevel::none)
+    return fmt::format("saw a NaN in process {}", process.number());
   if (!is_finding(*event)) return fmt::format("a trigger ended the watch of process {}", process.number());
   const std::string_view what = std::array{"a fault", "a NaN", "an infinity", "a hang"}.at(static_cast<int>(*event));
   const auto launch = capture::caught_launch(process);

@@ -64,13 +64,28 @@ std::vector<capture::Event> parse_events(std::string_view text) {
   return {events.begin(), events.end()};
 }
 
+bool is_given(std::string_view option) {
+  const char* text = std::getenv(option_variable(option).c_str());
+  return text != nullptr && *text != '\0';
+}
+
+// Under --on. The others ask for snapshots around each launch.
+bool suits_checkpoints(const RecordOptions& options, bool has_launcher) {
+  bool splits = false;
+  read_option("split-graphs", splits, parse_switch);
+  return options.waits_for(capture::Event::error) ||
+         (has_launcher && !options.waits_for(capture::Event::inf) && !is_given("keep") && !is_given("scope") &&
+          !options.paused && !splits && options.observer.empty());
+}
+
 void check_for_checkpoints(RecordOptions options) {
   options.rank = {};
-  if (const auto words = options.selection(); !words.empty())
+  if (const auto words = options.selection(); !words.empty() && options.on.empty())
     fail("--state checkpoint logs every launch; drop {}, and select launches when you replay or extract", words[0]);
-  for (const auto& [is_given, option] :
-       {std::pair{options.scope != capture::Scope::all, "--scope"}, {!options.observer.empty(), "--observer"}})
-    if (is_given) fail("{} does not work with --state checkpoint; drop one of the two", option);
+  for (const auto& [is_set, option] : {std::pair{options.scope != capture::Scope::all, "--scope"},
+                                       {!options.observer.empty(), "--observer"},
+                                       {options.paused, "--paused"}})
+    if (is_set) fail("{} does not work with --state checkpoint; drop one of the two", option);
 }
 
 }  // namespace
@@ -81,7 +96,7 @@ std::string option_variable(std::string_view option) {
   return variable;
 }
 
-RecordOptions RecordOptions::from_environment() {
+RecordOptions RecordOptions::from_environment(bool has_launcher) {
   RecordOptions options;
   // Under the launcher the name is final, and a '%' in it is only a '%'.
   const bool launched = std::getenv(kRunVariable) != nullptr;
@@ -117,16 +132,16 @@ RecordOptions RecordOptions::from_environment() {
   read_option("observer", options.observer, [](const std::string& text) { return text; });
   read_option("on", options.on, [&](std::string_view text) {
     using capture::StateLevel;
-    auto events = parse_events(text);
-    if (std::ranges::count(events, capture::Event::error) != 0) {
-      const char* state = std::getenv(option_variable("state").c_str());
-      if (state == nullptr || *state == '\0') options.state = StateLevel::checkpoint;
-      if (options.state != StateLevel::checkpoint || std::ranges::any_of(events, capture::is_in_values))
-        fail("error needs --state checkpoint, which does not go with nan or inf; drop one of them");
-    }
-    if (options.state != StateLevel::full && std::ranges::any_of(events, capture::is_in_values))
-      fail("nan and inf need the values, which --state {} does not keep; use --state full", name_of(options.state));
-    return events;
+    options.on = parse_events(text);
+    if (!is_given("state") && suits_checkpoints(options, has_launcher || launched))
+      options.state = StateLevel::checkpoint;
+    if (options.waits_for(capture::Event::error) && options.state != StateLevel::checkpoint)
+      fail("error needs --state checkpoint; drop one of the two");
+    if (options.waits_for(capture::Event::inf) && options.state != StateLevel::full)
+      fail("inf needs --state full, which does not go with error; drop one of them");
+    if (options.searches_values() && !stores_bytes(options.state))
+      fail("nan needs the values, which --state {} does not keep; drop --state", name_of(options.state));
+    return options.on;
   });
   read_option("keep", options.keep, [&](std::string_view text) {
     constexpr std::uint64_t kMostKept = 100'000;

@@ -51,6 +51,7 @@ struct RecordOptions {
   bool waits_for(capture::Event event) const { return std::ranges::count(on, event) != 0; }
   bool follows_progress() const { return waits_for(capture::Event::fault) || waits_for(capture::Event::hang); }
   bool searches_values() const { return std::ranges::any_of(on, capture::is_in_values); }
+  bool searches_each_launch() const { return searches_values() && state == capture::StateLevel::full; }
 
   bool uses_spool() const { return state == capture::StateLevel::checkpoint && !on.empty(); }
 
@@ -64,7 +65,7 @@ struct RecordOptions {
   }
 
   // Throws an Error that names the option, its variable and the remedy.
-  static RecordOptions from_environment();
+  static RecordOptions from_environment(bool has_launcher = false);
 
   // The options that select launches, as they would be typed.
   std::vector<std::string> selection() const;

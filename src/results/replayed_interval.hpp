@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/fields.hpp"
+#include "results/nan_trace.hpp"
 
 namespace reprise::results {
 
@@ -32,8 +32,10 @@ struct ReplayedInterval {
   std::vector<std::uint64_t> varying_launches{};  // that all its drift can start at, one for each kernel
   std::string gap{};                              // why its log is not enough from some place on
   bool outlived_failure = false;  // it ran all the work in which the program's had failed, and did not fail
+  // Where a NaN was sought: one for each tensor that held it again. None if the replay did not get there.
+  std::optional<std::vector<NanTrace>> nan_traces{};
   REPRISE_FIELDS(process, number, first_launch, launches, outcome, reason, equal_after, output_bytes, checkpoint_bytes,
-                 varying_launches, gap, outlived_failure)
+                 varying_launches, gap, outlived_failure, nan_traces)
 
   bool has_failed() const { return outcome == Outcome::fault || outcome == Outcome::hang; }
   bool was_compared() const {

@@ -209,6 +209,25 @@ struct TranslateParameters {
   std::uint32_t pair_count;
 };
 
+// Floats that one block searches for NaNs. It lies in pinned memory.
+struct Probe {
+  std::uint64_t address;
+  // For each element of 8 bytes: all its bits but the sign, and what carries a NaN into the sign when it is added.
+  std::uint64_t magnitudes;
+  std::uint64_t carry;
+  std::uint32_t size;
+  // The results.
+  std::uint32_t hash;
+  std::uint32_t nans;
+  std::uint32_t first;  // the offsets of the last bytes of the first and the last
+  std::uint32_t last;
+};
+
+struct ProbeParameters {
+  Probe* probes;
+  std::uint32_t count;
+};
+
 struct CompeteParameters {
   std::uint32_t* scratch;
   std::uint32_t scratch_words;

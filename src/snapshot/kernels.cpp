@@ -27,6 +27,7 @@ Kernels::Kernels(Device& device, std::uint32_t multiprocessors) : device_{device
   scan_ = load("reprise_scan");
   count_ = load("reprise_count");
   translate_ = load("reprise_translate");
+  probe_ = load("reprise_probe");
   compete_ = load("reprise_compete");
 }
 
@@ -49,6 +50,10 @@ void Kernels::launch(CUstream stream, const CountParameters& parameters) const {
 
 void Kernels::launch(CUstream stream, const TranslateParameters& parameters) const {
   launch(translate_, multiprocessors_ * kBlocksPerMultiprocessor, stream, &parameters);
+}
+
+void Kernels::launch(CUstream stream, const ProbeParameters& parameters) const {
+  launch(probe_, std::min(parameters.count, multiprocessors_ * kBlocksPerMultiprocessor), stream, &parameters);
 }
 
 void Kernels::launch(CUstream stream, const CompeteParameters& parameters) const {

@@ -210,6 +210,38 @@ extern "C" __global__ void reprise_translate(const __grid_constant__ TranslatePa
   }
 }
 
+extern "C" __global__ void reprise_probe(const __grid_constant__ ProbeParameters all) {
+  __shared__ Probe probe;
+  for (std::uint32_t number = blockIdx.x; number < all.count; number += gridDim.x) {
+    if (threadIdx.x == 0) probe = all.probes[number];
+    __syncthreads();
+    const std::uint64_t magnitudes = probe.magnitudes;
+    const std::uint64_t carry = probe.carry;
+    Word sum{};
+    std::uint32_t nans = 0;
+    std::uint32_t first = ~0U;
+    std::uint32_t last = 0;
+    const auto look_at = [&](std::uint64_t value, std::uint32_t offset) {
+      for (std::uint64_t signs = ((value & magnitudes) + carry) & ~magnitudes; signs != 0; signs >>= 8, ++offset)
+        if ((signs & 0xff) != 0) ++nans, first = min(first, offset), last = offset;
+    };
+    for (std::uint32_t start = 0; start < probe.size; start += kChunkSize) {
+      each_word({{}, probe.address + start, 0, min(probe.size - start, std::uint32_t{kChunkSize}), 0},
+                [&](Word word, std::uint32_t index) {
+                  const std::uint32_t offset = start + index * sizeof(Word);
+                  sum = absorb_quickly(sum, word, offset);
+                  look_at(join(word.x, word.y), offset);
+                  look_at(join(word.z, word.w), offset + 8);
+                });
+    }
+    if (nans != 0) atomicMax(&probe.first, ~first), atomicMax(&probe.last, last);
+    sum = block_sum({sum.x, nans, 0, 0});
+    if (threadIdx.x == 0)
+      all.probes[number] = {probe.address, magnitudes, carry, probe.size, sum.x, sum.y, ~probe.first, probe.last};
+    __syncthreads();
+  }
+}
+
 // Takes multiprocessors and memory bandwidth for a time that differs from block to block, to shake the scheduling of
 // a launch that runs beside it.
 extern "C" __global__ void reprise_compete(const __grid_constant__ CompeteParameters compete) {

@@ -15,6 +15,7 @@ class Kernels {
   void launch(CUstream stream, const ScanParameters& parameters, std::uint32_t expected_chunks) const;
   void launch(CUstream stream, const CountParameters& parameters) const;
   void launch(CUstream stream, const TranslateParameters& parameters) const;
+  void launch(CUstream stream, const ProbeParameters& parameters) const;
   void launch(CUstream stream, const CompeteParameters& parameters) const;
 
  private:
@@ -22,7 +23,7 @@ class Kernels {
 
   Device& device_;
   std::uint32_t multiprocessors_;
-  CUfunction edit_, list_, scan_, count_, translate_, compete_;
+  CUfunction edit_, list_, scan_, count_, translate_, probe_, compete_;
 };
 
 }  // namespace reprise::snapshot

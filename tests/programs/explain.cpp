@@ -54,6 +54,7 @@ int main(int argc, char** argv) {
   const auto run = [&](const char* symbol, auto... arguments) { run_on(kWords, symbol, arguments...); };
   const std::map<std::string, std::function<void()>> steps{
       {"upload", [&] { CHECK(cuMemcpyHtoD(x, words_for(value).data(), kSlot)); }},
+      {"download", [&] { CHECK(cuMemcpyDtoH(words_for("").data(), y, kSlot)); }},
       {"move", [&] { run("move_words", x, y); }},
       {"move_records", [&] { run_on(kWords / 3, "_Z12move_recordsPK6RecordPS_", x, y); }},
       {"move_vectors", [&] { run_on(kWords / 4, "_Z12move_vectorsPK5uint4PS_", x, y); }},

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <map>
 #include <thread>
 
@@ -93,6 +94,38 @@ struct Cases {
     print_digest(total);
   }
 
+  void collective_in_graph() const {
+    volatile unsigned* flags = new_flags();
+    CUstream stream = new_stream();
+    CUgraph graph = nullptr;
+    CUgraphExec executable = nullptr;
+    CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    launch({.stream = stream}, fill, values, 6U);
+    launch({1, 1, stream}, kernel(module, "ncclDevKernel_Exchange"), flags, flags + 1, values, 4000U);
+    launch({.stream = stream}, add, values, total);
+    CHECK(cuStreamEndCapture(stream, &graph));
+    CHECK(cuGraphInstantiate(&executable, graph, 0));
+    CHECK(cuCtxSynchronize());
+    for (unsigned round = 0; round < 3; ++round) {
+      flags[1] = 7 + round;
+      CHECK(cuGraphLaunch(executable, stream));
+      CHECK(cuCtxSynchronize());
+    }
+    print_digest(total);
+  }
+
+  // As XLA's autotuner holds a stream back.
+  void released_by_host() const {
+    unsigned* flag = nullptr;
+    CHECK(cuMemAllocHost(reinterpret_cast<void**>(&flag), sizeof *flag));
+    *flag = 0;
+    launch({1, 1}, kernel(module, "delay"), flag, 400U);
+    std::this_thread::sleep_for(std::chrono::milliseconds{50});
+    std::atomic_ref{*flag}.store(1);
+    launch(fill, values, 6U);
+    print_digest(values);
+  }
+
   void host_then_hang() const {
     volatile unsigned* flags = new_flags();
     launch({1, 1}, kernel(module, "wait_for"), flags, flags + 1, values, 4000U);
@@ -161,6 +194,8 @@ int main(int argc, char** argv) {
                                                                {"race_then_fault", &Cases::race_then_fault},
                                                                {"fault_then_reset", &Cases::fault_then_reset},
                                                                {"collectives", &Cases::collectives},
+                                                               {"collective_in_graph", &Cases::collective_in_graph},
+                                                               {"released_by_host", &Cases::released_by_host},
                                                                {"host_then_hang", &Cases::host_then_hang},
                                                                {"value_then_fault", &Cases::value_then_fault},
                                                                {"fault_beside_copy", &Cases::fault_beside_copy},

@@ -183,6 +183,11 @@ KERNEL wait_for(volatile unsigned* mine, const volatile unsigned* theirs, unsign
   exchange(mine, theirs, out, milliseconds);
 }
 
+KERNEL delay(volatile unsigned* flag, unsigned milliseconds) {
+  for (const long long start = nanoseconds(); *flag == 0; __nanosleep(10000))
+    if (nanoseconds() - start > milliseconds * 1'000'000LL) *flag = 2;
+}
+
 // Named as NCCL names its kernels.
 KERNEL ncclDevKernel_Exchange(volatile unsigned* mine, const volatile unsigned* theirs, unsigned* out,
                               unsigned milliseconds) {

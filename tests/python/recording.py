@@ -42,7 +42,8 @@ class Case(unittest.TestCase):
         (self.folder / name).write_text("".join(map(textwrap.dedent, parts)), encoding="utf-8")
         program = (sys.executable, "-B", name, *arguments)
         self.recorded = self.reprise("record", "--force", "-o", capture, *options, "--", *program, status=status)
-        self.launches = self.json("show", capture, "--details")["launches"]
+        if status == 1 or "--on" not in options:
+            self.launches = self.json("show", capture, "--details")["launches"]
 
     def each(self, key):
         return [launch[key] for launch in self.launches]

@@ -14,6 +14,7 @@ standin::HostModule standin::snapshot_kernels() {
            {"reprise_scan", host_kernel(&reprise_scan)},
            {"reprise_count", host_kernel(&reprise_count)},
            {"reprise_translate", host_kernel(&reprise_translate)},
+           {"reprise_probe", host_kernel(&reprise_probe)},
            {"reprise_compete", host_kernel(&reprise_compete)}}};
 }
 

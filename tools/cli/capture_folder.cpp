@@ -54,6 +54,7 @@ void clear_capture(const fs::path& capture, const capture::ProcessList& process_
       if (capture::process_number(entry.filename().string()) && fs::is_directory(entry) == takes_folders)
         fs::remove_all(entry);
   fs::remove(capture::trigger_path(capture));
+  fs::remove(capture::rank_nan_path(capture));
   fs::remove(capture::manifest_path(capture));
   process_list.clear();
 }

@@ -25,15 +25,12 @@ std::string ending_text(int wait_status) {
                                   : fmt::format("with status {}", WEXITSTATUS(wait_status));
 }
 
-// It lies beside the capture, so that a part can be moved from the one to the other.
-struct DraftCapture : DraftFolder {
-  explicit DraftCapture(const fs::path& capture) : DraftFolder{capture} {
-    fs::permissions(path(), fs::status(capture).permissions());  // a job's group may share it
-    capture::create_or_join(path(), capture::new_manifest({}, {}));
-  }
-};
-
 }  // namespace
+
+DraftCapture::DraftCapture(const fs::path& capture) : DraftFolder{capture} {
+  fs::permissions(path(), fs::status(capture).permissions());  // a job's group may share it
+  capture::create_or_join(path(), capture::new_manifest({}, {}));
+}
 
 SpoolReader::SpoolReader(fs::path capture, const options::RecordOptions& options)
     : capture_{std::move(capture)}, options_{options} {
@@ -75,6 +72,7 @@ void SpoolReader::look_at_processes(std::optional<int> wait_status) {
       tell_user(fmt::format("the checkpoint and the log of process {} cannot be kept: {}", number, error.what()));
     }
     try {
+      nans_.erase(number);
       spool_.give_back(spool_.packs_of(number).folder());
       if (is_present(capture::trigger_path(capture_))) File::try_create(files.trigger_mark());
     } catch (const std::exception& error) {
@@ -86,34 +84,48 @@ void SpoolReader::look_at_processes(std::optional<int> wait_status) {
 bool SpoolReader::look_at(std::uint32_t number, std::optional<int> wait_status) {
   const capture::ProcessFiles files{capture_, number};
   const auto is_alive = [&] { return capture::is_being_written(files); };
-  if ((is_alive() && !is_present(files.seal())) || (without_room_.contains(number) && !wait_status)) return false;
+  if (without_room_.contains(number) && !wait_status) return false;
+  if (is_alive() && !is_present(files.seal())) return answer_nans(number), false;
+  // After a fault most programs end at once, which leaves the GPU free.
+  const auto lives_on = [&] { return !poll_until(2s, [&] { return !is_alive(); }) || !wait_status; };
   // One that has ended is kept in case the program fails, but the oldest make way for new ones.
   constexpr std::size_t kSpareFiles = 256;
   const auto is_in_the_way = [&] { return spool_.free_files() < kSpareFiles; };
   const capture::Process part{capture_, number};
   capture::Watch watch = part.index().watch.value_or(capture::Watch{});
+  if (spool_.segments_of(number).empty()) return true;
+  try {
+    if ((nans_.contains(number) || !spool_.nans_of(number).empty()) && conclude_nans(part, watch, lives_on()))
+      return true;
+  } catch (const Error& error) {
+    if (!wait_status) return put_off(number, error), false;
+    const bool is_sure =
+        std::ranges::any_of(spool_.nans_of(number), [](const auto& one) { return one.second.is_sure; });
+    watch.first_doubt = {fmt::format("a NaN was seen, and could not be replayed forward: {}", error.what())};
+    watch.doubtful = 1;
+    if (is_sure) std::tie(watch.caught, watch.summary) = std::pair{Event::nan, watch.first_doubt};
+    if (!is_sure && watch.caught == Event::nan) watch.caught.reset();
+    rewrite(part, watch);
+  }
   if (!watch.caught && options_.waits_for(Event::error)) {
     if (!wait_status) return is_in_the_way();
     if (*wait_status != 0) watch.caught = Event::error;
   }
-  if (!watch.caught || spool_.segments_of(number).empty()) return true;
+  if (!watch.caught) return true;
 
-  const capture::Process log = last_segment(number);
-  watch.summary = {watch.caught == Event::error ? "the program ended " + ending_text(wait_status.value())
-                                                : describe::catch_headline(part)};
+  const capture::Process log = open_segment(spool_.segments_of(number).back(), number);
+  if (watch.summary.empty())
+    watch.summary = {watch.caught == Event::error ? "the program ended " + ending_text(wait_status.value())
+                                                  : describe::catch_headline(part)};
   if (watch.caught == Event::fault || watch.caught == Event::hang) {
     // It waits for another rank, and that one has the cause.
     if (const auto launch = capture::caught_launch(part); launch && launch->collective) return true;
-    // After a fault most programs end at once, which leaves the GPU free.
-    const bool lives_on = !poll_until(2s, [&] { return !is_alive(); });
     try {
-      const std::vector<std::string> why = regenerate(part, log, lives_on || !wait_status);
+      const std::vector<std::string> why = regenerate(part, log, lives_on());
       if (why.empty()) return true;
       watch.summary.insert(watch.summary.end(), why.begin(), why.end());
     } catch (const Error& error) {
-      if (!wait_status && without_room_.insert(number).second)
-        tell_user(fmt::format("{}; the replay waits until the program has ended", error.what()));
-      if (!wait_status) return false;
+      if (!wait_status) return put_off(number, error), false;
       watch.summary.push_back(fmt::format("it could not be replayed forward: {}", error.what()));
     }
   }
@@ -128,9 +140,32 @@ bool SpoolReader::look_at(std::uint32_t number, std::optional<int> wait_status) 
   return true;
 }
 
-capture::Process SpoolReader::last_segment(std::uint32_t number) const {
+void SpoolReader::put_off(std::uint32_t number, const Error& why) {
+  if (without_room_.insert(number).second)
+    tell_user(fmt::format("{}; the replay waits until the program has ended", why.what()));
+}
+
+replay::ReplayOptions SpoolReader::replay_options(const capture::Process& log) const {
+  replay::ReplayOptions options;
+  options.timeout = options_.timeout;
+  options.worker_executable = own_executable();
+  options.device = log.contexts().empty() ? 0 : log.contexts().rbegin()->second.device;
+  return options;
+}
+
+replay::ForwardJob SpoolReader::forward_job(bool is_alive) const {
+  return {.only_reached = true, .max_size = options_.max_size, .room_patience_ms = is_alive ? 1000 : 10'000};
+}
+
+std::vector<capture::Process> SpoolReader::open_segments(std::uint32_t number) const {
+  std::vector<capture::Process> segments;
+  for (const fs::path& folder : spool_.segments_of(number)) segments.push_back(open_segment(folder, number));
+  return segments;
+}
+
+capture::Process SpoolReader::open_segment(const fs::path& folder, std::uint32_t number) const {
   const capture::ProcessFiles packs = spool_.packs_of(number);
-  const capture::ProcessFiles files{spool_.segments_of(number).back(), number};
+  const capture::ProcessFiles files{folder, number};
   for (std::size_t pack = 0; is_present(packs.pack(pack)); ++pack)
     if (!is_present(files.pack(pack))) fs::create_symlink(packs.pack(pack), files.pack(pack));
   capture::Process log{files.folder().parent_path(), number};
@@ -146,16 +181,13 @@ std::vector<std::string> SpoolReader::regenerate(const capture::Process& part, c
   const auto caught = capture::caught_launch(part);
   std::optional<std::uint64_t> suspect;
   if (caught && caught->opaque.empty()) suspect = caught->number;
-  replay::ReplayOptions options;
-  options.timeout = options_.timeout;
-  options.worker_executable = own_executable();
-  options.device = log.contexts().rbegin()->second.device;
+  replay::ReplayOptions options = replay_options(log);
   tell_user(fmt::format("replaying process {} forward from its last checkpoint", part.number()));
   for (int runs = 0; runs < 3; ++runs) {
     const DraftCapture draft{capture_};
-    replay::ForwardJob job{
-        .intervals = {*interval}, .only_reached = true, .max_size = options_.max_size, .watch = part.index().watch};
-    job.room_patience_ms = is_alive ? 1000 : 10'000;
+    replay::ForwardJob job = forward_job(is_alive);
+    job.intervals = {*interval};
+    job.watch = part.index().watch;
     if (suspect) {
       options.ranges = {fmt::format("{}:{}", part.number(), *suspect)};
       job.regenerate_into = copy_of(bytes_of(draft.path().native()));
@@ -174,6 +206,16 @@ std::vector<std::string> SpoolReader::regenerate(const capture::Process& part, c
       return replace(part, draft.path()), std::vector<std::string>{};
   }
   return {"another launch fails in each forward replay"};
+}
+
+void SpoolReader::rewrite(const capture::Process& part, const capture::Watch& watch) const {
+  const DraftCapture draft{capture_};
+  capture::ProcessWriter writer{draft.path(), part.info(), [](std::uint64_t) {}, capture::Rank{part.number(), {}, {}}};
+  for (const auto& [id, kernel] : part.kernels()) writer.append(kernel);
+  for (const capture::Note& note : part.notes()) writer.append(note);
+  writer.append(capture::Count{part.index().seen, {}, watch});
+  writer.seal(part.libraries());
+  replace(part, draft.path());
 }
 
 void SpoolReader::keep_log(const capture::Process& part, const capture::Process& log, capture::Watch watch) const {

@@ -45,7 +45,9 @@ LaunchDetails PassThroughDevice::details_of(const LaunchRequest& request, const 
   details.module = kernel.module;
   for (const auto& attribute : details.record.attributes)
     if (!is_known_launch_attribute(attribute.id)) observer_.unsupported(launch_attribute_name(attribute.id));
-  add_roots(details, stream, details.record.arguments);
+  virtual_memory_.adopt_orphans();
+  if (detail == Detail::full || allocations_.may_lead_outside(details.record.arguments))
+    add_roots(details, stream, details.record.arguments);
   add_surroundings(details, stream);
   return details;
 }

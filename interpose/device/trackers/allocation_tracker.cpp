@@ -20,6 +20,8 @@ AllocationTracker::Entry* AllocationTracker::holding(std::uint64_t address, Entr
 }
 
 void AllocationTracker::count(const Allocation& allocation, std::int64_t sign) {
+  if (const std::uint64_t end = allocation.address + allocation.size; !allocation.tracked || is_shared(allocation.kind))
+    sign > 0 ? void(outside_[end] = allocation.address) : void(outside_.erase(end));
   const bool is_managed = allocation.kind == MemoryKind::managed;
   if (!allocation.tracked || (is_host_writable(allocation.kind) && !is_managed)) return;
   Usage& usage = usage_[allocation.context];
@@ -157,6 +159,20 @@ void AllocationTracker::drop_views() {
       std::ranges::move(std::exchange(by_address_.at(address).views, {}), std::back_inserter(views));
   }
   for (const Allocation& view : views) observer_.releasing(view, {});
+}
+
+bool AllocationTracker::may_lead_outside(ByteView arguments) {
+  const std::lock_guard lock{mutex_};
+  if (outside_.empty()) return false;
+  bool may_lead = false;
+  const auto look_at = [&](std::size_t /*offset*/, std::uint64_t value) {
+    const auto next = outside_.lower_bound(value);
+    may_lead |= next != outside_.end() && next->second <= value + std::min(kFarthestBase, next->first - next->second);
+  };
+  const std::uint64_t lowest = outside_.begin()->second;
+  capture::each_possible_pointer(arguments, look_at,
+                                 {lowest - std::min(lowest, kFarthestBase), outside_.rbegin()->first + 1});
+  return may_lead;
 }
 
 void AllocationTracker::find_roots(LaunchDetails& launch, ByteView arguments, const CanReach& can_reach) {

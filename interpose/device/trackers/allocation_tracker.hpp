@@ -40,6 +40,9 @@ class AllocationTracker {
   // The addresses of the allocations that only this context's work writes.
   std::vector<std::uint64_t> private_memory(std::uint32_t context);
 
+  // False if no pointer in them leads into or near memory that is shared or not tracked. It is quicker than find_roots.
+  bool may_lead_outside(ByteView arguments);
+
   using CanReach = std::function<bool(const capture::Allocation&)>;
   // Adds the pointers in `arguments` to the launch's roots, and a gap if one leads where snapshots cannot follow.
   void find_roots(LaunchDetails& launch, ByteView arguments, const CanReach& can_reach);
@@ -75,6 +78,7 @@ class AllocationTracker {
   std::map<std::uint64_t, std::uint64_t> address_of_;
   std::map<std::uint32_t, Usage> usage_;
   std::set<std::uint64_t> viewed_;
+  std::map<std::uint64_t, std::uint64_t> outside_;  // the start of each such allocation, by its end
   std::atomic<std::uint32_t> next_id_ = 0;
 };
 

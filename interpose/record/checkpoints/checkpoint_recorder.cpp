@@ -11,21 +11,22 @@ constexpr std::chrono::milliseconds kShortestInterval{2000};
 constexpr int kIntervalPerCost = 20;
 
 bool is_in_checkpoints(const capture::Allocation& allocation) {
-  return allocation.tracked && !is_shared(allocation.kind) && !allocation.array;
+  return allocation.tracked && !is_shared(allocation.kind);
 }
 
 }  // namespace
 
 CheckpointRecorder::CheckpointRecorder(Device& device, const Context& context, Journal& journal, SubmissionLock& lock,
-                                       const options::RecordOptions& options)
+                                       const options::RecordOptions& options, NanWatch* nans)
     : device_{device},
       journal_{journal},
       lock_{lock},
       options_{options},
+      nans_{nans},
       own_stream_{&context, context.handle, create_stream(device)},
       scanner_{std::make_shared<snapshot::Scanner>(device, context.gpu, snapshot::Scanner::Options{.with_bytes = true},
                                                    own_stream_.handle)},
-      inputs_{device, journal, own_stream_, options.hold},
+      inputs_{device, journal, own_stream_, options.hold, scanner_->kernels(), nans},
       drainer_{std::make_shared<RingDrainer>(
           scanner_,
           RingDrainer::Callbacks{std::bind_front(&Journal::store_chunks, &journal),
@@ -109,8 +110,21 @@ CheckpointRecorder::Clock::duration CheckpointRecorder::spacing(Clock::duration 
   return std::max<Clock::duration>(kShortestInterval, std::chrono::ceil<Clock::duration>(least));
 }
 
+bool CheckpointRecorder::must_keep_log() {
+  if (nans_ == nullptr) return false;
+  inputs_.probe(own_stream_, nans_->search_of_checkpoint());
+  const ScopedContext scope{device_, own_stream_.scope};
+  check(device_, device_.cuStreamSynchronize(own_stream_.handle), "search for NaNs");
+  journal_.persist_all();
+  return nans_->awaits_launcher();
+}
+
 void CheckpointRecorder::take_checkpoint(Contents contents) {
   const auto start = Clock::now();
+  if (must_keep_log()) {
+    due_ = Clock::now() + options_.checkpoint_every.value_or(kShortestInterval);
+    return;
+  }
   const bool is_last = is_ending_;
   const bool is_stored = contents == Contents::stored && !is_last;
   journal_.prepare_checkpoint(is_stored);
@@ -162,7 +176,7 @@ void CheckpointRecorder::waited(CUresult result) {
       next_wait_ = Clock::now() + kIntervalPerCost * (Clock::now() - now);
   }
   // The spool gets the log within milliseconds anyway, and a fault is reported only once it has.
-  if (!options_.uses_spool()) inputs_.persist();
+  if (!options_.uses_spool() || inputs_.has_urgent()) inputs_.persist();
 }
 
 void CheckpointRecorder::begin_interval() {

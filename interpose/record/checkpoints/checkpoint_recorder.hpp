@@ -12,7 +12,7 @@ class CheckpointRecorder {
  public:
   // Whoever changes memory or the streams, and tells of it here, shares `lock` meanwhile.
   CheckpointRecorder(Device& device, const Context& context, Journal& journal, SubmissionLock& lock,
-                     const options::RecordOptions& options);
+                     const options::RecordOptions& options, NanWatch* nans);
   CheckpointRecorder(CheckpointRecorder&&) = delete;
   ~CheckpointRecorder() { drainer_->stop(); }
 
@@ -22,8 +22,6 @@ class CheckpointRecorder {
 
   void add(const capture::Allocation& allocation);
   void remove(const capture::Allocation& allocation, Release release);
-  void add(const capture::Texture& texture) { inputs_.add(texture); }
-  void remove_texture(std::uint32_t id) { inputs_.remove_texture(id); }
   // After the work and its readbacks have been queued.
   void note_work(const Stream& stream);
   void close(const std::optional<Stream>& stream);
@@ -55,6 +53,8 @@ class CheckpointRecorder {
   void run_guarded(const std::function<void()>& calls);
   // False if the program is still busy after that time, in which it can queue nothing.
   bool try_checkpoint(Contents contents, std::chrono::milliseconds patience = {});
+  // Then the log since the earlier checkpoint is needed to trace a NaN.
+  bool must_keep_log();
   void take_checkpoint(Contents contents);
   Clock::duration spacing(Clock::duration cost, std::uint64_t changed_bytes) const;
   void end_log(capture::Gap gap);
@@ -63,6 +63,7 @@ class CheckpointRecorder {
   Journal& journal_;
   SubmissionLock& lock_;
   const options::RecordOptions& options_;
+  NanWatch* nans_;
   Stream own_stream_;
   std::shared_ptr<snapshot::Scanner> scanner_;
   InputLog inputs_;

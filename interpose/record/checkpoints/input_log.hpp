@@ -1,8 +1,6 @@
 #pragma once
 
-#include <set>
-
-#include "record/checkpoints/readbacks.hpp"
+#include "record/nans/nan_watch.hpp"
 
 namespace reprise::interpose {
 
@@ -10,8 +8,9 @@ namespace reprise::interpose {
 // those that go to the host. Where it cannot have them, it logs a gap. Thread-safe.
 class InputLog {
  public:
-  // `own_stream` never has the program's work.
-  InputLog(Device& device, Journal& journal, const Stream& own_stream, std::chrono::milliseconds patience);
+  // `own_stream` never has the program's work. With `nans`, outputs are searched.
+  InputLog(Device& device, Journal& journal, const Stream& own_stream, std::chrono::milliseconds patience,
+           const snapshot::Kernels& kernels, NanWatch* nans);
 
   // Each after its record has gone to the journal.
   void add(const capture::Allocation& allocation);
@@ -19,10 +18,10 @@ class InputLog {
   void transferred(const Stream& stream, const Transfer& transfer, bool is_synchronous);
 
   void remove(const capture::Allocation& allocation, Release release);
-  void add(const capture::Texture& texture);
-  void remove_texture(std::uint32_t id);
+  // With a texture or a surface. The log has their linear copies.
+  bool has_arrays();
 
-  // The memory that the host can write, which a launch or a whole graph may use.
+  // The memory that others can write, which a launch or a whole graph may use.
   struct HostMemory {
     std::map<std::uint64_t, std::uint64_t> reached;  // allocations, by address
     std::vector<Area> sources;                       // of a graph's copies
@@ -37,6 +36,9 @@ class InputLog {
     std::vector<Transfer> transfers{};
     std::string gap{};
     bool has_host_nodes = false;
+    // As in LaunchDetails, and only while there are arrays.
+    std::function<bool(bool all)> copy_arrays{};
+    std::function<void()> copy_surfaces{};
     // What those led to, while `changes` allocations had come and gone that are not the GPU's alone.
     HostMemory host{};
     std::optional<std::uint64_t> changes{};
@@ -46,7 +48,11 @@ class InputLog {
   void before_work(const Stream& stream, Use& use);
   void after_work(const Stream& stream, const Use& use);
   // After a collective, which is not replayed. An area without a size stands for its whole allocation.
-  void add_results(const Stream& stream, std::span<const AddressSpan> results);
+  void add_results(const Stream& stream, std::span<const AddressSpan> results, std::optional<std::uint32_t> node = {});
+
+  // Counts the NaNs of each tensor once the stream gets there. One whose memory has gone has none.
+  void probe(const Stream& stream, NanWatch::Search search);
+  bool has_urgent() { return nans_ != nullptr && readbacks_->has_urgent(); }
 
   void add_gap(std::string reason);
   void end_gap() { is_in_gap_ = false; }
@@ -55,29 +61,40 @@ class InputLog {
   void abandon() { readbacks_->abandon(); }
 
  private:
-  enum class Owner { gpu, host, pageable, other };
+  // Memory is `outside` if the host or another process may write it.
+  enum class Owner { gpu, outside, pageable, other };
   struct Entry {
     std::uint64_t size;
     Owner owner;
     bool is_pinned;
+    bool is_on_host = false;
     std::optional<std::uint32_t> physical{};
   };
   // With the allocation's own address.
   std::pair<std::uint64_t, Entry> find(std::optional<std::uint64_t> address);
   Owner owner_of(const Area& area) { return find(area.address).second.owner; }
-  bool read(const Stream& stream, const Area& area, Readbacks::Role role);
+  bool is_on_gpu(AddressSpan memory);
+  // False unless `queue` found room.
+  bool try_queueing(const std::function<bool()>& queue);
+  bool read(const Stream& stream, const Area& area, Readbacks::Role role, bool reaches_host = false);
+  void give_arrays(const Stream& stream, const Use& use);
+  void compare_arrays(const Stream& stream);
   HostMemory host_memory_of(const Use& use);
 
   Device& device_;
   Journal& journal_;
   Stream own_stream_;
   std::chrono::milliseconds patience_;
+  const snapshot::Kernels& kernels_;
+  NanWatch* nans_;
   std::shared_ptr<Readbacks> readbacks_;
   std::atomic<bool> is_in_gap_ = false;
 
   std::mutex mutex_;
   std::map<std::uint64_t, Entry> allocations_;
-  std::set<std::uint32_t> array_textures_;
+  std::map<std::uint64_t, std::uint64_t> arrays_;  // the sizes of their linear copies
+  std::atomic<std::uint64_t> array_writes_ = 0;
+  std::map<std::uint32_t, std::uint64_t> array_writes_given_;  // by stream
   std::atomic<std::uint64_t> changes_ = 0;
 };
 

@@ -6,6 +6,8 @@ namespace reprise::interpose {
 namespace {
 
 constexpr std::uint64_t kSlotSize = 4096;
+constexpr std::uint64_t kLargestTiny = 64;
+constexpr std::uint64_t kAnywhere = 0;
 constexpr std::uint32_t kSlots = Readbacks::kRoom / kSlotSize;
 
 CUdeviceptr allocate_bounce(Device& device) {
@@ -42,6 +44,8 @@ std::uint32_t& Readbacks::mark_of(Slots slots) const {
   return reinterpret_cast<std::uint32_t*>(memory_.host() + kRoom)[slots.first];
 }
 
+std::byte* Readbacks::bytes_of(Slots slots) const { return memory_.host() + slots.first * kSlotSize; }
+
 std::optional<Readbacks::Slots> Readbacks::reserve(std::uint64_t size) {
   const auto count = static_cast<std::uint32_t>(round_up(size, kSlotSize) / kSlotSize);
   for (std::unique_lock lock{mutex_};;) {
@@ -50,15 +54,16 @@ std::optional<Readbacks::Slots> Readbacks::reserve(std::uint64_t size) {
   }
 }
 
-bool Readbacks::queue(const Stream& stream, const Area& area, Place place, Role role) {
+bool Readbacks::queue(const Stream& stream, const Area& area, Place place, Role role, const Inspection& inspection) {
   const ScopedContext scope{device_, stream.scope};
   return each_piece(area, [&](capture::Readback piece) {
-    if (role == Role::output) piece.output = true;
-    return queue_piece(stream, std::move(piece), place);
+    if (role.is_output) piece.output = true;
+    piece.node = role.node;
+    return queue_piece(stream, std::move(piece), place, inspection);
   });
 }
 
-bool Readbacks::queue_piece(const Stream& stream, capture::Readback piece, Place place) {
+bool Readbacks::queue_piece(const Stream& stream, capture::Readback piece, Place place, const Inspection& inspection) {
   const std::optional<Slots> slots = reserve(piece.size());
   if (!slots) return false;
   const auto copy = [&](Pitched to, Pitched from) {
@@ -70,21 +75,52 @@ bool Readbacks::queue_piece(const Stream& stream, capture::Readback piece, Place
   // A copy from host memory to host memory would make this thread wait for the stream.
   if (place == Place::host) source = copy({bounce_ + offset, piece.width}, source);
   copy({address_of(memory_.host() + offset), piece.width}, source);
-  check(device_, device_.cuStreamWriteValue32_v2(stream.handle, memory_.on_device(&mark_of(*slots)), slots->serial, 0),
-        "mark a stream");
-  {
-    const std::lock_guard lock{mutex_};
-    queued_[slots->serial] = {piece.address, *slots, journal_.items()};
-  }
-  journal_.add(std::move(piece),
-               [self = shared_from_this(), taken = *slots](capture::Record& record) { self->complete(record, taken); });
+  mark(stream, {piece.address, *slots, journal_.items(), piece.size(), inspection.is_urgent});
+  journal_.add(std::move(piece), [self = shared_from_this(), taken = *slots, inspection](capture::Record& record) {
+    self->complete(record, taken, inspection);
+  });
   return true;
+}
+
+void Readbacks::mark(const Stream& stream, Queued queued) {
+  const Slots slots = queued.slots;
+  check(device_, device_.cuStreamWriteValue32_v2(stream.handle, memory_.on_device(&mark_of(slots)), slots.serial, 0),
+        "mark a stream");
+  const std::lock_guard lock{mutex_};
+  queued_[slots.serial] = std::move(queued);
+}
+
+bool Readbacks::probe(const Stream& stream, const snapshot::Kernels& kernels, std::span<const probe::Probe> probes,
+                      Probed done) {
+  const std::optional<Slots> slots = reserve(probes.size_bytes());
+  if (!slots) return false;
+  const std::span own{reinterpret_cast<probe::Probe*>(bytes_of(*slots)), probes.size()};
+  std::ranges::copy(probes, own.begin());
+  const ScopedContext scope{device_, stream.scope};
+  kernels.launch(stream.handle,
+                 snapshot::ProbeParameters{reinterpret_cast<probe::Probe*>(memory_.on_device(own.data())),
+                                           static_cast<std::uint32_t>(own.size())});
+  mark(stream, {kAnywhere, *slots, journal_.items(), 0, [own](ByteView) { return probe::total_of(own).nans != 0; }});
+  journal_.add_task([self = shared_from_this(), taken = *slots, own, done = std::move(done)] {
+    if (self->await(taken)) done(own), self->release(taken);
+  });
+  return true;
+}
+
+bool Readbacks::has_urgent() {
+  const std::lock_guard lock{mutex_};
+  return std::ranges::any_of(queued_, [&](const auto& entry) {
+    const Queued& one = entry.second;
+    return one.is_urgent && has_arrived(one.slots) &&
+           (one.size > kSlotSize || one.is_urgent({bytes_of(one.slots), one.size}));
+  });
 }
 
 bool Readbacks::is_reading(AddressSpan memory) {
   const std::lock_guard lock{mutex_};
   return std::ranges::any_of(queued_, [&](const auto& entry) {
-    return entry.second.address - memory.address < memory.size && !has_arrived(entry.second.slots);
+    const std::uint64_t address = entry.second.address;
+    return (address == kAnywhere || address - memory.address < memory.size) && !has_arrived(entry.second.slots);
   });
 }
 
@@ -105,18 +141,28 @@ bool Readbacks::store(const capture::Readback& piece, ByteView bytes) {
   return is_stored;
 }
 
-void Readbacks::complete(capture::Record& record, Slots slots) {
+bool Readbacks::await(Slots slots) {
   if (!has_arrived(slots))
     journal_.await_gpu([&] { poll_until(std::chrono::years{1}, [&] { return has_arrived(slots) || is_abandoned_; }); });
-  if (!has_arrived(slots)) {
+  return has_arrived(slots);
+}
+
+void Readbacks::complete(capture::Record& record, Slots slots, const Inspection& inspection) {
+  if (!await(slots)) {
     record = capture::Gap{.reason = "a stream did not get as far as a copy to or from the host", .pending = true};
     return;
   }
   auto& piece = std::get<capture::Readback>(record);
-  const ByteView bytes{memory_.host() + slots.first * kSlotSize, piece.size()};
+  const ByteView bytes{bytes_of(slots), piece.size()};
+  if (inspection.inspect) inspection.inspect(piece, bytes);
   piece.chunks = hash_chunks(bytes);
+  if (piece.output && bytes.size() <= kLargestTiny) piece.bytes = copy_of(bytes);
   if (!piece.output && std::ranges::all_of(piece.chunks, &Hash::is_zero)) piece.chunks.clear();
   if (!piece.output && !store(piece, bytes)) record = capture::Gap{journal_.stop_reason()};
+  release(slots);
+}
+
+void Readbacks::release(Slots slots) {
   const std::lock_guard lock{mutex_};
   queued_.erase(slots.serial);
   slots_.release(slots.first, slots.count);

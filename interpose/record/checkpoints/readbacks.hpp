@@ -1,7 +1,9 @@
 #pragma once
 
 #include "device/transfer.hpp"
+#include "probe/probes.hpp"
 #include "record/journal/journal.hpp"
+#include "snapshot/kernels.hpp"
 #include "snapshot/slot_allocator.hpp"
 
 namespace reprise::interpose {
@@ -11,14 +13,29 @@ namespace reprise::interpose {
 class Readbacks : public std::enable_shared_from_this<Readbacks> {
  public:
   static constexpr std::uint64_t kRoom = 64 << 20;
-  enum class Role { input, output };
+  struct Role {
+    bool is_output;
+    std::optional<std::uint32_t> node;  // as in a Readback
+  };
   enum class Place { gpu, host };
 
   // In the current context. Its memory on the GPU goes with that.
   Readbacks(Device& device, Journal& journal, std::chrono::milliseconds patience);
 
-  // False if the room was full, and none came free within the patience. Throws DriverError.
-  [[nodiscard]] bool queue(const Stream& stream, const Area& area, Place place, Role role);
+  // For bytes that go to the host.
+  struct Inspection {
+    std::function<bool(ByteView)> is_urgent;                          // a quick test of a few
+    std::function<void(const capture::Readback&, ByteView)> inspect;  // on the journal's thread
+  };
+  using Probed = std::function<void(std::span<const probe::Probe>)>;  // on that too
+
+  // Both are false if the room was full, and none came free within the patience. Both throw DriverError.
+  [[nodiscard]] bool queue(const Stream& stream, const Area& area, Place place, Role role,
+                           const Inspection& inspection);
+  [[nodiscard]] bool probe(const Stream& stream, const snapshot::Kernels& kernels, std::span<const probe::Probe> probes,
+                           Probed done);
+  // Whether something has arrived that must be inspected before the program goes on, since it may abort.
+  bool has_urgent();
   // Whether a copy from that memory has yet to be made.
   bool is_reading(AddressSpan memory);
   // Has the journal write all that comes before the first of them that has not arrived.
@@ -37,11 +54,18 @@ class Readbacks : public std::enable_shared_from_this<Readbacks> {
     std::uint64_t address;
     Slots slots;
     std::uint64_t items_before;  // in the journal, at least
+    std::uint64_t size;
+    std::function<bool(ByteView)> is_urgent;
   };
 
   std::optional<Slots> reserve(std::uint64_t size);
-  bool queue_piece(const Stream& stream, capture::Readback piece, Place place);
-  void complete(capture::Record& record, Slots slots);
+  bool queue_piece(const Stream& stream, capture::Readback piece, Place place, const Inspection& inspection);
+  void mark(const Stream& stream, Queued queued);
+  // False if they never arrive.
+  bool await(Slots slots);
+  void release(Slots slots);
+  std::byte* bytes_of(Slots slots) const;
+  void complete(capture::Record& record, Slots slots, const Inspection& inspection);
   bool store(const capture::Readback& piece, ByteView bytes);
   std::uint32_t& mark_of(Slots slots) const;
   bool has_arrived(Slots slots) const { return std::atomic_ref{mark_of(slots)}.load() == slots.serial; }

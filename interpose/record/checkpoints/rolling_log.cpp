@@ -18,8 +18,13 @@ RollingLog::RollingLog(FlightRecorder& flight, std::uint32_t process, capture::P
     create_folder(packs_.folder(), Access::owner);
     begin_segment(std::nullopt);
   } catch (const std::exception& error) {
-    stop_(spool_.exists() ? error.what() : "the launcher, which held the checkpoints, has ended");
+    stop_at(error);
   }
+}
+
+void RollingLog::stop_at(const std::exception& error) {
+  give_up();
+  stop_(spool_.exists() ? error.what() : "the launcher, which held the checkpoints, has ended");
 }
 
 // It gets its name once it is whole, since the process may be killed at any time.
@@ -59,8 +64,7 @@ void RollingLog::write(const std::function<void(capture::LogWriter&)>& writes) {
   try {
     if (writer_ && !has_ended_) writes(*writer_);
   } catch (const std::exception& error) {
-    give_up();
-    stop_(spool_.exists() ? error.what() : "the launcher, which held the checkpoints, has ended");
+    stop_at(error);
   }
 }
 

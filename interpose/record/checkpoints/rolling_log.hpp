@@ -39,6 +39,7 @@ class RollingLog final : public RecordSink {
   void write(const std::function<void(capture::LogWriter&)>& writes);
   void begin_segment(std::optional<std::uint64_t> next_launch);
   void drop_earlier_segment();
+  void stop_at(const std::exception& error);
 
   FlightRecorder& flight_;
   capture::Spool spool_;

@@ -35,7 +35,7 @@ void FlightRecorder::store(std::vector<capture::Chunk> chunks, capture::Effort /
   }
   for (const capture::Chunk& chunk : chunks)
     cache_.store(chunk, [&] {
-      return options_.searches_values() ? types_that_may_hold(kinds_, chunk.bytes) : numeric::TypeSet{};
+      return options_.searches_each_launch() ? types_that_may_hold(kinds_, chunk.bytes) : numeric::TypeSet{};
     });
 }
 
@@ -94,13 +94,15 @@ void FlightRecorder::add_launch(LaunchHistory::Entry entry) {
   capture::Watch& watch = count_.watch.value();
   const bool has_memory = entry.after && launch.skip_reason.empty();
   const bool is_to_search =
-      options_.searches_values() && entry.mark.is_selected && !rules_.ignores(kernels_.at(launch.kernel).symbol);
+      options_.searches_each_launch() && entry.mark.is_selected && !rules_.ignores(kernels_.at(launch.kernel).symbol);
   const bool is_searched = is_to_search && has_memory;
   if (is_searched) launch.caught = search(entry);
   const std::uint64_t watched_before = watch.watched;
-  watch.watched += entry.mark.word != nullptr || !watches_launches() ? entry.mark.launches : is_searched;
+  watch.watched +=
+      entry.mark.word != nullptr || !watches_launches() || options_.uses_spool() ? entry.mark.launches : is_searched;
   watch.with_memory += has_memory;
   watch.searched += is_searched;
+  if (options_.uses_spool() && options_.searches_values() && !launch.unselected) watch.searched += entry.mark.launches;
   watch.unsearched += is_to_search && !has_memory;
   count_.seen = std::max(count_.seen, launch.number + entry.mark.launches);
   // A process that is killed writes no last count. A count for every second would grow without bound.
@@ -137,7 +139,8 @@ std::optional<capture::Catch> FlightRecorder::search(LaunchHistory::Entry& entry
 }
 
 void FlightRecorder::raise(const FailureEvent& failure) {
-  if (failure.event == Event::trigger) return write_capture(failure.event, std::nullopt, 0);
+  if (failure.event == Event::trigger || failure.event == Event::nan)
+    return write_capture(failure.event, std::nullopt, 0);
   if (!options_.waits_for(failure.event)) {
     writer_.append(
         capture::Note{fmt::format("the watch ended at a fault, {}; --on fault would catch it", failure.error)});

@@ -104,6 +104,11 @@ void Journal::add(capture::Record record, std::function<void(capture::Record&)> 
   push({.record = std::move(record), .complete = std::move(complete)});
 }
 
+void Journal::add_task(std::function<void()> task) {
+  const std::lock_guard lock{mutex_};
+  push({.record = {}, .task = std::move(task)});
+}
+
 void Journal::add_call(const LoggedCall& call, std::unique_ptr<CallFacts> facts) {
   std::unique_lock lock{mutex_};
   calls_.push_back({call, own_thread(), seen_, std::move(facts)});
@@ -145,21 +150,21 @@ void Journal::add_module(std::uint32_t id, const std::function<std::pair<capture
   push({std::move(module), {}, std::move(image)});
 }
 
-void Journal::add_launch(capture::Launch launch, PendingSnapshots snapshots, const LaunchMark& mark,
-                         std::shared_ptr<const capture::GraphLog> nodes) {
+std::uint64_t Journal::add_launch(capture::Launch launch, PendingSnapshots snapshots, const LaunchMark& mark,
+                                  std::shared_ptr<const capture::GraphLog> nodes) {
   std::unique_lock lock{mutex_};
   make_room(lock);
-  if (closing_) return;
-  launch.number = seen_.fetch_add(mark.launches);
+  if (closing_) return seen_;
+  const std::uint64_t number = launch.number = seen_.fetch_add(mark.launches);
   if (const std::uint32_t thread = own_thread(); thread != 0) launch.thread = thread;
   note_unflushed(snapshots);
   push({.record = std::move(launch), .snapshots = std::move(snapshots), .mark = mark, .nodes = std::move(nodes)});
+  return number + mark.launches;
 }
 
 void Journal::prepare_checkpoint(bool is_stored) {
-  std::unique_lock lock{mutex_};
-  push({.record = {}, .stores_checkpoint = is_stored});
-  persist(lock, pushed_);
+  add_task([this, is_stored] { run_guarded([&] { sink_->before_checkpoint(is_stored); }); });
+  persist_all();
 }
 
 void Journal::add_snapshots(PendingSnapshots snapshots) {
@@ -363,6 +368,11 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
     launch->skip_reason = "it never started: an earlier launch failed or never ended";
 }
 
+void Journal::pass_on(const capture::Record& record, const LaunchMark& mark) {
+  run_guarded([&] { sink_->add(record, mark); });
+  if (callbacks_.follow) callbacks_.follow(record, sink_->memory());
+}
+
 void Journal::write(Item& item) {
   for (const auto& [logged, thread, next_launch, facts] : item.calls) {
     capture::Call call = logged.record();
@@ -371,14 +381,18 @@ void Journal::write(Item& item) {
           std::tie(facts->site, facts->iteration, facts->contents, facts->source_tensor);
     if (thread != 0) call.thread = thread;
     if (call.size) call.next_launch = next_launch;
-    run_guarded([&] { sink_->add(call, {}); });
+    pass_on(std::move(call));
   }
   if (item.snapshots.drainer)
     write_snapshots(item.snapshots, item.record ? std::get_if<capture::Launch>(&*item.record) : nullptr);
-  if (item.stores_checkpoint) run_guarded([&] { sink_->before_checkpoint(*item.stores_checkpoint); });
+  if (item.task) std::exchange(item.task, {})();
   if (!item.record) return;
-  if (item.nodes)
-    return run_guarded([&] { sink_->add_graph(*item.nodes, std::get<capture::Launch>(*item.record), item.mark); });
+  if (item.nodes) {
+    run_guarded([&] { sink_->add_graph(*item.nodes, std::get<capture::Launch>(*item.record), item.mark); });
+    if (callbacks_.follow)
+      for (const capture::Record& node : item.nodes->nodes) callbacks_.follow(node, sink_->memory());
+    return;
+  }
   if (item.complete) {
     sink_->set_journal_busy(false);
     std::exchange(item.complete, {})(*item.record);
@@ -400,7 +414,7 @@ void Journal::write(Item& item) {
       rest = rest.subspan(chunk.size());
     }
   }
-  run_guarded([&] { sink_->add(*item.record, item.mark); });
+  pass_on(*item.record, item.mark);
 }
 
 void Journal::write_batch(std::list<Item>& batch) {

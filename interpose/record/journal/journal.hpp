@@ -29,12 +29,14 @@ struct PendingSnapshots {
 // Takes records from the program's threads, and writes them in order on a thread of its own.
 class Journal {
  public:
-  // Both are called on the journal's thread.
+  // They are called on the journal's thread.
   struct Callbacks {
     // Every 20 ms or so, until it is true.
     std::function<bool()> is_triggered;
     // Under --on, once an event has ended the recording and the capture is sealed.
     std::function<void()> ended_early;
+    // With each record, and then each node of a graph, once the sink has it.
+    std::function<void(const capture::Record&, const capture::MemoryState&)> follow{};
   };
   // Starts writing. Until then, records wait in memory.
   void open(const fs::path& capture, capture::ProcessInfo info, const options::RecordOptions& options,
@@ -45,7 +47,11 @@ class Journal {
 
   // `complete` is called on the journal's thread before the record is written, and may wait briefly.
   void add(capture::Record record, std::function<void(capture::Record&)> complete = {});
-  // For a `complete` that has to wait for the GPU, however long that takes.
+  // It runs on that thread too, in its turn.
+  void add_task(std::function<void()> task);
+  // For either of those: puts all that came before into the files.
+  void flush();
+  // For one that has to wait for the GPU, however long that takes.
   void await_gpu(const std::function<void()>& wait);
   // What only the recorder knows of a call.
   struct CallFacts {
@@ -62,9 +68,9 @@ class Journal {
   void note_ordering();
   // Stores the module unless that has been done.
   void add_module(std::uint32_t id, const std::function<std::pair<capture::Module, Bytes>()>& describe);
-  // Gives the launch its number. With `nodes`, it stands for those.
-  void add_launch(capture::Launch launch, PendingSnapshots snapshots, const LaunchMark& mark = {},
-                  std::shared_ptr<const capture::GraphLog> nodes = {});
+  // Gives the launch its number. With `nodes`, it stands for those. Returns the number of the next.
+  std::uint64_t add_launch(capture::Launch launch, PendingSnapshots snapshots, const LaunchMark& mark = {},
+                           std::shared_ptr<const capture::GraphLog> nodes = {});
   // Returns once the sink is ready for it. No record may be waiting for the GPU.
   void prepare_checkpoint(bool is_stored);
   // For an audit, a checkpoint, or a launch that the driver refused.
@@ -107,7 +113,7 @@ class Journal {
     std::vector<QueuedCall> calls{};  // they come first
     std::function<void(capture::Record&)> complete{};
     std::shared_ptr<const capture::GraphLog> nodes{};
-    std::optional<bool> stores_checkpoint{};  // one is about to be taken
+    std::function<void()> task{};
   };
   struct QueuedLaunch {
     std::uint64_t item;
@@ -134,7 +140,7 @@ class Journal {
   void list_addresses(const Snapshot& snapshot);
   capture::StateChange change_of(const Snapshot& snapshot) const;
   std::optional<std::uint64_t> write_state(capture::StateChange change);
-  void flush();
+  void pass_on(const capture::Record& record, const LaunchMark& mark = {});
   void seal();
   bool is_flight_over() const { return flight_ && flight_->is_over(); }
   void run_guarded(const std::function<void()>& write);

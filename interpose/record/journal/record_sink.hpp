@@ -33,8 +33,16 @@ class RecordSink {
 };
 
 inline capture::Repeat repeat_of(const capture::Launch& whole, const LaunchMark& mark) {
-  return {0,           0,           mark.launches, whole.number, whole.graph.value().launch, whole.stream, whole.thread,
-          whole.stack, whole.ranges};
+  return {0,
+          0,
+          mark.launches,
+          whole.number,
+          whole.graph.value().launch,
+          whole.stream,
+          whole.thread,
+          whole.stack,
+          whole.ranges,
+          whole.unselected};
 }
 
 // Writes everything to the capture as it comes.

@@ -80,8 +80,10 @@ void ModuleTree::add(void* module, const std::string& path, int depth, const Nam
   nodes_.emplace(module, Node{reference, path});
   void* attributes = python.dict_of(module, nullptr);
   if (attributes == nullptr) return python.clear_error();
-  if (name_tensor)
-    for (const char* dict : {"_parameters", "_buffers"}) each_member(attributes, dict, path, name_tensor);
+  for (const bool is_parameter : {true, false})
+    if (name_tensor)
+      each_member(attributes, is_parameter ? "_parameters" : "_buffers", path,
+                  [&](const std::string& name, void* tensor) { name_tensor(name, tensor, is_parameter); });
   each_member(attributes, "_modules", path,
               [&](const std::string& child_path, void* child) { add(child, child_path, depth + 1, name_tensor); });
   python.release(attributes);

@@ -20,7 +20,7 @@ class ModuleTree {
   static void call_now(const std::function<void()>& function);
 
   // Is given each parameter and buffer, as a Python object.
-  using NameTensor = std::function<void(const std::string& name, const void* object)>;
+  using NameTensor = std::function<void(const std::string& name, const void* object, bool is_parameter)>;
 
   // It must be made and destroyed with the GIL. Either may run the program's finalisers, so hold no lock.
   ModuleTree(void* root, const NameTensor& name_tensor);

@@ -36,6 +36,11 @@ bool Sites::is_selected(std::optional<std::uint32_t> site) {
   return site ? is_selected_.at(*site) : pattern_.matches(nullptr);
 }
 
+std::string Sites::operator_of(std::uint32_t site) {
+  const std::lock_guard lock{mutex_};
+  return std::get<1>(*keys_.at(site));
+}
+
 void Sites::cannot_follow(const std::string& why) {
   const std::lock_guard lock{mutex_};
   if (!known_problems_.insert(why).second) return;
@@ -64,8 +69,9 @@ const Sites::Place* Sites::keep(Place place) {
   return &*places_.insert(std::move(place)).first;
 }
 
-void Sites::made_nodes(torch_operators::NodeId first, std::uint64_t count) {
-  const Origin origin = origin_of(torch_operators::running());
+void Sites::made_nodes(torch_operators::NodeId first, std::uint64_t count, std::uint64_t call) {
+  const LastCall* known = last_call(call);
+  const Origin origin = known != nullptr ? known->origin : origin_of(torch_operators::running());
   const std::lock_guard lock{mutex_};
   forward_.resize(kMostNodes);
   const std::uint64_t end = first.sequence + count;
@@ -91,9 +97,25 @@ Sites::Origin Sites::origin_of(const torch_operators::Running& running) {
   return forward;
 }
 
+constinit thread_local Sites::LastCall Sites::own_last_call;
+
+// Python code that the operator calls has frames of its own.
+Sites::LastCall* Sites::last_call(std::uint64_t call) {
+  LastCall& last = own_last_call;
+  return call != 0 && last.sites == this && last.call == call && last.top == stack_.top() ? &last : nullptr;
+}
+
 Sites::Here Sites::here() {
-  torch_operators::Running running = torch_operators::running();
-  Origin origin = origin_of(running);
+  const torch_operators::Running running = torch_operators::running();
+  if (const LastCall* known = last_call(running.call)) return known->here;
+  const Origin origin = origin_of(running);
+  const Here found = find_here(running, origin);
+  if (running.call != 0 && running.frame_at_call == stack_.top())
+    own_last_call = {this, running.call, running.frame_at_call, origin, found};
+  return found;
+}
+
+Sites::Here Sites::find_here(torch_operators::Running running, Origin origin) {
   const RangeSite range = running.name.empty() ? site_in_ranges() : RangeSite{};
   if (!range.operation.empty()) running.name = range.operation;
   if (range.python) origin.place = keep({range.python, {}});
@@ -104,6 +126,7 @@ Sites::Here Sites::here() {
   if (found == ids_.end()) {
     if (ids_.size() == kMostSites) return {};
     found = ids_.emplace(Key{place, running.name, running.backward}, ids_.size()).first;
+    keys_.push_back(&found->first);
     define(found->first, found->second);
     if (place != nullptr && place->ticket != 0 && !late_modules_.contains(place->ticket))
       awaiting_.emplace(place->ticket, &*found);

@@ -29,6 +29,7 @@ class Sites final : torch_operators::Listener {
   };
   Here here();
   std::optional<std::uint32_t> site_if_following() { return is_following_ ? here().site : std::nullopt; }
+  std::string operator_of(std::uint32_t site);
   // By the filter.
   bool is_selected(std::optional<std::uint32_t> site);
   // In place of that, for a launch that is left out.
@@ -53,13 +54,23 @@ class Sites final : torch_operators::Listener {
     torch_operators::NodeId node;
     Origin origin;
   };
+  // An operator allocates, launches and makes nodes, all from one place, and finding that takes microseconds.
+  struct LastCall {
+    const Sites* sites = nullptr;
+    std::uint64_t call = 0;
+    const void* top = nullptr;
+    Origin origin{};
+    Here here{};
+  };
   using Key = std::tuple<const Place*, std::string, std::string>;
 
   bool wants_tensors() const override { return models_.name_tensor != nullptr; }
   void outermost_starts() override;
-  void made_nodes(torch_operators::NodeId first, std::uint64_t count) override;
-  const void* backward_starts() override { return stack_.top(); }
+  void made_nodes(torch_operators::NodeId first, std::uint64_t count, std::uint64_t call) override;
+  const void* top_frame() override { return stack_.top(); }
 
+  LastCall* last_call(std::uint64_t call);
+  Here find_here(torch_operators::Running running, Origin origin);
   Origin origin_at(const void* top, bool with_module);
   const Place* keep(Place place);
   Origin origin_of(const torch_operators::Running& running);
@@ -67,6 +78,8 @@ class Sites final : torch_operators::Listener {
   void name_module(std::uint32_t ticket, const std::string& module);
 
   static constexpr std::int64_t kOperatorsAfterNewKernel = 1000;
+
+  static thread_local LastCall own_last_call;
 
   Journal& journal_;
   capture::SitePattern pattern_;
@@ -84,6 +97,7 @@ class Sites final : torch_operators::Listener {
   Models models_{stack_, [this](std::uint32_t ticket, const std::string& module) { name_module(ticket, module); }};
   std::set<Place> places_;
   std::map<Key, std::uint32_t, std::less<>> ids_;
+  std::vector<const Key*> keys_;                       // by id
   std::vector<bool> is_selected_;                      // by id
   std::map<std::uint32_t, std::string> late_modules_;  // by ticket
   std::multimap<std::uint32_t, const std::pair<const Key, std::uint32_t>*> awaiting_;

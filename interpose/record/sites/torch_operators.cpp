@@ -7,6 +7,7 @@
 #include <atomic>
 #include <memory>
 #include <span>
+#include <tuple>
 
 #include "record/sites/foreign.hpp"
 #include "record/tensors/operator_tensors.hpp"
@@ -102,6 +103,7 @@ struct Open {
   std::optional<NodeId> node;
   const void* frame;
   bool has_tensors;
+  std::uint64_t call;
 };
 
 // It has no destructor, since operators may run as a thread ends.
@@ -109,6 +111,7 @@ struct OpenOperators {
   std::array<Open, 48> entries;
   std::size_t depth;
   std::size_t beyond;  // how many more there are
+  std::uint64_t calls;
 
   std::span<Open> all() { return {entries.data(), depth}; }
 };
@@ -146,7 +149,8 @@ std::unique_ptr<char> start(const void* function) {
   const Kind kind = Scope == kBackwardScope ? Kind::node : kind_of(name);
   Open* outer = own.depth == 0 ? nullptr : &own.entries.at(own.depth - 1);
   Open& entry = own.entries.at(own.depth++);
-  entry = {function, kind == Kind::range ? "" : name, kind, torch.next_sequence(), std::nullopt, nullptr, false};
+  entry = {function, kind == Kind::range ? "" : name,     kind, torch.next_sequence(), std::nullopt, nullptr,
+           false,    kind == Kind::aten ? ++own.calls : 0};
   tell([&](Listener& listener) {
     if (kind == Kind::aten && !members.find(function))
       listener.cannot_follow("tensors have no types, and the backward pass no lines: reprise cannot read this PyTorch");
@@ -154,7 +158,9 @@ std::unique_ptr<char> start(const void* function) {
       operator_tensors::enter(members.inputs_of(function));
       entry.has_tensors = true;
     }
-    if (kind == Kind::engine || kind == Kind::node) entry.frame = listener.backward_starts();
+    if (kind == Kind::engine || kind == Kind::node ||
+        (kind == Kind::aten && (outer == nullptr || outer->kind != Kind::aten)))
+      entry.frame = listener.top_frame();
     if (kind == Kind::node) entry.node = members.node_of(function);
     if (kind == Kind::node && outer != nullptr && outer->kind == Kind::engine) outer->node = entry.node;
     if (kind != Kind::engine && (outer == nullptr || (own.depth == 2 && outer->kind == Kind::range)))
@@ -177,7 +183,7 @@ void end(const void* function, void* /*context*/) {
   if (is_nested) return;
   if (const std::uint64_t next = torch.next_sequence(); next > ended.next_sequence && ended.kind != Kind::engine)
     tell([&](Listener& listener) {
-      listener.made_nodes({torch.thread_id(), ended.next_sequence}, next - ended.next_sequence);
+      listener.made_nodes({torch.thread_id(), ended.next_sequence}, next - ended.next_sequence, ended.call);
     });
 }
 
@@ -247,7 +253,8 @@ Running running() {
       found.frame_at_backward = entry.frame;
       break;
     }
-    if (!is_name_final && (entry.kind == Kind::aten || found.name.empty())) found.name = entry.name;
+    if (!is_name_final && (entry.kind == Kind::aten || found.name.empty()))
+      std::tie(found.name, found.call, found.frame_at_call) = std::tie(entry.name, entry.call, entry.frame);
     is_name_final |= entry.kind != Kind::aten && !found.name.empty();
   }
   return found;

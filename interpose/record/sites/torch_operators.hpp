@@ -27,10 +27,10 @@ class Listener {
 
   virtual bool wants_tensors() const = 0;
   virtual void outermost_starts() = 0;
-  // The operator that is ending has made these nodes, or called others that did.
-  virtual void made_nodes(NodeId first, std::uint64_t count) = 0;
-  // Returns the thread's innermost Python frame.
-  virtual const void* backward_starts() = 0;
+  // The operator that is ending has made these nodes, or called others that did. `call` is as in Running.
+  virtual void made_nodes(NodeId first, std::uint64_t count, std::uint64_t call) = 0;
+  // The thread's innermost Python frame.
+  virtual const void* top_frame() = 0;
   virtual void cannot_follow(const std::string& why) = 0;
 };
 
@@ -44,6 +44,9 @@ struct Running {
   std::string_view name{};      // aten::softmax, and not the aten::_softmax that it calls
   std::string_view backward{};  // the node, such as SoftmaxBackward0
   std::optional<NodeId> node{};
+  // If `name` is an aten operator's, a number that no other call on this thread has. Otherwise 0.
+  std::uint64_t call = 0;
+  const void* frame_at_call = nullptr;
   const void* frame_at_backward = nullptr;
   bool is_around_node = false;  // where its hooks run
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 #include <vector>
 
 #include "capture/format/records.hpp"
@@ -8,14 +9,18 @@
 
 namespace reprise::interpose {
 
-// The blocks that are live, and how they have changed. Keeping it costs little, since it must be kept from the start,
-// whatever is selected. Thread-safe; it waits for nothing.
+// The blocks that are live, and how they have changed. It must be kept from the start, whatever is selected.
+// Thread-safe; it waits for nothing.
 class BlockTable {
  public:
   // It takes the place of any that it overlaps.
   SharedBlock add(const LiveBlock::Facts& facts);
   // Those that overlap the range.
   void remove(std::uint64_t address, std::uint64_t size, std::uint64_t next_launch);
+  // The same two for one block, while nothing is likely to ask. Most such blocks are then never made.
+  void add_later(const LiveBlock::Facts& facts);
+  void remove_later(std::uint64_t address, std::uint64_t next_launch) { add_later({address, 0, next_launch}); }
+  std::vector<SharedBlock> all();
   SharedBlock holding(std::uint64_t address);
   // No block lies outside it.
   capture::AddressRange extent() const { return {lowest_, highest_}; }
@@ -29,10 +34,14 @@ class BlockTable {
   Changes take_changes();
 
  private:
+  std::unique_lock<std::mutex> lock_up_to_date();
+  void catch_up();
+  SharedBlock add_locked(const LiveBlock::Facts& facts);
   void remove_locked(std::uint64_t address, std::uint64_t size, std::uint64_t next_launch);
 
   std::mutex mutex_;
   std::map<std::uint64_t, SharedBlock> live_;
+  std::unordered_map<std::uint64_t, LiveBlock::Facts> later_;  // the last news at each address
   Changes changes_;
   std::uint64_t next_id_ = 0;
   // Of all that it has ever had.

@@ -11,8 +11,13 @@ namespace {
 using operator_tensors::Operands;
 using torch_tensors::View;
 
-// The one that starts at the pointer, or else one around it.
-const View* input_at(const Operands& operands, const LiveBlock& block, std::uint64_t pointer) {
+// The one that starts at the pointer, or else one around it. An operator on lists has hundreds, in the order of its
+// pointers, so the one after the `last` is tried first.
+const View* input_at(const Operands& operands, const LiveBlock& block, std::uint64_t pointer, const View* last) {
+  if (const View* next = last != nullptr && last->is_in_list && last != &operands.inputs.back() ? last + 1 : nullptr;
+      next != nullptr && next->address == pointer && next->storage == pointer && next->span == block.facts.size &&
+      block.facts.address == pointer)
+    return next;
   const View* around = nullptr;
   for (const View& view : operands.inputs) {
     if (view.storage != block.facts.address || view.address + view.span > block.end()) continue;
@@ -40,20 +45,22 @@ void add_near(BlockTable& table, LaunchTensors& tensors) {
 LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter> parameters, ByteView arguments) {
   const Operands operands = operator_tensors::of_all();
   LaunchTensors tensors;
+  const View* last = nullptr;
   for (const auto [start, size] : parameters) {
     const ByteView bytes = arguments.subspan(std::min<std::size_t>(start, arguments.size()));
     const bool is_struct = size != sizeof(void*);
     const auto add_given = [&](std::size_t /*offset*/, std::uint64_t pointer) {
       const SharedBlock block = table.holding(pointer);
       if (!block) return;
-      const View* input = input_at(operands, *block, pointer);
+      const View* input = last = input_at(operands, *block, pointer, last);
       // A struct's padding may hold any old pointer.
       if (is_struct && operator_tensors::is_inside() && input == nullptr &&
           std::ranges::count(operands.allocated, block) == 0)
         return;
       // For a result, what the outermost operator returns says more than what it passes to those inside.
-      capture::Tensor view =
-          input != nullptr && !block->is_awaited ? input->tensor() : capture::Tensor{block->facts.address};
+      capture::Tensor view = input == nullptr || block->is_awaited         ? capture::Tensor{block->facts.address}
+                             : !block->facts.is_early && block->is(*input) ? capture::Tensor{input->address}
+                                                                           : input->tensor();
       if (block->facts.is_early && !view.dtype) view = block->tensor().value_or(view);
       if (block->facts.is_early && view.span() == block->facts.size) block->set_tensor(view);
       if (std::ranges::count(tensors.given, view, &LaunchTensors::Given::view) == 0)

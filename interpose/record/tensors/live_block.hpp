@@ -30,6 +30,12 @@ class LiveBlock {
   std::atomic<bool> is_logged = false;   // the journal has been told of it, or is about to be
   std::atomic<bool> is_awaited = false;  // its operator has not ended
   std::optional<std::uint32_t> free_site;
+  std::atomic<std::uint64_t> freed_before = 0;  // that launch
+  std::atomic<bool> is_parameter = false;
+  // For --on nan: an operator has tested it for NaNs, and what it held at the last checkpoint.
+  std::atomic<bool> is_tested = false;
+  enum class Nans : std::uint8_t { unknown, none, some, reported };
+  std::atomic<Nans> nans = Nans::unknown;
 
   std::uint64_t end() const { return facts.address + facts.size; }
   bool holds(std::uint64_t pointer) const { return pointer - facts.address < facts.size; }
@@ -37,6 +43,11 @@ class LiveBlock {
   std::optional<capture::Tensor> tensor() const {
     const std::lock_guard lock{mutex_};
     return tensor_;
+  }
+  template <class View>
+  bool is(const View& view) const {
+    const std::lock_guard lock{mutex_};
+    return tensor_ && view.is(*tensor_);
   }
   void set_tensor(std::optional<capture::Tensor> tensor) {
     const std::lock_guard lock{mutex_};

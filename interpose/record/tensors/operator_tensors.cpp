@@ -86,6 +86,11 @@ void stop_awaiting() {
 
 Operands of_all() { return is_inside() ? Operands{operands.inputs, operands.allocated} : Operands{}; }
 
+Operands of_outermost() {
+  const Operands all = of_all();
+  return {is_inside() && depth > 1 ? all.inputs.first(operands.starts.at(1).inputs) : all.inputs, all.allocated};
+}
+
 Operands of_innermost() {
   if (!is_inside()) return {};
   const auto [inputs, allocated] = operands.starts.at(depth - 1);

@@ -21,6 +21,7 @@ struct Operands {
   std::span<const SharedBlock> allocated;
 };
 Operands of_all();
+Operands of_outermost();
 Operands of_innermost();
 
 }  // namespace reprise::interpose::operator_tensors

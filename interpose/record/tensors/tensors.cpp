@@ -22,7 +22,7 @@ std::function<void(capture::Record&)> await_tensor(const SharedBlock& block) {
 
 Tensors::Tensors(Journal& journal, Sites& sites, Replace replace)
     : journal_{journal}, sites_{sites}, replace_{std::move(replace)} {
-  sites.follow_tensors([this](const std::string& name, const void* object) { name_object(name, object); });
+  sites.follow_tensors(std::bind_front(&Tensors::name_object, this));
 }
 
 SharedBlock Tensors::add(LiveBlock::Facts facts) {
@@ -34,8 +34,16 @@ SharedBlock Tensors::add(LiveBlock::Facts facts) {
 }
 
 void Tensors::block_allocated(std::uint64_t address, std::uint64_t size, const void* stream) {
-  if (size != 0 && size <= capture::kLargestAllocation && address < capture::kAddressLimit)
-    add({address, size, journal_.next_launch(), {}, stream, true});
+  if (size == 0 || size > capture::kLargestAllocation || address >= capture::kAddressLimit) return;
+  const LiveBlock::Facts facts{address, size, journal_.next_launch(), {}, stream, true, true};
+  static const bool eager = std::getenv("TUNE_EAGER");
+  sites_.is_following() || eager ? void(add(facts)) : table_.add_later(facts);
+}
+
+void Tensors::block_freed(std::uint64_t address) {
+  const std::uint64_t next_launch = journal_.next_launch();
+  static const bool eager = std::getenv("TUNE_EAGER");
+  sites_.is_following() || eager ? table_.remove(address, 1, next_launch) : table_.remove_later(address, next_launch);
 }
 
 void Tensors::block_released(std::uint64_t address) {
@@ -82,12 +90,27 @@ void Tensors::name_array(std::uint64_t address, std::uint64_t size, const std::s
   add_name(*add({start, size, journal_.next_launch()}), name, {start});
 }
 
-void Tensors::name_object(const std::string& name, const void* object) {
+void Tensors::name_object(const std::string& name, const void* object, bool is_parameter) {
   std::vector<torch_tensors::View> views;
   add_view_of_object(object, views);
-  for (const torch_tensors::View& view : views)
-    if (const SharedBlock block = table_.holding(view.storage); block && view.address + view.span <= block->end())
-      add_name(*block, name, view.tensor());
+  for (const torch_tensors::View& view : views) {
+    const SharedBlock block = table_.holding(view.storage);
+    if (!block || view.address + view.span > block->end()) continue;
+    add_name(*block, name, view.tensor());
+    if (view.span == block->facts.size && !block->tensor()) block->set_tensor(view.tensor());
+    if (is_parameter) block->is_parameter = true;
+    if (const std::lock_guard lock{names_mutex_}; is_parameter && lasting_.size() < kMostTensorNames)
+      lasting_.insert(block);
+  }
+}
+
+std::vector<SharedBlock> Tensors::lasting_blocks() {
+  std::vector<SharedBlock> blocks = table_.all();
+  const std::lock_guard lock{names_mutex_};
+  for (const SharedBlock& block : std::exchange(lasting_, {blocks.begin(), blocks.end()}))
+    if (!block->is_live && block->freed_before == journal_.next_launch() && !table_.holding(block->facts.address))
+      blocks.push_back(block);
+  return blocks;
 }
 
 // As in named_parameters(), a tensor that several modules share keeps its first name.
@@ -197,8 +220,10 @@ void Tensors::add_to(LaunchDetails& details, const Stream& stream, const Kernel&
     if (!record.opaque.empty()) std::ranges::copy(subdivision_.addresses_of_parts(), std::back_inserter(details.roots));
   }
   for (const SharedBlock& block : tensors->near) details.roots.push_back(block->facts.address);
+  record.tensors.reserve(tensors->given.size());
   for (const auto& [block, view] : tensors->given)
-    record.tensors.push_back(block->facts.is_early || block->tensor() != view ? view : capture::Tensor{view.address});
+    record.tensors.push_back(
+        !view.dtype || block->facts.is_early || block->tensor() != view ? view : capture::Tensor{view.address});
 }
 
 }  // namespace reprise::interpose

@@ -26,6 +26,8 @@ class Tensors final : torch_allocator::Listener {
   std::shared_ptr<const LaunchTensors> find(std::span<const capture::Parameter> parameters, ByteView arguments);
   bool has_any() const { return !table_.is_empty(); }
   SharedBlock holding(std::uint64_t address) { return table_.holding(address); }
+  // The live ones, and those of the last call and parameters that have been freed since the last launch, as at exit.
+  std::vector<SharedBlock> lasting_blocks();
   std::string name_of(const LiveBlock& block, std::uint64_t address);
 
   // Brings the journal and the parts up to date, as before work in that stream.
@@ -38,11 +40,11 @@ class Tensors final : torch_allocator::Listener {
  private:
   void block_allocated(std::uint64_t address, std::uint64_t size, const void* stream) override;
   void block_released(std::uint64_t address) override;
-  void block_freed(std::uint64_t address) override { table_.remove(address, 1, journal_.next_launch()); }
+  void block_freed(std::uint64_t address) override;
   void cannot_follow(const std::string& why) override { sites_.cannot_follow(why); }
 
   SharedBlock add(LiveBlock::Facts facts);
-  void name_object(const std::string& name, const void* object);
+  void name_object(const std::string& name, const void* object, bool is_parameter);
   void add_name(const LiveBlock& block, const std::string& name, const capture::Tensor& tensor);
   // These three with `logging_` held.
   void log(const SharedBlock& block);
@@ -56,6 +58,7 @@ class Tensors final : torch_allocator::Listener {
 
   std::mutex names_mutex_;
   std::multimap<std::uint64_t, std::pair<std::uint64_t, std::string>> names_;  // by block: an address, and its name
+  std::set<SharedBlock> lasting_;
 
   std::mutex logging_;  // the allocator's tracker never waits for it
   std::map<std::uint64_t, SharedBlock> logged_;

@@ -2,6 +2,7 @@
 
 // Reads PyTorch's tensors straight from their members, since any method may throw, print or call Python.
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <vector>
@@ -30,6 +31,11 @@ struct View {
   std::array<std::uint64_t, kMostAxes> shape;
   std::array<std::uint64_t, kMostAxes> strides;
 
+  bool is(const capture::Tensor& other) const {
+    return address == other.address && dtype == other.dtype &&
+           std::ranges::equal(std::span{shape}.first(axes), other.shape) &&
+           std::ranges::equal(std::span{strides}.first(axes), other.strides);
+  }
   capture::Tensor tensor() const {
     return {address, dtype, {shape.begin(), shape.begin() + axes}, {strides.begin(), strides.begin() + axes}};
   }

@@ -35,7 +35,7 @@ std::optional<std::uint32_t> process_number(std::string_view file_name) {
 bool is_capture_entry(const fs::path& file_name) {
   const fs::path name = published_name(file_name);
   return name == manifest_path({}) || name == process_list_path({}) || name == trigger_path({}) ||
-         name == replacement_path({}) || process_number(name.string());
+         name == rank_nan_path({}) || name == replacement_path({}) || process_number(name.string());
 }
 
 std::optional<fs::path> first_foreign_entry(const fs::path& capture) {

@@ -19,6 +19,8 @@ inline fs::path manifest_path(const fs::path& capture) { return capture / "manif
 inline fs::path process_list_path(const fs::path& capture) { return capture / "roster.jsonl"; }
 // Empty. Once it is there, processes under --paused record.
 inline fs::path trigger_path(const fs::path& capture) { return capture / "trigger"; }
+// Empty. A rank has seen a NaN that may have come through a collective.
+inline fs::path rank_nan_path(const fs::path& capture) { return capture / "rank-nan"; }
 // A capture of its own: that of a run under --force, until it takes the place of the one around it.
 inline fs::path replacement_path(const fs::path& capture) { return capture / "replacement"; }
 

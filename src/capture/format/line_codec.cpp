@@ -115,6 +115,7 @@ void validate(const Launch& launch) {
 
 void validate(const Readback& read) {
   if (std::max(read.width, read.height) > kLargestReadback || read.size() == 0 || read.size() > kLargestReadback ||
+      (!read.bytes.empty() && read.bytes.size() != read.size()) ||
       ((read.output || !read.chunks.empty()) && read.chunks.size() != round_up(read.size(), kChunkSize) / kChunkSize))
     fail("a readback has an impossible size");
 }

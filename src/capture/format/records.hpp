@@ -331,10 +331,11 @@ struct Launch {
   std::vector<Tensor> tensors;             // that its arguments point to; one without a type is its block's own
   std::vector<Block> blocks;               // of a node in a log of checkpoints: those that it had when it was captured
   std::optional<bool> collective;          // in such a log: it is not replayed, and inputs give its results
+  std::optional<bool> unselected;          // in such a log: it is not blamed for a NaN
   REPRISE_STORED_AS(skip_reason, "gap")
   REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
                  function_attributes, limits, before, after, skip_reason, graph, opaque, overlapped, peers, ranges,
-                 updated, caught, stack, thread, site, iteration, tensors, blocks, collective)
+                 updated, caught, stack, thread, site, iteration, tensors, blocks, collective, unselected)
 };
 
 // It faulted, or never finished.
@@ -388,7 +389,8 @@ struct Repeat {
   std::optional<std::uint32_t> thread{};
   std::optional<std::uint32_t> stack{};
   std::vector<std::string> ranges{};
-  REPRISE_FIELDS(from, to, launches, number, graph_launch, stream, thread, stack, ranges)
+  std::optional<bool> unselected{};
+  REPRISE_FIELDS(from, to, launches, number, graph_launch, stream, thread, stack, ranges, unselected)
 };
 
 // A snapshot that belongs to no launch.
@@ -407,9 +409,11 @@ struct Readback {
   std::uint64_t width = 0;
   std::uint64_t height = 1;
   std::uint64_t pitch = 0;
-  std::optional<bool> output{};  // it went to the host, and its chunks are not stored
-  std::vector<Hash> chunks{};    // of the rows, without what lies between them; none for an input of zeros
-  REPRISE_FIELDS(address, width, height, pitch, output, chunks)
+  std::optional<bool> output{};         // it went to the host, and its chunks are not stored
+  std::vector<Hash> chunks{};           // of the rows, without what lies between them; none for an input of zeros
+  Bytes bytes{};                        // of a tiny output
+  std::optional<std::uint32_t> node{};  // an input that waits for this node of the next graph, which is a collective
+  REPRISE_FIELDS(address, width, height, pitch, output, chunks, bytes, node)
 
   std::uint64_t size() const { return width * height; }
 };

@@ -31,7 +31,8 @@ inline std::string events_text(const std::vector<Event>& events, std::string_vie
 struct Catch {
   Event event = Event::fault;
   std::vector<std::string> details{};
-  REPRISE_FIELDS(event, details)
+  std::optional<bool> from_collective{};  // so the cause lies in another rank
+  REPRISE_FIELDS(event, details, from_collective)
 };
 
 // Launches under --on.

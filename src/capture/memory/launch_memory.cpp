@@ -17,7 +17,7 @@ StateChange LaunchMemory::sorted(StateChange change) {
 
 bool LaunchMemory::is_always_in_scope(const Allocation& allocation) const {
   // Such a log has one context at a time, and gives shared memory as an input where it is read.
-  if (info_.state == StateLevel::checkpoint) return allocation.tracked && !allocation.array;
+  if (info_.state == StateLevel::checkpoint) return allocation.tracked;
   return allocation.tracked && allocation.context == launch_.context && info_.scope == Scope::all &&
          !is_shared(allocation.kind);
 }

@@ -34,12 +34,13 @@ std::optional<Launch> caught_launch(const Process& process) {
 
 const Process* first_to_catch(std::span<const Process> processes) {
   const Process* first = nullptr;
-  std::pair<Event, std::uint64_t> earliest;
+  std::tuple<bool, Event, std::uint64_t> earliest;
   for (const Process& process : processes) {
     const auto event = process.index().watch.value_or(Watch{}).caught;
     if (!event) continue;
     const auto launch = caught_launch(process);
-    const std::pair place{*event < Event::hang ? Event::fault : *event, launch ? launch->number : UINT64_MAX};
+    const std::tuple place{launch && launch->caught->from_collective, *event < Event::hang ? Event::fault : *event,
+                           launch ? launch->number : UINT64_MAX};
     if (first == nullptr || place < earliest) std::tie(first, earliest) = std::pair{&process, place};
   }
   return first;

@@ -6,7 +6,8 @@
 
 #include <algorithm>
 #include <charconv>
-#include <map>
+
+#include "base/json.hpp"
 
 namespace reprise::capture {
 
@@ -59,6 +60,21 @@ std::vector<fs::path> Spool::segments_of(std::uint32_t process) const {
   segments.reserve(by_number.size());
   for (const auto& [number, segment] : by_number) segments.push_back(segment);
   return segments;
+}
+
+fs::path Spool::add_nan(std::uint32_t process, std::uint32_t number, const SeenNan& seen) const {
+  fs::path file = packs_of(process).folder() / fmt::format("nan-{:04}", number);
+  publish_file(file, bytes_of(encode(seen).dump()));
+  return file;
+}
+
+std::map<fs::path, SeenNan> Spool::nans_of(std::uint32_t process) const {
+  constexpr std::uint64_t kLargest = 1 << 20;
+  std::map<fs::path, SeenNan> nans;
+  for (const std::string& name : names_in(packs_of(process).folder()))
+    if (const fs::path file = packs_of(process).folder() / name; name.starts_with("nan-") && !file.has_extension())
+      nans[file] = decoded<SeenNan>(Json::parse(text_of(read_file(file, kLargest))));
+  return nans;
 }
 
 }  // namespace reprise::capture

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
+
 #include "capture/format/layout.hpp"
+#include "capture/format/seen_nan.hpp"
 
 namespace reprise::capture {
 
@@ -10,6 +13,8 @@ namespace reprise::capture {
 //   free/                   links to empty files
 //   process-N/pack-I.bin
 //   process-N/S/            segment S of the log, laid out as a capture that lacks the manifest and the packs
+//   process-N/nan-I         a NaN that it has seen; the launcher removes it if the watch is to go on
+//   process-N/stop          the launcher asks it to end the watch
 class Spool {
  public:
   explicit Spool(fs::path folder) : folder_{std::move(folder)} {}
@@ -28,6 +33,12 @@ class Spool {
   ProcessFiles packs_of(std::uint32_t process) const { return {folder_, process}; }
   // The oldest first.
   std::vector<fs::path> segments_of(std::uint32_t process) const;
+
+  // Returns its file.
+  fs::path add_nan(std::uint32_t process, std::uint32_t number, const SeenNan& seen) const;
+  // By their files, the oldest first.
+  std::map<fs::path, SeenNan> nans_of(std::uint32_t process) const;
+  fs::path stop_mark(std::uint32_t process) const { return packs_of(process).folder() / "stop"; }
 
  private:
   fs::path free_folder() const { return folder_ / "free"; }

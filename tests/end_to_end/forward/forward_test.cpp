@@ -28,10 +28,27 @@ using Forward = WithForwardReplay<DriverTest>;
 using ForwardOnStandIn = WithForwardReplay<StandInTest>;
 
 TEST_F(Forward, ProgramsOfEveryKindReplayExactly) {
-  for (const char* program :
-       {"basic", "arguments", "transfers shapes", "transfers launched", "graphs captured", "graphs alternating",
-        "virtual_memory", "memory_kinds", "variables", "host_writes", "pool", "streams", "capturing", "reuse",
-        "host_copies", "forward_cases share_a_stream", "virtual_memory busy", "serving 6 changes"})
+  for (const char* program : {"basic",
+                              "arguments",
+                              "transfers shapes",
+                              "transfers launched",
+                              "graphs captured",
+                              "graphs alternating",
+                              "virtual_memory",
+                              "memory_kinds",
+                              "variables",
+                              "host_writes",
+                              "pool",
+                              "streams",
+                              "capturing",
+                              "reuse",
+                              "host_copies",
+                              "forward_cases share_a_stream",
+                              "virtual_memory busy",
+                              "serving 6 changes",
+                              "textures",
+                              "forward_cases collective_in_graph",
+                              "forward_cases released_by_host"})
     for (const Words& options : {rarely(), at_every_wait()}) expect_exact(program, options);
 }
 
@@ -181,7 +198,6 @@ TEST_F(Forward, AFaultComesAgainAndCanBeExtracted) {
 TEST_F(Forward, WhatIsNotLoggedIsSkippedWithItsReason) {
   for (const auto& [program, reason] : {std::pair{"graphs allocating", "cannot be taken apart"},
                                         {"graphs updated", "its own host function"},
-                                        {"textures", "bound to an array"},
                                         {"host_writes beside", "the host may have written it"},
                                         {"contexts", "one context at a time"},
                                         {"host_copies wide", "the limit is 32"}}) {
@@ -229,7 +245,7 @@ TEST_F(ForwardOnStandIn, ShardsDivideTheIntervals) {
 }
 
 TEST_F(ForwardOnStandIn, OptionsThatWouldLeaveHolesInTheLogAreRefused) {
-  for (const char* options : {"--kernel add", "--profiler-range", "--on nan", "--scope reachable"}) {
+  for (const char* options : {"--kernel add", "--profiler-range", "--on inf", "--scope reachable"}) {
     const Finished refused = type(fmt::format("record --state checkpoint {} -- true", options));
     EXPECT_EQ(refused.status, 2);
     EXPECT_THAT(refused.err, HasSubstr(words_of(options)[0]));

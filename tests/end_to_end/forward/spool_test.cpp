@@ -20,7 +20,7 @@ class WithSpool : public WithPipeline<Base> {
   void TearDown() override { EXPECT_TRUE(fs::is_empty(this->scratch / "temporary")); }
 
   Finished watch(std::string_view words, const std::string& options) const {
-    return this->record(words_of(words), words_of("--force --state checkpoint " + options));
+    return this->record(words_of(words), words_of("--force " + options));
   }
   void expect_intact() const {
     EXPECT_THAT(this->type("show capture.reprise --verify").err, HasSubstr("every stored byte is intact"));
@@ -129,6 +129,18 @@ TEST_F(SpoolOnStandIn, AnErrorKeepsTheLastIntervalsAndTheProgramsStatus) {
   EXPECT_EQ(replayed.status, 0) << replayed.out;
   EXPECT_GT(std::stoi(replayed.at("/intervals/0/first_launch")), 60);
   EXPECT_EQ(type("extract capture.reprise 90 -o one.reprise").status, 0);
+}
+
+TEST_F(SpoolOnStandIn, OptionsThatAskForSnapshotsGetThem) {
+  for (const auto& [options, replays] : {std::pair{"", true},
+                                         {"--kernel add", true},
+                                         {"--keep 2", false},
+                                         {"--scope all", false},
+                                         {"--split-graphs", false}}) {
+    const Finished recorded = watch("long_run fault", std::string{"--on fault "} + options);
+    EXPECT_EQ(occurrences(recorded.err, "forward from its last checkpoint"), replays ? 1 : 0) << options;
+    EXPECT_THAT(recorded.err, HasSubstr("holds it with its inputs"));
+  }
 }
 
 TEST_F(SpoolOnStandIn, AHealthyRunKeepsNothing) {

@@ -16,7 +16,9 @@ template <class Base>
 class WithFlight : public WithPipeline<Base> {
  protected:
   Finished fly(std::string_view words, const std::string& options) const {
-    return this->record(words_of(words), words_of("--force " + options));
+    return this->record(
+        words_of(words),
+        words_of((options.find("--state") == std::string::npos ? "--force --state full " : "--force ") + options));
   }
   void expect_caught(const Finished& recorded, const std::string& headline) const {
     EXPECT_EQ(recorded.status, 1);

@@ -7,11 +7,13 @@ namespace {
 
 class Nans : public ExplainTest {
  protected:
-  // Both ways to search must agree. Returns what --on nan said.
+  // All ways to search must agree. Returns what --on nan said of each launch.
   std::string expect_status(const std::string& steps, int status) const {
-    const Finished watched = explain(steps, "--on nan");
+    const Finished watched = explain(steps, "--on nan --state full");
     EXPECT_EQ(watched.status, status) << steps << '\n' << watched.err;
     EXPECT_EQ(occurrences(watched.err, "caught no nan"), status == 0 ? 1 : 0) << steps;
+    const Finished traced = explain(steps + " download", "--on nan");
+    EXPECT_EQ(traced.status, status) << steps << '\n' << traced.err;
     explain(steps);
     EXPECT_EQ(show({"--first-nan"}).status, status) << steps;
     return watched.err;
@@ -46,7 +48,7 @@ TEST_F(Nans, EightBitFloatsAreSearched) {
   expect_status("upload=fp8 move", 0);
   expect_status("upload=fp8,nan move", 3);
   write_rules(R"({"kernel": "move_words", "argument": 1, "dtype": "f8e4m3"})");
-  const Finished watched = explain("upload=fp8,nan move", "--on nan --rules rules.json");
+  const Finished watched = explain("upload=fp8,nan move", "--on nan --state full --rules rules.json");
   EXPECT_EQ(watched.status, 1);
   EXPECT_THAT(watched.err, HasSubstr("element 400 (f8e4m3"));
 }

@@ -106,7 +106,7 @@ capture could not be written. Under --on, it is 1 whenever a fault, nan, inf or 
   const auto is_given = [&](const char* name) { return std::ranges::find(options, name, &Option::name)->is_set; };
   if (is_given("aslr") && is_given("no-aslr")) fail("--aslr and --no-aslr are opposites; give one of them");
   if (is_given("aslr")) unsetenv(options::option_variable("no-aslr").c_str());
-  RecordOptions parsed = RecordOptions::from_environment();
+  RecordOptions parsed = RecordOptions::from_environment(true);
   // The program may change its folder.
   for (const auto& [option, file] : {std::pair{"rules", parsed.rules}, {"observer", parsed.observer}})
     if (!file.empty()) setenv(options::option_variable(option).c_str(), fs::absolute(file).c_str(), 1);

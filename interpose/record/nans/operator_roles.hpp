@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+namespace reprise::interpose {
+
+// What a launch does with a NaN among its inputs.
+enum class NanRole {
+  other,
+  decides,        // it gives indices or truth values, which hide the NaN
+  tests,          // the program is handling it
+  checks_scaled,  // GradScaler does that for the gradients
+  updates_scale,  // and this ends its step
+};
+
+NanRole nan_role_of(std::string_view operation, std::string_view kernel);
+
+}  // namespace reprise::interpose
