@@ -8,6 +8,7 @@
 
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 
 #include "hooks/hook_table.hpp"
 #include "record/annotations/open_ranges.hpp"
@@ -138,6 +139,20 @@ extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtx2(NvtxGetEx
   domains.set(NVTX_CBID_CORE2_DomainCreateW, &create_domain<const wchar_t*>);
   domains.set(NVTX_CBID_CORE2_DomainRegisterStringA, &register_string<const char*>);
   domains.set(NVTX_CBID_CORE2_DomainRegisterStringW, &register_string<const wchar_t*>);
+  return 1;
+}
+
+// A range may end with a payload, as NCCL's do, and would otherwise stay open.
+extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {
+  if (module->moduleId != NVTX_EXT_PAYLOAD_MODULEID || module->segmentsCount == 0) return 0;
+  const auto set = [&](std::size_t id, auto* function) {
+    if (id < module->segments->slotCount)
+      module->segments->functionSlots[id] = reinterpret_cast<std::intptr_t>(function);
+  };
+  set(
+      NVTX3EXT_CBID_nvtxRangePushPayload, +[](nvtxDomainHandle_t domain) { return push_in(domain, "unnamed"); });
+  set(NVTX3EXT_CBID_nvtxRangePopPayload, &pop_in);
+  set(NVTX3EXT_CBID_nvtxRangeEndPayload, &end_in);
   return 1;
 }
 

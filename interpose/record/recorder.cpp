@@ -339,7 +339,7 @@ void Recorder::note_other_work() {
 std::unique_ptr<Journal::CallFacts> Recorder::facts_of_copy(const LoggedCall& call) {
   const auto [site, iteration] = sites_ && sites_->is_following() ? sites_->here() : Sites::Here{};
   std::optional<std::uint64_t> contents;
-  if (call.is_upload && !call.gaps && call.size <= kChunkSize && selector_.may_select_soon())
+  if (call.is_upload && !call.gaps && call.size <= kChunkSize && !takes_checkpoints() && selector_.may_select_soon())
     if (Bytes bytes(call.size.value()); try_reading(call.source.value(), bytes)) contents = checksum(bytes);
   return site || contents ? std::make_unique<Journal::CallFacts>(Journal::CallFacts{
                                 site, iteration, contents, permuted_input_at(call.source.value_or(0))})

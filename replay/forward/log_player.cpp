@@ -85,24 +85,37 @@ Bytes LogPlayer::read(const capture::Readback& output) const {
   return bytes;
 }
 
-// A kernel of one thread that has nothing but a flag of the host's may wait for that, and give up in a replay. If the
-// host had set the flag first, it must leave the flag as it was recorded.
-bool LogPlayer::was_raced_by_host(const capture::Readback& output) {
+// A kernel of one thread that has nothing but a flag of the host's may wait for that. So it first gets the flag as it
+// was afterwards, as if the host had been quick, and must then leave it so.
+bool LogPlayer::launch_released() {
   constexpr capture::Dimensions kOne{1, 1, 1};
+  constexpr int kMostRecordsBetween = 16;
   const capture::Cursor& cursor = context_.cursor;
-  const auto pointers = argument_pointers(cursor.kernel(), cursor.launch(), cursor.memory());
-  const auto is_to_flag = [&](const capture::ArgumentPointer& pointer) {
-    return pointer.allocation->address == output.address && pointer.allocation->kind == capture::MemoryKind::pinned;
-  };
-  if (output.bytes.empty() || output.height != 1 || cursor.launch().graph || cursor.launch().grid != kOne ||
-      cursor.launch().block != kOne || pointers.size() != 1 || !is_to_flag(pointers[0]))
+  if (cursor.launch().graph || cursor.launch().grid != kOne || cursor.launch().block != kOne || from_host_.empty())
     return false;
-  gpu_.check(gpu_.device.cuMemcpyHtoDAsync_v2(output.address, output.bytes.data(), output.size(), gpu_.stream),
-             "write an input");
-  gpu_.synchronize("write an input");
-  launch();
-  finish();
-  return read(output) == output.bytes;
+  const auto pointers = argument_pointers(cursor.kernel(), cursor.launch(), cursor.memory());
+  if (pointers.size() != 1 || pointers[0].allocation->kind != capture::MemoryKind::pinned) return false;
+
+  capture::JournalReader ahead{cursor.process().files().journal(), cursor.line(),
+                               cursor.process().index().journal_size};
+  for (int records = 0; records < kMostRecordsBetween; ++records) {
+    const auto record = ahead.next_as_stored();
+    const auto* flag = record ? std::get_if<capture::Readback>(&*record) : nullptr;
+    if (flag == nullptr || flag->address != pointers[0].allocation->address) continue;
+    if (flag->bytes.empty() || flag->height != 1) return false;
+    const auto write = [&](const Bytes& bytes) {
+      gpu_.check(gpu_.device.cuMemcpyHtoDAsync_v2(flag->address, bytes.data(), bytes.size(), gpu_.stream),
+                 "write an input");
+      gpu_.synchronize("write an input");
+    };
+    finish();
+    const Bytes given = read(*flag);
+    write(flag->bytes);
+    queue_launch({});
+    finish();
+    return read(*flag) == flag->bytes || (write(given), false);
+  }
+  return false;
 }
 
 std::optional<std::uint64_t> LogPlayer::compare(const capture::Readback& output) {
@@ -112,7 +125,6 @@ std::optional<std::uint64_t> LogPlayer::compare(const capture::Readback& output)
   const Bytes bytes = read(output);
   const std::vector<Hash> hashes = hash_chunks(bytes);
   const auto given = from_host_.extract(output.address);
-  if (given && hashes != output.chunks && hashes != given.mapped() && was_raced_by_host(output)) return 0;
   std::uint64_t equal = 0;
   for (std::size_t i = 0; i < hashes.size(); ++i) {
     const SharedChunk recorded{output.address + i * kChunkSize, output.chunks[i]};
@@ -169,14 +181,19 @@ void LogPlayer::count_operation() {
 }
 
 void LogPlayer::launch(std::optional<std::uint32_t> seed) {
-  const capture::Cursor& cursor = context_.cursor;
-  const capture::Launch& launch = cursor.launch();
+  const capture::Launch& launch = context_.cursor.launch();
   if (launch.collective) {
     while (const auto input =
                launch.graph ? for_nodes_.extract(launch.graph->node.value_or(0)) : decltype(for_nodes_)::node_type{})
       give(input.mapped());
-    return;
+  } else if (!launch_released()) {
+    queue_launch(seed);
   }
+}
+
+void LogPlayer::queue_launch(std::optional<std::uint32_t> seed) {
+  const capture::Cursor& cursor = context_.cursor;
+  const capture::Launch& launch = cursor.launch();
   count_operation();
   // The driver may wait for the GPU to load code, set a limit or make a texture.
   const bool has_textures = !cursor.memory().textures().empty();

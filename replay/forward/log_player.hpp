@@ -34,7 +34,8 @@ class LogPlayer {
   void finish();
 
  private:
-  bool was_raced_by_host(const capture::Readback& output);
+  bool launch_released();
+  void queue_launch(std::optional<std::uint32_t> seed);
   Bytes read(const capture::Readback& output) const;
   const capture::Allocation* held_at(std::uint64_t address) const;
   void fill(std::uint64_t at, const capture::Rows& rows, std::uint64_t value) const;

@@ -28,12 +28,13 @@ void NanTracer::follow(const capture::Record& record) {
   if (std::holds_alternative<capture::Allocation>(record))
     std::tie(input_, input_origin_) = std::pair{Start::allocation, capture::Origin{}};
   if (const auto* call = std::get_if<capture::Call>(&record); call != nullptr && is_copy(*call)) {
-    std::tie(input_, input_origin_) = std::pair{Start::copy, origin_of(cursor_.process(), *call)};
+    std::tie(input_, input_origin_) =
+        std::pair{call->value ? Start::memset : Start::upload, origin_of(cursor_.process(), *call)};
     note_written(call->address.value());
     const bool is_within = call->source && cursor_.memory().holding(*call->source) != nullptr;
-    queued_.emplace_back([this, is_within, copy = *call, origin = input_origin_] {
+    queued_.emplace_back([this, is_within, copy = *call, start = input_, origin = input_origin_] {
       is_within ? flow_.copy(*copy.address, *copy.source, *copy.size)
-                : flow_.fill(*copy.address, *copy.size, Start::copy, origin);
+                : flow_.fill(*copy.address, *copy.size, start, origin);
     });
   }
   if (const auto* input = std::get_if<capture::Readback>(&record); input != nullptr && !input->output) {
@@ -83,11 +84,12 @@ NanFlow::Launch NanTracer::describe_launch() {
         std::ranges::find_if(launch.blocks, [&](const capture::Block& one) { return one.holds(tensor.address); });
     const capture::Block* block = own != launch.blocks.end() ? &*own : live;
     if (block == nullptr) continue;
-    // A node's block that is not live is a temporary of its graph.
-    const bool is_temporary = live == nullptr || live->id != block->id;
+    // Each launch of a graph makes its temporaries and its results anew.
+    const bool is_temporary = live == nullptr || live->id != block->id || (launch.graph && block->site == launch.site);
     NanFlow::Operand operand{known(tensor, block),
                              is_temporary ? !used_in_graph_.contains(block->id) : new_blocks_.contains(block->id)};
     const capture::Tensor& layout = operand.tensor.layout;
+    operand.is_result = operand.is_new && block->site == launch.site && !described.step.origin.site.operation.empty();
     blocks.push_back(block->id);
     described.has_workspace |= layout.dtype.value_or(numeric::ElementType::u8) == numeric::ElementType::u8;
     if (!probe::has_floats(layout) || is_gone({&layout, 1})) continue;
@@ -138,7 +140,7 @@ void NanTracer::launch() {
   queued.before = count(probes);
   player_.launch();
   if (!cursor_.launch().collective) queued.after = count(probes);
-  input_ = cursor_.launch().collective ? Start::collective : Start::copy;
+  input_ = cursor_.launch().collective ? Start::collective : Start::upload;
   input_origin_ = cursor_.launch().collective ? queued.launch.step.origin : capture::Origin{};
   queued_.emplace_back(std::move(queued));
   for (const auto& place = cursor_.launch().graph; place && place->node && for_nodes_.contains(*place->node);)

@@ -44,8 +44,12 @@ std::optional<EarlierValue> earlier_value(const Buffers& buffers, const Buffer& 
       const Bytes values = buffers.read(buffer.start() + at, std::min<std::uint64_t>(kChunkSize, size - at), false);
       const NanMatch found = look_in(hints, guess, kinds, values, [&] { return Bytes(values.size()); });
       if (found.evidence >= Evidence::plausible)
-        return EarlierValue{buffer.pointer->argument, at + found.offset, found.value, buffer.start() == written.start(),
-                            place_at(buffers.scene(), buffer.start() + at + found.offset)};
+        return EarlierValue{buffer.pointer->argument,
+                            at + found.offset,
+                            found.value,
+                            buffer.start() == written.start(),
+                            place_at(buffers.scene(), buffer.start() + at + found.offset),
+                            buffer.start() + at + found.offset};
     }
     return std::nullopt;
   };
@@ -107,43 +111,57 @@ NanMatch search_buffer(const Buffers& buffers, const std::vector<Piece>& touched
   return surest;
 }
 
-}  // namespace
-
-std::optional<NonFinite> find_nonfinite(const Buffers& buffers, NonFiniteKinds kinds, const ChunkFilter& filter) {
-  std::optional<NonFinite> result;
-  for (const auto& [key, touched] : buffers.touched()) {
-    const Buffer& buffer = touched[0].buffer;
-    if (buffers.policy_of(buffer).ignore) continue;
-    const NanMatch found = search_buffer(buffers, touched, kinds, filter);
-    const bool is_sure = found.evidence == Evidence::sure;
-    if (found.evidence == Evidence::none || (result && !is_sure)) continue;
-    const capture::Launch& launch = buffers.scene().launch();
-    result = {{0, launch.number},
-              buffers.symbol(),
-              {},
-              buffer.argument(),
-              allocation_label(*buffer.allocation),
-              found.type,
-              found.offset / size_of(found.type.type),
-              found.value,
-              found.is_nan,
-              found.count};
-    result->place = place_at(buffers.scene(), buffer.start() + found.offset);
-    if (!is_sure) continue;
-    result->are_inputs_whole = are_inputs_whole(buffers);
-    result->kind =
-        found.is_nan && numeric::is_framework_fill(buffers.symbol()) ? NonFinite::Kind::fill : NonFinite::Kind::finding;
-    result->has_pointers = !buffers.pointers().empty();
-    if (result->kind == NonFinite::Kind::finding)
-      result->earlier = earlier_value(buffers, buffer, {true, true, kinds.negative_inf},
-                                      (touched.back().offset + touched.back().size) / size_of(found.type.type));
-    break;
-  }
+// `with_inf`: an infinity in its inputs is told of too.
+std::optional<NonFinite> find_in(const Buffers& buffers, const std::vector<Piece>& touched, NonFiniteKinds kinds,
+                                 bool with_inf, const ChunkFilter& filter) {
+  const Buffer& buffer = touched[0].buffer;
+  const NanMatch found = buffers.policy_of(buffer).ignore ? NanMatch{} : search_buffer(buffers, touched, kinds, filter);
+  if (found.evidence == Evidence::none) return std::nullopt;
+  NonFinite result{{0, buffers.scene().launch().number},
+                   buffers.symbol(),
+                   {},
+                   buffer.argument(),
+                   allocation_label(*buffer.allocation),
+                   found.type,
+                   found.offset / size_of(found.type.type),
+                   found.value,
+                   found.is_nan,
+                   found.count};
+  const std::uint64_t size = touched.back().offset + touched.back().size;
+  result.place = place_at(buffers.scene(), buffer.start() + found.offset);
+  result.written = {buffer.start() + found.offset, buffer.start() + size};
+  if (found.evidence != Evidence::sure) return result;
+  result.are_inputs_whole = are_inputs_whole(buffers);
+  result.kind =
+      found.is_nan && numeric::is_framework_fill(buffers.symbol()) ? NonFinite::Kind::fill : NonFinite::Kind::finding;
+  result.has_pointers = !buffers.pointers().empty();
+  if (result.kind == NonFinite::Kind::finding)
+    result.earlier =
+        earlier_value(buffers, buffer, {true, with_inf, kinds.negative_inf}, size / size_of(found.type.type));
   return result;
 }
 
+}  // namespace
+
+std::optional<NonFinite> find_nonfinite(const Buffers& buffers, NonFiniteKinds kinds, const ChunkFilter& filter) {
+  std::optional<NonFinite> doubt;
+  for (const auto& [key, touched] : buffers.touched()) {
+    auto found = find_in(buffers, touched, kinds, true, filter);
+    if (found && found->kind != NonFinite::Kind::doubt) return found;
+    if (!doubt) doubt = std::move(found);
+  }
+  return doubt;
+}
+
+std::vector<NonFinite> find_each_nonfinite(const Buffers& buffers, NonFiniteKinds kinds) {
+  std::vector<NonFinite> all;
+  for (const auto& [key, touched] : buffers.touched())
+    if (auto found = find_in(buffers, touched, kinds, kinds.inf, {})) all.push_back(std::move(*found));
+  return all;
+}
+
 NanSearch find_first_nan(const capture::Capture& capture, const capture::Selection& selection, const Rules& rules,
-                         const std::function<void()>& progress, NonFiniteKinds wanted) {
+                         const std::function<void()>& progress) {
   NanSearch search;
   for (const capture::Process& process : capture.processes()) {
     selection.each_cursor(process, [&](const capture::Cursor& cursor) {
@@ -151,7 +169,7 @@ NanSearch find_first_nan(const capture::Capture& capture, const capture::Selecti
       if (is_settled(search.first)) return false;
       progress();
       const LaunchBuffers buffers{cursor, rules};
-      if (rules.ignores(buffers.symbol()) || cursor.launch().unselected) return true;
+      if (rules.ignores(buffers.symbol())) return true;
       const bool can_search = buffers.has_bytes() && cursor.launch().after && cursor.launch().skip_reason.empty();
       ++(can_search ? search.searched : search.without_bytes);
       const auto look_for = [&](NonFiniteKinds kinds) {
@@ -160,10 +178,10 @@ NanSearch find_first_nan(const capture::Capture& capture, const capture::Selecti
         if (found) found->id.process = process.number();
         return found;
       };
-      if (wanted.inf && !is_settled(search.first_mask))
+      if (!is_settled(search.first_mask))
         if (auto mask = look_for({.negative_inf = true}); mask && mask->kind == NonFinite::Kind::finding)
           search.first_mask = std::move(mask);
-      auto found = look_for(wanted);
+      auto found = look_for({.nan = true, .inf = true});
       if (!found) return true;
       search.fills += found->kind == NonFinite::Kind::fill;
       search.doubtful += found->kind == NonFinite::Kind::doubt;

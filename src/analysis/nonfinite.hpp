@@ -17,6 +17,7 @@ struct EarlierValue {
   std::string value;
   bool is_in_output = false;
   std::optional<TensorPlace> place{};
+  std::uint64_t address = 0;
 };
 
 // The first element of a buffer that a launch changed to NaN or an infinity.
@@ -41,7 +42,8 @@ struct NonFinite {
   bool has_pointers = false;  // else nothing says where its inputs are
   std::optional<EarlierValue> earlier{};
   std::optional<TensorPlace> place{};
-  bool are_inputs_whole = false;  // all are tensors, and were searched to their ends
+  bool are_inputs_whole = false;    // all are tensors, and were searched to their ends
+  capture::AddressRange written{};  // from the first one to the end of what changed in that buffer
 };
 
 // Gives the float types in which a chunk may hold what is looked for. It spares reading the others.
@@ -51,6 +53,9 @@ using ChunkFilter = std::function<numeric::TypeSet(Hash)>;
 // leaves the process of `id` at 0.
 std::optional<NonFinite> find_nonfinite(const Buffers& buffers, numeric::NonFiniteKinds kinds,
                                         const ChunkFilter& filter = {});
+
+// The same for each buffer that may have any.
+std::vector<NonFinite> find_each_nonfinite(const Buffers& buffers, numeric::NonFiniteKinds kinds);
 
 struct NanSearch {
   std::optional<NonFinite> first;       // NaN or +Inf, in the process where it comes after the fewest launches
@@ -63,7 +68,6 @@ struct NanSearch {
 };
 
 NanSearch find_first_nan(const capture::Capture& capture, const capture::Selection& selection, const Rules& rules,
-                         const std::function<void()>& progress,
-                         numeric::NonFiniteKinds wanted = {.nan = true, .inf = true});
+                         const std::function<void()>& progress);
 
 }  // namespace reprise::analysis

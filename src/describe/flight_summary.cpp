@@ -133,7 +133,8 @@ Lines quiet_report(std::span<const Process> processes) {
     lines.push_back(fmt::format("the values of {} were searched", total.searched));
   if (searches_values(processes[0]) && !searches_each && total.searched != 0)
     lines.emplace_back(
-        "only NaNs that reach the host or stay in tensors were sought; --state full searches each launch");
+        "only a NaN that reaches the host, decides a result that does, or spreads into a lasting tensor is an event; "
+        "--state full stops at any");
   if (total.nan_fills) lines.push_back(fills_text(*total.nan_fills));
   if (total.doubtful && searches_each) lines.push_back(doubts_text(*total.doubtful));
   for (const Process& process : processes)

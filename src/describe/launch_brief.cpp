@@ -71,6 +71,8 @@ Lines brief_lines(const analysis::LaunchBuffers& buffers) {
         tensor_text(given.tensor) + values_text(buffers, given) + allocated_text(given.tensor));
   if (tensors.size() > kMostTensors) add("", "and " + counted(tensors.size() - kMostTensors, "more tensor"));
 
+  // Only a fault is likely to come from a stray pointer.
+  if (launch.caught && is_in_values(launch.caught->event)) return lines;
   const PointerNotes notes{buffers.cursor()};
   for (std::uint32_t argument = 0; argument < buffers.cursor().kernel().parameters.size(); ++argument)
     for (const std::string& line : notes.sure_lines(argument)) add(fmt::format("argument {}", argument), line);

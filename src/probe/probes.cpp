@@ -13,7 +13,7 @@ Probe probe_of_type(ElementType type) {
   const std::uint64_t all = sign_bit(type) - 1;
   const std::uint64_t nans = type == ElementType::f8e4m3 ? 1 : (std::uint64_t{1} << mantissa_bits(type)) - 1;
   const std::uint64_t in_each = UINT64_MAX / (2 * all + 1);
-  return {0, all * in_each, nans * in_each, 0, 0, 0, 0, 0};
+  return {0, all * in_each, nans * in_each, (nans + (type != ElementType::f8e4m3)) * in_each, 0, 0, 0, 0, 0, 0};
 }
 
 struct Runs {
@@ -65,6 +65,7 @@ NanCount total_of(std::span<const Probe> finished) {
   NanCount total;
   for (const Probe& probe : finished) {
     total.hash = 31 * total.hash + probe.hash;
+    total.has_inf |= probe.has_inf != 0;
     if (probe.nans == 0) continue;
     if (total.nans == 0) total.first = probe.address + probe.first;
     total.last = probe.address + probe.last;

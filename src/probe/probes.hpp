@@ -21,6 +21,7 @@ struct NanCount {
   std::uint64_t first = 0;  // the address of a byte of each
   std::uint64_t last = 0;
   std::uint32_t hash = 0;  // of all that was searched
+  bool has_inf = false;
 };
 NanCount total_of(std::span<const Probe> finished);
 

@@ -215,12 +215,14 @@ struct Probe {
   // For each element of 8 bytes: all its bits but the sign, and what carries a NaN into the sign when it is added.
   std::uint64_t magnitudes;
   std::uint64_t carry;
+  std::uint64_t inf_carry;  // the same for an infinity or a NaN
   std::uint32_t size;
   // The results.
   std::uint32_t hash;
   std::uint32_t nans;
   std::uint32_t first;  // the offsets of the last bytes of the first and the last
   std::uint32_t last;
+  std::uint32_t has_inf;
 };
 
 struct ProbeParameters {

@@ -217,11 +217,14 @@ extern "C" __global__ void reprise_probe(const __grid_constant__ ProbeParameters
     __syncthreads();
     const std::uint64_t magnitudes = probe.magnitudes;
     const std::uint64_t carry = probe.carry;
+    const std::uint64_t inf_carry = probe.inf_carry;
+    std::uint64_t infinities = 0;
     Word sum{};
     std::uint32_t nans = 0;
     std::uint32_t first = ~0U;
     std::uint32_t last = 0;
     const auto look_at = [&](std::uint64_t value, std::uint32_t offset) {
+      infinities |= ((value & magnitudes) + inf_carry) ^ ((value & magnitudes) + carry);
       for (std::uint64_t signs = ((value & magnitudes) + carry) & ~magnitudes; signs != 0; signs >>= 8, ++offset)
         if ((signs & 0xff) != 0) ++nans, first = min(first, offset), last = offset;
     };
@@ -235,9 +238,10 @@ extern "C" __global__ void reprise_probe(const __grid_constant__ ProbeParameters
                 });
     }
     if (nans != 0) atomicMax(&probe.first, ~first), atomicMax(&probe.last, last);
-    sum = block_sum({sum.x, nans, 0, 0});
+    sum = block_sum({sum.x, nans, (infinities & ~magnitudes) != 0, 0});
     if (threadIdx.x == 0)
-      all.probes[number] = {probe.address, magnitudes, carry, probe.size, sum.x, sum.y, ~probe.first, probe.last};
+      all.probes[number] = {probe.address, magnitudes, carry,        inf_carry,  probe.size,
+                            sum.x,         sum.y,      ~probe.first, probe.last, sum.z};
     __syncthreads();
   }
 }

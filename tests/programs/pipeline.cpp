@@ -1,7 +1,7 @@
 // pipeline BUILD STEP[=VALUE]...: runs those steps on a few buffers of floats, with the "first" or "second" build of
 // numerics.cu.
 
-#include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 #include <unistd.h>
 
 #include <array>
@@ -45,6 +45,7 @@ int main(int argc, char** argv) {
          CHECK(cuLaunchHostFunc(shape.stream, sleep, reinterpret_cast<void*>(std::uintptr_t{word()})));
        }},
       {"pop", [] { nvtxRangePop(); }},
+      {"pop_with_payload", [] { nvtxRangePopPayload(nullptr, nullptr, 0); }},
       {"axpy", [&] { run("_Z4axpyfPKfPf", number(2), x, y); }},
       {"copy", [&] { run("_Z4copyPKfPf", y, z); }},
       {"copy_v2", [&] { run("_Z7copy_v2PKfPf", y, z); }},

@@ -5,7 +5,7 @@ import textwrap
 from recording import TensorCase
 
 HELPERS = """
-    import struct, time
+    import contextlib, os, struct, time
 
     def wait():
         gpu.call("cuStreamSynchronize", gpu.stream)
@@ -30,7 +30,8 @@ HELPERS = """
     def download(x, rows):
         wait()
         data = ctypes.create_string_buffer(128 * rows)
-        gpu.call("cuMemcpyDtoH_v2", data, ctypes.c_uint64(x.address), ctypes.c_size_t(len(data)))
+        with operator("aten::to", x):
+            gpu.call("cuMemcpyDtoH_v2", data, ctypes.c_uint64(x.address), ctypes.c_size_t(len(data)))
 
     def await_answer():
         folder = os.environ["REPRISE_SPOOL"] + "/process-0"
@@ -38,7 +39,6 @@ HELPERS = """
             time.sleep(0.02)
         time.sleep(0.3)
 
-    import os
     zero, one = scalar(0.0), scalar(1.0)
     padded, zeros = upload([1, 1, 1, 0]), upload([0, 0, 0, 0])
 """
@@ -70,10 +70,10 @@ class Nans(TensorCase):
         for flags in ((), ("aborts",)):
             report = self.watch(program, status=1, flags=flags)
             self.assertEqual(self.blamed(), "made = div(padded, zero)")
-            self.assertIn("f32[4, 32] at [3, 0]: it wrote nan, and 31 more", report)
+            self.assertIn("f32[4, 32] at [3, 0]: it wrote nan; that tensor then held 32", report)
             self.assertIn("its inputs held no NaN", report)
             self.assertIn("8 launches passed it on", report)
-            self.assertIn("it reached the host at train.py:", report)
+            self.assertIn("the NaN reached the host at train.py:", report)
             self.assertEqual(self.json("replay", "run", "failed")["launches"][0]["verdict"], "exact")
 
     def test_the_way_leads_back_over_a_checkpoint(self):
@@ -89,7 +89,7 @@ class Nans(TensorCase):
         """
         self.assertIn("caught no nan", self.watch(program, status=0))
         self.watch(program, status=0, flags=["decides"])
-        self.assertIn("it decided a result at train.py:", self.watch(program, status=1, flags=["decides", "all"]))
+        self.assertIn("the NaN decided a result at train.py:", self.watch(program, status=1, flags=["decides", "all"]))
         self.assertEqual(self.blamed(), "x = div(padded, zero)")
         self.watch(program, status=1, flags=["decides", "adds", "all"])
 
@@ -123,7 +123,7 @@ class Nans(TensorCase):
         """
         report = self.watch(program, status=1)
         self.assertEqual(self.blamed(), "gradient = div(padded, zero)")
-        self.assertRegex(report, r"put it in weight f32\[4, 32\] at \[3, 0\]\n.*the model's parameters")
+        self.assertRegex(report, r"put it in weight f32\[4, 32\] at \[3, 0\]\n.*in a parameter")
 
     def test_a_tensor_that_was_finite_counts_only_if_the_nan_spread_there(self):
         program = """
@@ -158,7 +158,7 @@ class Nans(TensorCase):
 
     def test_a_selection_and_the_rules_say_what_may_be_blamed(self):
         program = "made = div(padded, zero)\ncopied = clone(made)\nother = add_(padded, zeros); download(copied, 4)"
-        self.assertIn("nan was there already, from launch", self.watch(program, "--operator", "clone", status=1))
+        self.assertIn("it was given a NaN that came from launch", self.watch(program, "--operator", "clone", status=1))
         self.assertEqual(self.blamed(), "copied = clone(made)")
         self.assertIn("no selected launch computed it", self.watch(program, "--kernel", "axpy", status=0))
         self.assertIn("selects none", self.watch(program, "--kernel", "typo", status=3))
@@ -168,7 +168,7 @@ class Nans(TensorCase):
     def test_one_from_the_host_is_said_to_be_so(self):
         program = 'x = upload([float("nan")] * 4)\ndownload(clone(x) if "computes" in flags else x, 4)'
         self.watch(program, status=0)
-        self.assertIn("a copy or memset had put it there at train.py:", self.watch(program, status=1, flags=["computes"]))
+        self.assertIn("that NaN came from the host at train.py:", self.watch(program, status=1, flags=["computes"]))
 
     def test_one_that_was_passed_over_does_not_excuse_another_in_its_place(self):
         program = """
@@ -176,7 +176,57 @@ class Nans(TensorCase):
             await_answer()
             download(div(padded, zero), 4)
         """
-        self.assertIn("passed over a NaN", self.watch(program, status=1))
+        self.assertIn("but that is no event", self.watch(program, status=1))
+
+    def test_padding_in_other_rows_is_not_blamed(self):
+        self.watch(
+            """
+            real = div(upload([0, 1, 1, 1]), zero)
+            unread = div(padded, zero)
+            download(add_(clone(real), unread), 3)
+            """,
+            status=1,
+        )
+        self.assertEqual(self.blamed(), "real = div(upload([0, 1, 1, 1]), zero)")
+        program = 'x = upload([0, 1, 1, float("nan")])\nwith operator("aten::div_", x): pool.launch("spread", 128, x, zero, x)\ndownload(x, 3)'
+        self.assertIn("or else spread one from other rows", self.watch(program, status=1))
+
+    def test_a_block_that_held_the_same_nans_is_not_blamed(self):
+        program = """
+            graphs = []
+            with gpu.capture(graphs) if "graph" in flags else contextlib.nullcontext():
+                div(zeros, zero)
+                made = div(zeros, zero)
+            if graphs:
+                gpu.call("cuGraphLaunch", graphs[0], gpu.stream)
+            download(made, 4)
+        """
+        for flags in ((), ("graph",)):
+            self.watch(program, status=1, flags=flags)
+            self.assertEqual(self.blamed(), "made = div(zeros, zero)")
+
+    def test_a_decision_counts_as_a_float_and_not_once_it_is_replaced(self):
+        program = """
+            chosen = make("aten::argmax", div(padded, zero), "i32")
+            with operator("aten::fill_" if "replaces" in flags else "aten::mul_", chosen):
+                pool.launch("store_words", 128, chosen, 0, 0)
+            download(make("aten::to", chosen), 4)
+        """
+        self.assertIn("decided a result", self.watch(program, status=1))
+        self.watch(program, status=0, flags=["replaces"])
+
+    def test_the_scaler_excuses_only_what_comes_from_its_gradients(self):
+        program = """
+            run("aten::_amp_foreach_non_finite_check_and_unscale_", zeros, zeros)
+            loss = div(padded, zero)
+            run("aten::_amp_update_scale_", one, one)
+            download(loss, 4)
+        """
+        self.watch(program, status=1)
+
+    def test_without_tensors_only_the_way_to_the_host_counts(self):
+        program = "unread = div(padded, zero)\nmade = div(zeros, zero)\ndownload(clone(made), 4)"
+        self.assertIn("caught a NaN in launch 0:2, of spread", self.watch(program, "--no-framework", status=1))
 
     def test_the_watch_ends_while_the_program_goes_on(self):
         program = """

@@ -1,6 +1,6 @@
 #include "cli/nan_search.hpp"
 
-#include <fmt/format.h>
+#include <ranges>
 
 #include "analysis/nonfinite.hpp"
 #include "capture/write/process_writer.hpp"
@@ -83,23 +83,26 @@ Outcome NanSearch::judge(const NanTrace& trace, const SeenNan& seen, const std::
     return Outcome{Outcome::Verdict::harmless, {capture::Event::nan, {how_seen, why}}};
   };
   const bool is_made = trace.start == NanTrace::Start::made;
-  if (std::ranges::any_of(trace.steps, &Step::is_ignored))
-    return harmless("a rule ignores a launch that it comes from");
+  // Whatever became of the NaNs before it, this launch brought one to the rows that matter.
+  const auto turn = std::ranges::find_if(trace.steps, &Step::is_in_new_rows);
+  const std::span steps{turn != trace.steps.end() ? turn : trace.steps.begin(), trace.steps.end()};
+  if (std::ranges::any_of(steps, &Step::is_ignored)) return harmless("a rule ignores a launch that it comes from");
   if (seen.kind == SeenNan::Kind::appeared && is_made && trace.steps.size() == 1 && !trace.was_copied)
     return harmless(fmt::format("it stayed where launch {} made it", trace.steps[0].launch));
-  const auto blamed = std::ranges::find_if(trace.steps, &Step::is_blamed);
-  if (blamed == trace.steps.end()) {
+  const auto blamed = std::ranges::find_if(steps, &Step::is_blamed);
+  if (blamed == steps.end()) {
     if (trace.start == NanTrace::Start::earlier) return untraced(seen, how_seen, report::start_text(trace));
-    if (trace.start != NanTrace::Start::collective)
-      return harmless(trace.steps.empty() ? report::start_text(trace) : "no selected launch computed it");
-    return {Outcome::Verdict::event, {capture::Event::nan, {how_seen, report::start_text(trace)}, true}};
+    const bool is_from_rank = trace.start == NanTrace::Start::collective;
+    if (!is_from_rank && !(seen.kind == SeenNan::Kind::parameter && steps.empty()))
+      return harmless(steps.empty() ? report::start_text(trace) : "no selected launch computed it");
+    return {Outcome::Verdict::event,
+            {capture::Event::nan,
+             {how_seen, report::start_text(trace)},
+             is_from_rank ? std::optional{true} : std::nullopt}};
   }
   Outcome outcome{Outcome::Verdict::event, {capture::Event::nan, report::trace_lines(trace, *blamed)}};
   outcome.caught.details.push_back(how_seen);
-  analysis::Rule rule = analysis::rule_for(blamed->symbol, std::nullopt);
-  rule.ignore = true;
-  outcome.caught.details.push_back("if that is meant, ignore it in --rules with " + rule_text(rule));
-  if (trace.start == NanTrace::Start::collective) outcome.caught.from_collective = true;
+  if (trace.start == NanTrace::Start::collective && turn == trace.steps.end()) outcome.caught.from_collective = true;
   outcome.launch = {stretches_before(blamed->launch).at(0), blamed->launch};
   return outcome;
 }
@@ -125,47 +128,78 @@ Outcome NanSearch::examine_tensors(const SeenNan& seen, const std::string& how_s
                   "a forward replay did not bring it again; it runs one launch at a time, which may hide a race");
 }
 
-// Nothing says where buffers end or what they hold. So the launches get snapshots, and the search of --state full.
-Outcome NanSearch::examine_untyped(const SeenNan& seen, const std::string& how_seen) const {
+// Gives them snapshots, and the search of --state full. Those that may not be blamed count as fills.
+std::vector<analysis::NonFinite> NanSearch::written_nans(Stretch stretch, std::uint64_t first, std::uint64_t end,
+                                                         std::string& problem) const {
   constexpr std::uint64_t kMostStored = std::uint64_t{4} << 30;
+  const DraftFolder draft = DraftFolder::temporary();
+  capture::create_or_join(draft.path(), capture::new_manifest({}, {}));
+  replay::ForwardJob job = job_;
+  job.regenerate_into = copy_of(bytes_of(draft.path().native()));
+  job.last_launch = end - 1;
+  job.max_size = std::min<std::uint64_t>(kMostStored, fs::space(draft.path()).available / 2);
+  const results::ReplayedInterval replayed =
+      run(stretch, job, {fmt::format("{}:{}-{}", stretch.log->number(), first, end - 1)});
+  if (replayed.outcome == results::ReplayedInterval::Outcome::skipped) problem = replayed.reason;
   const analysis::Rules rules{options_.settings.rules};
-  Outcome outcome;
-  std::string doubt;
+  const capture::Process regenerated{draft.path(), stretch.log->number()};
+  std::vector<analysis::NonFinite> all;
+  for (capture::Cursor cursor{regenerated}; cursor.next();) {
+    if (!cursor.launch().after || !cursor.launch().skip_reason.empty()) continue;
+    const analysis::LaunchBuffers buffers{cursor, rules};
+    for (analysis::NonFinite& found : find_each_nonfinite(buffers, {.nan = true})) {
+      if (cursor.launch().unselected || rules.ignores(buffers.symbol())) found.kind = analysis::NonFinite::Kind::fill;
+      all.push_back(std::move(found));
+    }
+  }
+  return all;
+}
+
+// It goes from the bytes that reached the host to the last launch that wrote a NaN there, and on to that one's input.
+Outcome NanSearch::examine_untyped(const SeenNan& seen, const std::string& how_seen) const {
+  using Kind = analysis::NonFinite::Kind;
+  Outcome outcome{Outcome::Verdict::harmless, {capture::Event::nan, {how_seen, "no launch computed it"}}};
+  capture::AddressRange sought{seen.tensors.at(0).address, seen.tensors[0].address + seen.tensors[0].span()};
+  std::uint64_t pointer = UINT64_MAX;
+  std::string problem;
+  std::optional<std::uint64_t> unrelated;
   std::uint64_t end = seen.next_launch;
   std::uint64_t window = 64;
   for (const Stretch stretch : stretches_before(seen.next_launch)) {
-    for (std::uint64_t first = 0; end > first_launch_of(stretch); end = first, window *= 8) {
+    for (std::uint64_t first = 0; problem.empty() && end > first_launch_of(stretch); end = first, window *= 8) {
       first = std::max(first_launch_of(stretch), end - std::min(end, window));
-      const DraftFolder draft = DraftFolder::temporary();
-      capture::create_or_join(draft.path(), capture::new_manifest({}, {}));
-      replay::ForwardJob job = job_;
-      job.regenerate_into = copy_of(bytes_of(draft.path().native()));
-      job.last_launch = end - 1;
-      job.max_size = std::min<std::uint64_t>(kMostStored, fs::space(draft.path()).available / 2);
-      const results::ReplayedInterval replayed =
-          run(stretch, job, {fmt::format("{}:{}-{}", stretch.log->number(), first, end - 1)});
-      const analysis::NanSearch search =
-          find_first_nan(capture::Capture{draft.path()}, {{}, {}}, rules, [] {}, {.nan = true});
-      if (search.first_doubt && doubt.empty())
-        doubt = fmt::format("{}", fmt::join(describe::doubt_lines(*search.first_doubt), "; "));
-      if (const auto& found = search.first) {
-        outcome = {Outcome::Verdict::event,
-                   {capture::Event::nan, describe::nonfinite_lines(*found)},
-                   {{stretch, found->id.number}}};
-        outcome.caught.details.push_back("later, " + how_seen);
-        if (!found->earlier) return outcome;
+      const std::vector<analysis::NonFinite> written = written_nans(stretch, first, end, problem);
+      for (const analysis::NonFinite& found : std::views::reverse(written)) {
+        // In a pool, what lies past an input's pointer may be the next buffer.
+        const std::uint64_t buffer = found.written.start - found.element * size_of(found.type.type);
+        if (found.written.start >= sought.end || found.written.end <= sought.start || buffer > pointer) {
+          if (found.kind == Kind::finding) unrelated = found.id.number;
+          continue;
+        }
+        if (found.kind == Kind::doubt && !outcome.launch)
+          outcome = {Outcome::Verdict::undecided, {capture::Event::nan, describe::doubt_lines(found)}};
+        if (found.kind == Kind::finding) {
+          outcome = {Outcome::Verdict::event,
+                     {capture::Event::nan, describe::nonfinite_lines(found)},
+                     {{stretch, found.id.number}}};
+          outcome.caught.details.push_back(how_seen);
+        }
+        if (!found.earlier) return outcome;
+        sought = {found.earlier->address, found.earlier->address + 1};
+        pointer = found.earlier->address - found.earlier->offset;
       }
-      if (search.without_bytes != 0 && replayed.outcome == results::ReplayedInterval::Outcome::skipped &&
-          !replayed.reason.empty())
-        return outcome.launch
-                   ? outcome
-                   : untraced(seen, how_seen, "a forward replay could not search for its origin: " + replayed.reason);
     }
   }
-  if (outcome.launch) return outcome;
-  if (!doubt.empty()) return {Outcome::Verdict::undecided, {capture::Event::nan, {how_seen, doubt}}};
-  if (end != 0) return untraced(seen, how_seen, "no launch that is left in the log was seen to write it");
-  return {Outcome::Verdict::harmless, {capture::Event::nan, {how_seen, "no launch that counts wrote a NaN"}}};
+  if (outcome.verdict != Outcome::Verdict::harmless) return outcome;
+  if (!problem.empty()) return untraced(seen, how_seen, "a forward replay could not search for its origin: " + problem);
+  if (end != 0)
+    return untraced(seen, how_seen, "its origin is unknown: no launch that is left in the log was seen to write it");
+  if (!unrelated) return outcome;
+  return {Outcome::Verdict::undecided,
+          {capture::Event::nan,
+           {how_seen,
+            fmt::format("no launch wrote it there, but a copy may have brought it from launch {}, which wrote a NaN",
+                        *unrelated)}}};
 }
 
 void NanSearch::regenerate(const Outcome& outcome, const fs::path& capture, replay::ForwardJob job) const {

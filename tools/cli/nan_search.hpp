@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/nonfinite.hpp"
 #include "capture/format/seen_nan.hpp"
 #include "replay/forward/forward.hpp"
 
@@ -34,6 +35,8 @@ class NanSearch {
                                 std::vector<std::string> ranges = {}) const;
   std::vector<Stretch> stretches_before(std::uint64_t next_launch) const;
   Outcome examine_tensors(const capture::SeenNan& seen, const std::string& how_seen) const;
+  std::vector<analysis::NonFinite> written_nans(Stretch stretch, std::uint64_t first, std::uint64_t end,
+                                                std::string& problem) const;
   Outcome examine_untyped(const capture::SeenNan& seen, const std::string& how_seen) const;
   void extend(results::NanTrace& trace, std::span<const Stretch> earlier) const;
   Outcome judge(const results::NanTrace& trace, const capture::SeenNan& seen, const std::string& how_seen) const;

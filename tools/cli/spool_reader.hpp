@@ -71,6 +71,7 @@ class SpoolReader {
   std::thread thread_;
   std::set<std::uint32_t> without_room_;  // on the GPU, while the program runs
   std::map<std::uint32_t, Nans> nans_;
+  std::set<std::string> passed_over_;  // where those were seen that the user has been told of
 };
 
 }  // namespace reprise::cli

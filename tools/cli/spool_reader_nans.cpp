@@ -1,7 +1,5 @@
 // SpoolReader: the NaNs that processes have seen.
 
-#include <fmt/format.h>
-
 #include "base/log.hpp"
 #include "cli/spool_reader.hpp"
 #include "describe/flight_summary.hpp"
@@ -26,9 +24,8 @@ void SpoolReader::examine_nans(std::uint32_t number, bool is_alive) {
     if (outcome.verdict == Verdict::event) return void(nans.event = std::move(outcome));
     const std::vector<std::string>& details = outcome.caught.details;
     if (outcome.verdict == Verdict::undecided) nans.doubts.push_back(details);
-    if (outcome.verdict == Verdict::harmless && !details.empty())
-      tell_user(
-          printable(fmt::format("passed over a NaN, and will pass over the like there: {}", fmt::join(details, "; "))));
+    if (outcome.verdict == Verdict::harmless && !details.empty() && passed_over_.insert(details[0]).second)
+      tell_user(printable(fmt::format("{}, but that is no event: {}", details[0], details.back())));
     fs::remove(file);
   }
 }

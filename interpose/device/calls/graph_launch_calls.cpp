@@ -111,6 +111,21 @@ LoggedCall as_node(const Transfer& transfer, const Stream& launched_in) {
                          CUDA_SUCCESS, launched_in.id);
 }
 
+void list_kernels(Executable& graph) {
+  const std::vector<GraphNode>& nodes = graph.model.nodes();
+  graph.numbers.clear();
+  graph.kernels.clear();
+  graph.sites.clear();
+  for (const std::size_t number : graph.model.order()) {
+    if (const KernelNode* node = nodes[number].running_kernel()) {
+      graph.numbers.push_back(number);
+      graph.kernels.push_back(node->kernel.get());
+      graph.sites.push_back(node->origin.site);
+    }
+  }
+  graph.has_host_nodes = std::ranges::any_of(nodes, is_host_node);
+}
+
 LaunchDetails as_one_step(const Executable& graph, const Kernel& kernel, const Stream& stream, std::string why) {
   LaunchDetails details;
   details.record.call = kCall;
@@ -152,16 +167,10 @@ CUresult PassThroughDevice::run_node(const GraphNode& node, const Stream& stream
 
 void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, DriverCall& call) {
   const std::vector<GraphNode>& nodes = graph.model.nodes();
-  std::vector<std::size_t> numbers;
-  std::vector<const Kernel*> kernels;
-  std::vector<std::optional<std::uint32_t>> sites;
-  for (const std::size_t number : graph.model.order()) {
-    if (const KernelNode* node = nodes[number].running_kernel()) {
-      numbers.push_back(number);
-      kernels.push_back(node->kernel.get());
-      sites.push_back(node->origin.site);
-    }
-  }
+  if (!graph.logged) list_kernels(graph);
+  const auto& numbers = graph.numbers;
+  const auto& kernels = graph.kernels;
+  const auto& sites = graph.sites;
   const auto describe = [&](std::size_t index, const Stream& running_on, Detail detail) {
     const NodeRequest request{*nodes[numbers[index]].running_kernel(), running_on.handle};
     LaunchDetails details = details_of(request.get(), running_on, *kernels[index], detail);
@@ -219,7 +228,7 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
   observer_.graph_launch(
       {stream, kernels, sites, [&](std::size_t index, Detail detail) { return describe(index, stream, detail); },
        std::cref(describe_whole), std::cref(take_apart), std::cref(log_transfers_before), std::cref(each_transfer),
-       graph.logged, std::ranges::any_of(nodes, is_host_node)},
+       graph.logged, graph.has_host_nodes},
       call);
   if (call.run() == CUDA_SUCCESS && !graph.logged) log_transfers_before(numbers.size());
 }

@@ -80,7 +80,8 @@ std::string GraphTracker::why_opaque(const Executable& graph, const Stream& stre
   if (!graph.model.opaque().empty()) return graph.model.opaque();
   // Only a kernel that runs as part of a graph may launch one, and nothing says which kernels do.
   if (has_device_graphs_) return "its kernels may launch graphs";
-  if (reads_own_pageable_memory(graph.model)) return "it copies from pageable memory that its other nodes may write";
+  if (!graph.logged && reads_own_pageable_memory(graph.model))
+    return "it copies from pageable memory that its other nodes may write";
   const auto is_own = [&](CUcontext scope) { return scope == stream.scope; };
   return std::ranges::all_of(graph.model.scopes(), is_own) ? "" : "it has nodes of another context than its stream's";
 }

@@ -13,6 +13,11 @@ struct Executable {
   GraphModel model;
   std::uint64_t launches = 0;
   std::optional<Kernel> as_one_step;
+  // Of the kernels that run, in order. While `logged` is there, they are up to date.
+  std::vector<std::size_t> numbers;
+  std::vector<const Kernel*> kernels;
+  std::vector<std::optional<std::uint32_t>> sites;
+  bool has_host_nodes = false;
   std::shared_ptr<LoggedGraph> logged;
   std::vector<capture::Setting> limits;  // of the context, when that was made
   // The driver runs a graph's launches one after another, but knows nothing of those that were taken apart.

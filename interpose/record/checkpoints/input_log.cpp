@@ -4,6 +4,7 @@
 
 #include "base/quantity.hpp"
 #include "base/thread.hpp"
+#include "record/sites/foreign.hpp"
 
 namespace reprise::interpose {
 namespace {
@@ -167,6 +168,22 @@ bool InputLog::has_arrays() {
   return !arrays_.empty();
 }
 
+// The driver has taken pageable memory by the time that it returns, so those bytes are what the GPU gets.
+bool InputLog::log_small_upload(const Transfer& transfer) {
+  if (is_in_gap_ || transfer.to.rows || transfer.from.rows || transfer.to.size == 0 || transfer.to.size > kChunkSize)
+    return false;
+  Bytes bytes(transfer.to.size);
+  if (!try_reading(transfer.from.address.value(), bytes)) return false;
+  const capture::Readback input{transfer.to.address.value(), bytes.size(), 1, bytes.size()};
+  journal_.add(input, [&journal = journal_, bytes = std::move(bytes)](capture::Record& record) {
+    const Hash hash = hash_bytes(bytes);
+    if (!hash.is_zero()) std::get<capture::Readback>(record).chunks = {hash};
+    if (!hash.is_zero() && !journal.store_chunks({{hash, bytes}}, capture::Effort::hurried))
+      record = capture::Gap{journal.stop_reason()};
+  });
+  return true;
+}
+
 void InputLog::transferred(const Stream& stream, const Transfer& transfer, bool is_synchronous) {
   if (transfer.value) return;
   if (!transfer.to.address) ++array_writes_;
@@ -179,6 +196,7 @@ void InputLog::transferred(const Stream& stream, const Transfer& transfer, bool 
     nans_->note_unchecked(
         "what went to the host from an array or from shared memory was not searched; use --state full");
   if (is_input == (from.owner == Owner::gpu)) return;
+  if (from.owner == Owner::pageable && log_small_upload(transfer)) return;
   if (!read(stream, is_input ? transfer.to : transfer.from, is_input ? kInput : kOutput, reaches_host)) return;
   // The call has waited for the stream, so the program may now use the memory from any other, or unmap it.
   const Entry& outside = is_input ? from : to;

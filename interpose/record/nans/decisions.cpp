@@ -15,6 +15,13 @@ std::vector<capture::Tensor> typed_tensors(std::span<const capture::Tensor> give
 
 void Decisions::add(Range range) {
   constexpr std::size_t kMostRanges = 256;
+  const auto joins = [&](const Range& old) {
+    return old.seen == range.seen && old.start <= range.end && range.start <= old.end;
+  };
+  if (const auto old = std::ranges::find_if(ranges_, joins); old != ranges_.end()) {
+    *old = {std::min(old->start, range.start), std::max(old->end, range.end), range.seen};
+    return;
+  }
   if (ranges_.size() == kMostRanges) ranges_.erase(ranges_.begin());
   ranges_.push_back(std::move(range));
 }
@@ -33,20 +40,21 @@ Decisions::Seen Decisions::cause_of(std::uint64_t address, std::uint64_t size) c
   return nullptr;
 }
 
+// The same rows, if both have as many. Otherwise all of it.
+Decisions::Range Decisions::rows_of(const capture::Tensor& to, const capture::Tensor& from, const Range& range) {
+  const auto first = from.index_at(range.start);
+  const auto last = from.index_at(range.end - 1);
+  if (!first || !last || first->empty() || from.strides[0] != std::ranges::max(from.strides) || to.shape.empty() ||
+      to.shape[0] != from.shape[0] || !to.is_row_major())
+    return {to.address, to.address + to.span(), range.seen};
+  const std::uint64_t row = to.span() / to.shape[0];
+  return {to.address + first->front() * row, to.address + (last->front() + 1) * row, range.seen};
+}
+
 void Decisions::decide(std::span<const capture::Tensor> given, const capture::Tensor& input, probe::NanCount count,
                        const Seen& seen) {
-  const auto first = input.index_at(count.first);
-  const auto last = input.index_at(count.last);
-  const bool has_rows = first && last && !first->empty() && input.strides[0] == std::ranges::max(input.strides);
-  for (const capture::Tensor& result : given) {
-    if (probe::has_floats(result)) continue;
-    if (has_rows && !result.shape.empty() && result.shape[0] == input.shape[0] && result.is_row_major()) {
-      const std::uint64_t row = result.span() / result.shape[0];
-      add({result.address + first->front() * row, result.address + (last->front() + 1) * row, seen});
-    } else {
-      add({result.address, result.address + result.span(), seen});
-    }
-  }
+  for (const capture::Tensor& result : given)
+    if (!probe::has_floats(result)) add(rows_of(result, input, {count.first, count.last + 1, seen}));
 }
 
 void Decisions::copy(const capture::Call& call) {
@@ -61,14 +69,23 @@ void Decisions::copy(const capture::Call& call) {
   for (Range& range : copied) add(std::move(range));
 }
 
-// Nothing says which of them it writes.
+// Nothing says which of them it writes. With more than one other tensor of floats, as in an embedding, it has gone on
+// to new work; with one, it is a cast or a sum.
 void Decisions::spread(std::span<const capture::Tensor> given) {
-  Seen seen;
-  for (const capture::Tensor& tensor : given)
-    if (!seen && !probe::has_floats(tensor)) seen = cause_of(tensor.address, tensor.span());
-  for (const capture::Tensor& tensor : given)
-    if (seen && !probe::has_floats(tensor) && !cause_of(tensor.address, tensor.span()))
-      add({tensor.address, tensor.address + tensor.span(), seen});
+  std::vector<std::pair<const capture::Tensor*, Range>> decided;
+  std::vector<const capture::Tensor*> others;
+  for (const capture::Tensor& tensor : given) {
+    const std::uint64_t end = tensor.address + tensor.span();
+    for (const Range& range : ranges_)
+      if (range.start < end && tensor.address < range.end)
+        decided.emplace_back(&tensor,
+                             Range{std::max(range.start, tensor.address), std::min(range.end, end), range.seen});
+    if (decided.empty() || decided.back().first != &tensor) others.push_back(&tensor);
+  }
+  const auto has_floats = [](const capture::Tensor* tensor) { return probe::has_floats(*tensor); };
+  if (std::ranges::count_if(others, has_floats) > 1) std::erase_if(others, has_floats);
+  for (const auto& [from, range] : decided)
+    for (const capture::Tensor* to : others) add(rows_of(*to, *from, range));
 }
 
 void Decisions::follow(const capture::Record& record, const capture::MemoryState& memory) {

@@ -8,7 +8,7 @@
 
 namespace reprise::interpose {
 
-// Follows the indices and truth values that a NaN has decided, through the log, for as long as they stay such. Only the
+// Follows the indices and truth values that a NaN has decided, through the log. Only the
 // rows with a NaN count, so a batch's padding does not spoil the rest.
 class Decisions {
  public:
@@ -31,6 +31,7 @@ class Decisions {
     Seen seen;
   };
 
+  static Range rows_of(const capture::Tensor& to, const capture::Tensor& from, const Range& range);
   void add(Range range);
   void clear(std::uint64_t address, std::uint64_t size);
   void copy(const capture::Call& call);

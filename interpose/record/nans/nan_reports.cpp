@@ -3,10 +3,11 @@
 namespace reprise::interpose {
 
 void NanReports::add(const Place& place, capture::SeenNan seen) try {
-  const std::size_t most = seen.is_sure ? 64 : 16;  // each costs a replay
+  constexpr std::size_t kMostPlaces = 64;  // each costs a replay
   if (places_.contains(place) || journal_.snapshots_stopped()) return;
-  if (places_.size() >= most && seen.why_unchecked.empty())
-    return add({}, {.why_unchecked = fmt::format("NaNs were seen in more than {} places; use --state full", most)});
+  if (places_.size() >= kMostPlaces && seen.why_unchecked.empty())
+    return add({},
+               {.why_unchecked = fmt::format("NaNs were seen in more than {} places; use --state full", kMostPlaces)});
   places_.insert(place);
   seen.has_scaler = has_scaler;
   journal_.flush();

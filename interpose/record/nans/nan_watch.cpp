@@ -24,6 +24,21 @@ bool overlaps(const capture::Block& block, const capture::Tensor& tensor) {
   return block.address < tensor.address + tensor.span() && tensor.address < block.end();
 }
 
+std::shared_ptr<const NanWatch::Decision> by_rows(NanWatch::Decision decision) {
+  constexpr std::uint64_t kMostGroups = 32;
+  for (std::size_t i = 0; i < decision.inputs.size(); ++i) {
+    const capture::Tensor& input = decision.inputs[i];
+    const std::uint64_t rows = input.shape.empty() ? 1 : input.shape[0];
+    for (std::uint64_t first = 0, step = (rows + kMostGroups - 1) / kMostGroups; first < rows; first += step) {
+      capture::Tensor& group = decision.rows.emplace_back(input);
+      if (rows > 1) group.address += first * input.strides[0] * size_of(input.dtype.value());
+      if (rows > 1) group.shape[0] = std::min(step, rows - first);
+      decision.inputs_of_rows.push_back(i);
+    }
+  }
+  return std::make_shared<NanWatch::Decision>(std::move(decision));
+}
+
 // Whether a later node has another block in the place of an input.
 bool is_overwritten(const capture::Launch& launch, const NanWatch::Decision& decision) {
   return std::ranges::any_of(decision.later_nodes, [&](const capture::Record& node) {
@@ -46,35 +61,36 @@ NanRole NanWatch::role_of(const Kernel& kernel, std::optional<std::uint32_t> sit
   return known->second;
 }
 
-void NanWatch::note_tested(std::span<const capture::Tensor> given) {
+void NanWatch::mark(std::span<const capture::Tensor> given, std::atomic<bool> LiveBlock::*flag) {
   for (const capture::Tensor& tensor : given)
-    if (const SharedBlock block = tensors_->holding(tensor.address)) block->is_tested = true;
+    if (const SharedBlock block = tensors_->holding(tensor.address)) (*block).*flag = true;
 }
 
-bool NanWatch::is_handled(const LiveBlock& block) {
-  const std::lock_guard lock{mutex_};
-  const std::uint64_t made = block.facts.next_launch;
-  return std::ranges::any_of(scaler_steps_, [&](const auto& step) { return made > step.first && made <= step.second; });
+// What is computed from the gradients that it has checked, such as their norm, may overflow with them.
+void NanWatch::follow_scaler(NanRole role, std::span<const capture::Tensor> given) {
+  if (role == NanRole::checks_scaled) {
+    reports_.has_scaler = is_in_scaler_step_ = true;
+    return mark(given, &LiveBlock::is_handled);
+  }
+  if (role == NanRole::updates_scale) is_in_scaler_step_ = false;
+  const auto is_handled = [&](const capture::Tensor& tensor) {
+    const SharedBlock block = tensors_->holding(tensor.address);
+    return block && block->is_handled;
+  };
+  if (is_in_scaler_step_ && std::ranges::any_of(given, is_handled))
+    for (const SharedBlock& result : operator_tensors::of_all().allocated) result->is_handled = true;
 }
 
 NanWatch::Decided NanWatch::note_launch(const Kernel& kernel, const capture::Launch& launch) {
-  constexpr std::size_t kMostSteps = 1024;
   const NanRole role = role_of(kernel, launch.site);
-  if (role == NanRole::tests || role == NanRole::checks_scaled) note_tested(launch.tensors);
-  if (role == NanRole::checks_scaled || role == NanRole::updates_scale) {
-    reports_.has_scaler = true;
-    const std::lock_guard lock{mutex_};
-    const bool is_in_step = !scaler_steps_.empty() && scaler_steps_.back().second == UINT64_MAX;
-    if (role == NanRole::checks_scaled && !is_in_step) scaler_steps_.emplace_back(journal_.next_launch(), UINT64_MAX);
-    if (role == NanRole::updates_scale && is_in_step) scaler_steps_.back().second = journal_.next_launch();
-    if (scaler_steps_.size() > kMostSteps) scaler_steps_.pop_front();
-  }
+  if (role == NanRole::tests) mark(launch.tensors, &LiveBlock::is_tested);
+  follow_scaler(role, launch.tensors);
   if (role != NanRole::decides) return {};
 
   Decision decision{{}, launch.tensors, launch.site};
   const auto add = [&](const std::optional<capture::Tensor>& tensor) {
     const SharedBlock block = tensor && probe::has_floats(*tensor) ? tensors_->holding(tensor->address) : nullptr;
-    if (block && !is_handled(*block) && std::ranges::count(decision.inputs, *tensor) == 0)
+    if (block && !block->is_handled && std::ranges::count(decision.inputs, *tensor) == 0)
       decision.inputs.push_back(*tensor);
   };
   // An operator may decide on a copy of its input, whose type is not known yet.
@@ -82,7 +98,7 @@ NanWatch::Decided NanWatch::note_launch(const Kernel& kernel, const capture::Lau
   if (decision.inputs.empty())
     for (const capture::Tensor& given : launch.tensors)
       if (const SharedBlock block = tensors_->holding(given.address)) add(given.dtype ? given : block->tensor());
-  return decision.inputs.empty() ? Decided{} : Decided{std::make_shared<Decision>(std::move(decision))};
+  return decision.inputs.empty() ? Decided{} : Decided{by_rows(std::move(decision))};
 }
 
 // Nothing can run between the nodes, so only the inputs that are still there at its end can be searched. A NaN that an
@@ -96,14 +112,14 @@ NanWatch::Decided NanWatch::note_graph(std::span<const Kernel* const> kernels, s
     const auto* launch = std::get_if<capture::Launch>(&*--node);
     if (launch == nullptr) continue;
     const NanRole role = role_of(*kernels[kernels.size() - ++later], launch->site);
-    if (role == NanRole::tests || role == NanRole::checks_scaled) note_tested(launch->tensors);
+    if (role == NanRole::tests || role == NanRole::checks_scaled) mark(launch->tensors, &LiveBlock::is_handled);
     if (role != NanRole::decides || decided.size() == kMostDecisions) continue;
     Decision decision{{}, launch->tensors, launch->site, later - 1, {std::next(node), nodes.end()}};
     std::ranges::copy_if(launch->tensors, std::back_inserter(decision.inputs), probe::has_floats);
     if (decision.inputs.empty()) continue;
     const bool is_lost = is_overwritten(*launch, decision);
     has_lost_one |= is_lost;
-    if (!is_lost) decided.push_back(std::make_shared<Decision>(std::move(decision)));
+    if (!is_lost) decided.push_back(by_rows(std::move(decision)));
   }
   if (has_lost_one && decided.empty())
     note_unchecked(
@@ -114,33 +130,42 @@ NanWatch::Decided NanWatch::note_graph(std::span<const Kernel* const> kernels, s
 NanWatch::Search NanWatch::search_of(const std::shared_ptr<const Decision>& decision, std::uint64_t next_launch,
                                      std::optional<std::uint64_t> iteration) {
   const auto done = [this, decision, next_launch, iteration](std::span<const probe::NanCount> counts) {
-    const auto found = std::ranges::find_if(counts, &probe::NanCount::nans);
-    if (found == counts.end() && decisions_.is_empty()) return;
+    if (std::ranges::none_of(counts, &probe::NanCount::nans) && decisions_.is_empty()) return;
     const std::vector<capture::Tensor> given = typed_tensors(decision->given, *memory_);
     decisions_.clear(given);
-    if (found != counts.end()) {
-      const capture::Tensor& input = decision->inputs[found - counts.begin()];
-      const SeenNan seen{
-          SeenNan::Kind::decided, next_launch - decision->later_launches, {input}, decision->site, iteration, true};
-      decisions_.decide(given, input, *found, std::make_shared<SeenNan>(seen));
+    for (std::size_t i = 0; i < counts.size(); ++i) {
+      if (counts[i].nans == 0) continue;
+      const SeenNan seen{SeenNan::Kind::decided,
+                         next_launch - decision->later_launches,
+                         {decision->rows[i]},
+                         decision->site,
+                         iteration,
+                         true};
+      decisions_.decide(given, decision->inputs[decision->inputs_of_rows[i]], counts[i],
+                        std::make_shared<SeenNan>(seen));
     }
-    for (const capture::Record& node : decision->later_nodes) decisions_.follow(node, *memory_);
-    has_decisions_ = !decisions_.is_empty();
+    has_decisions_ = true;
+    for (const capture::Record& node : decision->later_nodes) follow(node, *memory_);
   };
-  return {decision->inputs, done};
+  return {decision->rows, done};
 }
 
 void NanWatch::follow(const capture::Record& record, const capture::MemoryState& memory) {
   memory_ = &memory;
   if (decisions_.is_empty()) return;
-  decisions_.follow(record, memory);
+  const auto* launch = std::get_if<capture::Launch>(&record);
+  if (launch != nullptr && launch->site && nan_role_of(sites_->operator_of(*launch->site), {}) == NanRole::overwrites) {
+    decisions_.clear(typed_tensors(launch->tensors, memory));
+  } else {
+    decisions_.follow(record, memory);
+  }
   has_decisions_ = !decisions_.is_empty();
 }
 
 Readbacks::Inspection NanWatch::inspection_of(const Area& area) {
   const SharedBlock block = tensors_ != nullptr ? tensors_->holding(area.address.value()) : nullptr;
   const auto type = !block || area.address.value() + area.size > block->end() ? std::nullopt
-                    : is_handled(*block)                                      ? numeric::ElementType::bytes
+                    : block->is_handled                                       ? numeric::ElementType::bytes
                                                                               : type_at(*block, area.address.value());
   const auto [site, iteration] = sites_ != nullptr ? sites_->here() : Sites::Here{};
   const SeenNan seen{
@@ -149,11 +174,12 @@ Readbacks::Inspection NanWatch::inspection_of(const Area& area) {
     if (!type) return types_that_may_hold(kNans, bytes).any();
     return is_floating(*type) ? may_hold(part_of(*type), kNans, bytes) : has_decisions_.load();
   };
-  return {is_urgent, std::bind_front(&NanWatch::inspect, this, seen, type)};
+  return {is_urgent, std::bind_front(&NanWatch::inspect, this, seen, block ? block->id : area.address.value(), type)};
 }
 
-void NanWatch::inspect(SeenNan seen, std::optional<numeric::ElementType> type, const capture::Readback& piece,
-                       ByteView bytes) {
+// `place` tells its block, or else its address, from others.
+void NanWatch::inspect(SeenNan seen, std::uint64_t place, std::optional<numeric::ElementType> type,
+                       const capture::Readback& piece, ByteView bytes) {
   if (const auto cause = decisions_.cause_of(piece.address, piece.pitch * (piece.height - 1) + piece.width))
     reports_.add({cause->kind, cause->site, 0, 0}, *cause);
   if (type && !(is_floating(*type) && may_hold(part_of(*type), kNans, bytes))) return;
@@ -161,10 +187,20 @@ void NanWatch::inspect(SeenNan seen, std::optional<numeric::ElementType> type, c
   if (found.evidence == analysis::Evidence::none) return;
   if (const std::uint64_t width = type ? size_of(*type) : 0; type && piece.width >= width)
     seen.tensors = {{piece.address, type, {piece.height, piece.width / width}, {piece.pitch / width, 1}}};
+  if (!type) seen.tensors = {{piece.address, numeric::ElementType::u8, {piece.height, piece.width}, {piece.pitch, 1}}};
   seen.is_sure = found.evidence == analysis::Evidence::sure;
   // Other NaNs in the same place may have another cause. Where the user excuses some, they are expected to vary.
   const std::uint64_t pattern = has_excuses_ ? 0 : found.count << 32 | found.offset;
-  reports_.add({seen.kind, seen.site, type ? 0 : piece.address, pattern}, seen);
+  reports_.add({seen.kind, seen.site, has_excuses_ && type ? 0 : place, pattern}, seen);
+}
+
+// A gradient that matters gets into its parameter. Padding may come and go for ever, so it is traced only a few times.
+bool NanWatch::is_exempt(LiveBlock& block) {
+  constexpr int kMostReports = 3;
+  const bool is_tested = block.is_tested.exchange(false);
+  if (block.reports == kMostReports) return true;
+  return !block.is_parameter &&
+         (is_tested || block.is_handled || (block.facts.site && sites_->is_backward(*block.facts.site)));
 }
 
 NanWatch::Search NanWatch::search_of_checkpoint() {
@@ -173,25 +209,27 @@ NanWatch::Search NanWatch::search_of_checkpoint() {
   Search search;
   for (SharedBlock& block : tensors_ != nullptr ? tensors_->lasting_blocks() : std::vector<SharedBlock>{}) {
     const auto tensor = block->tensor();
-    if (!tensor || !probe::has_floats(*tensor) || block->is_awaited || block->nans == LiveBlock::Nans::reported)
-      continue;
-    if (!block->is_parameter && (block->is_tested || is_handled(*block))) continue;
-    search.tensors.push_back(*tensor);
-    blocks.push_back(std::move(block));
+    if (!tensor || !probe::has_floats(*tensor) || block->is_awaited || is_exempt(*block)) {
+      block->was_finite = false;
+    } else {
+      search.tensors.push_back(*tensor);
+      blocks.push_back(std::move(block));
+    }
   }
   search.done = [this, blocks, tensors = search.tensors,
                  next_launch = journal_.next_launch()](std::span<const probe::NanCount> counts) {
-    using enum LiveBlock::Nans;
     SeenNan in_parameters{.kind = SeenNan::Kind::parameter, .next_launch = next_launch, .is_sure = true};
     SeenNan in_others{SeenNan::Kind::appeared, next_launch};
     for (std::size_t i = 0; i < blocks.size(); ++i) {
-      const bool is_news = counts[i].nans != 0 && (blocks[i]->is_parameter || blocks[i]->nans == none);
-      blocks[i]->nans = is_news ? reported : counts[i].nans != 0 ? some : none;
-      SeenNan& seen = blocks[i]->is_parameter ? in_parameters : in_others;
-      if (is_news && seen.tensors.size() < kMostReported) seen.tensors.push_back(tensors[i]);
+      LiveBlock& block = *blocks[i];
+      const bool was_finite = block.was_finite.exchange(counts[i].nans == 0);
+      if (counts[i].nans == 0 || !(was_finite || (block.is_parameter && block.reports == 0))) continue;
+      ++block.reports;
+      SeenNan& seen = block.is_parameter ? in_parameters : in_others;
+      if (seen.tensors.size() < kMostReported) seen.tensors.push_back(tensors[i]);
     }
-    const SeenNan& seen = in_parameters.tensors.empty() ? in_others : in_parameters;
-    if (!seen.tensors.empty()) reports_.add({seen.kind, {}, next_launch, 0}, seen);
+    for (const SeenNan* seen : {&in_parameters, &in_others})
+      if (!seen->tensors.empty()) reports_.add({seen->kind, {}, next_launch, 0}, *seen);
   };
   return search;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <unordered_map>
 
 #include "record/checkpoints/readbacks.hpp"
@@ -37,6 +36,9 @@ class NanWatch {
     std::optional<std::uint32_t> site;
     std::uint64_t later_launches = 0;  // in its graph
     std::vector<capture::Record> later_nodes{};
+    // The inputs, by groups of rows, each with the number of its input.
+    std::vector<capture::Tensor> rows{};
+    std::vector<std::size_t> inputs_of_rows{};
   };
   using Decided = std::vector<std::shared_ptr<const Decision>>;
   Decided note_launch(const Kernel& kernel, const capture::Launch& launch);
@@ -56,10 +58,11 @@ class NanWatch {
 
  private:
   NanRole role_of(const Kernel& kernel, std::optional<std::uint32_t> site);
-  void note_tested(std::span<const capture::Tensor> given);
-  bool is_handled(const LiveBlock& block);
-  void inspect(capture::SeenNan seen, std::optional<numeric::ElementType> type, const capture::Readback& piece,
-               ByteView bytes);
+  void mark(std::span<const capture::Tensor> given, std::atomic<bool> LiveBlock::*flag);
+  void follow_scaler(NanRole role, std::span<const capture::Tensor> given);
+  bool is_exempt(LiveBlock& block);
+  void inspect(capture::SeenNan seen, std::uint64_t place, std::optional<numeric::ElementType> type,
+               const capture::Readback& piece, ByteView bytes);
 
   Journal& journal_;
   Sites* sites_;
@@ -67,11 +70,10 @@ class NanWatch {
   bool has_excuses_;
   NanReports reports_;
   std::atomic<bool> has_decisions_ = false;
+  std::atomic<bool> is_in_scaler_step_ = false;  // from a check to the update
 
   std::mutex mutex_;
   std::unordered_map<std::uint64_t, NanRole> roles_;  // by kernel and site
-  // The launches from GradScaler's last checks to its updates. What is allocated meanwhile comes from the gradients.
-  std::deque<std::pair<std::uint64_t, std::uint64_t>> scaler_steps_;
 
   // The journal's thread alone uses these.
   Decisions decisions_;

@@ -21,6 +21,7 @@ NanRole nan_role_of(std::string_view operation, std::string_view kernel) {
   if (is_one_of({"_amp_foreach_non_finite_check_and_unscale_"})) return NanRole::checks_scaled;
   if (is_one_of({"_amp_update_scale_"})) return NanRole::updates_scale;
   if (is_one_of({"isnan", "isfinite", "nan_to_num", "nan_to_num_"})) return NanRole::tests;
+  if (is_one_of({"fill_", "zero_", "masked_fill", "masked_fill_", "where", "index_fill_"})) return NanRole::overwrites;
   return is_one_of({"argmax", "argmin", "argsort", "sort", "topk", "max", "min", "kthvalue", "median", "mode",
                     "multinomial", "bucketize", "searchsorted", "lt", "le", "gt", "ge"})
              ? NanRole::decides

@@ -9,6 +9,7 @@ enum class NanRole {
   other,
   decides,        // it gives indices or truth values, which hide the NaN
   tests,          // the program is handling it
+  overwrites,     // it may put something else in the place of what a NaN decided
   checks_scaled,  // GradScaler does that for the gradients
   updates_scale,  // and this ends its step
 };

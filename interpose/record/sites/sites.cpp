@@ -41,6 +41,11 @@ std::string Sites::operator_of(std::uint32_t site) {
   return std::get<1>(*keys_.at(site));
 }
 
+bool Sites::is_backward(std::uint32_t site) {
+  const std::lock_guard lock{mutex_};
+  return !std::get<2>(*keys_.at(site)).empty();
+}
+
 void Sites::cannot_follow(const std::string& why) {
   const std::lock_guard lock{mutex_};
   if (!known_problems_.insert(why).second) return;

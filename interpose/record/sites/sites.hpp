@@ -30,6 +30,7 @@ class Sites final : torch_operators::Listener {
   Here here();
   std::optional<std::uint32_t> site_if_following() { return is_following_ ? here().site : std::nullopt; }
   std::string operator_of(std::uint32_t site);
+  bool is_backward(std::uint32_t site);
   // By the filter.
   bool is_selected(std::optional<std::uint32_t> site);
   // In place of that, for a launch that is left out.

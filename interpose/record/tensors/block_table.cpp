@@ -1,6 +1,7 @@
 #include "record/tensors/block_table.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 #include <utility>
 
@@ -13,27 +14,37 @@ bool is_dead(const SharedBlock& block) { return !block->is_live; }
 
 std::unique_lock<std::mutex> BlockTable::lock_up_to_date() {
   std::unique_lock lock{mutex_};
-  if (!later_.empty()) catch_up();
+  if (later_.empty()) return lock;
+  keep_last_news();
+  for (const News& news : later_)
+    if (news.size == 0) remove_locked(news.address, 1, news.next_launch);
+  for (const auto& [address, size, next_launch, stream] : std::exchange(later_, {}))
+    if (size != 0) add_locked({address, size, next_launch, {}, stream, true, true});
   return lock;
 }
 
-void BlockTable::catch_up() {
-  std::vector<LiveBlock::Facts> added;
-  for (const auto& [address, facts] : std::exchange(later_, {}))
-    facts.size == 0 ? remove_locked(address, 1, facts.next_launch) : added.push_back(facts);
-  std::ranges::sort(added, {}, [](const LiveBlock::Facts& facts) {
-    return std::pair{facts.next_launch, facts.address};
-  });
-  for (const LiveBlock::Facts& facts : added) add_locked(facts);
+// At each address.
+void BlockTable::keep_last_news() {
+  std::vector<std::uint64_t> seen(std::bit_ceil(2 * later_.size()));
+  auto kept = later_.end();
+  for (const News& news : std::views::reverse(later_)) {
+    std::size_t slot = news.address * 0x9e3779b97f4a7c15 >> 32;
+    while (seen[slot &= seen.size() - 1] != 0 && seen[slot] != news.address) ++slot;
+    if (std::exchange(seen[slot], news.address) == 0) *--kept = news;
+  }
+  later_.erase(later_.begin(), kept);
 }
 
-void BlockTable::add_later(const LiveBlock::Facts& facts) {
-  constexpr std::size_t kMostLater = 1 << 16;
+// Between two calls our memory has left the caches, so a lookup would cost more than a share of one pass over many.
+void BlockTable::note_for_later(const News& news) {
+  constexpr std::size_t kSpare = 4096;
   const std::lock_guard lock{mutex_};
-  later_[facts.address] = facts;
-  if (facts.address < lowest_) lowest_ = facts.address;
-  if (facts.address + facts.size > highest_) highest_ = facts.address + facts.size;
-  if (later_.size() == kMostLater) catch_up();
+  later_.push_back(news);
+  if (news.address < lowest_) lowest_ = news.address;
+  if (news.address + news.size > highest_) highest_ = news.address + news.size;
+  if (later_.size() < most_later_) return;
+  keep_last_news();
+  most_later_ = 3 * later_.size() + kSpare;
 }
 
 std::vector<SharedBlock> BlockTable::all() {

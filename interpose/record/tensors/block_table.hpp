@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <unordered_map>
 #include <vector>
 
 #include "capture/format/records.hpp"
@@ -17,9 +16,14 @@ class BlockTable {
   SharedBlock add(const LiveBlock::Facts& facts);
   // Those that overlap the range.
   void remove(std::uint64_t address, std::uint64_t size, std::uint64_t next_launch);
-  // The same two for one block, while nothing is likely to ask. Most such blocks are then never made.
-  void add_later(const LiveBlock::Facts& facts);
-  void remove_later(std::uint64_t address, std::uint64_t next_launch) { add_later({address, 0, next_launch}); }
+  // Those two for an early block of a pool, while nothing is likely to ask. Most such blocks are then never made.
+  struct News {
+    std::uint64_t address;
+    std::uint64_t size;  // 0 if it is freed
+    std::uint64_t next_launch;
+    const void* stream = nullptr;
+  };
+  void note_for_later(const News& news);
   std::vector<SharedBlock> all();
   SharedBlock holding(std::uint64_t address);
   // No block lies outside it.
@@ -35,13 +39,14 @@ class BlockTable {
 
  private:
   std::unique_lock<std::mutex> lock_up_to_date();
-  void catch_up();
+  void keep_last_news();
   SharedBlock add_locked(const LiveBlock::Facts& facts);
   void remove_locked(std::uint64_t address, std::uint64_t size, std::uint64_t next_launch);
 
   std::mutex mutex_;
   std::map<std::uint64_t, SharedBlock> live_;
-  std::unordered_map<std::uint64_t, LiveBlock::Facts> later_;  // the last news at each address
+  std::vector<News> later_;
+  std::size_t most_later_ = 0;
   Changes changes_;
   std::uint64_t next_id_ = 0;
   // Of all that it has ever had.

@@ -32,10 +32,11 @@ class LiveBlock {
   std::optional<std::uint32_t> free_site;
   std::atomic<std::uint64_t> freed_before = 0;  // that launch
   std::atomic<bool> is_parameter = false;
-  // For --on nan: an operator has tested it for NaNs, and what it held at the last checkpoint.
-  std::atomic<bool> is_tested = false;
-  enum class Nans : std::uint8_t { unknown, none, some, reported };
-  std::atomic<Nans> nans = Nans::unknown;
+  // These are for --on nan.
+  std::atomic<bool> is_tested = false;   // for NaNs by the program, since the last checkpoint
+  std::atomic<bool> is_handled = false;  // for good: GradScaler checks it, or what it was computed from
+  std::atomic<bool> was_finite = false;  // at the last checkpoint
+  std::atomic<std::uint8_t> reports = 0;
 
   std::uint64_t end() const { return facts.address + facts.size; }
   bool holds(std::uint64_t pointer) const { return pointer - facts.address < facts.size; }

@@ -35,15 +35,13 @@ SharedBlock Tensors::add(LiveBlock::Facts facts) {
 
 void Tensors::block_allocated(std::uint64_t address, std::uint64_t size, const void* stream) {
   if (size == 0 || size > capture::kLargestAllocation || address >= capture::kAddressLimit) return;
-  const LiveBlock::Facts facts{address, size, journal_.next_launch(), {}, stream, true, true};
-  static const bool eager = std::getenv("TUNE_EAGER");
-  sites_.is_following() || eager ? void(add(facts)) : table_.add_later(facts);
+  if (!sites_.is_following()) return table_.note_for_later({address, size, journal_.next_launch(), stream});
+  add({address, size, journal_.next_launch(), {}, stream, true});
 }
 
 void Tensors::block_freed(std::uint64_t address) {
   const std::uint64_t next_launch = journal_.next_launch();
-  static const bool eager = std::getenv("TUNE_EAGER");
-  sites_.is_following() || eager ? table_.remove(address, 1, next_launch) : table_.remove_later(address, next_launch);
+  sites_.is_following() ? table_.remove(address, 1, next_launch) : table_.note_for_later({address, 0, next_launch});
 }
 
 void Tensors::block_released(std::uint64_t address) {

@@ -3,11 +3,17 @@
 #include <algorithm>
 
 #include "base/quantity.hpp"
+#include "base/thread.hpp"
 #include "capture/format/layout.hpp"
 #include "capture/format/line_codec.hpp"
 #include "capture/format/repeat.hpp"
 
 namespace reprise::capture {
+namespace {
+
+constexpr std::size_t kLinesAtOnce = 4096;
+
+}  // namespace
 
 JournalReader::JournalReader(const fs::path& path, std::uint64_t start, std::uint64_t end)
     : file_{File::open(path)}, end_{end}, buffer_offset_{start} {}
@@ -15,6 +21,12 @@ JournalReader::JournalReader(const fs::path& path, std::uint64_t start, std::uin
 void JournalReader::seek(std::uint64_t offset) {
   last_launch_.reset();
   rest_of_repeat_ = {};
+  lines_in_a_row_ = 0;
+  ahead_.clear();
+  move_to(offset);
+}
+
+void JournalReader::move_to(std::uint64_t offset) {
   if (offset - buffer_offset_ > buffer_.size()) {
     buffer_.clear();
     buffer_offset_ = offset;
@@ -39,6 +51,35 @@ std::optional<std::string_view> JournalReader::next_line() {
   }
   const std::size_t start = std::exchange(used_, newline + 1);
   return std::string_view{buffer_}.substr(start, newline - start);
+}
+
+// Parsing is most of the time of a long read, so it is spread over threads. A bad line is left to be read in its turn.
+void JournalReader::decode_ahead() {
+  constexpr std::uint64_t kMostBytes = 8 << 20;
+  const std::uint64_t start = offset();
+  std::uint64_t end = start;
+  std::vector<std::string> lines;
+  try {
+    for (std::optional<std::string_view> line;
+         lines.size() < kLinesAtOnce && end - start < kMostBytes && (line = next_line());) {
+      ahead_.push_back({std::exchange(end, buffer_offset_ + used_)});
+      lines.emplace_back(*line);
+    }
+  } catch (const Error&) {
+    move_to(end);
+  }
+  parallel_for(lines.size(), [&](std::size_t i) {
+    try {
+      ahead_[i].record = decode_record(lines[i]);
+      ahead_[i].is_whole = true;
+    } catch (const Error&) {
+      // As above.
+    }
+  });
+  if (const auto bad = std::ranges::find(ahead_, false, &Decoded::is_whole); bad != ahead_.end()) {
+    move_to(bad->offset);
+    ahead_.erase(bad, ahead_.end());
+  }
 }
 
 const std::vector<Record>& JournalReader::nodes_of(const Repeat& repeat) {
@@ -74,10 +115,17 @@ std::optional<Record> JournalReader::next() {
 std::optional<Record> JournalReader::next_as_stored() {
   try {
     for (;;) {
+      if (ahead_.empty() && ++lines_in_a_row_ > kLinesAtOnce) decode_ahead();
       record_offset_ = offset();
-      const auto line = next_line();
-      if (!line) return std::nullopt;
-      auto record = decode_record(*line);
+      std::optional<Record> record;
+      if (!ahead_.empty()) {
+        record = std::move(ahead_.front().record);
+        ahead_.pop_front();
+      } else if (const auto line = next_line()) {
+        record = decode_record(*line);
+      } else {
+        return std::nullopt;
+      }
       if (!record) continue;
       // A line's checksum holds wherever the line lies.
       const auto* launch = std::get_if<Launch>(&*record);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "base/file.hpp"
 #include "capture/format/records.hpp"
 
@@ -19,9 +21,17 @@ class JournalReader {
 
   // Where the last record read starts, and where the next one does.
   std::uint64_t record_offset() const { return record_offset_; }
-  std::uint64_t offset() const { return buffer_offset_ + used_; }
+  std::uint64_t offset() const { return ahead_.empty() ? buffer_offset_ + used_ : ahead_.front().offset; }
 
  private:
+  struct Decoded {
+    std::uint64_t offset;
+    std::optional<Record> record{};
+    bool is_whole = false;
+  };
+
+  void decode_ahead();
+  void move_to(std::uint64_t offset);
   std::optional<std::string_view> next_line();
   const std::vector<Record>& nodes_of(const Repeat& repeat);
 
@@ -32,6 +42,8 @@ class JournalReader {
   std::size_t used_ = 0;
   std::uint64_t record_offset_ = 0;
   std::optional<std::uint64_t> last_launch_;
+  std::uint64_t lines_in_a_row_ = 0;
+  std::deque<Decoded> ahead_;
 
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::vector<Record>> graphs_;  // by where they lie
   std::uint64_t graph_bytes_ = 0;

@@ -30,36 +30,39 @@ std::string seen_text(const capture::SeenNan& seen, const capture::Process& log)
   using enum capture::SeenNan::Kind;
   const capture::Site* site = log.labels().site(seen.site);
   const std::string where = at_site({{}, site != nullptr ? *site : capture::Site{}, seen.iteration});
-  if (seen.kind == copied) return "it reached the host" + where;
-  if (seen.kind == untyped)
-    return fmt::format("{} reached the host before launch {}{}", seen.is_sure ? "a NaN" : "bits that read as NaN",
-                       seen.next_launch, where);
-  if (seen.kind == decided) return fmt::format("it decided a result{}, and that reached the host", where);
-  if (seen.kind == elsewhere) return "it went into a collective, and another rank saw a NaN";
-  return fmt::format("before launch {}, it was in {}", seen.next_launch,
-                     seen.kind == parameter ? "the model's parameters" : "a tensor that had been finite");
+  if (seen.kind == copied || (seen.kind == untyped && seen.is_sure)) return "the NaN reached the host" + where;
+  if (seen.kind == untyped) return "bits that read as NaN reached the host" + where;
+  if (seen.kind == decided) return fmt::format("the NaN decided a result{}, which reached the host", where);
+  if (seen.kind == elsewhere) return "the NaN went into a collective, and another rank saw one";
+  return fmt::format("a checkpoint found the NaN in {}",
+                     seen.kind == parameter ? "a parameter" : "a tensor that had been finite");
 }
 
 std::string start_text(const NanTrace& trace) {
   using enum NanTrace::Start;
-  if (trace.start == copy) return "a copy or memset had put it there" + at_site(trace.source_origin);
+  if (trace.start == upload) return "that NaN came from the host" + at_site(trace.source_origin);
+  if (trace.start == memset) return "a memset had stored that NaN" + at_site(trace.source_origin);
   if (trace.start == collective)
-    return "it came from another rank, through a collective" + at_site(trace.source_origin);
+    return "that NaN came from another rank, through a collective" + at_site(trace.source_origin);
   return trace.start == allocation ? "that memory had held it since it was allocated"
-                                   : "no launch that is left in the log was seen to write it";
+                                   : "its origin is unknown: no launch that is left in the log was seen to write it";
 }
 
 describe::Lines trace_lines(const NanTrace& trace, const NanTrace::Step& blamed) {
-  describe::Lines lines{fmt::format("{}: it {} nan{}", describe::place_text(blamed.place),
-                                    blamed.is_lasting ? "left" : "wrote",
-                                    blamed.nans > 1 ? fmt::format(", and {} more", blamed.nans - 1) : "")};
+  describe::Lines lines{fmt::format("{}: it wrote nan{}", describe::place_text(blamed.place),
+                                    blamed.nans > 1 ? fmt::format("; that tensor then held {}", blamed.nans) : "")};
   const NanTrace::Step& first = trace.steps.at(0);
+  const std::string given = blamed.is_in_new_rows
+                                ? "it made that NaN, or else spread one from other rows: it was given one "
+                                : "it was given a NaN ";
   if (&blamed != &first) {
-    lines.push_back(fmt::format("nan was there already, from {}", step_text(first)));
+    lines.push_back(given + "that came from " + step_text(first));
   } else if (trace.start == NanTrace::Start::made) {
-    lines.emplace_back("its inputs held no NaN");
+    lines.push_back(
+        "its inputs held no NaN" +
+        (blamed.with_inf ? fmt::format(", but {} held an infinity", describe::tensor_text(*blamed.with_inf)) : ""));
   } else {
-    lines.push_back("nan was there already, in " + named_place(trace.source));
+    lines.push_back(given + "in " + named_place(trace.source));
   }
   if (trace.start != NanTrace::Start::made) lines.push_back(start_text(trace));
   for (const NanTrace::Step& step : std::span{trace.steps}.subspan(&blamed - trace.steps.data() + 1))

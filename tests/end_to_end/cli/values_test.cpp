@@ -61,7 +61,7 @@ TEST_F(Values, NanInPaddingAndMinusInfInAMaskAreNoFinding) {
   EXPECT_EQ(type("show a 0 --json").at("/launches/0/arguments/1/pointers/0/statistics/nan"), "0");
 }
 
-constexpr std::string_view kNested = " upload count push=step push=aten::add axpy pop copy pop count=1";
+constexpr std::string_view kNested = " upload count push=step push=aten::add axpy pop_with_payload copy pop count=1";
 
 TEST_F(Ranges, AFindingNamesItsOperator) {
   const Finished compared = diff_steps("first" + std::string{kNested}, "second" + std::string{kNested});

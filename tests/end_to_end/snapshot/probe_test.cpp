@@ -35,8 +35,12 @@ TEST_F(Probing, CountsTheNansOfEveryTypeAtAnyAlignment) {
         const std::uint64_t width = size_of(type);
         const capture::Tensor tensor{address + first * width, type, {bytes.size() / width - 3}, {1}};
         std::vector<std::uint64_t> nans;
-        for (std::uint64_t i = 0; i < tensor.elements(); ++i)
-          if (std::isnan(value_of(type, bits_at(type, &bytes[(first + i) * width])))) nans.push_back(i);
+        bool has_inf = false;
+        for (std::uint64_t i = 0; i < tensor.elements(); ++i) {
+          const double value = value_of(type, bits_at(type, &bytes[(first + i) * width]));
+          if (std::isnan(value)) nans.push_back(i);
+          has_inf |= std::isinf(value);
+        }
         const std::vector<probe::Probe> probes = probe::probes_for(tensor);
         const std::span own{reinterpret_cast<probe::Probe*>(pinned.host()), probes.size()};
         std::ranges::copy(probes, own.begin());
@@ -46,6 +50,7 @@ TEST_F(Probing, CountsTheNansOfEveryTypeAtAnyAlignment) {
         gpu.synchronize("probe");
         const probe::NanCount count = probe::total_of(own);
         ASSERT_EQ(count.nans, nans.size()) << name_of(type);
+        EXPECT_EQ(count.has_inf, has_inf) << name_of(type);
         EXPECT_EQ(tensor.index_at(count.first), capture::Extents{nans.at(0)});
         EXPECT_EQ(tensor.index_at(count.last), capture::Extents{nans.back()});
       }
