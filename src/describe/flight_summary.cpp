@@ -189,9 +189,12 @@ Lines flight_summary(const fs::path& folder, std::span<const Process> processes,
   Lines lines;
   const Process* reported = capture::first_to_catch(processes);
   if (reported == nullptr) return quiet_report(processes);
-  for (const Process& process : processes)
-    if (const std::string headline = catch_headline(process); !headline.empty() && &process != reported)
-      lines.push_back("also " + headline);
+  for (const Process& process : processes) {
+    const std::string headline = &process != reported ? catch_headline(process) : "";
+    const auto launch = headline.empty() ? std::nullopt : capture::caught_launch(process);
+    const bool is_inherited = launch && launch->caught->from_collective;
+    if (!headline.empty()) lines.push_back("also " + headline + (is_inherited ? "; it came through a collective" : ""));
+  }
   std::ranges::move(catch_report(folder, *reported, options), std::back_inserter(lines));
   return lines;
 }

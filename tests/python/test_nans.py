@@ -1,8 +1,9 @@
 """record --on nan with checkpoints: which NaNs are events, and where they came from."""
 
+import sys
 import textwrap
 
-from recording import TensorCase
+from recording import PRELUDE, TensorCase
 
 HELPERS = """
     import contextlib, os, struct, time
@@ -80,17 +81,31 @@ class Nans(TensorCase):
         self.watch("made = div(padded, zero); wait()\nlater = clone(made); download(later, 4)", *EVERY_WAIT, status=1)
         self.assertEqual(self.blamed(), "made = div(padded, zero); wait()")
 
+    def test_the_way_leads_back_through_many_steps_of_training(self):
+        program = """
+            weight = ramp(4, 32)
+            for step in range(1500):
+                hidden = div(padded, zero if step == 7 else one)
+                add_(weight, add_(clone(weight), hidden), 0.0)
+            download(weight, 4)
+        """
+        self.watch(program, "--checkpoint-every", "100s", status=1)
+        self.assertEqual(self.json("show", "run", "failed")["launches"][0]["id"], "0:30")
+
     def test_padding_is_no_event_unless_it_is_read_or_decides_a_result(self):
         program = """
             x = div(padded, zero)
             if "decides" in flags:
-                x = make("aten::add", make("aten::argmax", x, "i32"), "i32") if "adds" in flags else make("aten::argmax", x, "i32")
+                x = make("aten::argmax", x, "i32")
+            if "adds" in flags:
+                x = make("aten::add", x, "i32")
             download(x, 4 if "all" in flags else 3)
         """
         self.assertIn("caught no nan", self.watch(program, status=0))
         self.watch(program, status=0, flags=["decides"])
         self.assertIn("the NaN decided a result at train.py:", self.watch(program, status=1, flags=["decides", "all"]))
         self.assertEqual(self.blamed(), "x = div(padded, zero)")
+        self.watch(program, status=0, flags=["decides", "adds"])
         self.watch(program, status=1, flags=["decides", "adds", "all"])
 
     def test_a_graph_is_searched_at_its_last_decision(self):
@@ -101,7 +116,8 @@ class Nans(TensorCase):
                 chosen = make("aten::argmax", clone(scores), "i32")
                 del scores
             for step in range(6):
-                gpu.call("cuMemcpyHtoD_v2", ctypes.c_uint64(divisor.address), struct.pack("f", step != 4), ctypes.c_size_t(4))
+                value = struct.pack("f", step != 4)
+                gpu.call("cuMemcpyHtoD_v2", ctypes.c_uint64(divisor.address), value, ctypes.c_size_t(4))
                 gpu.call("cuGraphLaunch", graphs[0], gpu.stream)
                 download(chosen, 4 if "all" in flags else 3)
         """
@@ -188,7 +204,12 @@ class Nans(TensorCase):
             status=1,
         )
         self.assertEqual(self.blamed(), "real = div(upload([0, 1, 1, 1]), zero)")
-        program = 'x = upload([0, 1, 1, float("nan")])\nwith operator("aten::div_", x): pool.launch("spread", 128, x, zero, x)\ndownload(x, 3)'
+        program = """
+            x = upload([0, 1, 1, float("nan")])
+            with operator("aten::div_", x):
+                pool.launch("spread", 128, x, zero, x)
+            download(x, 3)
+        """
         self.assertIn("or else spread one from other rows", self.watch(program, status=1))
 
     def test_a_block_that_held_the_same_nans_is_not_blamed(self):
@@ -227,6 +248,31 @@ class Nans(TensorCase):
     def test_without_tensors_only_the_way_to_the_host_counts(self):
         program = "unread = div(padded, zero)\nmade = div(zeros, zero)\ndownload(clone(made), 4)"
         self.assertIn("caught a NaN in launch 0:2, of spread", self.watch(program, "--no-framework", status=1))
+
+    def test_a_rank_that_never_looks_is_blamed_for_what_it_sent(self):
+        program = """
+            def exchange(sent, word):
+                theirs = gpu.make("cuMemAlloc_v2", ctypes.c_size_t(4))
+                gpu.call("cuMemsetD32_v2", theirs, word, ctypes.c_size_t(1))
+                values = [ctypes.c_uint64(sent.address), theirs, ctypes.c_uint64(zeros.address), ctypes.c_uint(1000)]
+                pointers = (ctypes.c_void_p * 4)(*map(ctypes.addressof, values))
+                kernel = gpu.make("cuModuleGetFunction", gpu.module, b"ncclDevKernel_Exchange")
+                gpu.call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, gpu.stream, pointers, None)
+
+            if os.environ["RANK"] == "0":
+                exchange(padded, 0x7FFFFFFF)
+                download(clone(zeros), 4)
+            else:
+                exchange(div(padded, zero), ONE)
+                while not os.path.exists("run/rank-nan"):
+                    time.sleep(0.02)
+                time.sleep(0.5)
+        """
+        (self.folder / "train.py").write_text("".join(map(textwrap.dedent, (PRELUDE, HELPERS, program))))
+        ranks = 'for rank in 0 1; do RANK=$rank WORLD_SIZE=2 "$0" -B train.py & done; wait'
+        report = self.reprise("record", "-o", "run", "--on", "nan", "--", "sh", "-c", ranks, sys.executable, status=1)
+        self.assertRegex(report.stderr, "also caught a NaN in launch 0:.*came through a collective")
+        self.assertEqual(self.blamed(), "exchange(div(padded, zero), ONE)")
 
     def test_the_watch_ends_while_the_program_goes_on(self):
         program = """

@@ -98,7 +98,8 @@ class Bench:
         few_steps = step(12)
         reachable = ("--scope", "reachable")
         watch = ("--on", "fault,hang")
-        checkpoints = ("--state", "checkpoint")
+        watch_all = ("--on", "fault,nan,hang")
+        room = ("gpu_mib", "host_mib", "disk_mib", "late_growth_mib")
         ncu = ["ncu", "--set", "basic", "--profile-from-start", "off"]
         return {
             "idle": Row(
@@ -133,13 +134,13 @@ class Bench:
                 in_turns=True,
             ),
             "flight-full": Row(
-                "The same with all memory, and the search for NaNs",
+                "The same with all memory, and the search for NaNs in each launch",
                 "median_step_ms",
                 {
                     "bare": lambda: watch_room(step(20)),
-                    "--on fault,nan,hang": lambda: watch_room(self.recording(step(20), "--on", "fault,nan,hang")),
+                    "--state full": lambda: watch_room(self.recording(step(20), *watch_all, "--state", "full")),
                 },
-                ("gpu_mib", "host_mib", "disk_mib", "late_growth_mib"),
+                room,
             ),
             # Not in turns, since checkpoints are spaced by the clock.
             "checkpoints": Row(
@@ -147,8 +148,8 @@ class Bench:
                 "mean_step_ms",
                 {
                     "bare": lambda: run(step(400)),
-                    "--state checkpoint": lambda: self.record(step(400), *watch, *checkpoints),
-                    "--no-framework": lambda: self.record(step(400), *watch, *checkpoints, "--no-framework"),
+                    "--on fault,nan,hang": lambda: self.record(step(400), *watch_all),
+                    "--no-framework": lambda: self.record(step(400), *watch_all, "--no-framework"),
                 },
                 (),
             ),

@@ -37,6 +37,12 @@ SpoolReader::SpoolReader(fs::path capture, const options::RecordOptions& options
   setenv(options::option_variable("spool").c_str(), fs::absolute(folder_.path()).c_str(), 1);
 }
 
+// Freeing a server's memory takes seconds, so it comes after the report, and on several threads.
+SpoolReader::~SpoolReader() {
+  stop();
+  parallel_for(files_.size(), [&](std::size_t i) { const File closed = std::move(files_[i]); });
+}
+
 void SpoolReader::start() {
   thread_ = start_quiet_thread("reprise-spool", [this] {
     while (!poll_until(100ms, [this] { return is_stopping_.load(); })) look_at_processes(std::nullopt);
@@ -73,7 +79,8 @@ void SpoolReader::look_at_processes(std::optional<int> wait_status) {
     }
     try {
       nans_.erase(number);
-      spool_.give_back(spool_.packs_of(number).folder());
+      const fs::path folder = spool_.packs_of(number).folder();
+      is_stopping_ ? void(fs::remove_all(folder)) : spool_.give_back(folder);
       if (is_present(capture::trigger_path(capture_))) File::try_create(files.trigger_mark());
     } catch (const std::exception& error) {
       log_debug("the spool of process {} stays: {}", number, error.what());

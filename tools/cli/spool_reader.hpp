@@ -25,7 +25,7 @@ class SpoolReader {
   // Tells the preload library through the environment.
   SpoolReader(fs::path capture, const options::RecordOptions& options);
   SpoolReader(SpoolReader&&) = delete;
-  ~SpoolReader() { stop(); }
+  ~SpoolReader();
 
   // Once the program has been started.
   void start();

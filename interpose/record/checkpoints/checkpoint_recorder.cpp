@@ -8,7 +8,7 @@ namespace reprise::interpose {
 namespace {
 
 constexpr std::chrono::milliseconds kShortestInterval{2000};
-constexpr int kIntervalPerCost = 32;
+constexpr int kIntervalPerCost = 50;
 
 bool is_in_checkpoints(const capture::Allocation& allocation) {
   return allocation.tracked && !is_shared(allocation.kind);

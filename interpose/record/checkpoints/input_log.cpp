@@ -168,19 +168,14 @@ bool InputLog::has_arrays() {
   return !arrays_.empty();
 }
 
-// The driver has taken pageable memory by the time that it returns, so those bytes are what the GPU gets.
-bool InputLog::log_small_upload(const Transfer& transfer) {
-  if (is_in_gap_ || transfer.to.rows || transfer.from.rows || transfer.to.size == 0 || transfer.to.size > kChunkSize)
-    return false;
-  Bytes bytes(transfer.to.size);
-  if (!try_reading(transfer.from.address.value(), bytes)) return false;
-  const capture::Readback input{transfer.to.address.value(), bytes.size(), 1, bytes.size()};
-  journal_.add(input, [&journal = journal_, bytes = std::move(bytes)](capture::Record& record) {
-    const Hash hash = hash_bytes(bytes);
-    if (!hash.is_zero()) std::get<capture::Readback>(record).chunks = {hash};
-    if (!hash.is_zero() && !journal.store_chunks({{hash, bytes}}, capture::Effort::hurried))
-      record = capture::Gap{journal.stop_reason()};
-  });
+// A copy from or to pageable memory is done with it once the call returns, so the GPU need not be asked for the bytes.
+bool InputLog::log_small_copy(const Area& on_gpu, const Area& pageable, Role role) {
+  if (is_in_gap_ || on_gpu.rows || pageable.rows || on_gpu.size == 0 || on_gpu.size > kChunkSize) return false;
+  Bytes bytes(on_gpu.size);
+  if (!try_reading(pageable.address.value(), bytes)) return false;
+  const bool is_searched = role.is_output && nans_ != nullptr;
+  readbacks_->add_known(on_gpu.address.value(), std::move(bytes), role,
+                        is_searched ? nans_->inspection_of(on_gpu) : Readbacks::Inspection{});
   return true;
 }
 
@@ -196,7 +191,8 @@ void InputLog::transferred(const Stream& stream, const Transfer& transfer, bool 
     nans_->note_unchecked(
         "what went to the host from an array or from shared memory was not searched; use --state full");
   if (is_input == (from.owner == Owner::gpu)) return;
-  if (from.owner == Owner::pageable && log_small_upload(transfer)) return;
+  if (from.owner == Owner::pageable && log_small_copy(transfer.to, transfer.from, kInput)) return;
+  if (to.owner == Owner::pageable && log_small_copy(transfer.from, transfer.to, kOutput)) return;
   if (!read(stream, is_input ? transfer.to : transfer.from, is_input ? kInput : kOutput, reaches_host)) return;
   // The call has waited for the stream, so the program may now use the memory from any other, or unmap it.
   const Entry& outside = is_input ? from : to;

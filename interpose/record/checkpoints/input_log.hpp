@@ -77,7 +77,7 @@ class InputLog {
   // False unless `queue` found room.
   bool try_queueing(const std::function<bool()>& queue);
   bool read(const Stream& stream, const Area& area, Readbacks::Role role, bool reaches_host = false);
-  bool log_small_upload(const Transfer& transfer);
+  bool log_small_copy(const Area& on_gpu, const Area& pageable, Readbacks::Role role);
   void give_arrays(const Stream& stream, const Use& use);
   void compare_arrays(const Stream& stream);
   HostMemory host_memory_of(const Use& use);

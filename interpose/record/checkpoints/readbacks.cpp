@@ -107,7 +107,20 @@ bool Readbacks::probe(const Stream& stream, const snapshot::Kernels& kernels, st
   return true;
 }
 
+void Readbacks::add_known(std::uint64_t address, Bytes bytes, Role role, const Inspection& inspection) {
+  capture::Readback piece{address, bytes.size(), 1, bytes.size()};
+  if (role.is_output) piece.output = true;
+  const bool is_urgent = inspection.is_urgent && inspection.is_urgent(bytes);
+  urgent_known_ += is_urgent;
+  journal_.add(std::move(piece),
+               [self = shared_from_this(), bytes = std::move(bytes), inspection, is_urgent](capture::Record& record) {
+                 self->fill_in(record, bytes, inspection);
+                 self->urgent_known_ -= is_urgent;
+               });
+}
+
 bool Readbacks::has_urgent() {
+  if (urgent_known_ != 0) return true;
   const std::lock_guard lock{mutex_};
   return std::ranges::any_of(queued_, [&](const auto& entry) {
     const Queued& one = entry.second;
@@ -152,14 +165,17 @@ void Readbacks::complete(capture::Record& record, Slots slots, const Inspection&
     record = capture::Gap{.reason = "a stream did not get as far as a copy to or from the host", .pending = true};
     return;
   }
+  fill_in(record, {bytes_of(slots), std::get<capture::Readback>(record).size()}, inspection);
+  release(slots);
+}
+
+void Readbacks::fill_in(capture::Record& record, ByteView bytes, const Inspection& inspection) {
   auto& piece = std::get<capture::Readback>(record);
-  const ByteView bytes{bytes_of(slots), piece.size()};
   if (inspection.inspect) inspection.inspect(piece, bytes);
   piece.chunks = hash_chunks(bytes);
   if (piece.output && bytes.size() <= kLargestTiny) piece.bytes = copy_of(bytes);
   if (!piece.output && std::ranges::all_of(piece.chunks, &Hash::is_zero)) piece.chunks.clear();
   if (!piece.output && !store(piece, bytes)) record = capture::Gap{journal_.stop_reason()};
-  release(slots);
 }
 
 void Readbacks::release(Slots slots) {

@@ -34,6 +34,8 @@ class Readbacks : public std::enable_shared_from_this<Readbacks> {
                            const Inspection& inspection);
   [[nodiscard]] bool probe(const Stream& stream, const snapshot::Kernels& kernels, std::span<const probe::Probe> probes,
                            Probed done);
+  // The same for bytes that the host has already.
+  void add_known(std::uint64_t address, Bytes bytes, Role role, const Inspection& inspection);
   // Whether something has arrived that must be inspected before the program goes on, since it may abort.
   bool has_urgent();
   // Whether a copy from that memory has yet to be made.
@@ -66,6 +68,7 @@ class Readbacks : public std::enable_shared_from_this<Readbacks> {
   void release(Slots slots);
   std::byte* bytes_of(Slots slots) const;
   void complete(capture::Record& record, Slots slots, const Inspection& inspection);
+  void fill_in(capture::Record& record, ByteView bytes, const Inspection& inspection);
   bool store(const capture::Readback& piece, ByteView bytes);
   std::uint32_t& mark_of(Slots slots) const;
   bool has_arrived(Slots slots) const { return std::atomic_ref{mark_of(slots)}.load() == slots.serial; }
@@ -76,6 +79,7 @@ class Readbacks : public std::enable_shared_from_this<Readbacks> {
   CUdeviceptr bounce_;
   PinnedMemory memory_;
   std::atomic<bool> is_abandoned_ = false;
+  std::atomic<int> urgent_known_ = 0;
 
   std::mutex mutex_;
   std::condition_variable released_;

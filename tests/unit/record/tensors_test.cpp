@@ -3,6 +3,7 @@
 #include <random>
 
 #include "record/sites/range_sites.hpp"
+#include "record/tensors/block_table.hpp"
 #include "record/tensors/subdivision.hpp"
 
 namespace reprise::interpose {
@@ -95,6 +96,32 @@ TEST(XlaRanges, GiveTheOperationAndTheUsersLine) {
             (capture::PythonLine{"/a/my model.py", 23, "forward"}));
   EXPECT_EQ(xla_user_line("\n- train.py:9[&lt;module&gt;] sin\n"), (capture::PythonLine{"train.py", 9, "<module>"}));
   EXPECT_EQ(xla_user_line("\n[error]\n-\n:\n- :"), std::nullopt);
+}
+
+TEST(BlockTable, NewsThatIsKeptForLaterGivesTheSameBlocks) {
+  std::mt19937 random{19};
+  BlockTable at_once;
+  BlockTable later;
+  const auto places = [](BlockTable& table) {
+    std::vector<std::array<std::uint64_t, 3>> found;
+    for (const auto& block : table.all())
+      found.push_back({block->facts.address, block->facts.size, block->facts.next_launch});
+    return found;
+  };
+  for (std::uint64_t step = 0; step < 30'000; ++step) {
+    const std::uint64_t address = 512 * (1 + random() % 300);
+    if (const auto old = at_once.holding(address)) {
+      at_once.remove(old->facts.address, 1, step);
+      later.note_for_later({old->facts.address, 0, step});
+    } else {
+      const std::uint64_t size = at_once.holding(address + 512) ? 100 : 100 + 512 * (random() % 2);
+      at_once.add({address, size, step});
+      later.note_for_later({address, size, step});
+    }
+    if (step % 9973 == 0) {
+      ASSERT_EQ(places(later), places(at_once));
+    }
+  }
 }
 
 }  // namespace

@@ -46,9 +46,9 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
       {"profiler-range", "", "Only between cudaProfilerStart and cudaProfilerStop"},
       {"paused", "", "Record nothing until 'reprise trigger'"},
       {"on", "EVENTS",
-       "Keep only the last launches, and write them at the first fault, nan,\ninf, hang, error or trigger; name "
-       "several with commas"},
-      {"keep", "N", "How many launches --on keeps (32)"},
+       "Keep only the latest work, and write the guilty launch at the first\nfault, nan, inf, hang, error or trigger; "
+       "name several with commas"},
+      {"keep", "N", "How many launches --on keeps; it implies --state full (32)"},
       {"rules", "FILE", "Kernels that --on nan and inf ignore, and types, in JSON"},
       {"split-graphs", "", "Run every graph node by node, so that --on fault and hang name the node"},
       {"stacks", "", "Add the host's call stack of each launch, allocation and free"},
@@ -57,7 +57,7 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
       {"observer", "FILE", "A plug-in to call before and after each selected launch"},
       {"state", "LEVEL",
        "full: store bytes, to replay (default); digest: hashes, to diff;\ncheckpoint: memory now and then, to replay "
-       "forward; none: only the log"},
+       "forward (default under\n--on); none: only the log"},
       {"checkpoint-every", "TIME",
        "The least time between checkpoints; 0 takes one at every wait\n(default: by what the last cost, and at least "
        "2s)"},
@@ -80,8 +80,8 @@ std::optional<RecordOptions> parse_options(const Words& words, Words& program) {
   reprise record -- ./my_program
   reprise record -o step.reprise --profiler-range -- python train.py
   reprise record --kernel attention --skip 10 --count 2 -- python serve.py
-  reprise record --on fault,nan -- python train.py
-  reprise record --on fault,hang,error --state checkpoint -- python train.py
+  reprise record --on fault,nan,hang,error -- python train.py
+  reprise record --on nan --state full --module attention -- python train.py
   reprise record --on fault,hang --state none -- python serve.py
   srun reprise record -o /shared/run.reprise --rank 0-3 -- python train.py
 
@@ -211,8 +211,8 @@ int record_verb(const Words& words) {
   };
   const int wait_status = run_program(executable, program, prepare, [&] { spool ? spool->start() : void(); });
   if (spool) spool->finish(wait_status);
-  spool.reset();
   const ExitStatus own_status = is_recorded ? finish_capture(folder, *options, rules) : ExitStatus::error;
+  spool.reset();
   if (own_status == ExitStatus::finding) return status_code(own_status);
   const int program_status = pass_on_status(wait_status);
   return program_status != 0 ? program_status : status_code(own_status);
