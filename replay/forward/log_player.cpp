@@ -57,7 +57,7 @@ void LogPlayer::copy(const capture::Call& call) {
 }
 
 void LogPlayer::give(const capture::Readback& input) {
-  if (input.node) return void(for_nodes_.emplace(*input.node, input)->second.node.reset());
+  if (input.node) return for_nodes_.emplace(*input.node, input)->second.node.reset();
   finish();
   const capture::Allocation* allocation = held_at(input.address);
   if (allocation == nullptr) fail("an input at {:#x} lies in no allocation", input.address);

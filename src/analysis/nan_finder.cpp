@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/hash.hpp"
 #include "base/thread.hpp"
 #include "numeric/arithmetic.hpp"
 #include "numeric/columns.hpp"

@@ -34,6 +34,12 @@ HELPERS = """
         with operator("aten::to", x):
             gpu.call("cuMemcpyDtoH_v2", data, ctypes.c_uint64(x.address), ctypes.c_size_t(len(data)))
 
+    def await_file(name, meanwhile=lambda: None):
+        deadline = time.time() + 30
+        while not os.path.exists(name):
+            assert time.time() < deadline
+            meanwhile(), time.sleep(0.02)
+
     def await_answer():
         folder = os.environ["REPRISE_SPOOL"] + "/process-0"
         while any(name.startswith("nan-") for name in os.listdir(folder)):
@@ -254,6 +260,7 @@ class Nans(TensorCase):
             def exchange(sent, word):
                 theirs = gpu.make("cuMemAlloc_v2", ctypes.c_size_t(4))
                 gpu.call("cuMemsetD32_v2", theirs, word, ctypes.c_size_t(1))
+                gpu.call("cuCtxSynchronize")
                 values = [ctypes.c_uint64(sent.address), theirs, ctypes.c_uint64(zeros.address), ctypes.c_uint(1000)]
                 pointers = (ctypes.c_void_p * 4)(*map(ctypes.addressof, values))
                 kernel = gpu.make("cuModuleGetFunction", gpu.module, b"ncclDevKernel_Exchange")
@@ -264,8 +271,7 @@ class Nans(TensorCase):
                 download(clone(zeros), 4)
             else:
                 exchange(div(padded, zero), ONE)
-                while not os.path.exists("run/rank-nan"):
-                    time.sleep(0.02)
+                await_file("run/rank-nan")
                 time.sleep(0.5)
         """
         (self.folder / "train.py").write_text("".join(map(textwrap.dedent, (PRELUDE, HELPERS, program))))
@@ -277,8 +283,7 @@ class Nans(TensorCase):
     def test_the_watch_ends_while_the_program_goes_on(self):
         program = """
             download(div(padded, zero), 4)
-            while not os.path.exists("run/process-0/pack-0.bin"):
-                clone(padded), wait(), time.sleep(0.02)
+            await_file("run/process-0/pack-0.bin", lambda: (clone(padded), wait()))
             print("went on")
         """
         self.watch(program, status=1)

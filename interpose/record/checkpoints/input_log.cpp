@@ -192,14 +192,16 @@ void InputLog::transferred(const Stream& stream, const Transfer& transfer, bool 
         "what went to the host from an array or from shared memory was not searched; use --state full");
   if (is_input == (from.owner == Owner::gpu)) return;
   if (from.owner == Owner::pageable && log_small_copy(transfer.to, transfer.from, kInput)) return;
-  if (to.owner == Owner::pageable && log_small_copy(transfer.from, transfer.to, kOutput)) return;
+  const auto wait = [&] {
+    const ScopedContext scope{device_, stream.scope};
+    return device_.cuStreamSynchronize(stream.handle) == CUDA_SUCCESS;
+  };
+  // The driver has waited already, but does not promise to.
+  if (to.owner == Owner::pageable && wait() && log_small_copy(transfer.from, transfer.to, kOutput)) return;
   if (!read(stream, is_input ? transfer.to : transfer.from, is_input ? kInput : kOutput, reaches_host)) return;
   // The call has waited for the stream, so the program may now use the memory from any other, or unmap it.
   const Entry& outside = is_input ? from : to;
-  if (outside.owner == Owner::pageable ? is_synchronous || !is_input : is_synchronous && outside.is_pinned) {
-    const ScopedContext scope{device_, stream.scope};
-    device_.cuStreamSynchronize(stream.handle);
-  }
+  if (outside.owner == Owner::pageable ? is_synchronous || !is_input : is_synchronous && outside.is_pinned) wait();
 }
 
 void InputLog::Use::add(const LaunchDetails& launch) {

@@ -370,7 +370,7 @@ void Journal::write_snapshots(const PendingSnapshots& pending, capture::Launch* 
 
 void Journal::pass_on(const capture::Record& record, const LaunchMark& mark) {
   run_guarded([&] { sink_->add(record, mark); });
-  if (callbacks_.follow) callbacks_.follow(record, sink_->memory());
+  if (callbacks_.follow) callbacks_.follow(record);
 }
 
 void Journal::write(Item& item) {
@@ -390,7 +390,7 @@ void Journal::write(Item& item) {
   if (item.nodes) {
     run_guarded([&] { sink_->add_graph(*item.nodes, std::get<capture::Launch>(*item.record), item.mark); });
     if (callbacks_.follow)
-      for (const capture::Record& node : item.nodes->nodes) callbacks_.follow(node, sink_->memory());
+      for (const capture::Record& node : item.nodes->nodes) callbacks_.follow(node);
     return;
   }
   if (item.complete) {

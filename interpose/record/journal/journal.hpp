@@ -36,7 +36,7 @@ class Journal {
     // Under --on, once an event has ended the recording and the capture is sealed.
     std::function<void()> ended_early;
     // With each record, and then each node of a graph, once the sink has it.
-    std::function<void(const capture::Record&, const capture::MemoryState&)> follow{};
+    std::function<void(const capture::Record&)> follow{};
   };
   // Starts writing. Until then, records wait in memory.
   void open(const fs::path& capture, capture::ProcessInfo info, const options::RecordOptions& options,
@@ -49,8 +49,9 @@ class Journal {
   void add(capture::Record record, std::function<void(capture::Record&)> complete = {});
   // It runs on that thread too, in its turn.
   void add_task(std::function<void()> task);
-  // For either of those: puts all that came before into the files.
+  // For any of those. Both are about all that came before.
   void flush();
+  const capture::MemoryState& memory() const { return sink_->memory(); }
   // For one that has to wait for the GPU, however long that takes.
   void await_gpu(const std::function<void()>& wait);
   // What only the recorder knows of a call.

@@ -131,7 +131,7 @@ NanWatch::Search NanWatch::search_of(const std::shared_ptr<const Decision>& deci
                                      std::optional<std::uint64_t> iteration) {
   const auto done = [this, decision, next_launch, iteration](std::span<const probe::NanCount> counts) {
     if (std::ranges::none_of(counts, &probe::NanCount::nans) && decisions_.is_empty()) return;
-    const std::vector<capture::Tensor> given = typed_tensors(decision->given, *memory_);
+    const std::vector<capture::Tensor> given = typed_tensors(decision->given, journal_.memory());
     decisions_.clear(given);
     for (std::size_t i = 0; i < counts.size(); ++i) {
       if (counts[i].nans == 0) continue;
@@ -145,14 +145,14 @@ NanWatch::Search NanWatch::search_of(const std::shared_ptr<const Decision>& deci
                         std::make_shared<SeenNan>(seen));
     }
     has_decisions_ = true;
-    for (const capture::Record& node : decision->later_nodes) follow(node, *memory_);
+    for (const capture::Record& node : decision->later_nodes) follow(node);
   };
   return {decision->rows, done};
 }
 
-void NanWatch::follow(const capture::Record& record, const capture::MemoryState& memory) {
-  memory_ = &memory;
+void NanWatch::follow(const capture::Record& record) {
   if (decisions_.is_empty()) return;
+  const capture::MemoryState& memory = journal_.memory();
   const auto* launch = std::get_if<capture::Launch>(&record);
   if (launch != nullptr && launch->site && nan_role_of(sites_->operator_of(*launch->site), {}) == NanRole::overwrites) {
     decisions_.clear(typed_tensors(launch->tensors, memory));

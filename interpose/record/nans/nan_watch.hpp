@@ -53,7 +53,7 @@ class NanWatch {
   bool awaits_launcher() const { return reports_.awaits_launcher; }
 
   // These two on the journal's thread.
-  void follow(const capture::Record& record, const capture::MemoryState& memory);
+  void follow(const capture::Record& record);
   bool is_to_stop() { return reports_.poll(); }
 
  private:
@@ -75,9 +75,7 @@ class NanWatch {
   std::mutex mutex_;
   std::unordered_map<std::uint64_t, NanRole> roles_;  // by kernel and site
 
-  // The journal's thread alone uses these.
-  Decisions decisions_;
-  const capture::MemoryState* memory_ = nullptr;
+  Decisions decisions_;  // the journal's thread alone uses it
 };
 
 }  // namespace reprise::interpose
