@@ -1,7 +1,7 @@
 // SpoolReader: the NaNs that processes have seen.
 
 #include "base/log.hpp"
-#include "base/quantity.hpp"
+#include "base/shell.hpp"
 #include "cli/spool_reader.hpp"
 #include "describe/flight_summary.hpp"
 
