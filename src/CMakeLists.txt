@@ -17,6 +17,9 @@ reprise_layer(report report USES describe results runs pugixml)
 target_include_directories(reprise_base PUBLIC ../include)
 target_compile_definitions(reprise_base PUBLIC REPRISE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(base/hash.cpp numeric/nonfinite.cpp PROPERTIES COMPILE_OPTIONS -O3)
+if(REPRISE_SANITIZERS MATCHES address)
+  target_compile_options(reprise_numeric PRIVATE -O2)  # its loops over elements would be much of the tests' time
+endif()
 set_source_files_properties(base/log.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY COMPILE_OPTIONS -O0)
 
 foreach(file IN ITEMS page.html page.css common.js details.js modules.js page.js plot.js table.js)

@@ -185,6 +185,7 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 
 add_executable(end_to_end_tests)
 reprise_sources(end_to_end_tests end_to_end)
+target_compile_options(end_to_end_tests PRIVATE -fno-sanitize=all)  # the product runs in the libraries and commands that it calls
 target_compile_definitions(end_to_end_tests PRIVATE CUDA_INCLUDE="${REPRISE_CUDA_ROOT}/include")
 target_link_libraries(end_to_end_tests PRIVATE test_support reprise::reprise)
 set_target_properties(end_to_end_tests capture_test PROPERTIES SKIP_BUILD_RPATH OFF BUILD_RPATH_USE_ORIGIN ON)

@@ -153,21 +153,21 @@ void LogPlayer::start_again() {
 }
 
 void LogPlayer::finish() {
-  using Clock = std::chrono::steady_clock;
+  using std::chrono::steady_clock;
   // A longer pause is this process being stopped.
-  constexpr Clock::duration kLongestPause = std::chrono::milliseconds{100};
+  constexpr steady_clock::duration kLongestPause = std::chrono::milliseconds{100};
   const std::vector<capture::Launch> queued = std::exchange(queued_, {});
   queued_operations_ = 0;
   const std::atomic_ref finished{*reinterpret_cast<std::uint32_t*>(finished_.host())};
   std::uint32_t last_left = 0;
-  Clock::duration waited{};
-  for (auto last = Clock::now(); !queued.empty(); std::this_thread::yield()) {
+  steady_clock::duration waited{};
+  for (auto last = steady_clock::now(); !queued.empty(); std::this_thread::yield()) {
     const CUresult status = gpu_.device.cuStreamQuery(gpu_.stream);
     const std::uint32_t left = launches_ - finished;
     if (status == CUDA_SUCCESS || left == 0) return;
     const capture::Launch& running = queued.at(queued.size() - left);
     if (status != CUDA_ERROR_NOT_READY) throw Stuck{running, status};
-    const auto now = Clock::now();
+    const auto now = steady_clock::now();
     waited += std::min(now - std::exchange(last, now), kLongestPause);
     if (std::exchange(last_left, left) != left) waited = {};
     if (timeout_ && waited > *timeout_) throw Stuck{running, {}};

@@ -12,7 +12,6 @@ namespace reprise::diff {
 namespace {
 
 using capture::Process;
-using Result = Writer::Result;
 
 void conclude(LaunchDiff& launch, Outcome outcome, std::string reason) {
   launch.outcome = outcome;
@@ -255,7 +254,8 @@ class ProcessDiff {
       launch.changes.reset();
     } else {
       launch.blame = find_blame(pair, launch.differences, ours.writers, theirs.writers);
-      const bool has_only_noisy_input = launch.blame->input && launch.blame->input->writer().result == Result::accepted;
+      const bool has_only_noisy_input =
+          launch.blame->input && launch.blame->input->writer().result == Writer::Result::accepted;
       if ((launch.changes->any() || !launch.changes->structs.empty()) &&
           (launch.blame->is_by_old_contents || has_only_noisy_input))
         launch.blame->role = Role::unclear;
@@ -276,9 +276,9 @@ class ProcessDiff {
     launch.is_ignored =
         launch.outcome <= Outcome::close && rules_.ignores_anything() && our_buffers.wrote_only_ignored();
     // A table of pointers that differs must not make effects of the launches that read it.
-    ours.result = theirs.result = is_equal || doubts.pointers           ? Result::equal
-                                  : launch.outcome < Outcome::different ? Result::accepted
-                                                                        : Result::different;
+    ours.result = theirs.result = is_equal || doubts.pointers           ? Writer::Result::equal
+                                  : launch.outcome < Outcome::different ? Writer::Result::accepted
+                                                                        : Writer::Result::different;
   }
 
   // The same code on the same arguments and memory does the same, even where the capture does not show it.
