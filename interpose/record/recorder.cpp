@@ -1,6 +1,9 @@
 #include "record/recorder.hpp"
 
+#include <csignal>
+
 #include "base/log.hpp"
+#include "base/quantity.hpp"
 #include "base/shell.hpp"
 #include "base/thread.hpp"
 #include "describe/flight_summary.hpp"
@@ -73,7 +76,9 @@ void Recorder::start() {
     }
     journal_.open(folder_, describe_process(device_, options_), options_, std::move(callbacks));
     if (options_.follows_progress())
-      monitor_ = &own_monitor_.emplace(device_, options_, [this](const FailureEvent& failure) { raise(failure); });
+      monitor_ = &own_monitor_.emplace(device_, options_, [this](const FailureEvent& failure) {
+        options_.ends_at_hang ? end_if_hung(failure) : raise(failure);
+      });
     if (options_.paused) look_for_resumption();  // a process that starts after it misses no launch
     phase_ = Phase::recording;
     on_start_();
@@ -131,6 +136,15 @@ void Recorder::raise(const FailureEvent& failure) {
   for (const auto all = contexts(); const auto& [id, context] : *all) context->close();
   if (const auto own = checkpoints()) own->end_at(failure.event);
   journal_.raise(failure);
+}
+
+void Recorder::end_if_hung(const FailureEvent& failure) {
+  if (const auto own = checkpoints()) own->end_at(failure.event);
+  if (failure.event != capture::Event::hang) return;
+  journal_.persist_all();
+  tell_user(fmt::format("a launch has run for longer than --timeout {}, so the program is killed",
+                        format_duration(options_.timeout)));
+  kill(getpid(), SIGKILL);
 }
 
 void Recorder::end_early() {
@@ -349,6 +363,10 @@ std::unique_ptr<Journal::CallFacts> Recorder::facts_of_copy(const LoggedCall& ca
 void Recorder::called(const LoggedCall& call) {
   if (phase_ == Phase::off) return;
   journal_.add_call(call, call.size ? facts_of_copy(call) : nullptr);
+  if (tensors_ && !call.size) {
+    if (capture::begins_capture(call.name, call.result)) tensors_->capture_began();
+    if (capture::ends_capture(call.name, call.result)) tensors_->capture_ended();
+  }
   note_other_work();
   if (FaultMonitor* monitor = monitor_; monitor != nullptr && call.result != CUDA_SUCCESS) monitor->look_for_fault();
 }

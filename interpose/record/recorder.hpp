@@ -78,6 +78,7 @@ class Recorder final : public Observer {
   bool look_for_resumption();
   void stop_at(capture::Event event);
   void raise(const FailureEvent& failure);
+  void end_if_hung(const FailureEvent& failure);
   void end_early();
   void summarise();
   using Choice = Selector::Choice;

@@ -46,10 +46,13 @@ struct RecordOptions {
   bool stacks = false;
   bool framework = true;
   std::string observer;
-  std::string spool;  // from the launcher
+  // These two come from the launcher.
+  std::string spool;
+  bool ends_at_hang = false;  // for `check --timeout`, which cannot begin until the program has ended
 
   bool waits_for(capture::Event event) const { return std::ranges::count(on, event) != 0; }
-  bool follows_progress() const { return waits_for(capture::Event::fault) || waits_for(capture::Event::hang); }
+  bool times_launches() const { return waits_for(capture::Event::hang) || ends_at_hang; }
+  bool follows_progress() const { return waits_for(capture::Event::fault) || times_launches(); }
   bool searches_values() const { return std::ranges::any_of(on, capture::is_in_values); }
   bool searches_each_launch() const { return searches_values() && state == capture::StateLevel::full; }
 

@@ -114,6 +114,46 @@ class Nans(TensorCase):
         self.watch(program, status=0, flags=["decides", "adds"])
         self.watch(program, status=1, flags=["decides", "adds", "all"])
 
+    def test_a_kernel_of_unknown_purpose_decides_if_it_fills_new_integers(self):
+        program = """
+            graphs = []
+            with gpu.capture(graphs) if "graph" in flags else contextlib.nullcontext():
+                scores = div(padded, zero)
+                with operator("aten::empty") as results:
+                    results.append(chosen := Tensor((4, 32), "i32"))
+                pool.launch("copy", 128, scores, chosen)
+            if graphs:
+                gpu.call("cuGraphLaunch", graphs[0], gpu.stream)
+            download(chosen, 4 if "all" in flags else 3)
+        """
+        for flags in ([], ["graph"]):
+            self.watch(program, status=0, flags=flags)
+            self.assertIn("decided a result", self.watch(program, status=1, flags=[*flags, "all"]))
+            self.assertEqual(self.blamed(), "scores = div(padded, zero)")
+
+    def test_a_tensor_stays_watched_however_often_its_nans_were_harmless(self):
+        program = """
+            cache = ramp(4, 32)
+            for divisor in (one, zero) * 4 + (one,):
+                pool.launch("spread", 128, padded, divisor, cache)
+                wait()
+                if divisor is zero:
+                    await_answer()
+            run("aten::copy_", div(zeros, zero), cache)
+            wait()
+        """
+        self.watch(program, *EVERY_WAIT, status=1)
+        self.assertEqual(self.blamed(), 'run("aten::copy_", div(zeros, zero), cache)')
+
+    def test_a_placeholder_that_is_older_than_the_log_is_undecided(self):
+        program = """
+            losses = upload([float("nan")] * 4)
+            for _ in range(4):
+                clone(padded), wait()
+            download(losses, 4)
+        """
+        self.assertIn("reached the host", self.watch(program, *EVERY_WAIT, status=3))
+
     def test_a_graph_is_searched_at_its_last_decision(self):
         program = """
             graphs, divisor = [], scalar(1.0)

@@ -91,7 +91,12 @@ Outcome NanSearch::judge(const NanTrace& trace, const SeenNan& seen, const std::
     return harmless(fmt::format("it stayed where launch {} made it", trace.steps[0].launch));
   const auto blamed = std::ranges::find_if(steps, &Step::is_blamed);
   if (blamed == steps.end()) {
-    if (trace.start == NanTrace::Start::earlier) return untraced(seen, how_seen, report::start_text(trace));
+    if (trace.start == NanTrace::Start::earlier) {
+      Outcome outcome = untraced(seen, how_seen, report::start_text(trace));
+      // Nothing that is left in the log computed with it, so it may be a placeholder.
+      if (seen.kind == SeenNan::Kind::copied) outcome.verdict = Outcome::Verdict::undecided;
+      return outcome;
+    }
     const bool is_from_rank = trace.start == NanTrace::Start::collective;
     if (!is_from_rank && !(seen.kind == SeenNan::Kind::parameter && steps.empty()))
       return harmless(steps.empty() ? report::start_text(trace) : "no selected launch computed it");

@@ -26,7 +26,7 @@ CheckpointRecorder::CheckpointRecorder(Device& device, const Context& context, J
       own_stream_{&context, context.handle, create_stream(device)},
       scanner_{std::make_shared<snapshot::Scanner>(device, context.gpu, snapshot::Scanner::Options{.with_bytes = true},
                                                    own_stream_.handle)},
-      inputs_{device, journal, own_stream_, options.hold, scanner_->kernels(), nans},
+      inputs_{device, journal, own_stream_, options, scanner_->kernels(), nans},
       drainer_{std::make_shared<RingDrainer>(
           scanner_,
           RingDrainer::Callbacks{std::bind_front(&Journal::store_chunks, &journal),

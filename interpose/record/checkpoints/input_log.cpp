@@ -18,15 +18,16 @@ constexpr std::uint64_t kMostHostMemory = Readbacks::kRoom / 2;
 
 }  // namespace
 
-InputLog::InputLog(Device& device, Journal& journal, const Stream& own_stream, std::chrono::milliseconds patience,
+InputLog::InputLog(Device& device, Journal& journal, const Stream& own_stream, const options::RecordOptions& options,
                    const snapshot::Kernels& kernels, NanWatch* nans)
     : device_{device},
       journal_{journal},
       own_stream_{own_stream},
-      patience_{patience},
+      patience_{options.hold},
+      compares_uploads_{!options.uses_spool()},
       kernels_{kernels},
       nans_{nans},
-      readbacks_{std::make_shared<Readbacks>(device, journal, patience)} {}
+      readbacks_{std::make_shared<Readbacks>(device, journal, options.hold)} {}
 
 void InputLog::add_gap(std::string reason) {
   if (!is_in_gap_.exchange(true)) journal_.add(capture::Gap{std::move(reason)});
@@ -60,6 +61,18 @@ bool InputLog::read(const Stream& stream, const Area& area, Role role, bool reac
   if (try_queueing([&] { return readbacks_->queue(stream, area, place, role, inspection); })) return true;
   if (is_searched) nans_->note_unchecked("a copy to the host was not searched; raise --hold");
   return false;
+}
+
+bool InputLog::read_upload(const Stream& stream, const Area& area, const Area& source) {
+  if (!compares_uploads_) return read(stream, area, kInput);
+  const auto* start = reinterpret_cast<const std::byte*>(source.address.value());
+  if (!source.rows) return read(stream, area, {false, {}, {start, source.size}});
+  Bytes packed;
+  const capture::Rows& rows = *source.rows;
+  for (std::uint64_t z = 0; z < rows.depth; ++z)
+    for (std::uint64_t y = 0; y < rows.height; ++y)
+      append(packed, ByteView{start + z * rows.layer_pitch + y * rows.pitch, rows.width});
+  return read(stream, area, {false, {}, packed});
 }
 
 // A tensor may run through several mappings.
@@ -198,7 +211,10 @@ void InputLog::transferred(const Stream& stream, const Transfer& transfer, bool 
   };
   // The driver has waited already, but does not promise to.
   if (to.owner == Owner::pageable && wait() && log_small_copy(transfer.from, transfer.to, kOutput)) return;
-  if (!read(stream, is_input ? transfer.to : transfer.from, is_input ? kInput : kOutput, reaches_host)) return;
+  if (!(is_input && from.is_pinned && !is_synchronous
+            ? read_upload(stream, transfer.to, transfer.from)
+            : read(stream, is_input ? transfer.to : transfer.from, is_input ? kInput : kOutput, reaches_host)))
+    return;
   // The call has waited for the stream, so the program may now use the memory from any other, or unmap it.
   const Entry& outside = is_input ? from : to;
   if (outside.owner == Owner::pageable ? is_synchronous || !is_input : is_synchronous && outside.is_pinned) wait();
@@ -245,7 +261,8 @@ void InputLog::before_work(const Stream& stream, Use& use) {
   if (use.copy_arrays) give_arrays(stream, use);
   if (!use.host.gap.empty()) add_gap(use.host.gap);
   for (const auto& [address, size] : use.host.reached) read(stream, {address, size}, kInput);
-  for (const Area& area : use.host.sources) read(stream, area, kInput);
+  for (const Area& area : use.host.sources)
+    find(area.address).second.is_pinned ? read_upload(stream, area, area) : read(stream, area, kInput);
 }
 
 void InputLog::after_work(const Stream& stream, const Use& use) {

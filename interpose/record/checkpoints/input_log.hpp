@@ -9,7 +9,7 @@ namespace reprise::interpose {
 class InputLog {
  public:
   // `own_stream` never has the program's work. With `nans`, outputs are searched.
-  InputLog(Device& device, Journal& journal, const Stream& own_stream, std::chrono::milliseconds patience,
+  InputLog(Device& device, Journal& journal, const Stream& own_stream, const options::RecordOptions& options,
            const snapshot::Kernels& kernels, NanWatch* nans);
 
   // Each after its record has gone to the journal.
@@ -77,6 +77,9 @@ class InputLog {
   // False unless `queue` found room.
   bool try_queueing(const std::function<bool()>& queue);
   bool read(const Stream& stream, const Area& area, Readbacks::Role role, bool reaches_host = false);
+  // An input that comes from that pinned memory. It is compared with what that holds now, before the host can change
+  // it.
+  bool read_upload(const Stream& stream, const Area& area, const Area& source);
   bool log_small_copy(const Area& on_gpu, const Area& pageable, Readbacks::Role role);
   void give_arrays(const Stream& stream, const Use& use);
   void compare_arrays(const Stream& stream);
@@ -86,6 +89,7 @@ class InputLog {
   Journal& journal_;
   Stream own_stream_;
   std::chrono::milliseconds patience_;
+  bool compares_uploads_;  // that takes the program's time, so not under --on
   const snapshot::Kernels& kernels_;
   NanWatch* nans_;
   std::shared_ptr<Readbacks> readbacks_;

@@ -59,11 +59,15 @@ bool Readbacks::queue(const Stream& stream, const Area& area, Place place, Role 
   return each_piece(area, [&](capture::Readback piece) {
     if (role.is_output) piece.output = true;
     piece.node = role.node;
-    return queue_piece(stream, std::move(piece), place, inspection);
+    const ByteView submitted = role.submitted.first(std::min<std::size_t>(role.submitted.size(), piece.size()));
+    role.submitted = role.submitted.subspan(submitted.size());
+    return queue_piece(stream, std::move(piece), place, submitted, inspection);
   });
 }
 
-bool Readbacks::queue_piece(const Stream& stream, capture::Readback piece, Place place, const Inspection& inspection) {
+bool Readbacks::queue_piece(const Stream& stream, capture::Readback piece, Place place, ByteView submitted,
+                            const Inspection& inspection) {
+  piece.chunks = hash_chunks(submitted);
   const std::optional<Slots> slots = reserve(piece.size());
   if (!slots) return false;
   const auto copy = [&](Pitched to, Pitched from) {
@@ -172,7 +176,8 @@ void Readbacks::complete(capture::Record& record, Slots slots, const Inspection&
 void Readbacks::fill_in(capture::Record& record, ByteView bytes, const Inspection& inspection) {
   auto& piece = std::get<capture::Readback>(record);
   if (inspection.inspect) inspection.inspect(piece, bytes);
-  piece.chunks = hash_chunks(bytes);
+  const std::vector<Hash> submitted = std::exchange(piece.chunks, hash_chunks(bytes));
+  if (!submitted.empty() && submitted != piece.chunks) piece.changed = true;
   if (piece.output && bytes.size() <= kLargestTiny) piece.bytes = copy_of(bytes);
   if (!piece.output && std::ranges::all_of(piece.chunks, &Hash::is_zero)) piece.chunks.clear();
   if (!piece.output && !store(piece, bytes)) record = capture::Gap{journal_.stop_reason()};

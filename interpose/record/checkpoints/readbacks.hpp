@@ -16,6 +16,7 @@ class Readbacks : public std::enable_shared_from_this<Readbacks> {
   struct Role {
     bool is_output;
     std::optional<std::uint32_t> node;  // as in a Readback
+    ByteView submitted{};               // if it is known: what its rows are expected to hold
   };
   enum class Place { gpu, host };
 
@@ -61,7 +62,8 @@ class Readbacks : public std::enable_shared_from_this<Readbacks> {
   };
 
   std::optional<Slots> reserve(std::uint64_t size);
-  bool queue_piece(const Stream& stream, capture::Readback piece, Place place, const Inspection& inspection);
+  bool queue_piece(const Stream& stream, capture::Readback piece, Place place, ByteView submitted,
+                   const Inspection& inspection);
   void mark(const Stream& stream, Queued queued);
   // False if they never arrive.
   bool await(Slots slots);

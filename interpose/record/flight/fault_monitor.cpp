@@ -95,7 +95,7 @@ void FaultMonitor::time_launches() {
       const StreamProgress::Stall stall = marks->measure(std::min(elapsed, 10 * kTick));
       if (stall.length != 0ms) is_stalled_ = true;
       // A fault stalls a stream too, and the other thread needs a moment to find that out.
-      if (stall.length >= std::max(options_.timeout, 5 * kTick) && options_.waits_for(Event::hang))
+      if (stall.length >= std::max(options_.timeout, 5 * kTick) && options_.times_launches())
         raise_once({Event::hang, context, stall.mark}, *marks);
     }
   }

@@ -2,16 +2,21 @@
 
 namespace reprise::interpose {
 
-void NanReports::add(const Place& place, capture::SeenNan seen) try {
+void NanReports::add(const Place& place, capture::SeenNan seen) {
   constexpr std::size_t kMostPlaces = 64;  // each costs a replay
-  if (places_.contains(place) || journal_.snapshots_stopped()) return;
+  if (places_.contains(place)) return;
   if (places_.size() >= kMostPlaces && seen.why_unchecked.empty())
     return add({},
                {.why_unchecked = fmt::format("NaNs were seen in more than {} places; use --state full", kMostPlaces)});
   places_.insert(place);
+  send(std::move(seen));
+}
+
+void NanReports::send(capture::SeenNan seen) try {
+  if (journal_.snapshots_stopped()) return;
   seen.has_scaler = has_scaler;
   journal_.flush();
-  unanswered_.push_back(spool_.add_nan(journal_.files().number(), places_.size(), seen));
+  unanswered_.push_back(spool_.add_nan(journal_.files().number(), ++sent_, seen));
   awaits_launcher = true;
   if (seen.is_sure && has_collectives && !std::exchange(has_told_ranks_, true))
     File::try_create(capture::rank_nan_path(capture_));

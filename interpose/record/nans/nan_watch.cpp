@@ -50,7 +50,26 @@ bool is_overwritten(const capture::Launch& launch, const NanWatch::Decision& dec
   });
 }
 
+// A kernel of unknown purpose decides if it fills a new tensor of integers, with a row for each row of its floats.
+std::vector<capture::Tensor> possible_deciders(std::span<const capture::Tensor> given,
+                                               std::span<const capture::Tensor> results) {
+  std::vector<capture::Tensor> inputs;
+  for (const capture::Tensor& input : given) {
+    const auto is_decided = [&](const capture::Tensor& result) {
+      return result.dtype && !probe::has_floats(result) &&
+             (result.elements() == 1 || (!input.shape.empty() && input.shape[0] == result.shape[0]));
+    };
+    if (probe::has_floats(input) && std::ranges::count(results, input) == 0 && std::ranges::any_of(results, is_decided))
+      inputs.push_back(input);
+  }
+  return inputs;
+}
+
 }  // namespace
+
+bool NanWatch::is_empty_at(std::optional<std::uint32_t> site) const {
+  return site && sites_->operator_of(*site).find("empty") != std::string::npos;
+}
 
 NanRole NanWatch::role_of(const Kernel& kernel, std::optional<std::uint32_t> site) {
   if (kernel.is_collective) reports_.has_collectives = true;
@@ -85,6 +104,21 @@ NanWatch::Decided NanWatch::note_launch(const Kernel& kernel, const capture::Lau
   const NanRole role = role_of(kernel, launch.site);
   if (role == NanRole::tests) mark(launch.tensors, &LiveBlock::is_tested);
   follow_scaler(role, launch.tensors);
+  if (role == NanRole::unknown) {
+    Decision decision{{}, launch.tensors, launch.site};
+    std::vector<capture::Tensor> given;
+    std::vector<capture::Tensor> results;
+    for (const capture::Tensor& one : launch.tensors) {
+      const SharedBlock block = tensors_->holding(one.address);
+      const auto tensor = one.dtype || !block ? one : block->tensor();
+      if (!block || !tensor || block->is_handled) continue;
+      given.push_back(*tensor);
+      if (block->facts.next_launch == journal_.next_launch() && is_empty_at(block->facts.site))
+        results.push_back(*tensor);
+    }
+    decision.inputs = possible_deciders(given, results);
+    return decision.inputs.empty() ? Decided{} : Decided{by_rows(std::move(decision))};
+  }
   if (role != NanRole::decides) return {};
 
   Decision decision{{}, launch.tensors, launch.site};
@@ -108,15 +142,27 @@ NanWatch::Decided NanWatch::note_graph(std::span<const Kernel* const> kernels, s
   Decided decided;
   bool has_lost_one = false;
   std::uint64_t later = 0;
+  std::map<std::uint64_t, const capture::Launch*> first_users;  // by block
+  for (const capture::Record& node : nodes)
+    if (const auto* launch = std::get_if<capture::Launch>(&node))
+      for (const capture::Block& block : launch->blocks) first_users.emplace(block.id, launch);
   for (auto node = nodes.end(); node != nodes.begin();) {
     const auto* launch = std::get_if<capture::Launch>(&*--node);
     if (launch == nullptr) continue;
     const NanRole role = role_of(*kernels[kernels.size() - ++later], launch->site);
     if (role == NanRole::tests || role == NanRole::checks_scaled) mark(launch->tensors, &LiveBlock::is_handled);
-    if (role != NanRole::decides || decided.size() == kMostDecisions) continue;
-    Decision decision{{}, launch->tensors, launch->site, later - 1, {std::next(node), nodes.end()}};
-    std::ranges::copy_if(launch->tensors, std::back_inserter(decision.inputs), probe::has_floats);
-    if (decision.inputs.empty()) continue;
+    if (decided.size() == kMostDecisions) continue;
+    std::vector<capture::Tensor> inputs;
+    if (role == NanRole::decides) std::ranges::copy_if(launch->tensors, std::back_inserter(inputs), probe::has_floats);
+    if (role == NanRole::unknown) {
+      std::vector<capture::Tensor> results;
+      for (const capture::Block& block : launch->blocks)
+        if (block.captured && block.tensor && first_users.at(block.id) == launch && is_empty_at(block.site))
+          results.push_back(*block.tensor);
+      inputs = possible_deciders(launch->tensors, results);
+    }
+    if (inputs.empty()) continue;
+    Decision decision{std::move(inputs), launch->tensors, launch->site, later - 1, {std::next(node), nodes.end()}};
     const bool is_lost = is_overwritten(*launch, decision);
     has_lost_one |= is_lost;
     if (!is_lost) decided.push_back(by_rows(std::move(decision)));
@@ -194,11 +240,9 @@ void NanWatch::inspect(SeenNan seen, std::uint64_t place, std::optional<numeric:
   reports_.add({seen.kind, seen.site, has_excuses_ && type ? 0 : place, pattern}, seen);
 }
 
-// A gradient that matters gets into its parameter. Padding may come and go for ever, so it is traced only a few times.
+// A gradient that matters gets into its parameter.
 bool NanWatch::is_exempt(LiveBlock& block) {
-  constexpr int kMostReports = 3;
   const bool is_tested = block.is_tested.exchange(false);
-  if (block.reports == kMostReports) return true;
   return !block.is_parameter &&
          (is_tested || block.is_handled || (block.facts.site && sites_->is_backward(*block.facts.site)));
 }
@@ -223,13 +267,13 @@ NanWatch::Search NanWatch::search_of_checkpoint() {
     for (std::size_t i = 0; i < blocks.size(); ++i) {
       LiveBlock& block = *blocks[i];
       const bool was_finite = block.was_finite.exchange(counts[i].nans == 0);
-      if (counts[i].nans == 0 || !(was_finite || (block.is_parameter && block.reports == 0))) continue;
-      ++block.reports;
+      if (counts[i].nans == 0 || !(was_finite || (block.is_parameter && !block.was_reported))) continue;
+      block.was_reported = true;
       SeenNan& seen = block.is_parameter ? in_parameters : in_others;
       if (seen.tensors.size() < kMostReported) seen.tensors.push_back(tensors[i]);
     }
     for (const SeenNan* seen : {&in_parameters, &in_others})
-      if (!seen->tensors.empty()) reports_.add({seen->kind, {}, next_launch, 0}, *seen);
+      if (!seen->tensors.empty()) reports_.add_of_checkpoint(*seen);
   };
   return search;
 }

@@ -58,6 +58,8 @@ class NanWatch {
 
  private:
   NanRole role_of(const Kernel& kernel, std::optional<std::uint32_t> site);
+  // Whether that site allocates without writing.
+  bool is_empty_at(std::optional<std::uint32_t> site) const;
   void mark(std::span<const capture::Tensor> given, std::atomic<bool> LiveBlock::*flag);
   void follow_scaler(NanRole role, std::span<const capture::Tensor> given);
   bool is_exempt(LiveBlock& block);

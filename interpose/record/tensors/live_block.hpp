@@ -20,6 +20,7 @@ class LiveBlock {
     std::optional<const void*> stream{};
     bool is_pooled = false;  // otherwise it has one of the driver's allocations to itself
     bool is_early = false;   // operators were not being followed yet
+    bool is_captured = false;
   };
 
   LiveBlock(std::uint64_t number, Facts given) : id{number}, facts{given} {}
@@ -36,7 +37,7 @@ class LiveBlock {
   std::atomic<bool> is_tested = false;   // for NaNs by the program, since the last checkpoint
   std::atomic<bool> is_handled = false;  // for good: GradScaler checks it, or what it was computed from
   std::atomic<bool> was_finite = false;  // at the last checkpoint
-  std::atomic<std::uint8_t> reports = 0;
+  std::atomic<bool> was_reported = false;
 
   std::uint64_t end() const { return facts.address + facts.size; }
   bool holds(std::uint64_t pointer) const { return pointer - facts.address < facts.size; }

@@ -18,6 +18,13 @@ std::function<void(capture::Record&)> await_tensor(const SharedBlock& block) {
   };
 }
 
+capture::Block record_of(const LiveBlock& block) {
+  const LiveBlock::Facts& facts = block.facts;
+  capture::Block record{block.id, facts.address, facts.size, facts.next_launch, {}, facts.site, block.tensor()};
+  if (facts.is_captured) record.captured = true;
+  return record;
+}
+
 }  // namespace
 
 Tensors::Tensors(Journal& journal, Sites& sites, Replace replace)
@@ -27,6 +34,7 @@ Tensors::Tensors(Journal& journal, Sites& sites, Replace replace)
 
 SharedBlock Tensors::add(LiveBlock::Facts facts) {
   facts.is_early = !sites_.is_following();
+  facts.is_captured = captures_ > 0;
   facts.site = sites_.site_if_following();
   SharedBlock block = table_.add(facts);
   if (!facts.is_early) operator_tensors::note_allocated(block);
@@ -147,13 +155,8 @@ void Tensors::log(const SharedBlock& block) {
   logged_.emplace(facts.address, block);
 
   const bool is_awaited = block->is_awaited;
-  capture::Block record{block->id,
-                        facts.address,
-                        facts.size,
-                        facts.next_launch,
-                        {},
-                        facts.site,
-                        is_awaited ? std::nullopt : block->tensor()};
+  capture::Block record = record_of(*block);
+  if (is_awaited) record.tensor.reset();
   if (const auto stream = facts.stream ? streams_.find(*facts.stream) : streams_.end(); stream != streams_.end())
     record.stream = stream->second;
   journal_.add(std::move(record), is_awaited ? await_tensor(block) : nullptr);
@@ -189,13 +192,7 @@ void Tensors::add_to_node(LaunchDetails& details) {
   capture::Launch& record = details.record;
   const auto add_block = [&](const LiveBlock& block) {
     if (std::ranges::count(record.blocks, block.id, &capture::Block::id) == 0)
-      record.blocks.push_back({block.id,
-                               block.facts.address,
-                               block.facts.size,
-                               block.facts.next_launch,
-                               {},
-                               block.facts.site,
-                               block.tensor()});
+      record.blocks.push_back(record_of(block));
   };
   for (const SharedBlock& block : details.tensors->near) add_block(*block);
   for (const auto& [block, view] : details.tensors->given) {

@@ -20,6 +20,8 @@ class Tensors final : torch_allocator::Listener {
   // Once the journal has it, and before it leaves the journal.
   void allocated(const capture::Allocation& allocation);
   void releasing(const capture::Allocation& allocation, bool is_only_renamed);
+  void capture_began() { ++captures_; }
+  void capture_ended() { --captures_; }
   // A library has put a named array of that size at the end of an allocation.
   void name_array(std::uint64_t address, std::uint64_t size, const std::string& name);
 
@@ -55,6 +57,7 @@ class Tensors final : torch_allocator::Listener {
   Sites& sites_;
   Replace replace_;
   BlockTable table_;
+  std::atomic<int> captures_ = 0;
 
   std::mutex names_mutex_;
   std::multimap<std::uint64_t, std::pair<std::uint64_t, std::string>> names_;  // by block: an address, and its name

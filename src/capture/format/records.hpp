@@ -375,6 +375,15 @@ struct Call {
                  next_launch, site, iteration, contents, source_tensor)
 };
 
+inline bool begins_capture(std::string_view call, std::uint32_t result) {
+  return result == 0 && call.starts_with("cuStreamBegin") && !call.starts_with("cuStreamBeginCaptureToCig");
+}
+
+inline bool ends_capture(std::string_view call, std::uint32_t result) {
+  constexpr std::uint32_t kInvalidated = 901;
+  return (result == 0 || result == kInvalidated) && call == "cuStreamEndCapture";
+}
+
 // A graph is launched again, unchanged. It stands for the launches and calls between two earlier offsets of the
 // journal.
 struct Repeat {
@@ -413,7 +422,8 @@ struct Readback {
   std::vector<Hash> chunks{};           // of the rows, without what lies between them; none for an input of zeros
   Bytes bytes{};                        // of a tiny output
   std::optional<std::uint32_t> node{};  // an input that waits for this node of the next graph, which is a collective
-  REPRISE_FIELDS(address, width, height, pitch, output, chunks, bytes, node)
+  std::optional<bool> changed{};  // it came from pinned memory, which held something else when the copy was submitted
+  REPRISE_FIELDS(address, width, height, pitch, output, chunks, bytes, node, changed)
 
   std::uint64_t size() const { return width * height; }
 };

@@ -42,7 +42,8 @@ struct Block {
   std::optional<std::uint32_t> stream{};
   std::optional<std::uint32_t> site{};
   std::optional<Tensor> tensor{};  // as the operator that allocated it returned it
-  REPRISE_FIELDS(id, address, size, next_launch, stream, site, tensor)
+  std::optional<bool> captured{};  // it was allocated during a stream capture, so its memory belongs to a graph
+  REPRISE_FIELDS(id, address, size, next_launch, stream, site, tensor, captured)
 
   std::uint64_t end() const { return address + size; }
   bool holds(std::uint64_t pointer) const { return pointer - address < size; }
