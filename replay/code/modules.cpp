@@ -156,11 +156,13 @@ LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module&
     loaded.from_ptx = true;
     loaded.hazards.device_heap = text.find(") malloc") != std::string_view::npos;
   }
-  if (globals.empty()) {
-    loaded.hazards.unknown_relocation_tables = false;
+  if (globals.empty()) loaded.hazards.unknown_relocation_tables = false;
+  if (globals.empty() && cubins_ == Cubins::dropped) {
     loaded.handle = load_bytes(image, module);
   } else {
-    loaded.handle = load_bytes(rebound(code, module, globals, gpu_.properties.architecture), module);
+    Bytes cubin = rebound(code, module, globals, gpu_.properties.architecture);
+    if (cubins_ == Cubins::kept) loaded.cubin = cubin;
+    loaded.handle = load_bytes(std::move(cubin), module);
   }
 
   for (const capture::Allocation* constant : constants)

@@ -29,6 +29,7 @@ struct LoadedModule {
   };
 
   CUmodule handle = nullptr;
+  Bytes cubin;  // if it is kept
   std::vector<Constant> constants;
   std::optional<NewVariables> new_variables;
   std::vector<BoundReference> textures;
@@ -43,7 +44,9 @@ struct LoadedModule {
 // Loads recorded code so that it uses the recorded addresses of its variables.
 class Modules {
  public:
-  explicit Modules(const Gpu& gpu) : gpu_{gpu} {}
+  // To keep them, it compiles PTX itself, and does not leave that to the driver.
+  enum class Cubins { dropped, kept };
+  explicit Modules(const Gpu& gpu, Cubins cubins = Cubins::dropped) : gpu_{gpu}, cubins_{cubins} {}
 
   struct Function {
     CUfunction handle;
@@ -73,6 +76,7 @@ class Modules {
   void pair_functions(const capture::Module& module, const NewVariables* variables, LoadedModule& loaded) const;
 
   const Gpu& gpu_;
+  Cubins cubins_;
   std::map<std::uint32_t, Image> images_;
   // By the module whose variables it uses.
   std::map<std::pair<std::uint32_t, const image::Code*>, LoadedModule> new_modules_;

@@ -8,13 +8,21 @@ namespace {
 
 using capture::Rows;
 
-std::uint64_t address_of(const Bytes& bytes) { return reinterpret_cast<std::uint64_t>(bytes.data()); }
+std::uint64_t address_of(ByteView bytes) { return reinterpret_cast<std::uint64_t>(bytes.data()); }
 
 Rows without_gaps(const Rows& shape) {
   return {shape.width, shape.height, shape.width, shape.depth, shape.width * shape.height};
 }
 
 bool repeats_every(std::uint64_t value, int bytes) { return std::rotl(value, 8 * bytes) == value; }
+
+// A graph's node has an edge in place of the attribute.
+capture::Launch as_dependent(capture::Launch launch) {
+  constexpr std::uint32_t kAttribute = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  std::erase_if(launch.attributes, [](const capture::LaunchAttribute& one) { return one.id == kAttribute; });
+  launch.attributes.push_back({kAttribute, copy_of(object_bytes(1))});
+  return launch;
+}
 
 }  // namespace
 
@@ -70,8 +78,12 @@ void LogPlayer::give(const capture::Readback& input) {
   parallel_for(input.chunks.size(), [&](std::size_t i) {
     std::ranges::copy(context_.cursor.read_chunk(input.chunks[i], chunk_of(bytes, i).size()), &bytes[i * kChunkSize]);
   });
-  gpu_.check(queue_rows_copy(gpu_.device, {input.address, input.pitch}, {address_of(bytes), input.width}, input.width,
-                             input.height, gpu_.stream),
+  write(input, bytes);
+}
+
+void LogPlayer::write(const capture::Readback& rows, ByteView bytes) const {
+  gpu_.check(queue_rows_copy(gpu_.device, {rows.address, rows.pitch}, {address_of(bytes), rows.width}, rows.width,
+                             rows.height, gpu_.stream),
              "write an input");
   gpu_.synchronize("write an input");
 }
@@ -87,7 +99,7 @@ Bytes LogPlayer::read(const capture::Readback& output) const {
 
 // A kernel of one thread that has nothing but a flag of the host's may wait for that. So it first gets the flag as it
 // was afterwards, as if the host had been quick, and must then leave it so.
-bool LogPlayer::launch_released() {
+bool LogPlayer::try_released() {
   constexpr capture::Dimensions kOne{1, 1, 1};
   constexpr int kMostRecordsBetween = 16;
   const capture::Cursor& cursor = context_.cursor;
@@ -103,17 +115,12 @@ bool LogPlayer::launch_released() {
     const auto* flag = record ? std::get_if<capture::Readback>(&*record) : nullptr;
     if (flag == nullptr || flag->address != pointers[0].allocation->address) continue;
     if (flag->bytes.empty() || flag->height != 1) return false;
-    const auto write = [&](const Bytes& bytes) {
-      gpu_.check(gpu_.device.cuMemcpyHtoDAsync_v2(flag->address, bytes.data(), bytes.size(), gpu_.stream),
-                 "write an input");
-      gpu_.synchronize("write an input");
-    };
     finish();
     const Bytes given = read(*flag);
-    write(flag->bytes);
-    queue_launch({});
+    write(*flag, flag->bytes);
+    run({});
     finish();
-    return read(*flag) == flag->bytes || (write(given), false);
+    return read(*flag) == flag->bytes || (write(*flag, given), false);
   }
   return false;
 }
@@ -152,7 +159,7 @@ void LogPlayer::start_again() {
   unwritten_.clear();
 }
 
-void LogPlayer::finish() {
+void LogPlayer::finish(int slowdown, const std::function<bool()>& is_enough) {
   using std::chrono::steady_clock;
   // A longer pause is this process being stopped.
   constexpr steady_clock::duration kLongestPause = std::chrono::milliseconds{100};
@@ -170,7 +177,7 @@ void LogPlayer::finish() {
     const auto now = steady_clock::now();
     waited += std::min(now - std::exchange(last, now), kLongestPause);
     if (std::exchange(last_left, left) != left) waited = {};
-    if (timeout_ && waited > *timeout_) throw Stuck{running, {}};
+    if ((timeout_ && waited > slowdown * *timeout_) || (is_enough && is_enough())) throw Stuck{running, {}};
   }
 }
 
@@ -186,33 +193,35 @@ void LogPlayer::launch(std::optional<std::uint32_t> seed) {
     while (const auto input =
                launch.graph ? for_nodes_.extract(launch.graph->node.value_or(0)) : decltype(for_nodes_)::node_type{})
       give(input.mapped());
-  } else if (!launch_released()) {
-    queue_launch(seed);
+  } else if (!try_released()) {
+    run({.seed = seed});
   }
 }
 
-void LogPlayer::queue_launch(std::optional<std::uint32_t> seed) {
+void LogPlayer::run(const Run& how) {
   const capture::Cursor& cursor = context_.cursor;
   const capture::Launch& launch = cursor.launch();
   count_operation();
   // The driver may wait for the GPU to load code, set a limit or make a texture.
   const bool has_textures = !cursor.memory().textures().empty();
-  if (std::exchange(had_textures_, has_textures) || has_textures || seed || launch.limits != limits_ ||
+  if (std::exchange(had_textures_, has_textures) || has_textures || how.seed || launch.limits != limits_ ||
       !functions_.contains(launch.kernel)) {
     finish();
     limits_ = launch.limits;
     if (!functions_.contains(launch.kernel)) functions_.emplace(launch.kernel, context_.modules.function(cursor));
     context_.textures.create();
   }
-  const Modules::Function& function = functions_.at(launch.kernel);
+  const Modules::Function& function = how.function != nullptr ? *how.function : functions_.at(launch.kernel);
   context_.launcher.configure(launch, function.handle, true);
   // It is the scanner that swaps function pointers.
   if (!function.module.functions.empty()) context_.memory.update_scanner();
   context_.textures.enter();
   context_.launcher.queue_entry(function);
-  if (seed) context_.launcher.compete(*seed);
+  if (how.seed) context_.launcher.compete(*how.seed);
+  if (how.starts_early_behind) how.starts_early_behind();
   try {
-    context_.launcher.launch(cursor.kernel(), launch, function);
+    how.starts_early_behind ? context_.launcher.launch(cursor.kernel(), as_dependent(launch), function)
+                            : context_.launcher.launch(cursor.kernel(), launch, function);
   } catch (const Error&) {
     finish();
     if (gpu_.has_failed()) throw Stuck{launch, gpu_.device.cuCtxSynchronize()};

@@ -28,14 +28,23 @@ class LogPlayer {
   void start_again();
   // The cursor's launch. With a seed, it runs beside work that shakes its scheduling.
   void launch(std::optional<std::uint32_t> seed = {});
+  // A launch that may wait for the host first gets what the host wrote. True if it has then run.
+  bool try_released();
+  // The cursor's launch, which is no collective.
+  struct Run {
+    const Modules::Function* function = nullptr;  // in place of the recorded code
+    std::optional<std::uint32_t> seed{};
+    std::function<void()> starts_early_behind{};  // queues the launch that it is to depend on
+  };
+  void run(const Run& how);
   // For other work that is about to be queued in the stream.
   void count_operation();
   // Waits for what is queued. It must come before any other use of the GPU, which would wait without a limit.
-  void finish();
+  // With a `slowdown`, a launch has that many times the timeout. Once `is_enough`, it counts as still running.
+  void finish(int slowdown = 1, const std::function<bool()>& is_enough = {});
 
  private:
-  bool launch_released();
-  void queue_launch(std::optional<std::uint32_t> seed);
+  void write(const capture::Readback& rows, ByteView bytes) const;
   Bytes read(const capture::Readback& output) const;
   const capture::Allocation* held_at(std::uint64_t address) const;
   void fill(std::uint64_t at, const capture::Rows& rows, std::uint64_t value) const;

@@ -1,5 +1,7 @@
 #include "replay/memory/reach.hpp"
 
+#include "driver/cuda_api.hpp"
+
 #include "capture/memory/arguments.hpp"
 #include "replay/memory/address_space.hpp"
 
@@ -21,6 +23,17 @@ AllocationIds reached_directly(const capture::Cursor& cursor) {
   for (const auto& [id, texture] : memory.textures()) follow_pointers(memory, texture.resource, reached);
   for (const capture::ChunkChange& change : cursor.after().chunks) reached.insert(change.allocation);
   return reached;
+}
+
+ByteSet bytes_of_texture(const capture::MemoryState& memory, const capture::Texture& texture) {
+  if (const capture::Allocation* array = texture.array ? memory.find(*texture.array) : nullptr)
+    return ByteSet::of_range(array->address, array->size);
+  if (texture.array || texture.resource.size() < sizeof(CUDA_RESOURCE_DESC)) return {};
+  const auto resource = load<CUDA_RESOURCE_DESC>(texture.resource);
+  const auto& rows = resource.res.pitch2D;
+  return resource.resType == CU_RESOURCE_TYPE_LINEAR
+             ? ByteSet::of_range(resource.res.linear.devPtr, resource.res.linear.sizeInBytes)
+             : ByteSet::of_range(rows.devPtr, rows.height * rows.pitchInBytes);
 }
 
 void follow_pointers(const capture::MemoryState& memory, ByteView bytes, AllocationIds& reached) {

@@ -71,7 +71,8 @@ Kind JobRunner::supervise(Job& job, const Listener& listener) {
     in_progress = message->kind == Kind::phase ? message : std::nullopt;
     is_partial = message->is_partial;
     if (message->kind == Kind::interval) std::erase(job.forward.value().intervals, message->interval.value().number);
-    if (message->kind == Kind::ready || message->kind == Kind::progress || message->kind == Kind::interval) {
+    if (message->kind == Kind::ready || message->kind == Kind::progress || message->kind == Kind::interval ||
+        message->kind == Kind::traced) {
       listener(std::move(*message));
     } else if (message->kind == Kind::result || message->kind == Kind::ignored ||
                message->kind == Kind::lacks_new_code) {

@@ -8,7 +8,8 @@ namespace reprise::replay {
 // hung kernel.
 class JobRunner {
  public:
-  // Is given each message of the kinds `ready`, `result`, `ignored`, `lacks_new_code`, `progress` and `interval`.
+  // Is given each message of the kinds `ready`, `result`, `ignored`, `lacks_new_code`, `progress`, `interval` and
+  // `traced`.
   using Listener = std::function<void(Message)>;
 
   // Without a timeout, a launch may run for ever.

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "capture/format/seen_nan.hpp"
+#include "replay/supervisor/trace_job.hpp"
 #include "results/replay_result.hpp"
 
 namespace reprise::replay {
@@ -81,8 +82,9 @@ struct Job {
   bool only_reserves = false;                  // to learn whether the addresses can be had
   std::vector<std::string> unsafe_patterns{};  // buffers on whose pattern the recorded code faulted or hung
   std::optional<ForwardJob> forward{};
+  std::optional<TraceJob> trace{};
   REPRISE_FIELDS(process, context, ranges, first_launch, last_launch, device, last_attempt, reach_first, settings,
-                 trial, only_reserves, unsafe_patterns, forward)
+                 trial, only_reserves, unsafe_patterns, forward, trace)
 };
 
 struct Message {
@@ -94,6 +96,7 @@ struct Message {
     lacks_new_code,   // the same, because --with has no such kernel
     progress,         // a forward replay has `reached` that launch
     interval,         // `interval` is final, and `launch` is the one that faulted in it
+    traced,           // `traced` has a result of a trace job
     finished,         // the job is done
     restart,          // the context is broken: a new worker goes on after the last result
     addresses_taken,  // a new process may get them
@@ -110,12 +113,13 @@ struct Message {
   std::string pattern{};
   std::optional<results::ReplayedInterval> interval{};
   std::uint64_t reached = 0;
-  REPRISE_FIELDS(kind, text, launch, is_partial, took_ms, pattern, interval, reached)
+  std::optional<Traced> traced{};
+  REPRISE_FIELDS(kind, text, launch, is_partial, took_ms, pattern, interval, reached, traced)
 };
 
-constexpr std::array<std::string_view, 12> enum_names(Message::Kind /*unused*/) {
-  return {"ready",    "phase",    "result",  "ignored",         "lacks_new_code", "progress",
-          "interval", "finished", "restart", "addresses_taken", "damage",         "error"};
+constexpr std::array<std::string_view, 13> enum_names(Message::Kind /*unused*/) {
+  return {"ready",  "phase",    "result",  "ignored",         "lacks_new_code", "progress", "interval",
+          "traced", "finished", "restart", "addresses_taken", "damage",         "error"};
 }
 
 // One end of the socket.

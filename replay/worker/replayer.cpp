@@ -16,14 +16,6 @@ void skip(results::ReplayedLaunch& result, std::string_view what_happened, const
   result.argument = why.argument;
 }
 
-bool may_start_early(const capture::Launch& launch) {
-  return (launch.graph && launch.graph->programmatic.value_or(false)) ||
-         std::ranges::any_of(launch.attributes, [](const capture::LaunchAttribute& attribute) {
-           return attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
-                  std::ranges::any_of(attribute.value, [](std::byte one) { return one != std::byte{0}; });
-         });
-}
-
 }  // namespace
 
 results::ReplayedLaunch skipped(const capture::Process& process, const capture::Launch& launch, std::string reason) {

@@ -1,5 +1,6 @@
 #include "replay/worker/worker.hpp"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -8,7 +9,9 @@
 #include "capture/read/selection.hpp"
 #include "driver/cuda_device.hpp"
 #include "replay/bench/bencher.hpp"
+#include "replay/check/trace_rig.hpp"
 #include "replay/forward/forward_replayer.hpp"
+#include "replay/forward/intervals.hpp"
 
 namespace reprise::replay {
 namespace {
@@ -30,29 +33,46 @@ Kind run_trials(capture::Cursor& cursor, Replayer& replayer, const Gpu& gpu, Job
   }
 }
 
+std::uint64_t start_of(const capture::Process& process, const Job& job) {
+  if (job.forward)
+    return job.forward->intervals.empty() ? 0 : IntervalPlayer::start_of(process, job.forward->intervals[0]);
+  if (process.info().state != capture::StateLevel::checkpoint) return job.first_launch;
+  return IntervalPlayer::start_of(process, interval_of(process, job.first_launch));
+}
+
 Kind work(const capture::Process& process, const capture::Selection& selection, const Job& job, Channel& channel) {
   const auto send = [&](const Message& message) { channel.send(to_line(message)); };
-  // Timing holds the stream back until the launch is queued, and a launch that blocked would wait for that.
-  if (job.settings.bench) unsetenv("CUDA_LAUNCH_BLOCKING");
+  // Timing holds the stream back until the launch is queued, and a launch that blocked would wait for that. A check
+  // has launches overlap.
+  if (job.settings.bench || job.trace) unsetenv("CUDA_LAUNCH_BLOCKING");
+  // The program has shown what its kernels print, and here each runs several times.
+  if (job.trace) dup2(File{::open("/dev/null", O_WRONLY | O_CLOEXEC), "/dev/null"}.descriptor(), STDOUT_FILENO);
   const auto device = CudaDevice::open();
   const CUdevice ordinal = usable_gpu(*device, job.device);
   AddressSpace space{*device, ordinal, process.index().footprint};
   if (!space.has_everything() && !job.last_attempt) return Kind::addresses_taken;
   if (job.only_reserves) return Kind::finished;
 
+  std::optional<Sanitizer> sanitizer;
+  const std::string no_sanitizer = job.trace ? open_sanitizer(*job.trace, sanitizer) : "";
   const Gpu gpu{*device, ordinal};
   const Settings& settings = job.settings;
   const analysis::Rules rules{settings.rules};
   // A bench keeps each file apart.
   const NewCode new_code{settings.bench ? std::vector<std::string>{} : texts_of(settings.new_files),
                          texts_of(settings.nvrtc_options), process, selection, gpu.properties.architecture};
-  capture::Cursor cursor{process, job.forward ? ForwardReplayer::start_of(process, *job.forward) : job.first_launch};
+  capture::Cursor cursor{process, start_of(process, job)};
   ReplayContext context{gpu, space, cursor, job};
   Replayer replayer{context, settings, rules, send};
   std::optional<Bencher> bencher;
   if (settings.bench) bencher.emplace(context, settings, rules, selection, send);
   send({Kind::ready, fmt::format("{} (sm_{})", gpu.properties.name, gpu.properties.architecture)});
   if (job.forward) return ForwardReplayer{context, cursor, *job.forward, selection, rules, send}.run(), Kind::finished;
+  if (job.trace) {
+    TraceRig rig{context, space, cursor, job, sanitizer ? &*sanitizer : nullptr, no_sanitizer, send};
+    run_trace_job(rig, job, selection, rules);
+    return send({Kind::finished}), Kind::finished;  // a kernel may still be running, and would hold up the rest
+  }
   if (job.trial) return run_trials(cursor, replayer, gpu, job, channel);
 
   while (cursor.next() && cursor.launch().number <= job.last_launch) {

@@ -21,12 +21,8 @@ std::uint32_t time_in(const std::vector<std::uint32_t>& clock, std::size_t slot)
 
 }  // namespace
 
-LoggedOrder::Line& LoggedOrder::line_of(std::uint32_t stream) {
-  return lines_.try_emplace(stream, Line{static_cast<std::uint32_t>(lines_.size() % kMostSlots)}).first->second;
-}
-
 LoggedOrder::Line& LoggedOrder::enter(std::uint32_t stream) {
-  Line& line = line_of(stream);
+  Line& line = lines_[stream];
   merge_clock(line.clock, host_);
   if (stream == kLegacyStream) {
     merge_clock(line.clock, blocking_);
@@ -48,7 +44,7 @@ void LoggedOrder::add_call(const capture::Call& call) {
   if (call.result != 0) return;
   has_polled_ |= is("cuStreamQuery") || is("cuEventQuery");
   if (call.flags && call.stream) {
-    line_of(*call.stream).is_blocking = (*call.flags & kNonBlockingFlag) == 0;
+    lines_[*call.stream].is_blocking = (*call.flags & kNonBlockingFlag) == 0;
   } else if (is("cuCtxSynchronize") || call.name == "cuMemFree_v2" || is("cuMemFreeHost")) {
     host_ = everything_;
   } else if (call.stream && (is("cuStreamSynchronize") || is("cuStreamQuery"))) {
@@ -77,17 +73,23 @@ void LoggedOrder::add_call(const capture::Call& call) {
 void LoggedOrder::add_work(std::uint32_t stream, const std::optional<capture::GraphPlace>& place) {
   const auto number = static_cast<std::uint32_t>(points_.size());
   Line& line = enter(stream);
-  line.clock.resize(std::max<std::size_t>(line.clock.size(), line.slot + 1));
-  line.clock[line.slot] = number + 1;
+  if (!line.slot) line.slot = slots_++ % kMostSlots;
+  const std::uint32_t own = *line.slot;
+  line.clock.resize(std::max<std::size_t>(line.clock.size(), own + 1));
+  line.clock[own] = number + 1;
   leave(line);
   for (std::size_t slot = 0; slot < line.clock.size(); ++slot) {
-    if (slot == line.slot || line.clock[slot] == time_in(clocks_[line.stored], slot)) continue;
+    if (slot == own || line.clock[slot] == time_in(clocks_[line.stored], slot)) continue;
     line.stored = clocks_.size();
     clocks_.push_back(line.clock);
   }
-  points_.push_back({line.slot, line.stored});
+  points_.push_back({own, line.stored});
   if (place && place->branch) nodes_[number] = *place;
 }
+
+bool LoggedOrder::has_ended(std::uint32_t work) const { return time_in(host_, points_[work].slot) > work; }
+
+bool LoggedOrder::has_too_many_streams() const { return slots_ > kMostSlots; }
 
 bool LoggedOrder::precedes(std::uint32_t earlier, std::uint32_t later) const {
   if (earlier >= later) return false;

@@ -18,6 +18,10 @@ class LoggedOrder {
 
   // Whether `earlier` ends before `later` starts.
   bool precedes(std::uint32_t earlier, std::uint32_t later) const;
+  // Whether it precedes all work that is yet to be added, since the host has waited for it.
+  bool has_ended(std::uint32_t work) const;
+  // Then some streams count as one.
+  bool has_too_many_streams() const;
   bool may_be_concurrent() const { return lines_.size() > 1 || !nodes_.empty(); }
   // The program asked whether work had ended, and so learnt of an order that another run may not have.
   bool has_polled() const { return has_polled_; }
@@ -26,8 +30,8 @@ class LoggedOrder {
   // For each stream's slot, the number of the first work in it that is not known to have ended.
   using Clock = std::vector<std::uint32_t>;
   struct Line {
-    std::uint32_t slot = 0;
-    bool is_blocking = true;  // it is ordered with the legacy stream
+    std::optional<std::uint32_t> slot{};  // once it has work
+    bool is_blocking = true;              // it is ordered with the legacy stream
     Clock clock{};
     std::uint32_t stored = 0;  // the last of `clocks_` that its work used
   };
@@ -36,7 +40,6 @@ class LoggedOrder {
     std::uint32_t clock;
   };
 
-  Line& line_of(std::uint32_t stream);
   Line& enter(std::uint32_t stream);
   void leave(const Line& line);
 
@@ -48,6 +51,7 @@ class LoggedOrder {
   std::vector<Clock> clocks_{1};
   std::vector<Point> points_;
   std::unordered_map<std::uint32_t, capture::GraphPlace> nodes_;  // of graphs with several branches
+  std::uint32_t slots_ = 0;
   bool has_polled_ = false;
 };
 

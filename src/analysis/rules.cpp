@@ -37,6 +37,11 @@ bool Rules::ignores(const std::string& symbol) const {
          std::ranges::all_of(matching(symbol), leaves_ignored);
 }
 
+bool Rules::allows(const std::string& symbol, FindingKind kind) const {
+  return ignores(symbol) || (kind == FindingKind::nondeterministic && policy(symbol, std::nullopt).nondeterministic) ||
+         std::ranges::any_of(matching(symbol), [&](std::size_t index) { return rules_[index].allow == kind; });
+}
+
 bool Rules::ignores_anything() const {
   return std::ranges::any_of(rules_, [](const Rule& rule) { return rule.ignore == true; });
 }
@@ -50,6 +55,8 @@ std::vector<Rule> Rules::unused(const std::vector<const capture::Capture*>& capt
       for (const auto& [id, kernel] : process.kernels())
         for (const std::size_t index : matching(kernel.symbol))
           if (!rules_[index].argument || *rules_[index].argument < kernel.parameters.size()) is_used[index] = true;
+  for (const std::size_t index : matching(std::string{kCopiesInRules}))
+    if (rules_[index].allow) is_used[index] = true;
   std::vector<Rule> unused;
   for (std::size_t index = 0; index < rules_.size(); ++index)
     if (!is_used[index]) unused.push_back(rules_[index]);

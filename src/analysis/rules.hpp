@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "analysis/finding_kind.hpp"
 #include "base/file.hpp"
 #include "image/kernel_name.hpp"
 #include "numeric/value_difference.hpp"
@@ -13,6 +14,9 @@ class Capture;
 }
 
 namespace reprise::analysis {
+
+// What a rule calls copies and memsets, as if they were a kernel.
+inline constexpr std::string_view kCopiesInRules = "memcpy";
 
 struct Rule {
   std::uint32_t line = 0;  // in the rules file; 0 for the command line
@@ -24,7 +28,8 @@ struct Rule {
   std::optional<numeric::ElementType> dtype{};
   std::optional<bool> ignore{};
   std::optional<bool> nondeterministic{};
-  REPRISE_FIELDS(line, kernel, argument, rtol, atol, ulp, dtype, ignore, nondeterministic)
+  std::optional<FindingKind> allow{};
+  REPRISE_FIELDS(line, kernel, argument, rtol, atol, ulp, dtype, ignore, nondeterministic, allow)
 
   bool has_tolerance() const { return rtol || atol || ulp; }
 };
@@ -47,6 +52,8 @@ class Rules {
   Policy policy(const std::string& symbol, std::optional<std::uint32_t> argument) const;
   // Whether nothing of the kernel is to be compared.
   bool ignores(const std::string& symbol) const;
+  // Whether `check` is to pass over such a finding in it.
+  bool allows(const std::string& symbol, FindingKind kind) const;
   bool ignores_anything() const;
   bool has_tolerance() const;
 

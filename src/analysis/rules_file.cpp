@@ -1,5 +1,7 @@
 // Reads the rules file: JSON with comments, as {"rules": [{...}, ...]}.
 
+#include <fmt/format.h>
+
 #include <set>
 
 #include "analysis/rules.hpp"
@@ -70,9 +72,15 @@ void set(Rule& rule, const std::string& key, const Json& value) {
     rule.dtype = numeric::parse_element_type(text(value));
   } else if (key == "ignore" || key == "nondeterministic") {
     (key == "ignore" ? rule.ignore : rule.nondeterministic) = truth(value);
+  } else if (key == "allow") {
+    const auto kinds = enum_names(FindingKind{});
+    const std::string kind = text(value) == "uninitialized" ? "uninitialised" : text(value);
+    if (std::ranges::count(kinds, kind) == 0) fail("it takes one of {}", fmt::join(kinds, ", "));
+    rule.allow = decoded<FindingKind>(kind);
   } else {
-    fail("a rule has no such key; use kernel, argument, rtol, atol, ulp, dtype, ignore or nondeterministic");
+    fail("a rule has no such key; use kernel, argument, rtol, atol, ulp, dtype, ignore, nondeterministic or allow");
   }
+  if (rule.allow && rule.argument) fail("allow is for a whole kernel; drop argument");
 }
 
 class RulesReader {
@@ -130,8 +138,8 @@ class RulesReader {
       if (rules_.size() == kMostRules) refuse(line_, fmt::format("there are over {} rules; join some", kMostRules));
       rules_.push_back({line_});
     } else if (const Rule& rule = rules_.back();
-               !rule.has_tolerance() && !rule.dtype && !rule.ignore && !rule.nondeterministic) {
-      refuse(rule.line, "this rule says nothing; give it rtol, atol, ulp, dtype, ignore or nondeterministic");
+               !rule.has_tolerance() && !rule.dtype && !rule.ignore && !rule.nondeterministic && !rule.allow) {
+      refuse(rule.line, "this rule says nothing; give it rtol, atol, ulp, dtype, ignore, nondeterministic or allow");
     }
   }
 

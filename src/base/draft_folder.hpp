@@ -12,7 +12,8 @@ class DraftFolder {
   ~DraftFolder();
 
   // Under TMPDIR.
-  static DraftFolder temporary() { return DraftFolder{fs::temp_directory_path() / "reprise"}; }
+  static fs::path temporary_name() { return fs::temp_directory_path() / "reprise"; }
+  static DraftFolder temporary() { return DraftFolder{temporary_name()}; }
 
   const fs::path& path() const { return path_; }
 

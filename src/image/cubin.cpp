@@ -71,14 +71,14 @@ Cubin::Space Cubin::space_of(std::uint32_t section) const {
   return name == ".nv.constant3" ? Space::constant : Space::other;
 }
 
-std::vector<Cubin::Relocation> Cubin::relocations() const {
+std::vector<Cubin::Relocation> Cubin::relocations_of(std::string_view section) const {
   std::vector<Relocation> relocations;
   for (std::uint32_t table = 0; table < sections_.size(); ++table) {
     const Elf64_Shdr& header = sections_[table].header;
     if (header.sh_type != SHT_REL && header.sh_type != SHT_RELA) continue;
     if (header.sh_info >= sections_.size()) fail("the cubin relocates a section that it lacks");
     const std::string_view target = sections_[header.sh_info].name;
-    if (target.starts_with(".debug") || target.starts_with(".nv_debug")) continue;
+    if (section.empty() ? target.starts_with(".debug") || target.starts_with(".nv_debug") : target != section) continue;
 
     const bool in_place = header.sh_type == SHT_REL;
     const std::size_t entry_size = in_place ? sizeof(Elf64_Rel) : sizeof(Elf64_Rela);

@@ -54,7 +54,9 @@ class Cubin {
   const std::vector<Section>& sections() const { return sections_; }
   const std::vector<Symbol>& symbols() const { return symbols_; }
   // Those of debug information are left out.
-  std::vector<Relocation> relocations() const;
+  std::vector<Relocation> relocations() const { return relocations_of({}); }
+  // Those that patch the sections of that name.
+  std::vector<Relocation> relocations_of(std::string_view section) const;
 
   ByteView contents(const Section& section) const;
   Space space_of(std::uint32_t section) const;

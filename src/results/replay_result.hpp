@@ -3,6 +3,7 @@
 #include "capture/read/origin.hpp"
 #include "diff/compare/difference.hpp"
 #include "reprise/verdict.hpp"
+#include "results/check_result.hpp"
 #include "results/replayed_interval.hpp"
 
 namespace reprise::results {
@@ -59,6 +60,8 @@ struct ReplayedLaunch {
   std::vector<TimedVariant> variants{};         // the recorded one first
   std::string variant{};                        // the label of the one that all the rest is about
   std::array<std::uint64_t, 2> fault{};  // the driver's error, or the address and size of a write between allocations
+  std::optional<ThreadAccess> access{};  // that faults or spins
+  std::vector<std::string> access_details{};
   REPRISE_FIELDS(process, number, symbol, verdict, reason, origin, phase, argument, replays, beyond_rounding,
                  is_undecided, spread, differences, rules, from_ptx, new_code, changed_nothing, fingerprint, results,
                  variants, variant, fault)

@@ -94,6 +94,7 @@ CUresult load(Module** loaded, ByteView image, const Context& context) {
   Module& module = *(*loaded = Pool<Module>::take());
   module.host = host;
   module.variables.clear();
+  module.patches = Patches::none;
   pass_handles_on(module.functions);
   for (const auto& [name, kernel] : host->kernels) module.functions[name] = {name, &kernel, &module};
   const bool is_ptx = code[0].kind == reprise::image::CodeKind::ptx;
@@ -143,7 +144,7 @@ Library& library_of(CUlibrary handle) { return *reinterpret_cast<Library*>(handl
 const HostModule* recognise(ByteView code) {
   static const auto* const known = [] {
     auto* modules = new std::vector<HostModule>{program_kernels()};
-    modules->insert(modules->end(), {snapshot_kernels(), small_kernels(), ocelot_kernels()});
+    modules->insert(modules->end(), {snapshot_kernels(), small_kernels(), trace_kernels(), ocelot_kernels()});
     return modules;
   }();
   for (const HostModule& module : *known)

@@ -20,6 +20,7 @@ struct Function {
   // For cuLaunchGrid.
   Index3 block{};
   reprise::Bytes arguments{};
+  void* patch_data = nullptr;
 };
 
 struct Variable {
@@ -33,6 +34,7 @@ struct Module {
   std::map<std::string, Variable> variables;
   std::map<std::string, Function> functions;
   std::map<std::string, CUtexObject> textures;
+  Patches patches = Patches::none;
 };
 
 struct Library {

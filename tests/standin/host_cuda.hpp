@@ -15,6 +15,8 @@
 #define __global__
 #define __device__
 #define __constant__
+#define __forceinline__ inline
+#define __noinline__
 #define __managed__
 #define __grid_constant__
 #define __launch_bounds__(...)
@@ -26,7 +28,7 @@
 
 inline constexpr int warpSize = 1;
 
-inline void __syncthreads() {}
+inline void __syncthreads() { ::standin::reach_barrier(); }
 // It takes time on a GPU, in which other blocks get ahead.
 inline void __threadfence() {
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -37,6 +39,8 @@ inline void __nanosleep(unsigned nanoseconds) { std::this_thread::sleep_for(std:
 inline std::uint32_t __shfl_xor_sync(unsigned /*mask*/, std::uint32_t value, int /*distance*/) { return value; }
 inline float __uint_as_float(std::uint32_t bits) { return std::bit_cast<float>(bits); }
 inline std::uint32_t __float_as_uint(float value) { return std::bit_cast<std::uint32_t>(value); }
+inline double __longlong_as_double(long long bits) { return std::bit_cast<double>(bits); }
+inline long long __double_as_longlong(double value) { return std::bit_cast<long long>(value); }
 inline std::uint32_t min(std::uint32_t a, std::uint32_t b) { return a < b ? a : b; }
 inline long long clock64() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 
@@ -50,6 +54,17 @@ T atomicMax(T* place, T value) {
   T old = std::atomic_ref{*place}.load();
   while (old < value && !std::atomic_ref{*place}.compare_exchange_weak(old, value)) continue;
   return old;
+}
+
+template <class T>
+T atomicOr(T* place, T bits) {
+  return std::atomic_ref{*place}.fetch_or(bits);
+}
+
+template <class T>
+T atomicCAS(T* place, T expected, T value) {
+  std::atomic_ref{*place}.compare_exchange_strong(expected, value);
+  return expected;
 }
 
 template <class T>

@@ -18,6 +18,7 @@ struct Index3 {
 };
 
 struct Module;
+enum class Patches { none, trace, watch, shared };
 
 // What a kernel can see of its launch.
 struct Running {
@@ -28,12 +29,18 @@ struct Running {
   bool cooperative = false;
   bool is_side_by_side = false;
   std::size_t stack_size = 0;
+  Patches patches = Patches::none;
+  void* patch_data = nullptr;
 };
 inline thread_local Running running;
 
 // The address that the running module's code has for a variable.
 void* variable_address(const char* name);
 [[noreturn]] void trap();
+// These call the module's patches, if it has any. Host code cannot be patched, so a kernel calls them itself.
+void enter_block();
+void reach_barrier();
+void announce_access(const volatile void* address, unsigned size, unsigned flags, bool is_shared = false);
 // What a texture or surface holds there. All have one channel of 32 bits.
 unsigned& texel(unsigned long long handle, unsigned x, unsigned y, unsigned layer, unsigned level);
 
@@ -72,6 +79,7 @@ struct HostModule {
 
 HostModule snapshot_kernels();
 HostModule small_kernels();
+HostModule trace_kernels();
 HostModule ocelot_kernels();
 // Each file in kernels/ adds its modules when the driver is loaded.
 inline std::vector<HostModule>& program_kernels() {

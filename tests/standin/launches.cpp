@@ -56,6 +56,7 @@ Operation execution(const Function& function, Running shape, unsigned shared, By
       running = shape;
       running.dynamic_shared = tile->data();
       running.is_side_by_side = is_side_by_side;
+      enter_block();
       for (running.block.x = block, running.thread.x = 0; running.thread.x < shape.block_size.x; ++running.thread.x)
         kernel->run(values.data());
     };
@@ -79,6 +80,7 @@ std::optional<Operation> prepare_launch(const CUlaunchConfig& config, CUfunction
   shape.block_size = {config.blockDimX, config.blockDimY, config.blockDimZ};
   shape.grid_size = {config.gridDimX, config.gridDimY, config.gridDimZ};
   shape.module = function->module;
+  std::tie(shape.patches, shape.patch_data) = std::tie(function->module->patches, function->patch_data);
   shape.stack_size = context.limits[CU_LIMIT_STACK_SIZE];
   for (const CUlaunchAttribute& attribute : std::span{config.attrs, config.numAttrs}) {
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) shape.cooperative = attribute.value.cooperative != 0;

@@ -11,6 +11,17 @@ template <class Transfer>
 CUresult transfer(CUstream handle, Wait wait, CUdeviceptr on_device, std::size_t size, const Transfer& what) {
   return with_stream(handle, [&](Stream& stream, Lock& lock) {
     if (!is_allocated(on_device, size)) return CUDA_ERROR_INVALID_VALUE;
+    if constexpr (std::same_as<Transfer, CUDA_MEMCPY3D>) {
+      // As the real driver does, it is done with a pageable source once the call returns.
+      if (what.srcMemoryType == CU_MEMORYTYPE_HOST && what.dstMemoryType == CU_MEMORYTYPE_DEVICE &&
+          size == what.WidthInBytes && what.Height == 1 && wait == Wait::no && !stream.capture &&
+          !is_allocated(reinterpret_cast<CUdeviceptr>(what.srcHost), 1)) {
+        const std::string staged{static_cast<const char*>(what.srcHost), size};
+        return submit(stream,
+                      [on_device, staged] { staged.copy(static_cast<char*>(pointer(on_device)), staged.size()); }),
+               CUDA_SUCCESS;
+      }
+    }
     submit(stream, what);
     return wait == Wait::yes ? await(stream, lock) : CUDA_SUCCESS;
   });

@@ -6,6 +6,7 @@ namespace reprise::cli {
 namespace {
 
 constexpr const char* kProgramSuffix = " -- PROGRAM [ARGS...]";
+constexpr const char* kOptionalProgramSuffix = " [-- PROGRAM [ARGS...]]";
 
 class HelpFormatter : public CLI::Formatter {
  public:
@@ -61,14 +62,24 @@ void CommandLine::required(const std::string& name, std::string& value, const st
   app_->add_option(name, value, help)->required();
 }
 
+void CommandLine::optional(const std::string& name, std::string& value, const std::string& help) {
+  app_->add_option(name, value, help);
+}
+
 void CommandLine::remaining(const std::string& name, Words& values, const std::string& help) {
   app_->add_option(name, values, help);
 }
 
 void CommandLine::program(Words& words) {
   program_ = &words;
+  needs_program_ = true;
   app_->prefix_command();
   app_->formatter(std::make_shared<HelpFormatter>(kProgramSuffix));
+}
+
+void CommandLine::optional_program(Words& words) {
+  program_ = &words;
+  app_->formatter(std::make_shared<HelpFormatter>(kOptionalProgramSuffix));
 }
 
 Usage CommandLine::usage() const {
@@ -79,12 +90,14 @@ Usage CommandLine::usage() const {
     for (const std::string& name : option->get_lnames()) described.names.push_back("--" + name);
     if (option->get_positional()) {
       described.names.push_back(option->get_name());
-      usage.synopsis += option->get_required() ? " " + option->get_name() : " [" + option->get_name() + "...]";
+      usage.synopsis += option->get_required() ? " " + option->get_name()
+                                               : fmt::format(" [{}{}]", option->get_name(),
+                                                             option->get_items_expected_max() > 1 ? "..." : "");
     } else if (option->get_items_expected_max() != 0) {
       described.placeholder = option->get_type_name();
     }
   }
-  if (program_ != nullptr) usage.synopsis += kProgramSuffix;
+  if (program_ != nullptr) usage.synopsis += needs_program_ ? kProgramSuffix : kOptionalProgramSuffix;
   return usage;
 }
 

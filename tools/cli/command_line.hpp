@@ -41,9 +41,12 @@ class CommandLine {
   void repeated(const std::string& names, const std::string& placeholder, Words& values, const std::string& help,
                 char separator = '\0');
   void required(const std::string& name, std::string& value, const std::string& help);
+  void optional(const std::string& name, std::string& value, const std::string& help);
   void remaining(const std::string& name, Words& values, const std::string& help);
   // From the first word that is no option, or from "--", all words are the program's.
   void program(Words& words);
+  // The same, but only from "--", which may be left out.
+  void optional_program(Words& words);
 
   // False when help was asked for, and has been printed. Throws an Error at bad usage.
   bool parse(const Words& words);
@@ -55,6 +58,7 @@ class CommandLine {
 
   std::unique_ptr<CLI::App> app_;
   Words* program_ = nullptr;
+  bool needs_program_ = false;
 };
 
 // Gives what `parse` does, and names the option in its errors.

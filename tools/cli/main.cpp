@@ -19,6 +19,8 @@ constexpr Verb kVerbs[] = {
     {"trigger", &trigger_verb, "Start a recording that is waiting under --paused"},
     {"show", &show_verb, "List a capture's launches, or describe one"},
     {"replay", &replay_verb, "Run launches again and compare with the recording"},
+    {"check", &check_verb, "Find stray accesses, uninitialised reads and races in one run"},
+    {"why", &why_verb, "Follow a value, or a NaN, back to where it came from"},
     {"diff", &diff_verb, "Compare two recordings and name the first launch that diverges"},
     {"extract", &extract_verb, "Shrink launches to one small file, or to a program"},
     {"export", &export_verb, "Write a launch's buffers as .npy, and its code"},

@@ -30,10 +30,12 @@ analysis::Rule parse_type(std::string_view text) {
 
 }  // namespace
 
+void RuleOptions::add_file(CommandLine& line, const std::string& help) { line.option("--rules", "FILE", file_, help); }
+
 void RuleOptions::add_types(CommandLine& line) {
   line.repeated("--dtype", "[N=]TYPE", types_,
                 "The element type of argument N, or of all that are guessed:\nf32, bf16, i64 and so on", ',');
-  line.option("--rules", "FILE", file_, "Types, tolerances and exceptions for single kernels, in JSON");
+  add_file(line, "Types, tolerances and exceptions for single kernels, in JSON");
 }
 
 void RuleOptions::add_tolerances(CommandLine& line) {

@@ -11,6 +11,7 @@ class RuleOptions {
  public:
   explicit RuleOptions(std::string file = {}) : file_{std::move(file)} {}
 
+  void add_file(CommandLine& line, const std::string& help);
   void add_types(CommandLine& line);
   void add_tolerances(CommandLine& line);
 

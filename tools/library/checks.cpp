@@ -2,6 +2,7 @@
 
 #include "base/draft_folder.hpp"
 #include "import/relocation.hpp"
+#include "replay/check/check.hpp"
 #include "replay/forward/forward.hpp"
 #include "replay/supervisor/job_runner.hpp"
 
@@ -54,6 +55,7 @@ results::ReplayResult check_replay(const capture::Capture& capture, replay::Repl
   std::optional<DamageSearch> search;
   if (options.shard.index == 0 && options.ranges.empty() && options.filter.is_empty()) search.emplace(capture);
   results::ReplayResult result = replay_anywhere(capture, options, replaying);
+  replay::locate_failures(capture, options, result);
   if (search && result.exit_status(allow_skipped) == ExitStatus::holds) result.damage = search->result(progress);
   return result;
 }

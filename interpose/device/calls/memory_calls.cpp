@@ -79,7 +79,8 @@ CUresult PassThroughDevice::free(const char* name, AddressSpan pointers, DriverC
   guarded([&] { released = allocations_.release(pointers, {in_stream}); });
   const CUresult result = call.run();
   guarded([&] {
-    observer_.called({name, result, {}, {}, pointers.address});
+    observer_.called(
+        {name, result, in_stream != nullptr ? std::optional{in_stream->id} : std::nullopt, {}, pointers.address});
     if (result != CUDA_SUCCESS) allocations_.restore(released);
     if (!released.empty() && in_stream == nullptr) observer_.waited(result);
   });

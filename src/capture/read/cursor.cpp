@@ -1,5 +1,7 @@
 #include "capture/read/cursor.hpp"
 
+#include "driver/cuda_api.hpp"
+
 namespace reprise::capture {
 namespace {
 
@@ -10,6 +12,14 @@ constexpr std::size_t kMostCopies = 1 << 16;
 bool is_copy(const Call& call) {
   return call.result == 0 && call.address && call.size &&
          (call.name.starts_with("cuMemcpy") || call.name.starts_with("cuMemset") || call.value);
+}
+
+bool may_start_early(const Launch& launch) {
+  return (launch.graph && launch.graph->programmatic.value_or(false)) ||
+         std::ranges::any_of(launch.attributes, [](const LaunchAttribute& attribute) {
+           return attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+                  std::ranges::any_of(attribute.value, [](std::byte one) { return one != std::byte{0}; });
+         });
 }
 
 Cursor::Cursor(const Process& process, std::uint64_t first_launch)
@@ -105,6 +115,8 @@ bool Cursor::next() {
 }
 
 std::optional<Record> Cursor::next_record() {
+  apply(std::exchange(after_, {}));
+  before_ = {};
   auto record = journal_.next();
   if (!record) return std::nullopt;
   follow(*record);
@@ -113,6 +125,7 @@ std::optional<Record> Cursor::next_record() {
 }
 
 void Cursor::rewind(const Mark& mark) {
+  after_ = {};
   become(mark.memory);
   memory_ = mark.memory;  // for its textures and blocks
   journal_.seek(mark.offset);

@@ -10,6 +10,8 @@ namespace reprise::capture {
 
 // Or a memset, or a stream's write.
 bool is_copy(const Call& call);
+// It is a programmatic dependent launch.
+bool may_start_early(const Launch& launch);
 
 // Walks a process's launches in order, with the state of memory around each. Throws Damage.
 class Cursor final : public LaunchMemory {
@@ -27,7 +29,7 @@ class Cursor final : public LaunchMemory {
   void watch_frees(std::function<void(const BlockFree&)> watcher) { free_watcher_ = std::move(watcher); }
 
   bool next();
-  // For a log without snapshots around its launches: goes on by one record, which it returns.
+  // Goes on by one record, which it returns.
   std::optional<Record> next_record();
   struct Mark {
     std::uint64_t offset;

@@ -12,15 +12,20 @@ struct Origin {
   REPRISE_FIELDS(ranges, site, iteration)
 };
 
-inline Origin origin_of(const Process& process, const Launch& launch) {
-  const Site* site = process.labels().site(launch.site);
+inline Origin origin_of(const Labels& labels, const Launch& launch) {
+  const Site* site = labels.site(launch.site);
   return {launch.ranges, site != nullptr ? *site : Site{},
           launch.graph ? std::optional{launch.graph->launch + 1} : launch.iteration};
 }
 
-inline Origin origin_of(const Process& process, const Call& copy) {
-  const Site* site = process.labels().site(copy.site);
+inline Origin origin_of(const Labels& labels, const Call& copy) {
+  const Site* site = labels.site(copy.site);
   return {{}, site != nullptr ? *site : Site{}, copy.iteration};
+}
+
+template <class Work>
+Origin origin_of(const Process& process, const Work& work) {
+  return origin_of(process.labels(), work);
 }
 
 }  // namespace reprise::capture

@@ -69,7 +69,11 @@ NoiseGauge::Distances NoiseGauge::measure(const Run& run) const {
 }
 
 void NoiseGauge::add_good(const Run& run) {
-  const Distances distances = measure(run);
+  add_measured(measure(run));
+  add_recording(run);
+}
+
+void NoiseGauge::add_measured(const Distances& distances) {
   most_bytes_ = std::max(most_bytes_, distances.bytes);
   for (std::size_t type = 0; type < kTypes; ++type) {
     Distance& most = most_.at(type);
@@ -78,8 +82,15 @@ void NoiseGauge::add_good(const Run& run) {
             std::max(most.elements, distance.elements), std::max(most.coarse_elements, distance.coarse_elements),
             std::max(most.growth, std::abs(distance.growth))};
   }
-  add_recording(run);
 }
+
+std::optional<std::size_t> NoiseGauge::rounding_type() const {
+  for (std::size_t type = 0; type < kTypes; ++type)
+    if (is_rounding(type)) return type;
+  return std::nullopt;
+}
+
+double NoiseGauge::most_noise(std::size_t type) { return kFloatTypes.at(type).most_noise; }
 
 void NoiseGauge::add_recording(const Run& run) {
   for (auto& [bits, ranges] : ranges_)

@@ -49,9 +49,7 @@ class NoiseGauge {
   bool varies() const { return most_bytes_ != 0; }
   bool varies_no_more_than(const NoiseGauge& other) const;
 
- private:
-  static constexpr std::size_t kTypes = 4;
-
+  static constexpr std::size_t kTypes = 4;  // f64, f32, f16 and bf16
   // Over the elements that differ from the reference.
   struct Distance {
     double largest = 0;
@@ -66,6 +64,14 @@ class NoiseGauge {
     std::uint64_t bytes = 0;
   };
 
+  // For a good run that was measured elsewhere. It serves only the next two.
+  void add_measured(const Distances& distances);
+  // The type under which the good runs differ only by rounding.
+  std::optional<std::size_t> rounding_type() const;
+  // The largest change that counts as rounding, relative to the value.
+  static double most_noise(std::size_t type);
+
+ private:
   bool may_be(std::size_t type) const;
   Distances measure(const Run& run) const;
   bool is_rounding(std::size_t type) const;

@@ -2,6 +2,7 @@
 
 #include "base/quantity.hpp"
 #include "base/shell.hpp"
+#include "report/verbs/findings_report.hpp"
 #include "report/verbs/forward_report.hpp"
 
 namespace reprise::report {
@@ -16,7 +17,8 @@ constexpr Sides kSides{"recorded", "replayed"};
 LaunchId id_of(const ReplayedLaunch& launch) { return {launch.process, launch.number}; }
 
 Lines explanation(const ReplayedLaunch& launch) {
-  Lines lines;
+  Lines lines = launch.access ? access_lines(*launch.access) : Lines{};
+  extend(lines, launch.access_details);
   const results::Spread& spread = launch.spread;
   if (launch.replays > 1 && spread.differing != 0) {
     lines.push_back(
@@ -168,6 +170,7 @@ Json replay_json_head(const ReplayResult& result) {
 Json replayed_launch_json(KernelNames& names, const ReplayedLaunch& launch) {
   Json object = names.identify(id_of(launch), launch.symbol);
   object.update(origin_json(launch.origin));
+  object.update(access_json(launch.access));
   object.update({{"verdict", name_of(launch.verdict)},
                  {"reason", text_or_null(launch.reason)},
                  {"phase", encode(launch.phase)},

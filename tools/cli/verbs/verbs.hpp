@@ -12,6 +12,8 @@ int record_verb(const Words& words);
 int trigger_verb(const Words& words);
 int show_verb(const Words& words);
 int replay_verb(const Words& words);
+int check_verb(const Words& words);
+int why_verb(const Words& words);
 int diff_verb(const Words& words);
 int extract_verb(const Words& words);
 int export_verb(const Words& words);

@@ -2,7 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/shell.hpp"
-#include "cli/spool_reader.hpp"
+#include "cli/record/spool_reader.hpp"
 #include "describe/flight_summary.hpp"
 
 namespace reprise::cli {

@@ -1,15 +1,13 @@
-#include "cli/spool_reader.hpp"
-
-#include <sys/wait.h>
+#include "cli/record/spool_reader.hpp"
 
 #include <csignal>
-#include <cstring>
 
 #include "base/log.hpp"
 #include "base/quantity.hpp"
 #include "base/thread.hpp"
 #include "capture/read/selection.hpp"
 #include "capture/write/log_copy.hpp"
+#include "cli/record/program.hpp"
 #include "cli/verbs/verbs.hpp"
 #include "describe/flight_summary.hpp"
 #include "replay/forward/forward.hpp"
@@ -19,11 +17,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using capture::Event;
-
-std::string ending_text(int wait_status) {
-  return WIFSIGNALED(wait_status) ? fmt::format("by a signal ({})", strsignal(WTERMSIG(wait_status)))
-                                  : fmt::format("with status {}", WEXITSTATUS(wait_status));
-}
 
 }  // namespace
 

@@ -1,4 +1,4 @@
-#include "cli/capture_folder.hpp"
+#include "cli/record/capture_folder.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,7 +1,4 @@
-// ForwardReplayer: the search for the origin of a NaN.
-
-#include "replay/forward/forward_replayer.hpp"
-#include "replay/nans/nan_tracer.hpp"
+#include "replay/nans/nan_replay.hpp"
 
 namespace reprise::replay {
 namespace {
@@ -20,38 +17,39 @@ bool is_place_of(const capture::SeenNan& seen, const capture::Record& record, st
 }  // namespace
 
 // Searching around each launch is dear, and most NaNs show soon, so the search reaches further back by steps.
-void ForwardReplayer::trace_nan(const capture::Cursor::Mark& start, Interval& interval) {
-  const capture::SeenNan& seen = job_.nan.value();
-  const Interval fresh = interval;
+void trace_nan(const capture::SeenNan& seen, const NanReplay& replay, results::ReplayedInterval& interval) {
+  IntervalPlayer& intervals = replay.intervals;
+  const std::optional<capture::Gap>& gap = intervals.gap();
+  const results::ReplayedInterval fresh = interval;
   const std::uint64_t end = std::min(seen.next_launch, interval.first_launch + interval.launches);
   for (std::uint64_t window = 4096;; window *= 16) {
     const std::uint64_t first = std::max(fresh.first_launch, end - std::min(end, window));
-    NanTracer tracer{gpu_, memory_.scanner().kernels(), player_, cursor_, selection_, rules_};
+    const std::unique_ptr<NanTracer> tracer = replay.new_tracer();
     std::uint64_t next_launch = fresh.first_launch;
     bool is_there = false;
     const auto run_launch = [&] {
-      next_launch = cursor_.launch().number + 1;
-      next_launch > first ? tracer.launch() : player_.launch();
-      return report_progress(), true;
+      next_launch = replay.cursor.launch().number + 1;
+      next_launch > first ? tracer->launch() : replay.player.launch();
+      return replay.report_progress(), true;
     };
     const auto follow = [&](const capture::Record& record) {
-      is_there =
-          is_place_of(seen, record, next_launch) || (is_at_end_ && !gap_) || (next_launch >= seen.next_launch && gap_);
+      is_there = is_place_of(seen, record, next_launch) || (intervals.is_at_end() && !gap) ||
+                 (next_launch >= seen.next_launch && gap);
       // The program's memory may go before its log ends.
       if (const auto* free = std::get_if<capture::Free>(&record); free != nullptr && next_launch >= seen.next_launch)
-        is_there |= tracer.is_gone(seen.tensors);
-      if (!is_there && next_launch >= first) tracer.follow(record);
+        is_there |= tracer->is_gone(seen.tensors);
+      if (!is_there && next_launch >= first) tracer->follow(record);
       return !is_there;
     };
-    cursor_.rewind(start);
+    intervals.rewind();
     interval = fresh;
-    play(interval, run_launch, follow);
-    if (!is_there && !ends_unchecked_) {
-      if (gap_) interval.reason = gap_->reason;
+    intervals.play(interval, {.run_launch = run_launch, .follow = follow, .goes_past_drift = true});
+    if (!is_there && !intervals.ends_unchecked()) {
+      if (gap) interval.reason = gap->reason;
       return;
     }
-    interval.nan_traces = seen.kind == capture::SeenNan::Kind::elsewhere ? tracer.traces_of_sent(seen.has_scaler)
-                                                                         : tracer.traces_of(seen.tensors);
+    interval.nan_traces = seen.kind == capture::SeenNan::Kind::elsewhere ? tracer->traces_of_sent(seen.has_scaler)
+                                                                         : tracer->traces_of(seen.tensors);
     const auto is_open = [](const results::NanTrace& trace) {
       return trace.start == results::NanTrace::Start::earlier;
     };

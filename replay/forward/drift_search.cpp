@@ -1,11 +1,10 @@
-// ForwardReplayer: the search for the launches that a drift starts at.
+#include "replay/forward/drift_search.hpp"
 
 #include "capture/memory/arguments.hpp"
-#include "replay/forward/forward_replayer.hpp"
 
 namespace reprise::replay {
 
-bool ForwardReplayer::still_holds(const capture::Allocation& allocation, const capture::Readback& input) const {
+bool DriftSearch::still_holds(const capture::Allocation& allocation, const capture::Readback& input) const {
   if (memory_.held().find(allocation.id) == nullptr || input.size() != allocation.size) return false;
   for (std::uint32_t chunk = 0; capture::chunk_offset(chunk) < allocation.size; ++chunk)
     if (memory_.hash({allocation.id, chunk}) != (input.chunks.empty() ? Hash{} : input.chunks[chunk])) return false;
@@ -14,7 +13,7 @@ bool ForwardReplayer::still_holds(const capture::Allocation& allocation, const c
 
 // A module's variables would join all its launches, so those do not count that still hold what a checkpoint or an input
 // gave them.
-Dependencies ForwardReplayer::dependencies(const capture::Cursor::Mark& start) {
+Dependencies DriftSearch::dependencies() {
   std::map<std::uint32_t, std::set<std::uint32_t>> variables;  // by module
   memory_.rescan();
   for (const ChunkKey key : memory_.stale_chunks())
@@ -25,9 +24,8 @@ Dependencies ForwardReplayer::dependencies(const capture::Cursor::Mark& start) {
     if (const capture::Allocation* allocation = cursor_.memory().holding(address))
       operations.back().allocations.push_back(allocation->id);
   };
-  cursor_.rewind(start);
-  begin_pass();
-  while (const auto record = next()) {
+  intervals_.rewind();
+  while (const auto record = intervals_.next()) {
     if (const auto* call = std::get_if<capture::Call>(&*record); call != nullptr && is_copy(*call) && call->source) {
       operations.push_back({cursor_.line(), {}, {}});
       give(call->address.value());
@@ -46,10 +44,9 @@ Dependencies ForwardReplayer::dependencies(const capture::Cursor::Mark& start) {
 }
 
 // What each of the first launches changed among the sources, with the operations since the launch before it.
-std::vector<ForwardReplayer::Traced> ForwardReplayer::trace(const capture::Cursor::Mark& start,
-                                                            const Dependencies::Places& sources, std::uint64_t launches,
-                                                            std::optional<std::uint32_t> seed) {
-  cursor_.rewind(start);
+std::vector<DriftSearch::Traced> DriftSearch::trace(const Dependencies::Places& sources, std::uint64_t launches,
+                                                    std::optional<std::uint32_t> seed) {
+  intervals_.rewind();
   std::vector<Traced> traced;
   Interval unused;
   play(unused, [&] {
@@ -69,17 +66,15 @@ std::vector<ForwardReplayer::Traced> ForwardReplayer::trace(const capture::Curso
 }
 
 // A scan after each launch is dear, and the first is often early, so the search widens by steps.
-std::optional<ForwardReplayer::Traced> ForwardReplayer::first_varying_launch(const capture::Cursor::Mark& start,
-                                                                             const Dependencies::Places& sources,
-                                                                             std::uint64_t launches) {
+std::optional<DriftSearch::Traced> DriftSearch::first_varying_launch(const Dependencies::Places& sources,
+                                                                     std::uint64_t launches) {
   constexpr std::uint32_t kOtherRuns = 4;
   for (std::uint64_t tried = 0; tried < launches;) {
     tried = std::min(launches, std::max<std::uint64_t>(1024, 8 * tried));
-    std::vector<Traced> common = trace(start, sources, tried, {});
+    std::vector<Traced> common = trace(sources, tried, {});
     std::optional<Traced> first;
     for (std::uint32_t run = 0; run < kOtherRuns && !common.empty(); ++run) {
-      const std::vector<Traced> other =
-          trace(start, sources, common.size(), run % 2 == 1 ? std::optional{run} : std::nullopt);
+      const std::vector<Traced> other = trace(sources, common.size(), run % 2 == 1 ? std::optional{run} : std::nullopt);
       const auto [ours, theirs] = std::ranges::mismatch(common, other, {}, &Traced::changes, &Traced::changes);
       if (ours == common.end() || theirs == other.end()) continue;
       first = *ours;
@@ -90,18 +85,26 @@ std::optional<ForwardReplayer::Traced> ForwardReplayer::first_varying_launch(con
   return std::nullopt;
 }
 
+void DriftSearch::play(Interval& interval, std::function<bool()> run_launch) {
+  IntervalPlayer::Pass pass{std::move(run_launch)};
+  if (!varying_.empty())
+    pass.is_left_out = [this](std::uint32_t id) { return varies_at(varying_, id, cursor_.line()); };
+  intervals_.play(interval, pass);
+}
+
 // Each difference needs a varying launch that leads to it. Then the interval is compared again without what depends on
 // that launch's kernel, so that one atomic sum does not excuse a race elsewhere.
-void ForwardReplayer::trace_drift(const capture::Cursor::Mark& start, Interval& interval) {
+void DriftSearch::explain(Interval& interval) {
   const std::string first_reason = interval.reason;
   const Interval fresh{interval.process, interval.number, interval.first_launch, interval.launches};
   std::vector<std::uint64_t> launches;
   std::set<std::uint32_t> kernels;
   while (interval.outcome == Interval::Outcome::drifted) {
-    const Difference difference = difference_.value();
-    const std::uint64_t earlier = last_launch_ ? *last_launch_ + 1 - interval.first_launch : 0;
-    const Dependencies flow = dependencies(start);
-    const auto varying = first_varying_launch(start, flow.sources_of(difference.allocation, difference.place), earlier);
+    const IntervalPlayer::Difference difference = intervals_.difference().value();
+    const auto last = intervals_.last_launch();
+    const std::uint64_t earlier = last ? *last + 1 - interval.first_launch : 0;
+    const Dependencies flow = dependencies();
+    const auto varying = first_varying_launch(flow.sources_of(difference.allocation, difference.place), earlier);
     if (!varying) {
       interval.reason += ", and no launch that leads there was seen to vary" + difference.hint;
       return;
@@ -109,7 +112,7 @@ void ForwardReplayer::trace_drift(const capture::Cursor::Mark& start, Interval& 
     if (kernels.insert(varying->kernel).second) launches.push_back(varying->launch);
     varying_[difference.allocation] = varying->place;
     flow.spread(varying_, kernels);
-    cursor_.rewind(start);
+    intervals_.rewind();
     Interval again = fresh;
     play(again, [&] { return player_.launch(), true; });
     interval = std::move(again);

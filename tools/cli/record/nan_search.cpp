@@ -1,4 +1,4 @@
-#include "cli/nan_search.hpp"
+#include "cli/record/nan_search.hpp"
 
 #include <ranges>
 

@@ -1,4 +1,4 @@
-#include "cli/program.hpp"
+#include "cli/record/program.hpp"
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstring>
 #include <sstream>
 
 #include "base/log.hpp"
@@ -68,6 +69,11 @@ int run_program(const fs::path& executable, const Words& words, const std::funct
       kill(child, received.si_signo);
   }
   return status;
+}
+
+std::string ending_text(int wait_status) {
+  return WIFSIGNALED(wait_status) ? fmt::format("by a signal ({})", strsignal(WTERMSIG(wait_status)))
+                                  : fmt::format("with status {}", WEXITSTATUS(wait_status));
 }
 
 int pass_on_status(int wait_status) {

@@ -7,8 +7,8 @@
 #include "base/draft_folder.hpp"
 #include "capture/read/capture.hpp"
 #include "capture/write/spool.hpp"
-#include "cli/nan_search.hpp"
 #include "cli/progress_bar.hpp"
+#include "cli/record/nan_search.hpp"
 #include "options/record_options.hpp"
 
 namespace reprise::cli {

@@ -16,6 +16,9 @@ fs::path find_program(const std::string& name);
 int run_program(const fs::path& executable, const Words& words, const std::function<void()>& prepare,
                 const std::function<void()>& started);
 
+// "with status 2", or "by a signal (Killed)"
+std::string ending_text(int wait_status);
+
 // The exit status to return. If a signal ended the program, the same signal ends this process.
 int pass_on_status(int wait_status);
 

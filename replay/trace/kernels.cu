@@ -1,0 +1,57 @@
+// The kernels that work on traces and on copies of memory. The stand-in driver compiles this file too, as host code.
+
+#include "spans.cuh"
+#include "tensor_map.cuh"
+
+namespace reprise::trace {
+
+extern "C" __global__ void reprise_write_spans(SpanParameters parameters) { work_on_spans<false>(parameters); }
+
+extern "C" __global__ void reprise_compare_spans(SpanParameters parameters) { work_on_spans<true>(parameters); }
+
+extern "C" __global__ void reprise_mark_boxes(State* state, unsigned watches) {
+  constexpr unsigned kMapSize = 128;
+  for (unsigned index = blockIdx.x; index < state->box_count && index < kMostBoxes; index += gridDim.x) {
+    const Box& box = state->boxes[index];
+    const auto read = [&](Word address, Word size) {
+      Event event = box.event;
+      event.address = address;
+      if (watches != 0) watch(*state, event, size);
+      if (watches == 0 || is_of_marked_block(*state, event)) mark_range(*state, address, size, kRead);
+    };
+    if (threadIdx.x == 0) read(box.event.address, kMapSize);
+    if (!each_row(box, threadIdx.x, blockDim.x, read)) state->has_unknown_box = 1;
+  }
+}
+
+// In any order. It counts those that find no room too.
+extern "C" __global__ void reprise_list_steps(State* state, Step* steps, unsigned room) {
+  const auto add = [&](Word key, Word mask) {
+    if (*static_cast<volatile unsigned*>(&state->step_count) > room) return;
+    if (const unsigned index = atomicAdd(&state->step_count, 1U); index < room) steps[index] = {key, mask};
+  };
+  for (unsigned part = blockIdx.x; part < state->used_count * kPlanes * kPartsOfSpan; part += gridDim.x) {
+    const unsigned slot = state->used[part / kPartsOfSpan / kPlanes];
+    const Word plane = part / kPartsOfSpan % kPlanes;
+    const Word* masks = planes_of(*state, slot) + plane * kLinesInPage;
+    const Word first_key = plane << kPlaneShift | (state->pages[slot] - 1) * kLinesInPage << 1;
+    const unsigned end = (part % kPartsOfSpan + 1) * (kLinesInPage / kPartsOfSpan);
+    for (unsigned line = end - kLinesInPage / kPartsOfSpan + threadIdx.x; line < end; line += blockDim.x) {
+      const Word mask = masks[line];
+      if (mask != (line == 0 ? 0 : masks[line - 1])) add(first_key + Word{2} * line + 1, mask);
+      if (mask != 0 && line + 1 == kLinesInPage) add(first_key + Word{2} * kLinesInPage, 0);
+    }
+  }
+}
+
+extern "C" __global__ void reprise_clear_marks(State* state) {
+  constexpr unsigned kWordsInPart = kPlanes * kLinesInPage / kPartsOfSpan;
+  for (unsigned part = blockIdx.x; part < state->used_count * kPartsOfSpan; part += gridDim.x) {
+    const unsigned slot = state->used[part / kPartsOfSpan];
+    Word* words = planes_of(*state, slot) + Word{part % kPartsOfSpan} * kWordsInPart;
+    for (unsigned at = threadIdx.x; at < kWordsInPart; at += blockDim.x) words[at] = 0;
+    state->pages[slot] = 0;
+  }
+}
+
+}  // namespace reprise::trace

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/bytes.hpp"
+
+namespace reprise::image {
+
+// The instructions in a kernel that tell what a trace of its accesses may lack.
+struct Instructions {
+  bool copies_async = false;
+  bool loads_by_tma = false;
+  bool stores_by_tma = false;
+  bool reduces_by_tma = false;
+  bool reads_textures = false;  // or surfaces
+  bool writes_surfaces = false;
+  bool releases_dependents = false;  // it lets a dependent launch start before it has ended
+};
+
+// With those of every function that the kernel may call.
+Instructions instructions_of(ByteView cubin, std::string_view symbol);
+
+}  // namespace reprise::image

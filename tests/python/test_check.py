@@ -1,0 +1,359 @@
+"""`reprise check`: each kind of finding, and the healthy programs that look like it."""
+
+import json
+import unittest
+import xml.etree.ElementTree as tree
+
+from checking import HEAD, ON_GPU, CheckCase
+
+
+class Bounds(CheckCase):
+    OVERRUN = """
+        scores, gains = full(0.0, 100), full(1.0, 128)
+        for _ in range(3):
+            launch("fill", 100 if fixed else 160, scores, 2.0)
+        print("the program's own")
+    """
+
+    def test_a_write_past_a_tensor_names_both_tensors_and_the_thread_once(self):
+        finding = self.finds("out-of-bounds", self.OVERRUN)
+        self.assertIn("wrote 60 elements past f32[100], allocated at train.py:", finding["text"])
+        self.assertIn("32 elements of that belong to f32[128]", finding["text"])
+        self.assertEqual((finding["id"], finding["occurrences"]), ("0:3", 3))
+        self.assertEqual((finding["block_index"], finding["thread_index"]), ([3, 0, 0], [4, 0, 0]))
+        self.assert_source(finding, "PUT(out[OWN], value)")
+        self.assertEqual(self.report["summary"] | {"launches": 6, "checked": 6, "incomplete": 0}, self.report["summary"])
+
+    def test_a_read_past_a_tensor_counts_only_if_the_result_depends_on_it(self):
+        program = """
+            x, out = full(1.0, 100), full(0.0, 128)
+            launch("prefix", 128, out, x, 100 if fixed else 101)
+        """
+        self.assertIn("read 28 elements past f32[100]", self.finds("out-of-bounds", program)["text"])
+        self.check(program, "fixed", status=0)
+        self.assertEqual(self.report["summary"]["harmless"], 1)
+
+    def test_a_wrong_index_that_lands_in_another_tensor_is_out_of_bounds(self):
+        program = """
+            mine, theirs = full(0.0, 128), full(0.0, 128)
+            launch("scatter", 2, mine, upload(5, 6 if fixed else 200))
+        """
+        self.assertIn("that memory belongs to f32[128]", self.finds("out-of-bounds", program)["text"])
+
+    def test_a_tensor_that_a_table_points_to_is_given(self):
+        program = """
+            source, target, table = full(1.0, 64), full(0.0, 64), raw(16)
+            gpu.call("cuMemcpyHtoD_v2", u64(table.address), struct.pack("2Q", target.address, source.address), size_t(16))
+            launch("through", 64 if fixed else 96, table)
+        """
+        self.check(program, "fixed", status=0)
+        self.check(program, status=1)
+
+    def test_allocations_have_bounds_without_a_framework(self):
+        finding = self.finds("out-of-bounds", "launch('fill', 64 if fixed else 96, raw(256), 1.0)", options=["--no-framework"])
+        self.assertRegex(finding["text"], r"wrote 128 bytes past allocation \d+ \(256 B\), which argument 0 points into")
+
+    def test_a_pointer_that_outlives_its_tensor_is_a_use_after_free(self):
+        program = """
+            kept, x = full(0.0, 64), full(0.0, 64)
+            pointer = At(x.address)
+            if not fixed:
+                del x
+            launch("fill", 64, pointer, 1.0)
+        """
+        self.assertIn("which was freed at train.py:", self.finds("use-after-free", program)["text"])
+
+    def test_a_graph_that_outlives_its_tensor_is_a_use_after_free_whoever_has_the_bytes(self):
+        program = """
+            graphs, out, workspace = [], full(0.0, 64), full(0.0, 1 << 10)
+            if "unmapped" in flags:
+                workspace = empty(1 << 20)
+            with gpu.capture(graphs):
+                launch("fill", 64, workspace, 1.0)
+                launch("scale", 64, out, workspace, 2.0)
+            gpu.call("cuGraphLaunch", graphs[0], gpu.stream)
+            wait()
+            if not fixed:
+                del workspace
+            pool.empty_cache()
+            weights = full(9.0, 1 << 10)
+            gpu.call("cuGraphLaunch", graphs[0], gpu.stream)
+            download(weights, 1)
+        """
+        finding = self.finds("use-after-free", program)
+        self.assertIn("that memory now belongs to f32[1024]", finding["text"])
+        self.assertEqual((self.line(finding), finding["iteration"]), ('launch("fill", 64, workspace, 1.0)', 2))
+        self.assertIn("it writes to 0x", self.finds("use-after-free", program, "unmapped")["text"])
+
+    def test_a_graph_keeps_its_own_temporaries(self):
+        program = """
+            graphs, out = [], full(0.0, 64)
+            with gpu.capture(graphs):
+                for step in range(2):
+                    temporary = empty(64)
+                    launch("fill", 64 if fixed or step == 0 else 32, temporary, 1.0)
+                    launch("scale", 64, out, temporary, 2.0)
+                    del temporary
+            for _ in range(2):
+                gpu.call("cuGraphLaunch", graphs[0], gpu.stream)
+            download(out, 64)
+        """
+        self.finds("uninitialised", program)
+
+
+class Uninitialised(CheckCase):
+    def test_it_counts_once_a_result_that_depends_on_it_goes_to_the_host(self):
+        program = """
+            old = full(7.0, 4, 32)
+            del old
+            grad, scaled, moved = empty(4, 32), empty(4, 32), empty(4, 32)
+            launch("fill", 96, grad, 1.0)
+            launch("scale", 128, scaled, grad, 2.0)
+            copy(moved, scaled, 512)
+            launch("scale", 128, scaled, moved, 2.0)
+            download(scaled, 96 if fixed else 97)
+        """
+        finding = self.finds("uninitialised", program)
+        self.assertEqual(self.line(finding), 'launch("scale", 128, scaled, grad, 2.0)')
+        self.assertIn("read 32 elements that nothing had written, starting with f32[4, 32] at [3, 0]", finding["text"])
+        self.assertEqual((finding["index"], self.line(finding["other"])), ([3, 0], "download(scaled, 96 if fixed else 97)"))
+
+    def test_a_copy_carries_it_along(self):
+        program = """
+            source, moved, out = empty(64), full(0.0, 64), empty(64)
+            launch("fill", 64 if fixed else 32, source, 1.0)
+            copy(moved, source, 256)
+            launch("scale", 64, out, moved, 1.0)
+            download(out, 64)
+        """
+        self.assertEqual(self.finds("uninitialised", program)["index"], [32])
+
+    def test_a_tensor_that_goes_to_the_host_half_written_is_a_finding_and_raw_memory_undecided(self):
+        program = """
+            out = raw(256) if "raw" in flags else empty(64)
+            launch("fill", 64 if fixed else 32, out, 1.0)
+            download(out, 64)
+        """
+        self.assertIsNone(self.finds("uninitialised", program)["id"])
+        self.check(program, "raw", status=3)
+        self.assertEqual([one["kind"] for one in self.report["undecided"]], ["uninitialised"])
+
+    def test_an_index_on_which_the_launch_would_fault_is_a_finding(self):
+        program = """
+            zeros = full(0.0, 32)
+            del zeros
+            indices, table, out = empty(32, dtype="i32"), full(1.0, 32), empty(32)
+            launch("gather", 32, out, table, indices)
+        """
+        self.assertIn("a launch faults", self.finds("uninitialised", program)["text"])
+
+    @unittest.skipIf(ON_GPU, "a real GPU reports this store")
+    def test_a_store_that_is_not_reported_counts_even_where_it_changes_nothing(self):
+        program = """
+            for _ in range(2):
+                x, out = empty(128), empty(128)
+                launch("unannounced", 128 if fixed else 96, x, 3.0)
+                launch("scale", 128, out, x, 1.0)
+                download(out, 128)
+                del x, out
+        """
+        self.assertEqual(self.finds("uninitialised", program)["index"], [96])
+
+
+class Races(CheckCase):
+    def test_a_missing_wait_is_a_race_although_it_did_not_strike(self):
+        program = """
+            x, y = full(0.0, 64), full(0.0, 64)
+            wait()
+            launch("fill", 64, x, 3.0)
+            time.sleep(0.1)
+            if fixed:
+                order(gpu.stream, side)
+            launch("scale", 64, y, x, 2.0, stream=side)
+            wait()
+        """
+        finding = self.finds("race", program)
+        self.assertEqual([self.line(finding)[:14], self.line(finding["other"])[:13]], ['launch("scale"', 'launch("fill"'])
+        self.assertEqual([finding["access"], finding["other"]["access"]], ["read", "write"])
+        self.assertEqual(finding["other"]["thread_index"], [0, 0, 0])
+        self.assert_source(finding, "GET(in[OWN])")
+
+    def test_the_reuse_of_a_tensor_that_another_stream_reads_blames_that_reader(self):
+        program = """
+            stash, act = full(0.0, 64), full(3.0, 64)
+            order(gpu.stream, side)
+            launch("scale", 64, stash, act, 2.0, stream=side)
+            if fixed:
+                order(side, gpu.stream)
+            del act
+            scratch = full(-5.0, 64)
+            wait()
+        """
+        finding = self.finds("race", program)
+        self.assertIn("stream=side", self.line(finding))
+        self.assertIn("record_stream", finding["text"])
+
+    def test_work_may_share_a_tensor_its_atomics_and_bytes_that_it_does_not_use(self):
+        program = """
+            x, y, counter = full(0.0, 128), full(0.0, 128), upload(0)
+            wait()
+            for stream, half in ((gpu.stream, x), (side, At(x.address + 256))):
+                launch("count", 32, counter, stream=stream)
+                launch("fill", 64, half, 1.0, stream=stream)
+            wait()
+            launch("prefix", 128, y, x, 64 if fixed else 65)
+            launch("fill", 64, At(x.address + 256), 2.0, stream=side)
+            wait()
+        """
+        self.finds("race", program)
+
+    def test_a_copy_races_too(self):
+        program = """
+            x, y = full(0.0, 64), full(0.0, 64)
+            wait()
+            copy(y, x, 256, side)
+            if fixed:
+                gpu.call("cuStreamSynchronize", side)
+            launch("fill", 64, x, 1.0)
+            wait()
+        """
+        self.assertEqual(self.finds("race", program)["other"]["call"], "cuMemcpyAsync")
+
+    def test_a_free_in_a_stream_that_does_not_wait_is_a_use_after_free(self):
+        program = """
+            x = At(gpu.make("cuMemAllocAsync", size_t(256), gpu.stream).value)
+            order(gpu.stream, side)
+            launch("fill", 64, x, 1.0, stream=side)
+            if fixed:
+                order(side, gpu.stream)
+            time.sleep(0.1)
+            gpu.call("cuMemFreeAsync", u64(x.address), gpu.stream)
+            wait()
+        """
+        self.assertEqual(self.finds("use-after-free", program)["other"]["call"], "cuMemFreeAsync")
+
+    def test_the_host_may_not_change_a_source_before_its_copy_but_the_gpu_may(self):
+        program = """
+            x, y, flag = full(1.0, 64), full(2.0, 64), full(0.0, 32)
+            staging = At(gpu.make("cuMemAllocHost_v2", size_t(256)).value)
+            wait()
+            gpu.call("cuStreamWaitEvent", gpu.stream, delay(), 0)
+            if fixed:
+                copy(staging, y, 256)
+            copy(x, staging, 256)
+            if not fixed:
+                ctypes.memset(staging.address, 7, 256)
+            wait()
+        """
+        self.assertIn("the host changed its source", self.finds("race", program)["text"])
+
+    @unittest.skipUnless(ON_GPU, "the stand-in's launches do not overlap")
+    def test_a_dependent_launch_must_wait_before_it_reads(self):
+        program = """
+            sums, out = full(0.0, 32), full(0.0, 32)
+            launch("release", 32, sums, 3.0)
+            launch("depend", 32, out, sums, int(fixed), starts_early=True)
+            wait()
+        """
+        finding = self.finds("race", program)
+        self.assertEqual([finding["short_name"], finding["other"]["short_name"]], ["checked_depend", "checked_release"])
+
+    def test_a_launch_that_escapes_a_capture_counts_if_the_graph_uses_its_result(self):
+        program = """
+            graphs, x, mid, out = [], full(1.0, 64), full(0.0, 64), full(0.0, 64)
+            unrelated = full(0.0, 64)
+            wait()
+            with gpu.capture(graphs):
+                launch("scale", 64, unrelated if fixed else mid, x, 10.0, stream=side)
+                launch("scale", 64, out, mid, 2.0)
+            wait()
+            gpu.call("cuGraphLaunch", graphs[0], gpu.stream)
+            wait()
+        """
+        self.assertIn("stream=side", self.line(self.finds("escaped-capture", program)))
+
+
+class Failures(CheckCase):
+    FAULT = """
+        table = full(0.0, 64)
+        launch("scatter", 4, table, upload(1, 2, 3 if fixed else -(1 << 30), 4))
+        download(table, 1)
+    """
+    HANG = """
+        flags_ = upload(*[float(fixed or i != 5) for i in range(32)])
+        launch("await", 32, flags_)
+        wait()
+    """
+
+    def test_a_fault_has_its_address_and_thread_in_check_replay_and_the_flight_recorder(self):
+        finding = self.finds("fault", self.FAULT)
+        self.assertIn("which is 4.0 GiB before f32[64]", finding["text"])
+        self.assertEqual(finding["thread_index"], [2, 0, 0])
+        self.assert_source(finding, "PUT(out[GET(indices")
+        self.assertEqual(self.json("replay", "run", status=1)["launches"][0]["thread_index"], [2, 0, 0])
+        self.record(HEAD, self.FAULT, options=["--on", "fault"], status=1)
+        self.assertRegex(self.recorded.stderr, r"(?s)in block 0, thread 2.*4.0 GiB before.*next: ")
+
+    def test_a_hang_has_the_thread_that_spins_and_what_it_reads(self):
+        finding = self.finds("hang", self.HANG, options=["--timeout", "1s"])
+        self.assertEqual((finding["thread_index"], finding["index"]), ([5, 0, 0], [5]))
+        self.assertIn("it reads 0 (0x0) each time", finding["text"])
+        self.assert_source(finding, "GET(flags[OWN])")
+
+    def test_results_may_vary_by_rounding_and_no_more(self):
+        program = """
+            x, total, tickets = upload(*[1.0 + 1 / (i + 3) for i in range(4096)]), upload(0.0), empty(4096, dtype="i32")
+            launch("sum", 4096, total, x)
+            if not fixed:
+                launch("tickets", 4096, tickets, upload(0))
+            download(total, 1)
+        """
+        self.assertEqual(self.finds("nondeterministic", program)["short_name"], "checked_tickets")
+
+    def test_a_race_in_shared_memory_has_both_threads(self):
+        finding = self.finds("nondeterministic", 'launch("shared", 1024, empty(1024, dtype="i32"), block=128)')
+        self.assertEqual((finding["thread_index"], finding["access"]), ([0, 0, 0], "write"))
+        self.assertGreaterEqual(finding["other"]["thread_index"][0], 32)
+        self.assert_source(finding, "count =")
+
+
+class Command(CheckCase):
+    def test_a_stored_capture_of_either_kind_is_checked_and_a_selection_narrows_it(self):
+        for state in ("full", "checkpoint"):
+            self.record(HEAD, Bounds.OVERRUN, options=["--state", state])
+            self.assertEqual(self.json("check", "run", status=1)["findings"][0]["thread_index"], [4, 0, 0])
+            self.assertEqual(self.json("check", "run", "0-1")["summary"]["checked"], 2)
+        self.record(HEAD, Bounds.OVERRUN, options=["--state", "digest"])
+        self.assertIn("keeps no memory", self.reprise("check", "run", status=3).stdout)
+
+    def test_the_report_has_the_line_first_and_a_rule_allows_the_finding(self):
+        done = self.check(Bounds.OVERRUN, options=["--junit", "out.xml", "--html", "out.html"], status=1)
+        self.assertIn("the program's own", done.stderr)
+        self.assertEqual(tree.parse(self.folder / "out.xml").getroot().get("failures"), "1")
+        text = self.reprise("check", "run", status=1).stdout
+        self.assertTrue(text.startswith("out-of-bounds write in checked_fill (launch 0:3)\n"), text)
+        (self.folder / "rules.json").write_text(json.dumps({"rules": self.report["findings"][0]["rules"]}))
+        self.assertEqual(self.json("check", "run", "--rules", "rules.json")["summary"]["allowed"], 3)
+        (self.folder / "rules.json").write_text('{"rules": [{"kernel": "fill", "allow": "race"}]}')
+        self.reprise("check", "run", "--rules", "rules.json", status=1)
+
+    def test_without_the_sanitizer_it_finds_stray_writes_and_never_passes(self):
+        self.environment["REPRISE_SANITIZER"] = str(self.folder / "train.py")
+        self.check(Bounds.OVERRUN, status=1)
+        self.check(Bounds.OVERRUN, "fixed", status=3)
+        self.assertEqual(self.report["summary"]["checked"], 0)
+        self.assertIn("pip install", self.report["incomplete"][0]["reason"])
+        self.environment["REPRISE_SANITIZER"] = "nowhere"
+        self.assertIn("REPRISE_SANITIZER is 'nowhere'", self.reprise("check", "run", status=2).stderr)
+
+    def test_a_program_that_fails_or_launches_nothing_does_not_pass(self):
+        self.check("full(1.0, 32); wait(); sys.exit(4)", options=["--allow-skipped"], status=3)
+        self.assertIn("with status 4", self.report["not_checked"][0])
+        self.reprise("check", "--", "true", status=3)
+        self.assertIn("put -- before a program", self.reprise("check", "python3", status=2).stderr)
+
+    def test_the_exact_bytes_of_each_launch_can_be_written_out(self):
+        self.check("x = full(1.0, 40)", options=["--accesses", "seen.jsonl"], status=0)
+        line = (self.folder / "seen.jsonl").read_text().splitlines()[1]
+        masks = [step["mask"] for step in json.loads(line)["seen"]["accesses"]["writes"]["steps"]]
+        self.assertEqual(masks, [2**64 - 1, 2**32 - 1, 0])
