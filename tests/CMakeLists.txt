@@ -195,7 +195,7 @@ set_target_properties(end_to_end_tests capture_test PROPERTIES SKIP_BUILD_RPATH 
 add_dependencies(end_to_end_tests demo lookups ${preloaded} ${programs}
                  capture_test plain_observer stray_pointers waiting_observer)
 configure_file(../docs/reference/commands.md "${test_folder}/commands.md" COPYONLY)
-file(COPY captures DESTINATION "${test_folder}")
+file(COPY accesses captures DESTINATION "${test_folder}")
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX standin. TEST_FILTER "-Runtime.*:*OnGpu.*"
                      PROPERTIES LABELS standin TIMEOUT 300)
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST TEST_PREFIX gpu. TEST_FILTER "-*OnStandIn.*:Reading.*"
@@ -214,7 +214,7 @@ if(NOT REPRISE_SANITIZERS)
     target_compile_options(${library} PRIVATE -O0)
   endforeach()
   target_link_libraries(c10_cuda PRIVATE reprise_cuda_headers standin)
-  foreach(subject IN ITEMS check nans refactoring sites tensors why)
+  foreach(subject IN ITEMS check exact_reads nans refactoring sites tensors why)
     add_test(NAME python.${subject} COMMAND python3 -B -m unittest test_${subject} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/python")
     set_tests_properties(python.${subject} PROPERTIES LABELS standin TIMEOUT 600 ENVIRONMENT "REPRISE_BUILD=${PROJECT_BINARY_DIR}")
   endforeach()

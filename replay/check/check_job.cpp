@@ -28,7 +28,9 @@ class CheckJob {
                        std::bind_front(&CheckJob::visit, this), std::bind_front(&CheckJob::is_excused, this)});
     if (end.failure) conclude(*end.failure);
     checker_.finish(end.is_at_end || end.failure);
-    for (const std::string& doubt : end.doubts) result_.add_warning(doubt);
+    // A race that struck in the program does not in a replay, so a finding is reason enough for a drift.
+    if (result_.decided() == 0)
+      for (const std::string& doubt : end.doubts) result_.add_warning(doubt);
     if (!end.failure) look_for_missed_writes();
     if (accesses_.is_open() && !accesses_.flush())
       fail("cannot write {}: {}", text_of(trace_.accesses_file), system_error());

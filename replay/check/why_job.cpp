@@ -173,7 +173,7 @@ class WhyJob {
     std::vector<ElementInput> inputs = sources_.inputs_of(element, block.reads_of_block, seen.accesses.reads);
     for (const ElementInput& input : inputs) link.inputs.push_back(input.text);
     if (is_nan && (inputs.empty() || !inputs[0].is_nan))
-      return end_with("that launch made the NaN: it is one even if no input is", true), std::vector<ElementInput>{};
+      return end_with("that launch made the NaN: it needs none among its inputs", true), std::vector<ElementInput>{};
     if (inputs.empty())
       end_with(seen.incomplete.empty()
                    ? "that value comes from the launch's arguments and code: no change to what it read changed it"

@@ -2,6 +2,7 @@
 
 #include "base/quantity.hpp"
 #include "capture/write/excerpt_writer.hpp"
+#include "replay/check/check.hpp"
 #include "replay/extract/shrinker.hpp"
 #include "replay/supervisor/job_runner.hpp"
 #include "replay/verdict/skip_reasons.hpp"
@@ -19,7 +20,8 @@ struct Candidate {
   ReplayedLaunch original{};
   capture::Excerpt excerpt{};
   std::map<Hash, std::uint64_t> stored{};  // the chunks that it needs, and their sizes in the capture
-  bool has_blocks = false;
+  std::optional<ByteSet> accessed{};
+  bool may_be_cut = false;
 
   bool is_kept() const { return report.problem.empty(); }
 };
@@ -59,6 +61,7 @@ class Extraction {
       candidate.report.verdict = launch.verdict;
       candidate.original = std::move(launch);
     }
+    find_accesses();
     const auto deadline = Clock::now() + options_.budget;
     const std::size_t total = ids_of(candidates_).size();
     std::size_t done = 0;
@@ -127,6 +130,18 @@ class Extraction {
         });
   }
 
+  // A launch that fails takes its marks with it.
+  void find_accesses() {
+    for (const capture::Process& process : capture_.processes()) {
+      std::vector<std::uint64_t> launches;
+      for (const auto& [key, candidate] : candidates_)
+        if (key.first == process.number() && candidate.is_kept() && candidate.report.verdict <= Verdict::mismatch)
+          launches.push_back(key.second);
+      for (const auto& [launch, accesses] : exact_accesses(process, launches, options_.replay))
+        candidates_.at({process.number(), launch}).accessed = accesses.all();
+    }
+  }
+
   bool experiment(const Cursor& cursor, const ReplayedLaunch& original, const capture::Excerpt& excerpt) {
     Job job{original.process, cursor.launch().context, {}, original.number, original.number, options_.replay.device};
     job.trial = {excerpt, original.verdict == Verdict::exact || original.verdict >= Verdict::mismatch};
@@ -138,16 +153,17 @@ class Extraction {
 
   void shrink_one(const Cursor& cursor, Candidate& candidate, Clock::time_point deadline) {
     results::ExtractedLaunch& report = candidate.report;
-    const auto shrunk =
-        shrink(cursor, report.verdict > Verdict::mismatch, deadline,
-               [&](const capture::Excerpt& excerpt) { return experiment(cursor, candidate.original, excerpt); });
+    const auto shrunk = shrink(
+        cursor, report.verdict > Verdict::mismatch, candidate.accessed ? &*candidate.accessed : nullptr, deadline,
+        [&](const capture::Excerpt& excerpt) { return experiment(cursor, candidate.original, excerpt); });
     if (!shrunk) {
       report.problem = "it does not do the same from one replay to the next";
       return;
     }
     candidate.excerpt = shrunk->excerpt;
     std::tie(report.experiments, report.ran_out_of_time) = std::tie(shrunk->experiments, shrunk->ran_out_of_time);
-    candidate.has_blocks = !cursor.memory().blocks().empty();
+    if (!shrunk->is_by_accesses) candidate.accessed.reset();
+    candidate.may_be_cut = candidate.accessed || !cursor.memory().blocks().empty();
     report.allocations = candidate.excerpt.size();
     const capture::MemoryState& memory = cursor.memory();
     const auto need = [&](Hash hash) { candidate.stored[hash] = cursor.process().chunks().stored_size(hash); };
@@ -197,7 +213,10 @@ class Extraction {
   std::uint64_t try_to_write() {
     capture::ExcerptWriter writer{capture_, options_.destination};
     each_kept([&](const Cursor& cursor, const Candidate& candidate) {
-      writer.add(cursor, candidate.excerpt, candidate.report.keeps_neighbours);
+      // New code may read further into a buffer than this code did, and a golden file is to show that.
+      writer.add(cursor, candidate.excerpt,
+                 {candidate.report.keeps_neighbours, candidate.accessed ? &*candidate.accessed : nullptr,
+                  options_.each_kernel});
     });
     const Capture draft{writer.finish()};
     const std::uint64_t size = fs::file_size(draft.folder());
@@ -208,7 +227,7 @@ class Extraction {
       Candidate& candidate = candidates_.at({launch.process, launch.number});
       if (behaves_the_same(candidate.original, launch)) continue;
       is_proved = false;
-      if (candidate.has_blocks && !std::exchange(candidate.report.keeps_neighbours, true)) continue;
+      if (candidate.may_be_cut && !std::exchange(candidate.report.keeps_neighbours, true)) continue;
       candidate.report.problem =
           fmt::format("from the new file, its replay gave {}: {}", name_of(launch.verdict), launch.reason);
     }
@@ -240,7 +259,7 @@ std::uint64_t accept_results(const Capture& file, const results::ReplayResult& r
   capture::ExcerptWriter writer{file, fs::canonical(file.folder())};
   for (const capture::Process& process : file.processes())
     for (Cursor cursor{process}; cursor.next();)
-      writer.add(cursor, whole_allocations(cursor.memory(), allocations_in_scope(cursor)), true,
+      writer.add(cursor, whole_allocations(cursor.memory(), allocations_in_scope(cursor)), {.keeps_neighbours = true},
                  results[{process.number(), cursor.launch().number}]);
   const Capture draft{writer.finish()};
   options.settings.keeps_results = false;

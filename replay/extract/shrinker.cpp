@@ -23,13 +23,13 @@ class Shrinker {
         behaves_the_same_{behaves_the_same},
         in_scope_{allocations_in_scope(cursor)} {}
 
-  std::optional<Shrunk> run(bool fails) {
+  std::optional<Shrunk> run(bool fails, const ByteSet* accessed) {
     const AllocationIds direct = within_scope(reached_directly(cursor_));
+    if (accessed != nullptr && is_enough(direct, *accessed)) return result_;
     if (!((!fails && start_with(direct)) || start_with(follow_all_pointers(direct)) || start_with(in_scope_)))
       return std::nullopt;
     if (!fails) kept_.clear();
-    // New code may read its output's old contents, though this code does not.
-    for (const capture::ChunkChange& change : cursor_.after().chunks) kept_.insert({change.allocation, change.chunk});
+    keep_outputs();
     keep_initial_values();
 
     // An allocation is emptied before it is removed, since an access to one that is gone costs a new process.
@@ -48,6 +48,34 @@ class Shrinker {
   }
 
  private:
+  bool is_enough(const AllocationIds& direct, const ByteSet& accessed) {
+    keep_outputs();
+    keep_initial_values();
+    allocations_ = direct;
+    for (const std::uint32_t id : in_scope_) {
+      const capture::Allocation& allocation = *cursor_.memory().find(id);
+      const std::uint64_t start = allocation.address;
+      for (auto at = accessed.first_from(start); at && *at - start < allocation.size;) {
+        const auto chunk = static_cast<std::uint32_t>((*at - start) / kChunkSize);
+        allocations_.insert(id);
+        kept_.insert({id, chunk});
+        at = accessed.first_from(start + capture::chunk_offset(chunk + 1));
+      }
+    }
+    for (const capture::ChunkChange& change : cursor_.after().chunks) allocations_.insert(change.allocation);
+    for (const ChunkKey key : std::exchange(kept_, {}))
+      if (!cursor_.memory().hash(key.allocation, key.chunk).is_zero()) chunks_.insert(key);
+    result_ = {excerpt_without({}, {}), 1};
+    result_.is_by_accesses = behaves_the_same_(result_.excerpt);
+    allocations_.clear();
+    return result_.is_by_accesses;
+  }
+
+  // New code may read its output's old contents, though this code does not.
+  void keep_outputs() {
+    for (const capture::ChunkChange& change : cursor_.after().chunks) kept_.insert({change.allocation, change.chunk});
+  }
+
   AllocationIds within_scope(AllocationIds ids) const {
     std::erase_if(ids, [&](std::uint32_t id) { return !in_scope_.contains(id); });
     return ids;
@@ -189,9 +217,10 @@ class Shrinker {
 
 }  // namespace
 
-std::optional<Shrunk> shrink(const capture::Cursor& cursor, bool fails, std::chrono::steady_clock::time_point deadline,
+std::optional<Shrunk> shrink(const capture::Cursor& cursor, bool fails, const ByteSet* accessed,
+                             std::chrono::steady_clock::time_point deadline,
                              const std::function<bool(const capture::Excerpt&)>& behaves_the_same) {
-  return Shrinker{cursor, deadline, behaves_the_same}.run(fails);
+  return Shrinker{cursor, deadline, behaves_the_same}.run(fails, accessed);
 }
 
 }  // namespace reprise::replay

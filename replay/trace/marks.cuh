@@ -8,6 +8,17 @@
 
 namespace reprise::trace {
 
+// A multiprocessor's own clock jumps when a block is moved to another.
+REPRISE_INLINE Word now_ns() {
+#ifdef __CUDA_ARCH__
+  Word time = 0;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+#else
+  return clock64();
+#endif
+}
+
 REPRISE_INLINE Word* planes_of(const State& state, unsigned slot) {
   return state.planes + Word{slot} * kPlanes * kLinesInPage;
 }

@@ -11,8 +11,8 @@ extern "C" __global__ void reprise_write_late(SpanParameters parameters) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
-  constexpr long long kCycles = 4'000'000;
-  for (const long long start = clock64(); clock64() - start < kCycles;) __nanosleep(10'000);
+  constexpr Word kDelayNs = 2'000'000;
+  for (const Word start = now_ns(); now_ns() - start < kDelayNs;) __nanosleep(10'000);
   work_on_spans<false>(parameters);
 }
 

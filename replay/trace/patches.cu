@@ -9,12 +9,6 @@
 namespace reprise::trace {
 
 #ifdef __CUDA_ARCH__
-REPRISE_INLINE Word now_ns() {
-  Word time = 0;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-  return time;
-}
-
 // Every active lane gets the same call for a bulk copy.
 REPRISE_INLINE bool is_first_lane() {
   unsigned below = 0;
@@ -22,7 +16,6 @@ REPRISE_INLINE bool is_first_lane() {
   return (__activemask() & below) == 0;
 }
 #else
-REPRISE_INLINE Word now_ns() { return clock64(); }
 REPRISE_INLINE bool is_first_lane() { return true; }
 #endif
 

@@ -51,6 +51,7 @@ std::optional<fs::path> in_wheel_of(const std::vector<fs::path>& folders) {
 
 std::optional<fs::path> find_sanitizer(const fs::path& executable) {
   if (const char* named = std::getenv("REPRISE_SANITIZER"); named != nullptr && *named != '\0') {
+    if (std::string_view{named} == "none") return std::nullopt;
     if (std::error_code ignored; !fs::is_regular_file(named, ignored))
       fail("REPRISE_SANITIZER is '{}', which is no file; name libsanitizer-public.so, or unset it", named);
     return fs::absolute(named);

@@ -167,9 +167,14 @@ checking::Observation Tracer::trace_alone() {
 }
 
 results::ThreadAccess Tracer::access_of(const trace::Event& event) {
-  return {event.address, (event.flags & trace::kWrite) != 0,
-          image::source_line(*cubin_, cursor_.kernel().symbol, event.pc - start_pc_), std::to_array(event.block),
-          std::to_array(event.thread)};
+  results::ThreadAccess access{
+      event.address, (event.flags & trace::kWrite) != 0, {}, std::to_array(event.block), std::to_array(event.thread)};
+  try {
+    access.source = image::source_line(*cubin_, cursor_.kernel().symbol, event.pc - start_pc_);
+  } catch (const Error& error) {
+    log_debug("the kernel's lines cannot be read: {}", error.what());
+  }
+  return access;
 }
 
 Tracer::Watched Tracer::watch(std::uint64_t address, bool is_write, std::optional<capture::Dimensions> block) {

@@ -114,7 +114,6 @@ ByteSet Checker::check_bounds(const Work& work, const Observation& seen, Experim
 
 void Checker::add_launch(const Observation& seen, Experiments& experiments) {
   const Work work = work_of(process_, scene_);
-  const std::size_t earlier_findings = result_.findings.size();
   Accesses accesses = seen.accesses;
   accesses.reads -= check_bounds(work, seen, experiments);
   if (may_start_early(scene_.launch())) check_overlap(work, accesses, experiments);
@@ -123,9 +122,8 @@ void Checker::add_launch(const Observation& seen, Experiments& experiments) {
   if (!seen.incomplete.empty()) unwritten_.overwrite(ownership_.given().bytes);
   use_suspects(work, accesses);
   add_suspects(work, seen);
-  // Atomics may have come in another order when it was recorded, and so may racing work.
-  follow_drift(accesses, seen.variation != Variation::none || !accesses.atomics.empty() || !seen.has_reads ||
-                             result_.findings.size() != earlier_findings);
+  // Atomics may have come in another order when it was recorded.
+  follow_drift(accesses, seen.variation != Variation::none || !accesses.atomics.empty() || !seen.has_reads);
 }
 
 void Checker::add_unknown_launch() {

@@ -52,7 +52,7 @@ class Checker {
   Findings findings_;
   Ownership ownership_{scene_};
   RaceFinder races_;
-  Unwritten unwritten_{scene_, findings_, result_};
+  Unwritten unwritten_{scene_, ownership_, findings_, result_};
   SuspectBytes suspects_;  // of nondeterministic launches, and of those that escaped a capture
   ByteSet drifting_;
 

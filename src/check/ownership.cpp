@@ -132,8 +132,8 @@ void Ownership::add_pointer(Given& given, std::uint64_t pointer) const {
   const auto is_stale = [&](const Freed& freed) { return pointer >= freed.region.start && pointer < freed.region.end; };
   if (given.bytes.contains(pointer) || std::ranges::any_of(given.freed, is_stale)) return;
   const capture::Allocation* allocation = memory.holding(pointer);
-  // Nothing tells which of its temporaries a node has there.
-  if (launch.graph && allocation != nullptr && belongs_to_graphs(pointer))
+  // Nothing tells which of its temporaries a node has there, and torch.compile keeps tensors there without blocks.
+  if (allocation != nullptr && belongs_to_graphs(pointer) && (launch.graph || memory.block_at(pointer) == nullptr))
     return void(given.bytes |= extent_of(*allocation));
   if (const capture::Block* block = memory.block_at(pointer)) {
     const Freed* freed = freed_at(pointer);

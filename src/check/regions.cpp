@@ -17,7 +17,7 @@ void add_argument(Region& region, const capture::LaunchMemory& scene, std::uint6
   const auto pointers = argument_pointers(scene.kernel(), scene.launch(), scene.memory());
   const capture::ArgumentPointer* owner = owner_of(pointers, allocation, address - allocation.address);
   if (owner == nullptr || owner->value < region.start) return;
-  region.label += fmt::format(", which argument {} points into", owner->argument);
+  region.label.insert(region.label.size() - 1, fmt::format(", argument {}", owner->argument));
   const std::vector<std::string> types = parameter_types(scene.kernel().symbol);
   const numeric::TypeHints hints =
       numeric::type_hints({}, owner->argument < types.size() ? types[owner->argument] : "");

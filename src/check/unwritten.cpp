@@ -41,6 +41,8 @@ Finding Unwritten::read_by(const Work& work, const ByteSet& bytes) const {
     range = fmt::format("; the last is [{}]", fmt::join(*last->index, ", "));
   finding.details.push_back(fmt::format("read {} that nothing had written, starting with {}{}",
                                         region.amount(own.size()), region.text_at(bytes.first()), range));
+  if (const Ownership::Freed* freed = ownership_.freed_at(bytes.first()); freed != nullptr && !work.graph)
+    finding.details.push_back(fmt::format("that memory had belonged to {}, {}", freed->region.text(), freed->text()));
   return finding;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "check/experiments.hpp"
-#include "check/regions.hpp"
+#include "check/ownership.hpp"
 #include "check/suspect_bytes.hpp"
 
 namespace reprise::checking {
@@ -10,8 +10,9 @@ namespace reprise::checking {
 // a finding once they reach the host, or make a launch fail.
 class Unwritten {
  public:
-  Unwritten(const capture::LaunchMemory& scene, Findings& findings, results::CheckResult& result)
-      : scene_{scene}, findings_{findings}, result_{result} {}
+  Unwritten(const capture::LaunchMemory& scene, const Ownership& ownership, Findings& findings,
+            results::CheckResult& result)
+      : scene_{scene}, ownership_{ownership}, findings_{findings}, result_{result} {}
 
   void allocate(const ByteSet& bytes);
   void overwrite(const ByteSet& bytes);
@@ -30,6 +31,7 @@ class Unwritten {
   void conclude(SuspectBytes::Entry& entry, const Work& work, std::string how);
 
   const capture::LaunchMemory& scene_;
+  const Ownership& ownership_;
   Findings& findings_;
   results::CheckResult& result_;
   ByteSet bytes_;

@@ -67,8 +67,8 @@ Lines brief_lines(const analysis::LaunchBuffers& buffers) {
   std::vector<analysis::GivenTensor> tensors = tensors_of(buffers);
   std::ranges::stable_partition(tensors, [](const analysis::GivenTensor& one) { return one.is_written == true; });
   for (const analysis::GivenTensor& given : std::span{tensors}.first(std::min(kMostTensors, tensors.size())))
-    add(given.is_written == true ? "wrote" : "given",
-        tensor_text(given.tensor) + values_text(buffers, given) + allocated_text(given.tensor));
+    add(given.is_written == true ? "wrote" : "given", tensor_text(given.tensor) + strides_text(given.tensor) +
+                                                          values_text(buffers, given) + allocated_text(given.tensor));
   if (tensors.size() > kMostTensors) add("", "and " + counted(tensors.size() - kMostTensors, "more tensor"));
 
   // Only a fault is likely to come from a stray pointer.

@@ -62,8 +62,8 @@ std::string statistics_text(const numeric::Statistics& values, bool is_written, 
 }
 
 void add_contents(Lines& lines, const Contents& contents) {
-  if (contents.tensor)
-    lines.push_back("              " + tensor_text(*contents.tensor) + allocated_text(*contents.tensor));
+  if (const auto& tensor = contents.tensor)
+    lines.push_back("              " + tensor_text(*tensor) + strides_text(*tensor) + allocated_text(*tensor));
   const std::string_view direction = !contents.is_written ? "" : *contents.is_written ? "written; " : "not changed; ";
   lines.push_back(fmt::format("              {}{}", direction, type_text(contents.type.type, contents.type.certainty)));
   if (contents.statistics)

@@ -16,6 +16,15 @@ std::string tensor_text(const analysis::KnownTensor& tensor) {
   return tensor.name.empty() ? "a block of " + size : fmt::format("{} ({})", tensor.name, size);
 }
 
+std::string strides_text(const analysis::KnownTensor& tensor) {
+  const capture::Tensor& layout = tensor.layout;
+  std::uint64_t contiguous = 1;
+  for (std::size_t axis = layout.shape.size(); axis-- > 0; contiguous *= layout.shape[axis])
+    if (layout.shape[axis] > 1 && layout.strides[axis] != contiguous)
+      return fmt::format(" with strides ({})", fmt::join(layout.strides, ", "));
+  return "";
+}
+
 std::string place_text(const analysis::TensorPlace& place) {
   const bool has_index = place.index && !place.index->empty();
   return tensor_text(place.tensor) + (has_index ? fmt::format(" at [{}]", fmt::join(*place.index, ", ")) : "");

@@ -9,6 +9,8 @@ namespace reprise::describe {
 
 // "blocks.0.qkv.weight f32[384, 128]", "f32[8, 64]" or "a block of 4.0 KiB"
 std::string tensor_text(const analysis::KnownTensor& tensor);
+// Empty if it is contiguous.
+std::string strides_text(const analysis::KnownTensor& tensor);
 // That, and " at [5, 17]".
 std::string place_text(const analysis::TensorPlace& place);
 // ", allocated at model.py:20", or nothing.

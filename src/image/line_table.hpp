@@ -16,7 +16,7 @@ struct SourceLine {
 };
 
 // Of the instruction at that offset in a kernel's code. Where that comes from a library's inlined function, it is the
-// line that calls it. Nothing if the cubin has no lines, or libdw is missing.
+// line that calls it. Nothing if the cubin has no lines. Throws an Error if they are damaged.
 std::optional<SourceLine> source_line(ByteView cubin, std::string_view symbol, std::uint64_t offset);
 
 }  // namespace reprise::image

@@ -8,7 +8,9 @@
 #include "describe/launch_brief.hpp"
 #include "describe/launch_details.hpp"
 #include "image/cubin.hpp"
+#include "image/instructions.hpp"
 #include "image/kernel_finder.hpp"
+#include "image/line_table.hpp"
 #include "image/ptx_entry.hpp"
 #include "image/rebind.hpp"
 #include "image/variables.hpp"
@@ -38,6 +40,12 @@ void use_code(const image::Code& code) {
   if (code.kind == image::CodeKind::ptx) return;
   attempt([&] { image::cubin_size(code.bytes); });
   attempt([&] { image::hazards_of(code.bytes); });
+  attempt([&] {
+    for (const std::string& symbol : image::kernels_in(code)) {
+      attempt([&] { image::instructions_of(code.bytes, symbol); });
+      image::source_line(code.bytes, symbol, 64);
+    }
+  });
   attempt([&] {
     Bytes cubin = code.bytes;
     image::rebind(cubin, addresses);

@@ -26,6 +26,16 @@
   }))
 #define OWN static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x)
 
+static __device__ long long now_ns() {
+#ifdef __CUDACC__
+  long long time = 0;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+#else
+  return clock64();
+#endif
+}
+
 KERNEL checked_fill(float* out, float value) { PUT(out[OWN], value); }
 
 KERNEL checked_scale(float* out, const float* in, float factor) { PUT(out[OWN], GET(in[OWN]) * factor); }
@@ -57,12 +67,12 @@ KERNEL checked_tickets(int* tickets, int* counter) {
 }
 
 KERNEL checked_sleep() {
-  for (const long long start = clock64(); clock64() - start < 200'000'000;) __nanosleep(100'000);
+  for (const long long start = now_ns(); now_ns() - start < 200'000'000;) __nanosleep(100'000);
 }
 
-// It gives up after about 3 s.
+// It gives up after 3 s.
 KERNEL checked_await(const volatile float* flags) {
-  for (const long long start = clock64(); clock64() - start < 4'000'000'000;)
+  for (const long long start = now_ns(); now_ns() - start < 3'000'000'000;)
     if (GET(flags[OWN]) != 0) return;
 }
 

@@ -14,8 +14,8 @@ HEAD = textwrap.dedent(PRELUDE) + "import time\nfrom checked import *\nfixed = '
 class CheckCase(TensorCase):
     def setUp(self):
         super().setUp()
-        if not ON_GPU:
-            self.environment["REPRISE_SANITIZER"] = str(BUILD / "test/standin/libcuda.so.1")
+        standin = str(BUILD / "test/standin/libcuda.so.1")
+        self.environment["REPRISE_SANITIZER"] = os.environ.get("REPRISE_SANITIZER", "") if ON_GPU else standin
 
     def check(self, program, *flags, options=(), status):
         (self.folder / "train.py").write_text(HEAD + textwrap.dedent(program))

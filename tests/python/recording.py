@@ -24,6 +24,7 @@ class Case(unittest.TestCase):
         self.folder = Path(scratch.name).resolve()
         packages = [HERE / "site-packages"] + ([HERE / "imitation/site-packages"] if self.imitates_torch else [])
         self.environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, packages)), "REPRISE_BUILD": str(BUILD)}
+        self.environment["REPRISE_SANITIZER"] = "none"
         if "REPRISE_TEST_GPU" not in os.environ:
             self.environment["LD_LIBRARY_PATH"] = str(BUILD / "test/standin")
 

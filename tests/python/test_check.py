@@ -51,7 +51,7 @@ class Bounds(CheckCase):
 
     def test_allocations_have_bounds_without_a_framework(self):
         finding = self.finds("out-of-bounds", "launch('fill', 64 if fixed else 96, raw(256), 1.0)", options=["--no-framework"])
-        self.assertRegex(finding["text"], r"wrote 128 bytes past allocation \d+ \(256 B\), which argument 0 points into")
+        self.assertRegex(finding["text"], r"wrote 128 bytes past allocation \d+ \(256 B, argument 0\)")
 
     def test_a_pointer_that_outlives_its_tensor_is_a_use_after_free(self):
         program = """

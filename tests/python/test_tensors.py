@@ -33,6 +33,16 @@ class Describing(TensorCase):
             self.assertEqual(self.launches[1]["arguments"][0]["pointers"][0]["certainty"], "tensor")
         self.assertEqual(self.json("replay", "run")["summary"]["exact"], 5)
 
+    def test_a_triton_kernel_has_the_views_that_it_was_called_with(self):
+        program = """
+            from triton.runtime.jit import JITFunction
+            x, y = (Tensor((64, 32), strides=(1, 64), block=ramp(32, 64).block) for _ in range(2))
+            JITFunction("copy").run(x, grid=(x.size,), warmup=False, out=y)
+        """
+        self.run_program(program)
+        self.assertEqual([(one["shape"], one["strides"]) for one in self.each("tensors")[-1]], [([64, 32], [1, 64])] * 2)
+        self.assertIn("f32[64, 32] with strides (1, 64)", self.reprise("show", "run", "3").stdout)
+
     def test_without_the_framework_there_are_none(self):
         self.run_program(self.LAYER, options=["--no-framework"])
         self.assertEqual(self.each("tensors"), [[]] * 5)

@@ -144,7 +144,10 @@ CUresult cuInit(unsigned /*flags*/) {
 }
 
 // NVRTC asks for the driver's cache, and reads the table's size without looking at the result.
-CUresult cuGetExportTable(const void** table, const CUuuid* /*id*/) {
+// NVIDIA's libraries would call what is in the tables that they ask for.
+CUresult cuGetExportTable(const void** table, const CUuuid* id) {
+  if (id != nullptr && std::ranges::any_of(id->bytes, [](char byte) { return byte != 0; }))
+    return CUDA_ERROR_INVALID_VALUE;
   static const std::array<std::size_t, 1> empty{};
   *table = empty.data();
   return CUDA_SUCCESS;

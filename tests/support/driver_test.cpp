@@ -71,6 +71,7 @@ void GpuOnlyTest::SetUp() {
 Finished DriverTest::run(const Words& words) const {
   Environment variables = environment;
   if (!on_real_gpu()) prepend(variables, "LD_LIBRARY_PATH", test_folder() / "standin");
+  variables.emplace("REPRISE_SANITIZER", "none");  // tests/python has the tests of tracing
 #ifdef SANITIZER_RUNTIME
   // It has to be first. Leaks are the unit tests' business: these commands include shells and killed programs.
   prepend(variables, "LD_PRELOAD", SANITIZER_RUNTIME);

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from chart import bar_chart
@@ -50,6 +51,9 @@ class Bench:
 
     def step(self, steps: int = 3) -> Command:
         return [sys.executable, "-B", Path(__file__).with_name("turns.py"), self.step_program, "--steps", str(steps)]
+
+    def whole_run(self, steps: int) -> Command:
+        return [sys.executable, "-B", self.step_program, "--steps", str(steps)]
 
     def recording(self, program: Command, *options: str) -> Command:
         return [self.reprise, "record", "-o", self.capture, *options, "--", *program]
@@ -92,6 +96,11 @@ class Bench:
             "diff_mib": diff["peak_mib"],
         }
 
+    def check(self, steps: int) -> Figures:
+        recording = run(self.recording(self.whole_run(steps), "--state", "checkpoint"))
+        checking = run([self.reprise, "check", self.capture])
+        return {"wall_s": recording["wall_s"] + checking["wall_s"], "check_mib": checking["peak_mib"]}
+
     def rows(self) -> dict[str, Row]:
         loop, step, in_range = self.loop, self.step, self.in_range
         steps = step(TIMED_STEPS)
@@ -101,6 +110,7 @@ class Bench:
         watch_all = ("--on", "fault,nan,hang")
         room = ("gpu_mib", "host_mib", "disk_mib", "late_growth_mib")
         ncu = ["ncu", "--set", "basic", "--profile-from-start", "off"]
+        memcheck = ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", "compute-sanitizer", "--tool", "memcheck"]
         return {
             "idle": Row(
                 "Small launches, none selected",
@@ -152,6 +162,22 @@ class Bench:
                     "--no-framework": lambda: self.record(step(400), *watch_all, "--no-framework"),
                 },
                 (),
+            ),
+            "check": Row(
+                "A whole run of two training steps, checked",
+                "wall_s",
+                {
+                    "bare": lambda: run(self.whole_run(2)),
+                    "reprise check": lambda: run([self.reprise, "check", "--", *self.whole_run(2)]),
+                    "memcheck": lambda: run([*memcheck, *self.whole_run(2)]),
+                },
+                (),
+            ),
+            "check-growth": Row(
+                "Longer runs, checked",
+                "wall_s",
+                {f"{count} steps": partial(self.check, count) for count in (2, 4, 8)},
+                ("check_mib",),
             ),
             "full": Row(
                 "8 GiB live, 1 MiB changed by each launch",

@@ -1,15 +1,19 @@
 #include "cli/source_lines.hpp"
 
+#include <dlfcn.h>
 #include <elfutils/libdwfl.h>
 #include <fmt/format.h>
 
 #include "base/file.hpp"
-#include "base/libdw.hpp"
+
+// libdw is loaded at run time, so that the command works without it.
+#define REPRISE_DW(name) reinterpret_cast<decltype(&(name))>(dlsym(kLibrary, #name))
 
 namespace reprise::cli {
 
 std::string source_line_of(const capture::Frame& frame) {
-  if (std::error_code ignored; libdw() == nullptr || !fs::is_regular_file(frame.object, ignored)) return {};
+  static void* const kLibrary = dlopen("libdw.so.1", RTLD_LAZY);
+  if (std::error_code ignored; kLibrary == nullptr || !fs::is_regular_file(frame.object, ignored)) return {};
   static const Dwfl_Callbacks callbacks{nullptr, REPRISE_DW(dwfl_standard_find_debuginfo), nullptr, nullptr};
   static auto& modules = *new std::map<std::string, std::pair<Dwfl*, Dwfl_Module*>>;  // for as long as the command runs
   auto& [session, module] = modules[frame.object];

@@ -63,9 +63,17 @@ results::ReplayResult check_replay(const capture::Capture& capture, replay::Repl
 diff::RunDiff check_diff(const capture::Capture& first, const capture::Capture& second,
                          const capture::LaunchFilter& filter, const analysis::Rules& rules,
                          const std::deque<capture::Capture>& good_runs, bool lists_all, bool allow_skipped,
-                         const Progress& progress) {
+                         const fs::path& worker_executable, const Progress& progress) {
   const capture::Selection selection{{}, filter};
   diff::DiffOptions options{selection, rules, {}, lists_all};
+  replay::ReplayOptions tracing;
+  tracing.worker_executable = worker_executable;
+  options.exact_accesses = [&](const capture::Process& process, const std::vector<std::uint64_t>& launches) {
+    std::map<std::uint64_t, diff::ReadsAndWrites> found;
+    for (auto& [launch, accesses] : replay::exact_accesses(process, launches, tracing))
+      found[launch] = {std::move(accesses.reads), std::move(accesses.writes)};
+    return found;
+  };
   for (const capture::Capture& good : good_runs) {
     if (fs::equivalent(good.folder(), second.folder()))
       fail("--noise names the run under test, which would excuse every difference; record another good run for it");

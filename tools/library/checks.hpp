@@ -19,11 +19,11 @@ results::ReplayResult replay_anywhere(const capture::Capture& capture, const rep
 results::ReplayResult check_replay(const capture::Capture& capture, replay::ReplayOptions options, bool allow_skipped,
                                    const Progress& progress);
 
-// Its result refers to the captures.
+// Its result refers to the captures. The worker traces launches that differ, where there is a GPU.
 diff::RunDiff check_diff(const capture::Capture& first, const capture::Capture& second,
                          const capture::LaunchFilter& filter, const analysis::Rules& rules,
                          const std::deque<capture::Capture>& good_runs, bool lists_all, bool allow_skipped,
-                         const Progress& progress);
+                         const fs::path& worker_executable, const Progress& progress);
 
 // For Settings. Throws an Error at a file that cannot be opened, which should not have to wait for the GPU.
 std::vector<Bytes> new_code_files(const std::vector<std::string>& names);

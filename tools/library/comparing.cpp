@@ -67,16 +67,12 @@ std::vector<analysis::Rule> rules_of(const RepriseOptions& options) {
   return rules;
 }
 
-fs::path installed_command() {
+fs::path command_of(const RepriseOptions& options) {
+  if (!text_or_empty(options.command).empty()) return options.command;
   Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&installed_command), &library);
-  std::error_code error;
-  fs::path command = fs::canonical(library.dli_fname, error).parent_path().parent_path() / "bin" / "reprise";
-  if (error || !fs::exists(command))
-    fail(
-        "replay needs the reprise command in the bin folder beside that of {}; install both, or name it in the options",
-        library.dli_fname);
-  return command;
+  dladdr(reinterpret_cast<void*>(&command_of), &library);
+  std::error_code ignored;
+  return fs::weakly_canonical(library.dli_fname, ignored).parent_path().parent_path() / "bin" / "reprise";
 }
 
 }  // namespace
@@ -93,7 +89,10 @@ RepriseReport* reprise_replay(const RepriseCapture* capture, const RepriseOption
     wanted.device = given.device;
     if (given.timeout_ms != 0)
       wanted.timeout = std::chrono::milliseconds{std::min<std::uint64_t>(given.timeout_ms, INT32_MAX)};
-    wanted.worker_executable = text_or_empty(given.command).empty() ? installed_command() : given.command;
+    wanted.worker_executable = command_of(given);
+    if (text_or_empty(given.command).empty() && !fs::exists(wanted.worker_executable))
+      fail("replay needs the reprise command as {}; install it with the library, or name it in the options",
+           wanted.worker_executable.string());
     const bool allow_skipped = given.allow_skipped != 0;
     const results::ReplayResult result =
         library::check_replay(capture->capture, wanted, allow_skipped, ignore_progress);
@@ -108,9 +107,9 @@ RepriseReport* reprise_diff(const RepriseCapture* first, const RepriseCapture* s
     std::deque<capture::Capture> good_runs;
     for (const std::string& folder : files_of(given)) good_runs.emplace_back(folder);
     const bool allow_skipped = given.allow_skipped != 0;
-    const diff::RunDiff result =
-        library::check_diff(first->capture, second->capture, {text_or_empty(given.kernel)},
-                            analysis::Rules{rules_of(given)}, good_runs, true, allow_skipped, ignore_progress);
+    const diff::RunDiff result = library::check_diff(first->capture, second->capture, {text_or_empty(given.kernel)},
+                                                     analysis::Rules{rules_of(given)}, good_runs, true, allow_skipped,
+                                                     command_of(given), ignore_progress);
     return new RepriseReport{report::diff_check(result, {}), result.exit_status(allow_skipped)};
   });
 }

@@ -68,14 +68,16 @@ PythonStack::PythonStack(std::function<void(const std::string&)> turn_off) : tur
   version_ = version.substr(0, version.find(' '));
   const auto* layout =
       std::ranges::find_if(kLayouts, [&](const Layout& one) { return version.starts_with(one.version); });
-  const bool is_known = layout != std::end(kLayouts) && !has_part(version, "free-threading") &&
-                        find_symbol(RTLD_DEFAULT, "Py_IsInitialized", is_initialised_) &&
-                        find_symbol(RTLD_DEFAULT, "PyGILState_GetThisThreadState", thread_state_) &&
-                        find_symbol(RTLD_DEFAULT, "PyCode_Addr2Line", address_to_line_) &&
-                        find_symbol(RTLD_DEFAULT, "PyCode_Type", code_type_) &&
-                        find_symbol(RTLD_DEFAULT, "PyUnicode_Type", string_type_) &&
-                        find_symbol(RTLD_DEFAULT, "PyTuple_Type", tuple_type_) &&
-                        find_symbol(RTLD_DEFAULT, "PyDict_Type", dict_type_);
+  const bool is_known =
+      layout != std::end(kLayouts) && !has_part(version, "free-threading") &&
+      find_symbol(RTLD_DEFAULT, "Py_IsInitialized", is_initialised_) &&
+      find_symbol(RTLD_DEFAULT, "PyGILState_GetThisThreadState", thread_state_) &&
+      find_symbol(RTLD_DEFAULT, "PyCode_Addr2Line", address_to_line_) &&
+      find_symbol(RTLD_DEFAULT, "PyType_GetSlot", type_slot_) &&
+      find_symbol(RTLD_DEFAULT, "PyTuple_GetItem", tuple_item_) &&
+      find_symbol(RTLD_DEFAULT, "PyDict_Next", dict_next_) && find_symbol(RTLD_DEFAULT, "PyCode_Type", code_type_) &&
+      find_symbol(RTLD_DEFAULT, "PyUnicode_Type", string_type_) &&
+      find_symbol(RTLD_DEFAULT, "PyTuple_Type", tuple_type_) && find_symbol(RTLD_DEFAULT, "PyDict_Type", dict_type_);
   if (is_known) layout_ = layout;
   if (!is_known)
     turn_off_(fmt::format("launches have no Python lines: that needs CPython 3.10 to 3.14 with its GIL, and this is {}",
@@ -109,12 +111,16 @@ bool PythonStack::frames_are_as_expected(const void* frame) const {
   return true;
 }
 
-// They are (self, *args, **kwargs).
-bool PythonStack::arguments_are_as_expected(const void* frame) const {
-  const auto local = [&](int index) {
-    return untagged(try_member_at<std::uintptr_t>(frame, layout_->locals + 8 * index).value_or(0));
+// Whether *args is that local variable, and **kwargs the next.
+bool PythonStack::has_starred_arguments(const void* frame, int index) const {
+  const auto local = [&](int at) {
+    return untagged(try_member_at<std::uintptr_t>(frame, layout_->locals + 8 * at).value_or(0));
   };
-  return has_type(local(1), tuple_type_) && has_type(local(2), dict_type_);
+  return has_type(local(index), tuple_type_) && has_type(local(index + 1), dict_type_);
+}
+
+const void* PythonStack::local_of(const void* frame, int index) const {
+  return untagged(member_at<std::uintptr_t>(frame, layout_->locals + 8 * index));
 }
 
 const void* PythonStack::top() {
@@ -199,9 +205,9 @@ ModuleCalls PythonStack::module_calls(const void* top) {
     if (code == nullptr || text_of(member_at<const void*>(code, layout_->name), storage) != "_wrapped_call_impl" ||
         !text_of(member_at<const void*>(code, layout_->file), storage).ends_with("torch/nn/modules/module.py"))
       continue;
-    if (!prove(arguments_, [&] { return arguments_are_as_expected(frame); })) return {};
+    if (!prove(arguments_, [&] { return has_starred_arguments(frame, 1); })) return {};
     void* self = untagged(member_at<std::uintptr_t>(frame, layout_->locals));
-    const void* keywords = untagged(member_at<std::uintptr_t>(frame, layout_->locals + 16));
+    const void* keywords = local_of(frame, 2);
     if (self == nullptr) continue;
     calls.modules.push_back(self);
     // Each call gets a new dict for its keywords, and each dict a version that none has had before.
@@ -210,6 +216,52 @@ ModuleCalls PythonStack::module_calls(const void* top) {
     calls.call_tag = has_tag ? member_at<std::uint64_t>(keywords, layout_->dict_version) : 0;
   }
   return calls;
+}
+
+bool PythonStack::is_tensor(const void* object) const {
+  constexpr int kTypeNameOffset = 24;
+  constexpr int kBaseSlot = 48;  // Py_tp_base
+  for (const void* type = member_at<const void*>(object, kTypeOffset); type != nullptr;
+       type = type_slot_(type, kBaseSlot))
+    if (const std::string_view name = member_at<const char*>(type, kTypeNameOffset);
+        name.starts_with("torch._C.") && name.ends_with("TensorBase"))
+      return true;
+  return false;
+}
+
+// They are the arguments of JITFunction.run(self, *args, grid, warmup, **kwargs), which no other thread can change.
+std::vector<const void*> PythonStack::triton_tensors(const void* top) {
+  constexpr int kMostFramesAbove = 4;
+  constexpr int kMostNamedArguments = 8;
+  std::string storage;
+  const auto is_run = [&](const void* code) {
+    return code != nullptr && text_of(member_at<const void*>(code, layout_->name), storage) == "run" &&
+           text_of(member_at<const void*>(code, layout_->file), storage).ends_with("triton/runtime/jit.py");
+  };
+  const void* frame = top;
+  for (int above = 0; frame != nullptr && !is_run(code_of(frame)); ++above)
+    frame = above == kMostFramesAbove ? nullptr : previous(frame);
+  if (frame == nullptr) return {};
+  if (triton_arguments_ == 0) {
+    int index = 1;
+    while (index <= kMostNamedArguments && !has_starred_arguments(frame, index)) ++index;
+    triton_arguments_ = index <= kMostNamedArguments ? index : -1;
+  }
+  if (triton_arguments_ < 0) return {};
+  const auto local = [&](int index, const void* type) {
+    const void* object = local_of(frame, index);
+    return object != nullptr && member_at<const void*>(object, kTypeOffset) == type ? object : nullptr;
+  };
+  std::vector<const void*> objects;
+  if (const void* tuple = local(triton_arguments_, tuple_type_))
+    for (std::ptrdiff_t index = 0; index < member_at<std::ptrdiff_t>(tuple, kLengthOffset); ++index)
+      objects.push_back(tuple_item_(tuple, index));
+  const void* value = nullptr;
+  std::ptrdiff_t position = 0;
+  if (const void* keywords = local(triton_arguments_ + 1, dict_type_))
+    while (dict_next_(keywords, &position, nullptr, &value) != 0) objects.push_back(value);
+  std::erase_if(objects, [&](const void* object) { return !is_tensor(object); });
+  return objects;
 }
 
 bool PythonStack::recomputes(const void* top, const void* base) const {

@@ -37,6 +37,8 @@ class PythonStack {
   // The innermost frame of the user's own code, or else the innermost of a package other than PyTorch.
   std::optional<capture::PythonLine> user_line(const void* top);
   ModuleCalls module_calls(const void* top);
+  // The tensors that a Triton kernel was called with, if the thread is launching one.
+  std::vector<const void*> triton_tensors(const void* top);
   // Whether a frame newer than `base` is of activation checkpointing, which runs forward code in the backward pass.
   bool recomputes(const void* top, const void* base) const;
 
@@ -45,7 +47,9 @@ class PythonStack {
 
   bool prove(std::atomic<Proof>& proof, const std::function<bool()>& holds);
   bool frames_are_as_expected(const void* frame) const;
-  bool arguments_are_as_expected(const void* frame) const;
+  bool has_starred_arguments(const void* frame, int index) const;
+  const void* local_of(const void* frame, int index) const;
+  bool is_tensor(const void* object) const;
   const void* previous(const void* frame) const;
   const void* code_of(const void* frame) const;
   int line_of(const void* frame, const void* code) const;
@@ -60,6 +64,10 @@ class PythonStack {
   int (*is_initialised_)() = nullptr;
   const void* (*thread_state_)() = nullptr;
   int (*address_to_line_)(const void*, int) = nullptr;
+  void* (*type_slot_)(const void*, int) = nullptr;
+  const void* (*tuple_item_)(const void*, std::ptrdiff_t) = nullptr;
+  int (*dict_next_)(const void*, std::ptrdiff_t*, const void**, const void**) = nullptr;
+  std::atomic<int> triton_arguments_ = 0;  // which local variable holds them; 0 until that is known, -1 if none does
   const void* code_type_ = nullptr;
   const void* string_type_ = nullptr;
   const void* tuple_type_ = nullptr;

@@ -35,6 +35,7 @@ class Sites final : torch_operators::Listener {
   bool is_selected(std::optional<std::uint32_t> site);
   // In place of that, for a launch that is left out.
   void count_call() { models_.count_call(stack_.module_calls(stack_.top())); }
+  std::vector<const void*> triton_tensors() { return stack_.triton_tensors(stack_.top()); }
   // What keeps launches from having sites or tensors. Each is given once.
   void cannot_follow(const std::string& why) override;
   std::vector<std::string> take_problems();

@@ -42,8 +42,10 @@ void add_near(BlockTable& table, LaunchTensors& tensors) {
 
 }  // namespace
 
-LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter> parameters, ByteView arguments) {
-  const Operands operands = operator_tensors::of_all();
+LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter> parameters, ByteView arguments,
+                           std::span<const View> passed) {
+  Operands operands = operator_tensors::of_all();
+  if (!passed.empty()) operands.inputs = passed;
   LaunchTensors tensors;
   const View* last = nullptr;
   for (const auto [start, size] : parameters) {

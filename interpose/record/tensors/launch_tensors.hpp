@@ -2,6 +2,7 @@
 
 #include "capture/format/records.hpp"
 #include "record/tensors/block_table.hpp"
+#include "record/tensors/torch_tensors.hpp"
 
 namespace reprise::interpose {
 
@@ -16,7 +17,9 @@ struct LaunchTensors {
   std::vector<SharedBlock> near;
 };
 
-LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter> parameters, ByteView arguments);
+// `passed` are the tensors that Python gave straight to the kernel. If there are none, those of the operators count.
+LaunchTensors find_tensors(BlockTable& table, std::span<const capture::Parameter> parameters, ByteView arguments,
+                           std::span<const torch_tensors::View> passed);
 
 // The input of the calling thread's operators that starts there, if its elements are not in row-major order.
 std::optional<capture::Tensor> permuted_input_at(std::uint64_t address);

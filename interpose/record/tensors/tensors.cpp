@@ -140,7 +140,9 @@ std::string Tensors::name_of(const LiveBlock& block, std::uint64_t address) {
 std::shared_ptr<const LaunchTensors> Tensors::find(std::span<const capture::Parameter> parameters, ByteView arguments) {
   if (table_.is_empty()) return nullptr;
   if (torch_tensors::are_unreadable()) cannot_follow("tensors have no types: reprise cannot read this PyTorch's");
-  return std::make_shared<LaunchTensors>(find_tensors(table_, parameters, arguments));
+  std::vector<torch_tensors::View> passed;
+  for (const void* object : sites_.triton_tensors()) add_view_of_object(object, passed);
+  return std::make_shared<LaunchTensors>(find_tensors(table_, parameters, arguments, passed));
 }
 
 void Tensors::log(const SharedBlock& block) {

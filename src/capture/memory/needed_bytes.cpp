@@ -4,14 +4,16 @@
 
 namespace reprise::capture {
 
-NeededBytes::NeededBytes(const LaunchMemory& scene, const Excerpt& excerpt) : scene_{scene} {
-  if (scene.memory().blocks().empty()) return;
+NeededBytes::NeededBytes(const LaunchMemory& scene, const Excerpt& excerpt, const Cutting& cutting)
+    : scene_{scene}, cuts_only_pools_{cutting.cuts_only_pools || cutting.accessed == nullptr} {
+  if (cuts_only_pools_ && scene.memory().blocks().empty()) return;
+  if (cutting.accessed != nullptr) need_accessed(*cutting.accessed);
   for (const Tensor& tensor : scene.launch().tensors) need(tensor.address);
   if (scene.launch().tensors.empty())
     for (const ArgumentPointer& pointer : argument_pointers(scene.kernel(), scene.launch(), scene.memory()))
       need(pointer.value);
   for (const ChunkChange& change : scene.after().chunks) need_changes(change);
-  while (!unread_.empty())
+  while (cutting.accessed == nullptr && !unread_.empty())
     for (const Block* block : std::exchange(unread_, {})) follow_pointers(*block, excerpt);
 }
 
@@ -27,6 +29,20 @@ void NeededBytes::need(std::uint64_t address) {
   unread_.push_back(block);
   // To a whole word of the hash, so that leaving the rest out moves the hashes of all results alike.
   needed_.add(Range{block->address, round_up(block->end(), sizeof(Hash))});
+}
+
+// The gaps of a regular stride stay, since there may be millions.
+void NeededBytes::need_accessed(const ByteSet& accessed) {
+  for (const auto& [address, block] : scene_.memory().blocks())
+    if (accessed.first_from(address).value_or(block.end()) < block.end()) need(address);
+  const std::vector<ByteSet::Step>& steps = accessed.steps();
+  for (std::size_t index = 0; index + 1 < steps.size(); ++index) {
+    const auto [line, mask] = steps[index];
+    if (mask == 0) continue;
+    const std::uint64_t start = line * ByteSet::kLine + std::countr_zero(mask);
+    const std::uint64_t end = steps[index + 1].line * ByteSet::kLine - std::countl_zero(mask);
+    needed_.add(Range{round_down(start, sizeof(Hash)), round_up(end, sizeof(Hash))});
+  }
 }
 
 void NeededBytes::need_changes(const ChunkChange& change) {
@@ -62,7 +78,8 @@ bool NeededBytes::cuts(std::uint32_t allocation, std::uint32_t chunk) const {
   const Allocation& whole = *scene_.memory().find(allocation);
   const Block* first = scene_.memory().block_from(whole.address);
   const bool is_pooled = is_part(allocation) || (first != nullptr && first->address < whole.address + whole.size);
-  return is_pooled && !boost::icl::contains(needed_, range_of(allocation, chunk));
+  const bool may_cut = is_pooled || (!cuts_only_pools_ && !whole.module && whole.kind != MemoryKind::array);
+  return may_cut && !boost::icl::contains(needed_, range_of(allocation, chunk));
 }
 
 void NeededBytes::cut(std::uint32_t allocation, std::uint32_t chunk, Bytes& bytes) const {

@@ -2,15 +2,23 @@
 
 #include <boost/icl/interval_set.hpp>
 
+#include "base/byte_set.hpp"
 #include "capture/memory/launch_memory.hpp"
 
 namespace reprise::capture {
 
-// Of the memory that holds blocks, what a launch is known to use: its tensors, those that they point to, and whatever
-// it changed. A chunk may hold a hundred other tensors, which have no place in a file that is meant for sending.
+// How the chunks of an excerpt are cleared of what the launch does not use.
+struct Cutting {
+  bool keeps_neighbours = false;      // they are not
+  const ByteSet* accessed = nullptr;  // all that it read or wrote, if that is known
+  bool cuts_only_pools = false;       // as it is anyway without `accessed`
+};
+
+// What a launch is known to use: its tensors, and what it accessed or else may have. A chunk may hold a hundred other
+// tensors, which have no place in a file that is meant for sending.
 class NeededBytes {
  public:
-  NeededBytes(const LaunchMemory& scene, const Excerpt& excerpt);
+  NeededBytes(const LaunchMemory& scene, const Excerpt& excerpt, const Cutting& cutting);
 
   // By address.
   const std::map<std::uint64_t, const Block*>& blocks() const { return blocks_; }
@@ -24,10 +32,12 @@ class NeededBytes {
 
   Range range_of(std::uint32_t allocation, std::uint32_t chunk) const;
   void need(std::uint64_t address);
+  void need_accessed(const ByteSet& accessed);
   void need_changes(const ChunkChange& change);
   void follow_pointers(const Block& block, const Excerpt& excerpt);
 
   const LaunchMemory& scene_;
+  bool cuts_only_pools_;
   std::map<std::uint64_t, const Block*> blocks_;
   std::vector<const Block*> unread_;
   boost::icl::interval_set<std::uint64_t, std::less, Range> needed_;

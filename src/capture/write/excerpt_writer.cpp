@@ -4,7 +4,6 @@
 
 #include "base/archive.hpp"
 #include "base/thread.hpp"
-#include "capture/memory/needed_bytes.hpp"
 
 namespace reprise::capture {
 
@@ -139,14 +138,14 @@ std::uint64_t ExcerptWriter::add_after(const Cursor& cursor, const NeededBytes* 
   return writer_->append_state(change);
 }
 
-void ExcerptWriter::add(const Cursor& cursor, const Excerpt& excerpt, bool keeps_neighbours,
+void ExcerptWriter::add(const Cursor& cursor, const Excerpt& excerpt, const Cutting& cutting,
                         const std::vector<ChunkResult>& new_results) {
   if (process_ != &cursor.process()) begin_process(cursor.process());
   define(cursor, excerpt);
   follow_allocations(cursor, excerpt);
-  const NeededBytes needed{cursor, excerpt};
+  const NeededBytes needed{cursor, excerpt, cutting};
   follow_blocks(needed);
-  const NeededBytes* kept = keeps_neighbours ? nullptr : &needed;
+  const NeededBytes* kept = cutting.keeps_neighbours ? nullptr : &needed;
   Launch launch = cursor.launch();
   launch.before = add_before(cursor, excerpt, kept);
   if (launch.after) launch.after = add_after(cursor, kept, new_results);

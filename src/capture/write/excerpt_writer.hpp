@@ -3,12 +3,11 @@
 #include <set>
 
 #include "base/draft_folder.hpp"
+#include "capture/memory/needed_bytes.hpp"
 #include "capture/read/cursor.hpp"
 #include "capture/write/process_writer.hpp"
 
 namespace reprise::capture {
-
-class NeededBytes;
 
 // Writes some launches of a capture, each with part of its memory, as a capture in one file. That stays a draft beside
 // its destination, and goes with this object unless it is published.
@@ -17,8 +16,7 @@ class ExcerptWriter {
   ExcerptWriter(const Capture& source, fs::path destination);
 
   // In the order of their processes and numbers. `new_results` stand in for the recorded ones of those chunks.
-  // Without `keeps_neighbours`, the tensors that the launch is not known to use become zeros.
-  void add(const Cursor& cursor, const Excerpt& excerpt, bool keeps_neighbours,
+  void add(const Cursor& cursor, const Excerpt& excerpt, const Cutting& cutting,
            const std::vector<ChunkResult>& new_results = {});
   // Returns the draft, which can be opened as a capture.
   const fs::path& finish();

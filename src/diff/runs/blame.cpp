@@ -71,7 +71,7 @@ class RunWriters {
   std::uint64_t age(const Writer& writer) const {
     return 2 * (cursor_.launch().number - writer.launch) + (writer.kind != Writer::Kind::launch ? 1 : 0);
   }
-  bool has_different_launch() const { return writers_.has_different_launch(); }
+  const LastWriters& writers() const { return writers_; }
 
  private:
   const Allocation& holder(std::uint64_t address) const { return *cursor_.memory().holding(address); }
@@ -200,23 +200,6 @@ class BlameSearch {
     return std::nullopt;
   }
 
-  DifferingInput describe(const Buffer& buffer, Span differing) const {
-    DifferingInput input{buffer.argument(), allocation_label(*buffer.allocation)};
-    input.is_whole_chunk = !pair_.has_bytes();
-    input.tensor = tensor_at(pair_.first.cursor(), differing.ours);
-    const auto writer_of = [&](const RunWriters& run, std::uint64_t address) {
-      return input.is_whole_chunk ? run.of_chunk(address).front().writer : run.of_byte(address);
-    };
-    input.writers = {writer_of(first_, differing.ours), writer_of(second_, differing.theirs)};
-    const auto rank = [](const RunWriters& run, const Writer& writer) {
-      return std::tuple{writer.kind > Writer::Kind::copy, !RunWriters::is_suspect(writer), run.age(writer)};
-    };
-    input.is_in_second_run = rank(second_, *input.writers[1]) < rank(first_, *input.writers[0]);
-    input.parts_runs = !first_.has_different_launch() && !second_.has_different_launch() &&
-                       std::ranges::all_of(input.writers, [](const auto& writer) { return writer->is_from_host; });
-    return input;
-  }
-
   bool is_in_buffer(Span span, Span differing) const {
     if (const capture::Block* block = ours_.block_at(span.ours);
         block != nullptr && (pair_.has_bytes() || capture::is_part(ours_.holding(span.ours)->id)))
@@ -237,7 +220,8 @@ class BlameSearch {
       if (const auto next = first_difference(span.part(differing->ours + differing->size, UINT64_MAX));
           next && is_in_buffer(span, *next))
         std::tie(differing, is_input) = std::pair{next, true};
-    DifferingInput input = describe(buffer, *differing);
+    DifferingInput input =
+        describe_input(pair_, buffer, {differing->ours, differing->theirs}, first_.writers(), second_.writers());
     const Writer& writer = input.writer();
     if (sees_false_differences_ && holds_addresses(differing->ours).value_or(true))
       is_input &= writer.kind == Writer::Kind::launch && RunWriters::is_suspect(writer);
@@ -316,6 +300,24 @@ class BlameSearch {
 };
 
 }  // namespace
+
+DifferingInput describe_input(const LaunchPair& pair, const Buffer& buffer, std::array<std::uint64_t, 2> addresses,
+                              const LastWriters& first, const LastWriters& second) {
+  const std::array runs{RunWriters{pair.first.cursor(), first}, RunWriters{pair.second.cursor(), second}};
+  DifferingInput input{buffer.argument(), allocation_label(*buffer.allocation)};
+  input.is_whole_chunk = !pair.has_bytes();
+  input.tensor = tensor_at(pair.first.cursor(), addresses[0]);
+  for (const std::size_t run : {0, 1})
+    input.writers.at(run) = input.is_whole_chunk ? runs.at(run).of_chunk(addresses.at(run)).front().writer
+                                                 : runs.at(run).of_byte(addresses.at(run));
+  const auto rank = [](const RunWriters& run, const Writer& writer) {
+    return std::tuple{writer.kind > Writer::Kind::copy, !RunWriters::is_suspect(writer), run.age(writer)};
+  };
+  input.is_in_second_run = rank(runs[1], *input.writers[1]) < rank(runs[0], *input.writers[0]);
+  input.parts_runs = !first.has_different_launch() && !second.has_different_launch() &&
+                     std::ranges::all_of(input.writers, [](const auto& writer) { return writer->is_from_host; });
+  return input;
+}
 
 Blame find_blame(const LaunchPair& pair, const std::vector<Difference>& differences, const LastWriters& first,
                  const LastWriters& second) {

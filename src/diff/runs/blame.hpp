@@ -36,9 +36,14 @@ struct Blame {
   std::optional<DifferingInput> input{};
   bool is_by_old_contents = false;   // only what it overwrote differed, which it may not have read
   Unseen unseen = Unseen::too_much;  // if it is unclear, and has no input
+  bool is_by_reads = false;          // the launch was traced, so it is known what it read
 };
 
-// The writers are those of the two runs, up to this launch.
+// Of memory that differed at those addresses in the two runs.
+DifferingInput describe_input(const LaunchPair& pair, const Buffer& buffer, std::array<std::uint64_t, 2> addresses,
+                              const LastWriters& first, const LastWriters& second);
+
+// By what the launch may have read. The writers are those of the two runs, up to this launch.
 Blame find_blame(const LaunchPair& pair, const std::vector<Difference>& differences, const LastWriters& first,
                  const LastWriters& second);
 

@@ -4,6 +4,7 @@
 #include "base/thread.hpp"
 #include "diff/refactoring/lasting.hpp"
 #include "diff/refactoring/region_verdicts.hpp"
+#include "diff/runs/read_blame.hpp"
 #include "diff/runs/run_reader.hpp"
 #include "diff/runs/unrecorded_effects.hpp"
 #include "diff/timeline/data_flow.hpp"
@@ -47,6 +48,14 @@ struct Doubts {
   bool other_writers = false;
 };
 
+void set_blame(LaunchDiff& launch, Blame blame) {
+  const LaunchChanges& changes = launch.changes.value();
+  const bool has_only_noisy_input = blame.input && blame.input->writer().result == Writer::Result::accepted;
+  if ((changes.any() || !changes.structs.empty()) && (blame.is_by_old_contents || has_only_noisy_input))
+    blame.role = Role::unclear;
+  launch.blame = std::move(blame);
+}
+
 bool is_fed_by_host(const Blame& blame) { return blame.input && blame.input->writer().kind == Writer::Kind::copy; }
 
 bool works_in_place(const LaunchBuffers& side) {
@@ -65,7 +74,7 @@ bool has_whole_log(const Process& process) {
 class ProcessDiff {
  public:
   ProcessDiff(const Timelines& runs, const Alignment& alignment, DataFlow& flow, const Rules& rules,
-              NoiseProfile& noise, std::function<bool(const Work*)> is_selected)
+              NoiseProfile& noise, std::function<bool(const Work*)> is_selected, const ExactAccesses& exact_accesses)
       : runs_{runs},
         is_selected_{std::move(is_selected)},
         first_{runs[0]->process},
@@ -77,6 +86,7 @@ class ProcessDiff {
         first_reader_{first_},
         second_reader_{second_},
         refactorings_{runs, alignment, rules},
+        read_blame_{runs, exact_accesses},
         has_other_architectures_{have_other_architectures(first_, second_)} {
     known_.has_several_threads = runs[0]->has_several_threads || runs[1]->has_several_threads;
     known_.has_several_streams = alignment.has_several_lanes() || known_.has_several_threads;
@@ -116,6 +126,8 @@ class ProcessDiff {
       const bool had_diverged = has_diverged_;
       compare_results(launch);
       if (launch.outcome == Outcome::different || launch.is_undecided) excuse_within_call(launch, had_diverged);
+      // Only now, so that no verdict depends on whether there is a GPU.
+      if (auto blame = std::exchange(traced_blame_, {}); blame && launch.blame) set_blame(launch, std::move(*blame));
     } else if (launch.is_renamed && !noise_.explain_absence(launch)) {
       conclude(launch, Outcome::different,
                "the second run launched " + short_name(launch.second->kernel->symbol) + " here");
@@ -253,14 +265,11 @@ class ProcessDiff {
     if (launch.differences.empty()) {
       launch.changes.reset();
     } else {
-      launch.blame = find_blame(pair, launch.differences, ours.writers, theirs.writers);
-      const bool has_only_noisy_input =
-          launch.blame->input && launch.blame->input->writer().result == Writer::Result::accepted;
-      if ((launch.changes->any() || !launch.changes->structs.empty()) &&
-          (launch.blame->is_by_old_contents || has_only_noisy_input))
-        launch.blame->role = Role::unclear;
+      set_blame(launch, find_blame(pair, launch.differences, ours.writers, theirs.writers));
       doubts.pointers = launch.blame->role != Role::effect && may_be_only_pointers(pair, launch.differences);
       judge_differences(pair, launch, doubts);
+      if (launch.outcome == Outcome::different)
+        traced_blame_ = read_blame_.find(step_.first, pair, ours.writers, theirs.writers);
     }
     if (launch.outcome != Outcome::different && !outputs.finding.empty())
       conclude(launch, Outcome::different, outputs.finding);
@@ -392,6 +401,8 @@ class ProcessDiff {
   Correspondence known_;
   ChangeFinder change_finder_;
   Refactorings refactorings_;
+  ReadBlame read_blame_;
+  std::optional<Blame> traced_blame_;
   std::set<const RegionResult*> reported_;
   bool has_other_architectures_;
   bool has_diverged_ = false;
@@ -432,7 +443,7 @@ ProcessSummary compare_processes(const Process& first, const Process& second, co
   std::uint64_t ignored = 0;
   LastingDifferences lasting{*runs[0]};
   DataFlow flow{runs, selects_all};
-  ProcessDiff diff{runs, alignment, flow, options.rules, noise, is_selected};
+  ProcessDiff diff{runs, alignment, flow, options.rules, noise, is_selected, options.exact_accesses};
   for (const Alignment::Step& step : alignment.steps()) {
     diff.go_to(step);
     if (diff.ours() != nullptr) progress();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/byte_set.hpp"
 #include "capture/read/origin.hpp"
 #include "capture/read/selection.hpp"
 #include "diff/runs/blame.hpp"
@@ -50,11 +51,20 @@ struct LaunchDiff {
   const std::string& symbol() const { return either().kernel->symbol; }
 };
 
+struct ReadsAndWrites {
+  ByteSet reads;
+  ByteSet writes;
+};
+// Of those launches that can be traced, by their numbers.
+using ExactAccesses = std::function<std::map<std::uint64_t, ReadsAndWrites>(
+    const capture::Process&, const std::vector<std::uint64_t>& launches)>;
+
 struct DiffOptions {
   const capture::Selection& selection;
   const Rules& rules;
   std::vector<const capture::Capture*> noise{};  // more runs as good as the first
   bool lists_all = false;                        // equal launches too, and far more of them
+  ExactAccesses exact_accesses{};
 };
 
 struct RunDiff {

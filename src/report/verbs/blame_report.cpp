@@ -54,7 +54,9 @@ std::string blame_text(std::uint32_t process, const diff::Blame& blame) {
                                "it may have read memory that was not recorded",
                                "the program uses the device heap, which is not recorded",
                                "some of the memory that it was given has no counterpart in the other run"};
-  if (blame.role == diff::Role::cause) return "a cause: the memory that it was given was equal in both runs";
+  if (blame.role == diff::Role::cause)
+    return fmt::format("a cause: the memory that it {} was equal in both runs",
+                       blame.is_by_reads ? "read" : "was given");
   if (!blame.input) return fmt::format("a cause or an effect: {}", kUnseen.at(static_cast<std::size_t>(blame.unseen)));
   const diff::DifferingInput& input = *blame.input;
   const std::string buffer = input.tensor     ? tensor_text(*input.tensor)
@@ -65,6 +67,8 @@ std::string blame_text(std::uint32_t process, const diff::Blame& blame) {
           ? fmt::format("{}: what it overwrote in {} differed before it ran{}",
                         blame.role == diff::Role::effect ? "an effect, if it works in place" : "a cause or an effect",
                         buffer, input.is_whole_chunk ? ", or else the rest of that chunk" : "")
+      : blame.is_by_reads ? fmt::format("{}: what it read of {} differed before it ran",
+                                        blame.role == diff::Role::effect ? "an effect" : "a cause or an effect", buffer)
       : blame.role == diff::Role::effect
           ? fmt::format("an effect: {} differed before it ran", buffer)
           : fmt::format("a cause or an effect: {} {} {} differed, which it may have read",

@@ -124,6 +124,7 @@ Json launch_json(KernelNames& names, const LaunchDiff& launch) {
        {"reason", text_or_null(launch.reason)},
        {"added", !launch.first},
        {"second", side_json(launch.second)},
+       {"role_by_reads", launch.blame && launch.blame->is_by_reads},
        {"role", launch.blame ? Json(name_of(launch.blame->role)) : Json{}},
        {"input",
         launch.blame && launch.blame->input ? differing_input_json(launch.process, *launch.blame->input) : Json{}},

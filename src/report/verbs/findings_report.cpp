@@ -102,8 +102,12 @@ Lines findings_notes(const results::CheckResult& result) {
     notes.push_back(fmt::format("Left out: {} outside a tensor, unwritten or unordered, on which no result depends.",
                                 counted(result.harmless, "read")));
   if (result.launches == 0) notes.emplace_back("Nothing was checked.");
-  if (!result.findings.empty() && result.findings[0].kind < FindingKind::fault)
-    notes.push_back("If a finding is meant, allow it in --rules, as with " + rule_to_allow(result.findings[0]));
+  if (!result.findings.empty() && result.findings[0].kind < FindingKind::fault) {
+    constexpr std::size_t kLongestRule = 100;
+    const std::string rule = rule_to_allow(result.findings[0]);
+    notes.push_back("If a finding is meant, allow it in --rules" +
+                    (rule.size() > kLongestRule ? "; --json has the rule." : ", as with " + rule));
+  }
   return notes;
 }
 

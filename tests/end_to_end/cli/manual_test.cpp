@@ -33,7 +33,7 @@ TEST_F(ManualOnStandIn, EveryCommandAndOptionIsInEachForm) {
   std::erase(man, '\\');
   const std::string zsh = type("manual zsh").out;
   const Words verbs = listed("--help", "Commands");
-  EXPECT_EQ(verbs.size(), 11);
+  EXPECT_EQ(verbs.size(), 13);
   for (const std::string& verb : verbs) {
     EXPECT_THAT(completions(verb), ElementsAre(verb));
     const std::string section = man.substr(man.find(".SS \"&reprise " + verb) + 1);

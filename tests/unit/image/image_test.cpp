@@ -4,6 +4,8 @@
 
 #include "base/error.hpp"
 #include "image/cubin.hpp"
+#include "image/instructions.hpp"
+#include "image/line_table.hpp"
 #include "image/rebind.hpp"
 #include "image/variables.hpp"
 #include "support/scratch.hpp"
@@ -32,6 +34,24 @@ TEST(Images, AreMeasuredFromAPointerAlone) {
   const Bytes fatbin = built("first.fatbin");
   const std::array<std::uint64_t, 3> wrapper{0x1466243b1, reinterpret_cast<std::uint64_t>(fatbin.data()), 0};
   EXPECT_EQ(measure(wrapper.data()).data(), fatbin.data());
+}
+
+TEST(Images, EachInstructionHasALineOfItsOwnKernel) {
+  const Bytes cubin = choose_code(built("checked-first.fatbin"), TEST_ARCHITECTURE).at(0).bytes;
+  const Bytes file = built("checked.cu");
+  const std::string_view source = text_of(file);
+  const auto line_of = [&](std::string_view text) {
+    return 1 + std::ranges::count(source.substr(0, source.find(text)), '\n');
+  };
+  for (const std::string symbol : {"checked_fill", "checked_gather", "checked_count"}) {
+    const SourceLine found = source_line(cubin, symbol, 0x20).value();
+    EXPECT_THAT(found.file, testing::EndsWith("checked.cu"));
+    EXPECT_EQ(found.line, line_of("KERNEL " + symbol)) << symbol;
+  }
+  EXPECT_FALSE(source_line(cubin, "checked_fill", 1 << 20));
+  EXPECT_FALSE(source_line(built("first.cubin"), "axpy", 0));
+  EXPECT_TRUE(instructions_of(cubin, "checked_release").releases_dependents);
+  EXPECT_FALSE(instructions_of(cubin, "checked_fill").releases_dependents);
 }
 
 TEST(Images, AFatbinIsTrimmedToOneGpusCubinAndThePtx) {

@@ -29,7 +29,7 @@ int compare(const DiffRequest& request, const ReportFiles& files) {
   std::deque<capture::Capture> good_runs;
   for (const std::string& folder : request.noise) good_runs.emplace_back(folder);
   const diff::RunDiff result = library::check_diff(first, second, request.filter, rules, good_runs, files.are_wanted(),
-                                                   request.allow_skipped, ProgressBar{}.listener());
+                                                   request.allow_skipped, own_executable(), ProgressBar{}.listener());
 
   const Json unused = request.rules.report_unused(rules, {&first, &second});
   const describe::Lines fetch = report::fetch_commands(result, first, second, false);
