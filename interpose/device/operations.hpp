@@ -99,7 +99,7 @@ struct GraphLaunch {
   // Once it has been queued whole: logs the copies and memsets that come before this kernel.
   std::function<void(std::size_t index)> log_transfers_before;
   // Gives each of them, with the index of the kernel that it comes before.
-  using TransferListener = std::function<void(std::size_t index, const Transfer&, const LoggedCall&)>;
+  using TransferListener = std::function<void(std::size_t index, const Transfer&, capture::Call)>;
   std::function<void(const TransferListener&)> each_transfer;
   // The observer's own, for as long as the graph stays as it is. With one, the observer logs the transfers itself.
   std::shared_ptr<LoggedGraph>& logged;

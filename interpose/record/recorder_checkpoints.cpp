@@ -183,9 +183,9 @@ std::shared_ptr<LoggedGraph> Recorder::describe_for_replay(const GraphLaunch& gr
       logged->log.nodes.emplace_back(std::move(details.record));
     }
   };
-  graph.each_transfer([&](std::size_t index, const Transfer& transfer, const LoggedCall& call) {
+  graph.each_transfer([&](std::size_t index, const Transfer& transfer, capture::Call call) {
     add_kernels_before(index);
-    logged->log.nodes.emplace_back(call.record());
+    logged->log.nodes.emplace_back(std::move(call));
     if (!transfer.value) use.transfers.push_back(transfer);
   });
   add_kernels_before(graph.kernels.size());

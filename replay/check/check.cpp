@@ -119,7 +119,9 @@ void complete_findings(const capture::Process& process, const ReplayOptions& opt
 
 bool is_selected(const capture::Selection& selection, const results::Side& side) {
   const results::Work& work = side.work;
-  const auto holds = [&](const capture::LaunchRange& range) { return range.holds(work.process, work.launch); };
+  const auto holds = [&](const capture::LaunchRange& range) {
+    return range.holds(work.process, work.launch) || (work.is_call && range.holds(work.process, work.launch - 1));
+  };
   return (selection.ranges().empty() || std::ranges::any_of(selection.ranges(), holds)) &&
          selection.matches(work.symbol, &work.origin.site);
 }
@@ -266,9 +268,12 @@ results::CheckResult check_capture(const capture::Capture& capture, const CheckO
   } catch (const capture::Damage& damage) {
     result.damage = damage.what();
   }
-  // What goes wrong first is the likeliest cause of the rest.
+  // What goes wrong first is the likeliest cause of the rest. A race begins with its earlier side.
   std::ranges::stable_sort(result.findings, {}, [](const results::Finding& one) {
-    return std::tuple{one.is_undecided, one.side.work.process, one.side.work.launch, !one.side.work.is_call};
+    const auto place = [](const results::Work& work) { return std::pair{work.launch, !work.is_call}; };
+    const bool is_race = one.kind == FindingKind::race && one.other;
+    return std::tuple{one.is_undecided, one.side.work.process,
+                      std::min(place(one.side.work), place((is_race ? *one.other : one.side).work)), !is_race};
   });
   return result;
 }
@@ -280,7 +285,10 @@ results::Chain trace_back(const capture::Process& process, const ElementQuery& q
   job.last_launch = query.launch;
   job.trace.value().query = query;
   results::Chain chain;
-  run_traced(process, job, options, progress, [&](Traced traced) { chain = std::move(traced.chain.value()); });
+  const auto take = [&](Traced traced) { chain = std::move(traced.chain.value()); };
+  run_traced(process, job, options, progress, take);
+  job.trace.value().query.value().stops_before = true;
+  if (chain.first_launch_fails) run_traced(process, job, options, progress, take);
   return chain;
 }
 

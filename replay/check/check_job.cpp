@@ -29,7 +29,7 @@ class CheckJob {
     if (end.failure) conclude(*end.failure);
     checker_.finish(end.is_at_end || end.failure);
     // A race that struck in the program does not in a replay, so a finding is reason enough for a drift.
-    if (result_.decided() == 0)
+    if (result_.decided() + result_.excused == 0)
       for (const std::string& doubt : end.doubts) result_.add_warning(doubt);
     if (!end.failure) look_for_missed_writes();
     if (accesses_.is_open() && !accesses_.flush())

@@ -87,11 +87,14 @@ std::optional<Element> ElementSources::first_nan(const ByteSet& bytes) const {
   return std::nullopt;
 }
 
-ElementInput ElementSources::describe(const Element& input) const {
+ElementInput ElementSources::describe(const Element& input, Bytes value) const {
   const std::optional<checking::Region> region = checking::region_at(rig_.cursor, input.address);
+  const capture::Allocation* holder = rig_.cursor.memory().holding(input.address);
+  if (value.empty()) value = rig_.experimenter.before(input.address, input.size());
   return {input,
-          fmt::format("{} in {}", element_value_text(input, rig_.experimenter.before(input.address, input.size())),
-                      region ? region->text_at(input.address) : fmt::format("{:#x}", input.address))};
+          fmt::format("{} in {}", element_value_text(input, value),
+                      region ? region->text_at(input.address) : fmt::format("{:#x}", input.address)),
+          false, value, holder != nullptr && is_shared(holder->kind)};
 }
 
 // With every NaN among its inputs made finite but a few, it is a NaN only if those few reach it.
@@ -139,7 +142,7 @@ std::vector<ElementInput> ElementSources::inputs_of(const Element& element, cons
   constexpr std::size_t kMostInputs = 8;
   const ByteSet known = reads & rig_.memory.mapped();
   if (is_nan(element))
-    if (const auto input = nan_input(element, known)) return {{input->element, input->text, true}};
+    if (auto input = nan_input(element, known)) return input->is_nan = true, std::vector{*input};
   std::vector<ElementInput> inputs;
   for (const ByteSet& candidates : {near & known, known - near}) {
     for (const checking::Region& region : checking::regions_of(rig_.cursor, candidates))

@@ -18,6 +18,8 @@ struct ElementInput {
   Element element;
   std::string text;     // its value, and where it lies
   bool is_nan = false;  // and so is the result, because of it
+  Bytes value{};
+  bool is_on_host = false;  // so the host may have written it
 };
 
 // Of the cursor's launch, which has been observed.
@@ -36,13 +38,14 @@ class ElementSources {
   // other inputs. `near` is what its block read, which is tried first.
   std::vector<ElementInput> inputs_of(const Element& element, const ByteSet& near, const ByteSet& reads);
   bool is_nan(const Element& element) const;
+  // Without a value, it has the one from before the launch.
+  ElementInput describe(const Element& input, Bytes value = {}) const;
 
  private:
   ByteSet nans_in(const ByteSet& bytes, std::optional<numeric::ElementType> type, bool is_before,
                   bool only_first) const;
   std::optional<ElementInput> nan_input(const Element& element, const ByteSet& reads);
   std::optional<ElementInput> input_in(const Element& element, const ByteSet& bytes);
-  ElementInput describe(const Element& input) const;
 
   TraceRig& rig_;
   const analysis::Rules& rules_;

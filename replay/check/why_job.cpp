@@ -22,21 +22,29 @@ class WhyJob {
     visit(query_.launch, [&](const checking::Observation& seen, const std::string& why_not) {
       if (!why_not.empty()) fail("launch {} cannot be traced: {}", query_.launch, why_not);
       const Element element = first_element(seen);
-      inputs = seen.accesses.writes.overlaps(element.bytes()) ? add_launch(element, seen)
-                                                              : std::vector{ElementInput{element, {}}};
+      inputs = seen.accesses.writes.overlaps(element.bytes())
+                   ? add_launch(element, seen)
+                   : std::vector{sources_.describe(element, sources_.value_of(element))};
     });
+    if (chain_.first_launch_fails) return chain_;
     for (Place before{query_.launch, UINT64_MAX}; !inputs.empty() && chain_.end.empty();) {
       if (chain_.links.size() == query_.most_links)
         return end_with(fmt::format("it goes on, past the {} that --depth allows", counted(query_.most_links, "step")),
                         false);
       const auto [write, input] = last_write(inputs, before);
-      if (write == nullptr) return end_with("no write to it lies in the capture", false);
+      if (const ElementInput& sought = inputs[input]; sought.is_on_host && !on_host_)
+        on_host_ = {chain_.links.size(), sought.value};
+      if (write == nullptr)
+        return end_with(on_host_ ? "no launch or copy in the capture wrote it, so the host may have"
+                                 : "no write to it lies in the capture",
+                        false);
       if (!chain_.links.empty()) std::swap(chain_.links.back().inputs[0], chain_.links.back().inputs[input]);
       const Element element = inputs[input].element;
       const Write writer = *write;
       before = writer.place;
       inputs = writer.kind == Write::Kind::launch ? trace_launch(writer, element) : add_other(writer, element);
     }
+    if (on_host_) chain_.end += "; but the host may have written that element since";
     return chain_;
   }
 
@@ -77,8 +85,10 @@ class WhyJob {
       if (next <= first && why_not.empty()) rig_.run_unobserved();
       if (next > first && next <= last + 1) {
         const ByteSet given = ownership.given().bytes;
-        const checking::Observation seen =
-            why_not.empty() ? rig_.experimenter.observe(given) : checking::Observation{{.writes = given}};
+        const checking::Observation seen = !why_not.empty() ? checking::Observation{{.writes = given}}
+                                           : query_.stops_before && next > query_.launch
+                                               ? (rig_.player.finish(), checking::Observation{})
+                                               : rig_.experimenter.observe(given);
         try {
           visit(seen, why_not.empty() && !seen.has_reads ? seen.incomplete : why_not);
         } catch (const Error& error) {
@@ -90,9 +100,11 @@ class WhyJob {
     const Walk::End end = rig_.walk.run(
         {on_record, [&](std::uint64_t from, std::uint64_t to) { return from <= last && to >= first; }, on_launch});
     if (refusal_) throw Error{*refusal_};
-    if (end.failure)
+    chain_.first_launch_fails = end.failure && end.failure->stuck.launch.number == query_.launch;
+    if (end.failure && !chain_.first_launch_fails)
       fail("launch {} faults or hangs in a replay; 'reprise check' says where", end.failure->stuck.launch.number);
-    if (!end.doubts.empty()) chain_.has_drifted = true;
+    const auto is_drift = [&](const std::string& doubt) { return !query_.stops_before || !doubt.starts_with("why"); };
+    chain_.has_drifted |= std::ranges::any_of(end.doubts, is_drift);
   }
 
   void visit(std::uint64_t launch, const std::function<void(const checking::Observation&, const std::string&)>& visit) {
@@ -149,7 +161,8 @@ class WhyJob {
                                                   : first.bytes();
     }
     if (bytes.empty())
-      fail("launch {} wrote nothing; name one of its arguments, to learn who wrote that", query_.launch);
+      fail("launch {} {}; name one of its arguments, to learn who wrote that", query_.launch,
+           query_.stops_before ? "faults or hangs, and so has no result" : "wrote nothing");
     return sources_.first_nan(bytes).value_or(sources_.element_at(bytes.first()));
   }
 
@@ -159,6 +172,11 @@ class WhyJob {
   }
 
   std::vector<ElementInput> add_launch(const Element& element, const checking::Observation& seen) {
+    if (const auto held = std::exchange(on_host_, {}); held && held->value != sources_.value_of(element)) {
+      chain_.links.resize(held->links);
+      return end_with("the host wrote it: the last launch or copy to do so left another value there", true),
+             std::vector<ElementInput>{};
+    }
     Tracer::Watched writer;
     Tracer::Watched block;
     const std::uint64_t written = (seen.accesses.writes & element.bytes()).first();
@@ -173,7 +191,8 @@ class WhyJob {
     std::vector<ElementInput> inputs = sources_.inputs_of(element, block.reads_of_block, seen.accesses.reads);
     for (const ElementInput& input : inputs) link.inputs.push_back(input.text);
     if (is_nan && (inputs.empty() || !inputs[0].is_nan))
-      return end_with("that launch made the NaN: it needs none among its inputs", true), std::vector<ElementInput>{};
+      return end_with("that launch made the NaN: no NaN among its inputs is the cause", true),
+             std::vector<ElementInput>{};
     if (inputs.empty())
       end_with(seen.incomplete.empty()
                    ? "that value comes from the launch's arguments and code: no change to what it read changed it"
@@ -273,6 +292,12 @@ class WhyJob {
   const ElementQuery& query_;
   ElementSources sources_;
   results::Chain chain_;
+  // The host's writes are in no log, so an element in its memory is followed only if the value comes out the same.
+  struct OnHost {
+    std::size_t links;
+    Bytes value;
+  };
+  std::optional<OnHost> on_host_;
   std::optional<std::string> refusal_;
   std::vector<Write> history_;                  // in order
   std::optional<std::uint64_t> history_start_;  // its first launch

@@ -35,6 +35,13 @@ bool behaves_the_same(const ReplayedLaunch& original, const ReplayedLaunch& now)
                                        : now.verdict != Verdict::mismatch || now.fingerprint == original.fingerprint;
 }
 
+// The first replay of a float sum may be exact by chance. False if that was not its verdict.
+bool allow_rounding(Candidate& candidate) {
+  if (candidate.original.verdict != Verdict::exact) return false;
+  candidate.report.verdict = candidate.original.verdict = Verdict::nondeterministic;
+  return true;
+}
+
 std::vector<std::string> ids_of(const Candidates& candidates) {
   std::vector<std::string> ids;
   for (const auto& [key, candidate] : candidates)
@@ -153,9 +160,13 @@ class Extraction {
 
   void shrink_one(const Cursor& cursor, Candidate& candidate, Clock::time_point deadline) {
     results::ExtractedLaunch& report = candidate.report;
-    const auto shrunk = shrink(
-        cursor, report.verdict > Verdict::mismatch, candidate.accessed ? &*candidate.accessed : nullptr, deadline,
-        [&](const capture::Excerpt& excerpt) { return experiment(cursor, candidate.original, excerpt); });
+    const auto attempt = [&] {
+      return shrink(cursor, report.verdict > Verdict::mismatch, candidate.accessed ? &*candidate.accessed : nullptr,
+                    deadline,
+                    [&](const capture::Excerpt& excerpt) { return experiment(cursor, candidate.original, excerpt); });
+    };
+    std::optional<Shrunk> shrunk = attempt();
+    if (!shrunk && allow_rounding(candidate)) shrunk = attempt();
     if (!shrunk) {
       report.problem = "it does not do the same from one replay to the next";
       return;
@@ -225,6 +236,7 @@ class Extraction {
     bool is_proved = true;
     for (const ReplayedLaunch& launch : replay_kept(draft)) {
       Candidate& candidate = candidates_.at({launch.process, launch.number});
+      if (launch.verdict == Verdict::nondeterministic) allow_rounding(candidate);
       if (behaves_the_same(candidate.original, launch)) continue;
       is_proved = false;
       if (candidate.may_be_cut && !std::exchange(candidate.report.keeps_neighbours, true)) continue;

@@ -49,7 +49,8 @@ struct ElementQuery {
   std::optional<std::uint32_t> argument{};
   std::vector<std::uint64_t> index{};  // one number counts in row-major order
   std::uint32_t most_links = 0;
-  REPRISE_FIELDS(launch, argument, index, most_links)
+  bool stops_before = false;  // the launch fails, so the question is about one of its inputs
+  REPRISE_FIELDS(launch, argument, index, most_links, stops_before)
 };
 
 // It is a check, unless it has questions or a query.

@@ -13,6 +13,16 @@ bool is_cooperative(const capture::Launch& launch) {
                             &capture::LaunchAttribute::id) != 0;
 }
 
+constexpr std::uint64_t kLargeNumbers = 0x4747474747474747;
+
+// TMA stores whole units of 16 bytes.
+ByteSet tma_units_of(const ByteSet& bytes) {
+  std::vector<ByteSet::Step> steps = bytes.steps();
+  for (ByteSet::Step& step : steps)
+    for (std::uint64_t unit = 0xffff; unit != 0; unit <<= 16) step.mask |= (step.mask & unit) != 0 ? unit : 0;
+  return ByteSet::of_steps(steps);
+}
+
 }  // namespace
 
 Experimenter::Experimenter(ReplayContext& context, LogPlayer& player, TraceMemory& memory, AccessMarks& marks,
@@ -108,6 +118,8 @@ ResultDifference Experimenter::find_unseen_writes(checking::Observation& seen, c
   const std::optional<checking::Accesses> marked = marks_.collect();
   if (has_run && marked) {
     accesses.writes |= marked->writes & pages_;
+    // What it reads is not inverted, so a store there that changes nothing shows only by its neighbours.
+    accesses.writes |= tma_units_of(accesses.writes - traced_writes_) & accesses.reads;
     before_.invert(inverted - accesses.writes);
     written_ |= pages_of(accesses.writes) & pages_;
     if (ResultDifference same = difference(accesses.writes, true); same.variation <= Variation::rounding) return same;
@@ -214,7 +226,7 @@ std::optional<ByteSet> Experimenter::changes_by(const ByteSet& spoilt, const std
 // A NaN spreads through arithmetic, a large number through a maximum, and a zero turns a flag off. Each run is traced,
 // since a poisoned index may send a store anywhere.
 checking::Experiments::Influence Experimenter::poison(const ByteSet& bytes, const ByteSet& indices) {
-  constexpr std::array<std::uint64_t, 3> kWords{0, ~std::uint64_t{0}, 0x4747474747474747};
+  constexpr std::array<std::uint64_t, 3> kWords{0, ~std::uint64_t{0}, kLargeNumbers};
   Influence influence;
   const ByteSet mapped = bytes & pages_;
   for (const std::uint64_t word : kWords) {
@@ -230,6 +242,24 @@ checking::Experiments::Influence Experimenter::poison(const ByteSet& bytes, cons
   log_debug("launch {}: poison in {} bytes changes {}", cursor_.launch().number, mapped.size(),
             influence.changes.size());
   return influence;
+}
+
+bool Experimenter::only_moves(const ByteSet& bytes, const ByteSet& changes) {
+  constexpr std::byte kMark{0x47};
+  bool has_only_marks = true;
+  const auto experiment = [&] {
+    before_.fill(bytes & pages_, kLargeNumbers);
+    run_plain();
+    Bytes held(kPage);
+    for (const std::uint64_t page : changes.units(kPage)) {
+      memory_.download(held, page);
+      (changes & ByteSet::of_range(page, kPage)).each_range([&](std::uint64_t start, std::uint64_t size) {
+        has_only_marks &= std::cmp_equal(std::ranges::count(std::span{held}.subspan(start - page, size), kMark), size);
+      });
+    }
+    before_.restore((pages_of(bytes) & pages_) - written_);
+  };
+  return (changes - writes_).empty() && try_experiment([&] { again(experiment); }) && has_only_marks;
 }
 
 checking::Experiments::Influence Experimenter::overlap(const ByteSet& late, const ByteSet& stale) {

@@ -27,6 +27,7 @@ class Experimenter final : public checking::Experiments {
   bool has_missed_writes();
 
   Influence poison(const ByteSet& bytes, const ByteSet& indices) override;
+  bool only_moves(const ByteSet& bytes, const ByteSet& changes) override;
   Influence overlap(const ByteSet& late, const ByteSet& stale) override;
   std::vector<std::uint64_t> pointers_in(const ByteSet& bytes) override;
 

@@ -73,10 +73,14 @@ void LoggedOrder::add_call(const capture::Call& call) {
 void LoggedOrder::add_work(std::uint32_t stream, const std::optional<capture::GraphPlace>& place) {
   const auto number = static_cast<std::uint32_t>(points_.size());
   Line& line = enter(stream);
+  // The driver runs the launches of one graph in order, whatever their streams.
+  Clock* const of_graph = place ? &graphs_[place->graph] : nullptr;
+  if (of_graph != nullptr) merge_clock(line.clock, *of_graph);
   if (!line.slot) line.slot = slots_++ % kMostSlots;
   const std::uint32_t own = *line.slot;
   line.clock.resize(std::max<std::size_t>(line.clock.size(), own + 1));
   line.clock[own] = number + 1;
+  if (of_graph != nullptr) *of_graph = line.clock;
   leave(line);
   for (std::size_t slot = 0; slot < line.clock.size(); ++slot) {
     if (slot == own || line.clock[slot] == time_in(clocks_[line.stored], slot)) continue;

@@ -45,6 +45,7 @@ class LoggedOrder {
 
   std::unordered_map<std::uint32_t, Line> lines_;
   std::unordered_map<std::uint32_t, Clock> events_;
+  std::unordered_map<std::uint32_t, Clock> graphs_;
   Clock host_;
   Clock blocking_;  // all the blocking streams, the legacy one included
   Clock everything_;

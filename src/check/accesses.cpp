@@ -49,7 +49,8 @@ Work work_of(std::uint32_t process, const capture::LaunchMemory& scene) {
 }
 
 Work work_of(std::uint32_t process, const capture::Labels& labels, const capture::Call& call) {
-  return {process, call.next_launch.value_or(0), call.name, true, call.stream.value_or(0), origin_of(labels, call)};
+  return {process,   call.next_launch.value_or(0), call.name, true, call.stream.value_or(0), origin_of(labels, call),
+          call.graph};
 }
 
 }  // namespace reprise::checking

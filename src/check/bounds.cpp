@@ -48,7 +48,8 @@ std::optional<Region> nearest_given(const capture::LaunchMemory& scene, const Ow
                                     std::uint64_t address) {
   ByteSet candidates;
   for (const capture::Tensor& tensor : scene.launch().tensors) candidates.add(tensor.address, 1);
-  const std::vector<Region> regions = regions_of(scene, candidates.empty() ? given.bytes : candidates & given.bytes);
+  candidates = candidates & given.bytes;
+  const std::vector<Region> regions = regions_of(scene, candidates.empty() ? given.bytes : candidates);
   const auto nearest =
       std::ranges::min_element(regions, {}, [&](const Region& one) { return distance_to(one, address); });
   return nearest == regions.end() ? std::nullopt : std::optional{*nearest};

@@ -28,6 +28,8 @@ void Checker::follow(const capture::Record& record) {
     const ByteSet bytes = ByteSet::of_range(allocation->address, allocation->size);
     races_.forget(bytes);
     unwritten_.overwrite(bytes);
+    if (const auto work = ordered_allocations_.extract(allocation->address))
+      races_.add(work.mapped(), {.writes = bytes});
   }
   suspects_.overwrite(fresh);
   if (coverage_.has_all_writes) unwritten_.allocate(fresh);
@@ -55,6 +57,8 @@ void Checker::add_call(const capture::Call& call) {
       captures_.erase(open);
   if (call.result != 0 || !call.stream) return;
   if (call.size && (is_copy(call) || call.name.starts_with("cuMemcpy"))) add_copy(call);
+  if (call.address && (call.name.starts_with("cuMemAllocAsync") || call.name.starts_with("cuMemAllocFromPoolAsync")))
+    ordered_allocations_[*call.address] = work_of(process_, scene_.labels(), call);
   if (const auto* freed =
           call.name.starts_with("cuMemFreeAsync") ? ownership_.freed_at(call.address.value_or(0)) : nullptr) {
     Work work = work_of(process_, scene_.labels(), call);
@@ -73,10 +77,19 @@ void Checker::add_copy(const capture::Call& copy) {
   if (std::erase_if(changed_sources_, [&](std::uint64_t at) { return accesses.reads.contains(at); }) != 0 && is_settled)
     add_changed_source(copy, copy.address.value_or(0));
 
+  if (work.graph) first_launches_.emplace(work.graph->graph, work.launch);
+  for (const bool is_write : {true, false}) {
+    const ByteSet& bytes = is_write ? accesses.writes : accesses.reads;
+    const auto given = bytes.empty() ? std::nullopt : ownership_.given_to_copy(bytes.first());
+    if (const ByteSet outside = given ? bytes - given->bytes : ByteSet{}; !outside.empty())
+      findings_.add(stray_access(scene_, *given, work, outside, is_write));
+  }
   check_order(work, accesses, false, nullptr);
   if (makes_host_wait(copy, scene_.memory())) races_.wait_for(work.stream);
   unwritten_.add_copy(work, copy, accesses);
   use_suspects(work, accesses);
+  // Libraries upload their constants whenever they first need them.
+  if (source != nullptr && !is_host_writable(source->kind)) note_escape(work, copy.thread, accesses);
   follow_drift(accesses, false);
 }
 
@@ -121,7 +134,8 @@ void Checker::add_launch(const Observation& seen, Experiments& experiments) {
   unwritten_.add_launch(work, accesses, seen.variation > Variation::rounding ? nullptr : &experiments);
   if (!seen.incomplete.empty()) unwritten_.overwrite(ownership_.given().bytes);
   use_suspects(work, accesses);
-  add_suspects(work, seen);
+  note_escape(work, scene_.launch().thread, accesses);
+  note_variation(work, seen);
   // Atomics may have come in another order when it was recorded.
   follow_drift(accesses, seen.variation != Variation::none || !accesses.atomics.empty() || !seen.has_reads);
 }
@@ -133,10 +147,14 @@ void Checker::add_unknown_launch() {
   races_.add(work_of(process_, scene_), {});
 }
 
-void Checker::add_suspects(const Work& work, const Observation& seen) {
-  const ByteSet& writes = seen.accesses.writes;
-  if (!work.graph && captures_.contains(scene_.launch().thread) && !writes.empty())
-    suspects_.add({{FindingKind::escaped_capture, {work, {{writes.first(), true}}}}, writes});
+void Checker::note_escape(const Work& work, std::optional<std::uint32_t> thread, const Accesses& accesses) {
+  if (work.graph || !captures_.contains(thread)) return;
+  for (const bool is_write : {true, false})
+    if (const ByteSet bytes = is_write ? accesses.writes : accesses.reads - accesses.writes; !bytes.empty())
+      suspects_.add({{FindingKind::escaped_capture, {work, {{bytes.first(), is_write}}}}, bytes});
+}
+
+void Checker::note_variation(const Work& work, const Observation& seen) {
   if (seen.variation <= Variation::rounding || seen.varying.empty()) return;
 
   Finding finding{FindingKind::nondeterministic, {work, {{seen.varying.first(), true}}}};
@@ -144,6 +162,8 @@ void Checker::add_suspects(const Work& work, const Observation& seen) {
   finding.place = region.place_at(seen.varying.first());
   finding.details.push_back(fmt::format("runs on the same inputs differ by more than rounding, first in {}",
                                         region.text_at(seen.varying.first())));
+  if (!seen.accesses.atomics.empty())
+    finding.details.emplace_back("it uses atomics, so this may be only an order that it is free to choose");
   finding.is_undecided = seen.variation == Variation::unclear;
   // A library's workspace is a block without a type.
   const auto is_result = [](const Region& one) { return !one.tensor || one.type; };
@@ -152,21 +172,23 @@ void Checker::add_suspects(const Work& work, const Observation& seen) {
 
 void Checker::use_suspects(const Work& work, const Accesses& accesses) {
   for (SuspectBytes::Entry& entry : suspects_.entries()) {
-    const ByteSet read = entry.bytes & accesses.reads;
-    if (read.empty()) continue;
     Finding& finding = entry.finding;
+    const bool was_written = finding.side.access.value().is_write;
+    const ByteSet read = entry.bytes & (was_written ? accesses.reads : accesses.writes);
+    if (read.empty()) continue;
     if (finding.kind == FindingKind::escaped_capture) {
       // A graph that had run before is not the one that was being captured.
       if (!work.graph || first_launches_.at(work.graph->graph) < finding.side.work.launch) continue;
       const Region region = region_at(scene_, read.first()).value_or(Region{.label = "memory"});
-      finding.side.access = {read.first(), true};
-      finding.other = {work, {{read.first(), false}}};
+      finding.side.access = {read.first(), was_written};
+      finding.other = {work, {{read.first(), !was_written}}};
       finding.place = region.place_at(read.first());
       finding.details = {
           fmt::format(
               "it went to stream {} while its thread was capturing another, so it ran once, and is not in the graph",
               finding.side.work.stream),
-          fmt::format("each run of the graph reads what it wrote then, in {}", region.text())};
+          was_written ? fmt::format("each run of the graph reads what it wrote then, in {}", region.text())
+                      : fmt::format("so it read {} before the graph wrote that", region.text())};
     }
     findings_.add(std::move(finding));
     entry.bytes = {};

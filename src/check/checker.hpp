@@ -42,7 +42,8 @@ class Checker {
   Finding race_between(Work later, const Work& earlier, const ByteSet& bytes, bool later_writes,
                        bool earlier_writes) const;
   void use_suspects(const Work& work, const Accesses& accesses);
-  void add_suspects(const Work& work, const Observation& seen);
+  void note_escape(const Work& work, std::optional<std::uint32_t> thread, const Accesses& accesses);
+  void note_variation(const Work& work, const Observation& seen);
   void follow_drift(const Accesses& accesses, bool varies);
 
   std::uint32_t process_;
@@ -59,7 +60,8 @@ class Checker {
   std::map<std::optional<std::uint32_t>, int> captures_;                               // that each thread has open
   std::map<std::uint32_t, std::uint64_t> first_launches_;                              // of each graph
   std::map<std::optional<std::uint32_t>, std::optional<capture::Call>> last_uploads_;  // by thread
-  std::vector<std::uint64_t> changed_sources_;                                         // of the next graph's copies
+  std::map<std::uint64_t, Work> ordered_allocations_;  // by address, until their records come
+  std::vector<std::uint64_t> changed_sources_;         // of the next graph's copies
 };
 
 }  // namespace reprise::checking

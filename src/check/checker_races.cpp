@@ -30,12 +30,13 @@ Finding Checker::race_between(Work later, const Work& earlier, const ByteSet& by
                                           is_free ? "frees" : "uses a new tensor in", ours.stream));
   if (is_reused && !is_free)
     finding.details.emplace_back("call record_stream on the tensor, or have its own stream wait before it is freed");
+  const char* deed = theirs.is_call && theirs.symbol.starts_with("cuMemAlloc") ? "allocates" : verb(*finding.other);
   if (!is_reused)
     finding.details.push_back(
         ours.stream == theirs.stream
-            ? fmt::format("the other {} them, and no edge of the graph orders the two", verb(*finding.other))
-            : fmt::format("the other {} them in stream {}, and stream {} does not wait for it", verb(*finding.other),
-                          theirs.stream, ours.stream));
+            ? fmt::format("another node {} that memory, and no edge of the graph orders the two", deed)
+            : fmt::format("stream {} {} that memory, and stream {} does not wait for it", theirs.stream, deed,
+                          ours.stream));
   return finding;
 }
 

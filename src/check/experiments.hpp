@@ -45,6 +45,8 @@ class Experiments {
 
   // With other values in those bytes. The `indices` among them only get zeros, since other integers could not occur.
   virtual Influence poison(const ByteSet& bytes, const ByteSet& indices) = 0;
+  // Whether it only copies those bytes to the places that they change.
+  virtual bool only_moves(const ByteSet& bytes, const ByteSet& changes) = 0;
   // As a dependent launch, behind one that lets it start at once, and writes `late` only as it ends. Until then, the
   // `stale` among those hold other values.
   virtual Influence overlap(const ByteSet& late, const ByteSet& stale) = 0;

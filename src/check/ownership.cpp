@@ -156,6 +156,13 @@ void Ownership::add_pointer(Given& given, std::uint64_t pointer) const {
   if (const Freed* freed = freed_at(pointer)) given.freed.push_back(*freed);
 }
 
+std::optional<Ownership::Given> Ownership::given_to_copy(std::uint64_t pointer) const {
+  if (!pools_.contains(pointer) || belongs_to_graphs(pointer)) return std::nullopt;
+  if (const capture::Block* block = scene_.memory().block_at(pointer)) return Given{extent_of(*block), {}};
+  const Freed* freed = freed_at(pointer);
+  return freed != nullptr && freed->block ? std::optional{Given{{}, {*freed}}} : std::nullopt;
+}
+
 Ownership::Given Ownership::given() const {
   const capture::MemoryState& memory = scene_.memory();
   const capture::Launch& launch = scene_.launch();

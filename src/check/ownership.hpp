@@ -30,6 +30,8 @@ class Ownership {
   ByteSet follow(const capture::Record& record);
   // Of the scene's launch.
   Given given() const;
+  // Of one side of a copy. Nothing outside a framework's pools, where the driver checks the bounds itself.
+  std::optional<Given> given_to_copy(std::uint64_t pointer) const;
   void add_pointer(Given& given, std::uint64_t pointer) const;
   // The last owner of that byte that has been freed, whoever has it now.
   const Freed* freed_at(std::uint64_t address) const;

@@ -21,7 +21,10 @@ class SuspectBytes {
     constexpr std::size_t kMostApart = 64;
     if (entry.bytes.empty()) return;
     const std::string cause = entry.finding.cause();
-    const auto has_cause = [&](const Entry& old) { return old.finding.cause() == cause; };
+    const auto is_write = [](const Entry& one) { return one.finding.side.access.value().is_write; };
+    const auto has_cause = [&](const Entry& old) {
+      return old.finding.cause() == cause && is_write(old) == is_write(entry);
+    };
     const auto same = entries_.size() < kMostApart ? entries_.end() : std::ranges::find_if(entries_, has_cause);
     same == entries_.end() ? entries_.push_back(std::move(entry)) : void(same->bytes |= entry.bytes);
   }

@@ -103,14 +103,28 @@ void Unwritten::add_launch(const Work& work, const Accesses& accesses, Experimen
   // A kernel may write a workspace and then read it.
   if (!influence.matters()) return void(result_.harmless += !(read - accesses.writes).empty());
 
-  // Of several tensors, the report must name one that matters.
-  ByteSet guilty = read;
+  // Of several tensors, one may be harmless padding, and the report must name another.
   const std::vector<Region> regions = regions_of(scene_, read);
-  for (std::size_t i = 0; i + 1 < regions.size() && !influence.fails; ++i) {
-    if (experiments->poison(read & regions[i].bytes(), {}).matters()) break;
-    guilty -= regions[i].bytes();
+  bool is_explained = false;
+  for (const Region& region : regions) {
+    const ByteSet own = read & region.bytes();
+    if (own.empty()) continue;
+    const Experiments::Influence alone = own == read ? influence : experiments->poison(own, {});
+    if (alone.matters()) add_read(work, own, alone, *experiments);
+    is_explained |= alone.matters();
   }
-  SuspectBytes::Entry entry{read_by(work, guilty), {}};
+  if (!is_explained) add_read(work, read, influence, *experiments);
+}
+
+void Unwritten::add_read(const Work& work, const ByteSet& bytes, const Experiments::Influence& influence,
+                         Experiments& experiments) {
+  // Padding lies in short pieces between members, and stays unwritten wherever the structs are moved.
+  const bool may_be_padding =
+      without_padding(bytes).empty() && bytes.end() - bytes.first() > bytes.size() &&
+      std::ranges::none_of(regions_of(scene_, bytes), [](const Region& one) { return one.tensor && one.type; });
+  if (may_be_padding && !influence.fails && experiments.only_moves(bytes, influence.changes))
+    return void(bytes_ |= influence.changes);
+  SuspectBytes::Entry entry{read_by(work, bytes), {}};
   if (findings_.count_if_known(entry.finding)) return;
   spread(entry, work, influence);
   results_.add(std::move(entry));

@@ -26,6 +26,8 @@ class Unwritten {
 
  private:
   Finding read_by(const Work& work, const ByteSet& bytes) const;
+  void add_read(const Work& work, const ByteSet& bytes, const Experiments::Influence& influence,
+                Experiments& experiments);
   // Adds what a launch has made of them.
   void spread(SuspectBytes::Entry& entry, const Work& work, const Experiments::Influence& influence);
   void conclude(SuspectBytes::Entry& entry, const Work& work, std::string how);

@@ -94,11 +94,12 @@ struct ChainLink {
 };
 
 struct Chain {
-  std::vector<ChainLink> links{};  // the latest first
-  std::string end{};               // why it goes no further
-  bool is_complete = false;        // it ends where the value came from
-  bool has_drifted = false;        // a replay's values were not the program's
-  REPRISE_FIELDS(links, end, is_complete, has_drifted)
+  std::vector<ChainLink> links{};   // the latest first
+  std::string end{};                // why it goes no further
+  bool is_complete = false;         // it ends where the value came from
+  bool has_drifted = false;         // a replay's values were not the program's
+  bool first_launch_fails = false;  // so it is empty
+  REPRISE_FIELDS(links, end, is_complete, has_drifted, first_launch_fails)
 };
 
 }  // namespace reprise::results

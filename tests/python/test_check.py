@@ -22,7 +22,9 @@ class Bounds(CheckCase):
         self.assertEqual((finding["id"], finding["occurrences"]), ("0:3", 3))
         self.assertEqual((finding["block_index"], finding["thread_index"]), ([3, 0, 0], [4, 0, 0]))
         self.assert_source(finding, "PUT(out[OWN], value)")
-        self.assertEqual(self.report["summary"] | {"launches": 6, "checked": 6, "incomplete": 0}, self.report["summary"])
+        self.assertEqual(
+            self.report["summary"] | {"launches": 6, "checked": 6, "incomplete": 0}, self.report["summary"]
+        )
 
     def test_a_read_past_a_tensor_counts_only_if_the_result_depends_on_it(self):
         program = """
@@ -40,6 +42,19 @@ class Bounds(CheckCase):
         """
         self.assertIn("that memory belongs to f32[128]", self.finds("out-of-bounds", program)["text"])
 
+    def test_a_copy_has_the_bounds_and_the_life_of_its_tensors(self):
+        program = """
+            short, other, source = full(0.0, 128), full(1.0, 128), full(2.0, 256)
+            copy(short, source, 512 if fixed else 1024)
+        """
+        self.assertIn("wrote 128 elements past f32[128]", self.finds("out-of-bounds", program)["text"])
+        program = """
+            x = full(0.0, 128)
+            pointer, x = At(x.address), x if fixed else None
+            download(pointer, 128)
+        """
+        self.assertIn("read 128 elements of f32[128]", self.finds("use-after-free", program)["text"])
+
     def test_a_tensor_that_a_table_points_to_is_given(self):
         program = """
             source, target, table = full(1.0, 64), full(0.0, 64), raw(16)
@@ -50,7 +65,9 @@ class Bounds(CheckCase):
         self.check(program, status=1)
 
     def test_allocations_have_bounds_without_a_framework(self):
-        finding = self.finds("out-of-bounds", "launch('fill', 64 if fixed else 96, raw(256), 1.0)", options=["--no-framework"])
+        finding = self.finds(
+            "out-of-bounds", "launch('fill', 64 if fixed else 96, raw(256), 1.0)", options=["--no-framework"]
+        )
         self.assertRegex(finding["text"], r"wrote 128 bytes past allocation \d+ \(256 B, argument 0\)")
 
     def test_a_pointer_that_outlives_its_tensor_is_a_use_after_free(self):
@@ -102,6 +119,25 @@ class Bounds(CheckCase):
 
 
 class Uninitialised(CheckCase):
+    def test_of_two_tensors_it_names_the_one_whose_result_is_used(self):
+        program = """
+            padded, wrong, out = empty(32), empty(32), empty(32)
+            launch("fill", 16, padded, 1.0)
+            launch("fill", 16 if fixed else 8, wrong, 1.0)
+            launch("divide", 32, out, padded, wrong)
+            download(out, 16)
+        """
+        self.assertEqual(self.finds("uninitialised", program)["index"], [8])
+
+    def test_padding_that_is_only_moved_stays_padding(self):
+        program = """
+            structs, moved = raw(256), raw(256)
+            launch("scatter", 32, structs, upload(*range(0, 64, 2)))
+            launch("scale", 64, moved, structs, 1.0 if fixed else 2.0)
+            download(moved, 64)
+        """
+        self.finds("uninitialised", program)
+
     def test_it_counts_once_a_result_that_depends_on_it_goes_to_the_host(self):
         program = """
             old = full(7.0, 4, 32)
@@ -116,7 +152,9 @@ class Uninitialised(CheckCase):
         finding = self.finds("uninitialised", program)
         self.assertEqual(self.line(finding), 'launch("scale", 128, scaled, grad, 2.0)')
         self.assertIn("read 32 elements that nothing had written, starting with f32[4, 32] at [3, 0]", finding["text"])
-        self.assertEqual((finding["index"], self.line(finding["other"])), ([3, 0], "download(scaled, 96 if fixed else 97)"))
+        self.assertEqual(
+            (finding["index"], self.line(finding["other"])), ([3, 0], "download(scaled, 96 if fixed else 97)")
+        )
 
     def test_a_copy_carries_it_along(self):
         program = """
@@ -161,6 +199,47 @@ class Uninitialised(CheckCase):
 
 
 class Races(CheckCase):
+    def test_the_branches_of_a_graph_race_unless_an_edge_orders_them(self):
+        program = """
+            x, y, z = full(0.0, 64), full(0.0, 64), full(0.0, 64)
+            graph = gpu.make("cuGraphCreate", 0)
+            producer = add_node(graph, [], "fill", 64, x, 1.0)
+            other = add_node(graph, [], "fill", 64, z, 1.0)
+            add_node(graph, [other, producer] if fixed else [other], "scale", 64, y, x, 2.0)
+            gpu.call("cuGraphLaunch", gpu.make("cuGraphInstantiateWithFlags", graph, u64(0)), gpu.stream)
+        """
+        self.assertIn("no edge of the graph orders the two", self.finds("race", program)["text"])
+
+    def test_the_launches_of_one_graph_are_in_order_whatever_their_streams(self):
+        program = """
+            graphs, x = [], full(0.0, 64)
+            wait()
+            with gpu.capture(graphs):
+                launch("scale", 64, x, x, 1.0)
+            for stream in side, gpu.stream:
+                gpu.call("cuGraphLaunch", graphs[0], stream)
+        """
+        self.check(program, status=0)
+
+    def test_another_stream_must_wait_for_a_stream_ordered_allocation(self):
+        program = """
+            x = At(gpu.make("cuMemAllocAsync", size_t(256), gpu.stream).value)
+            order(gpu.stream, side) if fixed else time.sleep(0.1)
+            launch("fill", 64, x, 1.0, stream=side)
+        """
+        self.assertIn("allocates that memory", self.finds("race", program)["text"])
+
+    def test_a_race_comes_before_the_uninitialised_read_that_it_causes(self):
+        program = """
+            x, y = empty(64), empty(64)
+            launch("scale", 64, y, x, 1.0, stream=side)
+            launch("fill", 64, x, 1.0)
+            wait()
+            download(y, 64)
+        """
+        self.check(program, status=1)
+        self.assertEqual([finding["kind"] for finding in self.report["findings"]], ["race", "uninitialised"])
+
     def test_a_missing_wait_is_a_race_although_it_did_not_strike(self):
         program = """
             x, y = full(0.0, 64), full(0.0, 64)
@@ -173,7 +252,9 @@ class Races(CheckCase):
             wait()
         """
         finding = self.finds("race", program)
-        self.assertEqual([self.line(finding)[:14], self.line(finding["other"])[:13]], ['launch("scale"', 'launch("fill"'])
+        self.assertEqual(
+            [self.line(finding)[:14], self.line(finding["other"])[:13]], ['launch("scale"', 'launch("fill"']
+        )
         self.assertEqual([finding["access"], finding["other"]["access"]], ["read", "write"])
         self.assertEqual(finding["other"]["thread_index"], [0, 0, 0])
         self.assert_source(finding, "GET(in[OWN])")
@@ -257,6 +338,23 @@ class Races(CheckCase):
         """
         finding = self.finds("race", program)
         self.assertEqual([finding["short_name"], finding["other"]["short_name"]], ["checked_depend", "checked_release"])
+
+    def test_a_copy_or_a_consumer_may_escape_a_capture_too(self):
+        program = """
+            graphs, x, y = [], full(0.0, 64), full(0.0, 64)
+            wait()
+            with gpu.capture(graphs):
+                if "copy" in flags:
+                    copy(x, y, 256, side)
+                launch("scale", 64, x, x, 2.0)
+                if "consumer" in flags:
+                    launch("scale", 64, y, x, 2.0, stream=side)
+            wait()
+            gpu.call("cuGraphLaunch", graphs[0], gpu.stream)
+        """
+        self.check(program, status=0)
+        self.assertIn("reads what it wrote", self.finds("escaped-capture", program, "copy")["text"])
+        self.assertIn("before the graph wrote that", self.finds("escaped-capture", program, "consumer")["text"])
 
     def test_a_launch_that_escapes_a_capture_counts_if_the_graph_uses_its_result(self):
         program = """

@@ -40,7 +40,9 @@ class Describing(TensorCase):
             JITFunction("copy").run(x, grid=(x.size,), warmup=False, out=y)
         """
         self.run_program(program)
-        self.assertEqual([(one["shape"], one["strides"]) for one in self.each("tensors")[-1]], [([64, 32], [1, 64])] * 2)
+        self.assertEqual(
+            [(one["shape"], one["strides"]) for one in self.each("tensors")[-1]], [([64, 32], [1, 64])] * 2
+        )
         self.assertIn("f32[64, 32] with strides (1, 64)", self.reprise("show", "run", "3").stdout)
 
     def test_without_the_framework_there_are_none(self):

@@ -52,6 +52,32 @@ class Why(CheckCase):
 
     def test_a_wrong_question_is_refused(self):
         self.record(HEAD, "full(1.0, 4, 8)", options=["--state", "checkpoint"])
-        for element, message in (("2", "has 2 arguments"), ("1", "no GPU memory"), ("0:4,0", "within [4, 8]"), ("0:x", "'x'")):
+        for element, message in (
+            ("2", "has 2 arguments"),
+            ("1", "no GPU memory"),
+            ("0:4,0", "within [4, 8]"),
+            ("0:x", "'x'"),
+        ):
             self.assertIn(message, self.reprise("why", "run", "1", element, status=2).stderr)
         self.assertIn("f32[4, 8] at [3, 1]", self.reprise("why", "run", "1", "0:3,1").stdout)
+
+
+class Origins(CheckCase):
+    def test_a_value_that_the_host_wrote_is_not_traced_to_an_earlier_launch(self):
+        program = """
+            out, managed = full(0.0, 32), At(gpu.make("cuMemAllocManaged", size_t(128), 1).value)
+            launch("fill", 32, managed, 4.0)
+            wait()
+            ctypes.c_float.from_address(managed.address).value = 5.0
+            launch("scale", 32, out, managed, 1.0)
+        """
+        self.check(program, status=0)
+        report = self.json("why", "run", "3", "0:0")
+        self.assertEqual(([link["id"] for link in report["chain"]], report["end"][:17]), (["0:3"], "the host wrote it"))
+        self.assertEqual([link["id"] for link in self.json("why", "run", "3", "0:1")["chain"]], ["0:3", "0:2"])
+
+    def test_an_input_of_a_launch_that_faults_can_be_followed(self):
+        self.check("launch('scatter', 2, full(0.0, 32), upload(1, 1 << 30)); wait()", status=1)
+        report = self.json("why", "run", "failed", "1:1")
+        self.assertEqual((report["end"], report["drifted"]), ("that copy brought it from the host", False))
+        self.assertIn("has no result", self.reprise("why", "run", "failed", status=2).stderr)

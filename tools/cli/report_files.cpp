@@ -34,7 +34,7 @@ bool holds_something_else(const std::string& path, std::string_view mark) {
 
 ReportFiles::ReportFiles(CommandLine& line, std::string verb, const Words& words)
     : line_{line}, verb_{std::move(verb)}, words_{words} {
-  line.option("--junit", "FILE", junit_, "Also write JUnit XML, with a test for each launch");
+  line.option("--junit", "FILE", junit_, "Also write JUnit XML");
   line.option("--html", "FILE", html_, "Also write a report as one HTML page");
 }
 

@@ -175,7 +175,7 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
     const NodeRequest request{*nodes[numbers[index]].running_kernel(), running_on.handle};
     LaunchDetails details = details_of(request.get(), running_on, *kernels[index], detail);
     details.record.stream = stream.id;
-    details.record.graph = {graph.id, graph.launches, static_cast<std::uint32_t>(numbers[index])};
+    details.record.graph = graph.model.place_of(numbers[index], graph.id, graph.launches);
     details.record.site = sites[index];
     details.tensors = nodes[numbers[index]].running_kernel()->origin.tensors;
     return details;
@@ -201,11 +201,7 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
       const SharedMemoryAllowance allowance{inner_, *node};
       const auto launch = [&] { return NodeRequest{*node, running_on.handle}.launch(inner_); };
       DriverCall node_call{launch};
-      const auto describe_node = [&](Detail detail) {
-        LaunchDetails details = describe(index, running_on, detail);
-        streams->describe(number, details.record.graph.value());
-        return details;
-      };
+      const auto describe_node = [&](Detail detail) { return describe(index, running_on, detail); };
       guarded([&] { listener(index, {kCall, running_on, *node->kernel, std::cref(describe_node)}, node_call); });
       return node_call.run();
     });
@@ -218,19 +214,32 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
   };
   const auto each_transfer = [&](const GraphLaunch::TransferListener& visit) {
     for (std::size_t index = 0; const std::size_t number : graph.model.order()) {
-      if (const auto transfer = transfer_of_node(nodes[number])) visit(index, *transfer, as_node(*transfer, stream));
+      if (const auto transfer = transfer_of_node(nodes[number])) {
+        capture::Call record = as_node(*transfer, stream).record();
+        record.graph = graph.model.place_of(number, graph.id, graph.launches);
+        visit(index, *transfer, std::move(record));
+      }
       index += nodes[number].running_kernel() != nullptr;
     }
   };
   if (observer_.checkpoint_lock() != nullptr)
     if (auto limits = contexts_.limits(*stream.context); std::exchange(graph.limits, limits) != limits)
       graph.logged.reset();
+  // As if the whole graph waited, and then recorded, which claims no less order than there is.
+  const auto log_events = [&](bool waits) {
+    for (const GraphNode& node : nodes)
+      if (const auto* event = std::get_if<EventNode>(&node.action); event != nullptr && event->waits == waits)
+        observer_.called(
+            {waits ? "cuStreamWaitEvent" : "cuEventRecord", CUDA_SUCCESS, stream.id, events_.number(event->event)});
+  };
+  log_events(true);
   observer_.graph_launch(
       {stream, kernels, sites, [&](std::size_t index, Detail detail) { return describe(index, stream, detail); },
        std::cref(describe_whole), std::cref(take_apart), std::cref(log_transfers_before), std::cref(each_transfer),
        graph.logged, graph.has_host_nodes},
       call);
   if (call.run() == CUDA_SUCCESS && !graph.logged) log_transfers_before(numbers.size());
+  if (call.run() == CUDA_SUCCESS) log_events(false);
 }
 
 void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, const std::string& why,

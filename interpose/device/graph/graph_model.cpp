@@ -19,6 +19,7 @@ GraphModel::GraphModel(const Sources& sources, CUgraph graph) : sources_{sources
   try {
     sinks_ = read_graph(graph);
     sort();
+    find_branches();
   } catch (const DriverError& error) {
     make_opaque(error.what());
   }
@@ -181,6 +182,36 @@ void GraphModel::sort() {
     for (const std::size_t dependent : dependents[order_.back()])
       if (--waiting_for[dependent] == 0) ready.push(dependent);
   }
+}
+
+// A node goes to the first branch whose last node it follows anyway.
+void GraphModel::find_branches() {
+  constexpr std::size_t kMostBranches = 64;  // further ones share those
+  std::vector<std::uint32_t> lengths;
+  branch_of_.resize(nodes_.size());
+  follows_.resize(nodes_.size());
+  for (const std::size_t node : order_) {
+    std::vector<std::uint32_t>& known = follows_[node];
+    known.resize(lengths.size());
+    for (const std::size_t earlier : nodes_[node].dependencies)
+      for (std::size_t branch = 0; branch < follows_[earlier].size(); ++branch)
+        known[branch] = std::max(known[branch], follows_[earlier][branch]);
+    std::size_t branch = 0;
+    while (branch < lengths.size() && known[branch] != lengths[branch]) ++branch;
+    if (branch == kMostBranches) branch = node % kMostBranches;
+    if (branch == lengths.size()) lengths.push_back(0);
+    known.resize(lengths.size());
+    known[branch] = ++lengths[branch];
+    branch_of_[node] = branch;
+  }
+  branches_ = lengths.size();
+}
+
+capture::GraphPlace GraphModel::place_of(std::size_t node, std::uint32_t graph, std::uint64_t launch) const {
+  capture::GraphPlace place{graph, launch, static_cast<std::uint32_t>(node)};
+  if (nodes_[node].starts_early) place.programmatic = true;
+  if (branches_ > 1) std::tie(place.branch, place.follows) = std::tie(branch_of_[node], follows_[node]);
+  return place;
 }
 
 std::optional<std::size_t> GraphModel::find(CUgraphNode handle) const {

@@ -63,6 +63,10 @@ class GraphModel {
   const std::vector<GraphNode>& nodes() const { return nodes_; }
   // Numbers of nodes, each after those that it depends on.
   const std::vector<std::size_t>& order() const { return order_; }
+  // Each branch is a chain of nodes that could run in one stream.
+  std::size_t branch_of(std::size_t node) const { return branch_of_[node]; }
+  // With the nodes that it follows.
+  capture::GraphPlace place_of(std::size_t node, std::uint32_t graph, std::uint64_t launch) const;
   const std::set<CUcontext>& scopes() const { return scopes_; }
   // What allocation nodes leave behind, and what must not be live once the graph starts.
   const std::map<CUdeviceptr, AllocationNode>& lasting_allocations() const { return allocations_; }
@@ -84,6 +88,7 @@ class GraphModel {
   void read_kernel(std::size_t number, CUgraphNode handle);
   void read_memory_node(CUgraphNode handle, CUgraphNodeType type);
   void sort();
+  void find_branches();
   std::optional<std::vector<std::size_t>> pair_with(const GraphModel& other) const;
   void ask(CUresult result) const { check(sources_.device, result, "read a graph"); }
 
@@ -91,6 +96,9 @@ class GraphModel {
   std::vector<GraphNode> nodes_;
   std::vector<std::size_t> sinks_;
   std::vector<std::size_t> order_;
+  std::size_t branches_ = 0;
+  std::vector<std::size_t> branch_of_;
+  std::vector<std::vector<std::uint32_t>> follows_;  // for each node, how many nodes of each branch
   // A call may name a node of the graph that was instantiated, or of the one that last updated it.
   std::unordered_map<CUgraphNode, std::size_t> numbers_;
   std::unordered_map<CUgraphNode, std::size_t> updated_numbers_;

@@ -13,8 +13,6 @@ class GraphStreams {
 
   // Calls `run` for each node in the model's order. Gives the first error, and even then joins the streams.
   CUresult queue(const std::function<CUresult(std::size_t node, const Stream& stream)>& run);
-  // Fills in which nodes this one follows.
-  void describe(std::size_t node, capture::GraphPlace& place) const;
 
  private:
   // Gives the driver's objects back, even when the constructor throws.
@@ -25,7 +23,6 @@ class GraphStreams {
     ~Owned();
   };
 
-  void assign_streams();
   CUevent new_event();
   CUresult record(std::size_t stream, CUevent event);
   CUresult await(std::size_t stream, CUevent event);
@@ -35,9 +32,7 @@ class GraphStreams {
   const GraphModel& model_;
   Owned owned_{device_};
   std::vector<Stream> streams_;
-  std::vector<std::size_t> stream_of_;               // for each node
-  std::vector<CUevent> after_node_;                  // null unless another stream waits for it
-  std::vector<std::vector<std::uint32_t>> follows_;  // for each node, how many nodes of each stream
+  std::vector<CUevent> after_node_;  // null unless another stream waits for it
   CUevent fork_or_join_ = nullptr;
 };
 

@@ -371,8 +371,9 @@ struct Call {
   std::optional<std::uint64_t> iteration{};
   std::optional<std::uint64_t> contents{};  // a checksum of the bytes of a small copy from the host
   std::optional<Tensor> source_tensor{};    // as the operator that copies it sees it
+  std::optional<GraphPlace> graph{};        // of a node, in a log for forward replay
   REPRISE_FIELDS(name, result, stream, event, address, source, size, rows, source_rows, value, flags, thread,
-                 next_launch, site, iteration, contents, source_tensor)
+                 next_launch, site, iteration, contents, source_tensor, graph)
 };
 
 inline bool begins_capture(std::string_view call, std::uint32_t result) {

@@ -63,9 +63,7 @@ std::string finding_title(const Finding& finding) {
 Lines finding_lines(const Finding& finding) {
   Lines lines = finding.details;
   if (finding.other) {
-    const char* role = finding.kind == FindingKind::uninitialised || finding.kind == FindingKind::escaped_capture
-                           ? "used by"
-                           : "the other side is";
+    const char* role = finding.kind == FindingKind::uninitialised ? "used by" : "the other side is";
     const bool is_same = !finding.other->work.is_call && finding.other->work.launch == finding.side.work.launch &&
                          !finding.side.work.is_call;
     lines.push_back(is_same ? "the other warp's access:" : fmt::format("{} {}", role, work_text(finding.other->work)));

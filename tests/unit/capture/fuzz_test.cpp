@@ -5,6 +5,7 @@
 #include <random>
 
 #include "fuzz/readers.hpp"
+#include "image/fatbin.hpp"
 #include "support/checkpoint.hpp"
 #include "support/scratch.hpp"
 
@@ -50,6 +51,9 @@ TEST(FuzzTargets, Fatbin) {
 
 TEST(FuzzTargets, Cubin) {
   expect_to_survive_damage(&fuzz::read_cubin, read_text(test_folder() / "images/ocelot.cubin"));
+  const Bytes with_lines = read_file(test_folder() / "images/checked-first.fatbin", SIZE_MAX);
+  expect_to_survive_damage(&fuzz::read_cubin,
+                           std::string{text_of(image::choose_code(with_lines, TEST_ARCHITECTURE).at(0).bytes)});
 }
 
 TEST(FuzzTargets, Ocelot) { expect_to_survive_damage(&fuzz::read_ocelot, Checkpoint{}.gather()); }

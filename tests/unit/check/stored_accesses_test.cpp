@@ -15,6 +15,7 @@ struct EveryReadMatters final : checking::Experiments {
   ByteSet writes;
 
   Influence poison(const ByteSet& /*bytes*/, const ByteSet& /*indices*/) override { return {writes}; }
+  bool only_moves(const ByteSet& /*bytes*/, const ByteSet& /*changes*/) override { return false; }
   Influence overlap(const ByteSet& /*late*/, const ByteSet& /*stale*/) override { return {writes}; }
   std::vector<std::uint64_t> pointers_in(const ByteSet& /*bytes*/) override { return {}; }
 };

@@ -35,14 +35,18 @@ Finding judge(const std::function<std::vector<T>()>& run, const std::function<vo
 // The same sums every time, added up in a new order.
 template <class T>
 std::function<std::vector<T>()> shuffled_sums(std::size_t count, unsigned seed) {
-  return [count, seed, order = std::mt19937{seed}]() mutable {
-    std::mt19937 random{seed};
-    std::vector<T> sums(count);
-    std::vector<T> terms(200);
-    for (T& sum : sums) {
-      for (T& term : terms) term = std::normal_distribution<T>{count > 2 ? T{0} : T{1}}(random);
-      std::shuffle(terms.begin(), terms.end(), order);
-      for (const T term : terms) sum += term;
+  std::mt19937 random{seed};
+  std::vector<std::vector<T>> terms(count, std::vector<T>(200));
+  for (std::vector<T>& own : terms)
+    for (T& term : own) term = std::normal_distribution<T>{count > 2 ? T{0} : T{1}}(random);
+  return [terms, order = std::minstd_rand{seed + 1}]() mutable {
+    std::vector<T> sums;
+    for (std::vector<T>& own : terms) {
+      T* const first = own.data();
+      T sum = 0;
+      for (std::size_t left = own.size(); left > 0; sum += first[--left])
+        std::swap(first[order() % left], first[left - 1]);
+      sums.push_back(sum);
     }
     return sums;
   };

@@ -54,8 +54,13 @@ void print_next(const results::CheckResult& result, const FindingsRequest& reque
   const results::Work& work = result.findings[0].side.work;
   if (!request.program.empty() && request.output.empty())
     return fmt::print("next: check again with -o CAPTURE, to keep the run for 'reprise why' and 'reprise extract'\n");
-  fmt::print("next: reprise extract {} {} -o bug.reprise\n", printable(shell_word(path_argument(capture))),
-             to_string(LaunchId{work.process, work.launch}));
+  // The other kinds take more than one launch to show.
+  using enum results::FindingKind;
+  const results::FindingKind kind = result.findings[0].kind;
+  const bool shows_alone = kind == out_of_bounds || kind >= nondeterministic;
+  fmt::print("next: reprise {} {} {}{}\n", shows_alone ? "extract" : "show",
+             printable(shell_word(path_argument(capture))), to_string(LaunchId{work.process, work.launch}),
+             shows_alone ? " -o bug.reprise" : "");
 }
 
 int check_and_report(const FindingsRequest& request, const ReportFiles& files) {
@@ -69,7 +74,7 @@ int check_and_report(const FindingsRequest& request, const ReportFiles& files) {
     fail("{} does not exist; name a capture, or put -- before a program", request.folder);
   replay::CheckOptions options{request.options(), !records && !request.timeout.empty(), request.accesses};
   // Everything that can be refused is checked before the program runs.
-  const capture::Selection selection{request.ranges, request.filter};
+  if (records) static_cast<void>(capture::Selection{request.ranges, request.filter});
   replay::find_sanitizer(options.replay.worker_executable);
   if (!request.accesses.empty() && !File::try_create(request.accesses))
     fail("--accesses: {} exists already; name a new file", request.accesses);

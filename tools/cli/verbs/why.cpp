@@ -49,7 +49,8 @@ The exit status is 0 if the chain gets to the value's origin, and 3 if it ends b
   line.flag("--json", request.json, kJsonHelp);
   if (!line.parse(words)) return 0;
 
-  replay::ElementQuery query{.most_links = std::max(1U, in_option("--depth", parse_index, depth))};
+  replay::ElementQuery query{.most_links = in_option("--depth", parse_index, depth)};
+  if (query.most_links == 0) fail("--depth: 0 would show nothing; type 1 or more");
   if (!element.empty())
     in_option(
         "ARGUMENT[:ELEMENT]", [&](const std::string& text) { parse_element(text, query); }, element);
