@@ -1,5 +1,7 @@
 #include "replay/trace/result_comparer.hpp"
 
+#include <cmath>
+
 #include "diff/compare/noise_gauge.hpp"
 
 namespace reprise::replay {

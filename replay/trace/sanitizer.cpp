@@ -32,8 +32,8 @@ enum class Instruction : std::uint32_t {  // NOLINT(performance-enum-size): that
 
 std::vector<fs::path> python_folders() {
   const std::unique_ptr<FILE, int (*)(FILE*)> python{
-      popen("python3 -c 'import sys; print(*sys.path[1:], sep=\"\\n\")' 2>/dev/null </dev/null", "r"),
-      &pclose};  // NOLINT
+      // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed
+      popen("python3 -c 'import sys; print(*sys.path[1:], sep=\"\\n\")' 2>/dev/null </dev/null", "r"), &pclose};
   std::vector<fs::path> folders;
   for (std::array<char, PATH_MAX> line{}; python && std::fgets(line.data(), line.size(), python.get()) != nullptr;)
     folders.emplace_back(std::string{line.data(), std::strcspn(line.data(), "\n")});
@@ -42,8 +42,7 @@ std::vector<fs::path> python_folders() {
 
 std::optional<fs::path> in_wheel_of(const std::vector<fs::path>& folders) {
   for (const fs::path& folder : folders)
-    if (const fs::path file = folder / "nvidia/cu13" / kSanitizerFile; folder.is_absolute() && is_present(file))
-      return file;
+    if (fs::path file = folder / "nvidia/cu13" / kSanitizerFile; folder.is_absolute() && is_present(file)) return file;
   return std::nullopt;
 }
 

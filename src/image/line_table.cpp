@@ -74,7 +74,7 @@ class LineProgram {
     DwarfBytes header{code_.take(code_.fixed<std::uint32_t>())};
     instruction_size_ = header.fixed<std::uint8_t>();
     header.take(version == 4 ? 2 : 1);
-    line_base_ = header.fixed<std::int8_t>();
+    line_base_ = header.fixed<std::int8_t>();  // NOLINT(bugprone-signed-char-misuse): it is signed
     line_range_ = std::max<std::uint8_t>(1, header.fixed<std::uint8_t>());
     operand_counts_ = header.take(header.fixed<std::uint8_t>() - 1U);
     std::vector<std::string_view> folders;

@@ -58,7 +58,8 @@ class Bounds(CheckCase):
     def test_a_tensor_that_a_table_points_to_is_given(self):
         program = """
             source, target, table = full(1.0, 64), full(0.0, 64), raw(16)
-            gpu.call("cuMemcpyHtoD_v2", u64(table.address), struct.pack("2Q", target.address, source.address), size_t(16))
+            addresses = struct.pack("2Q", target.address, source.address)
+            gpu.call("cuMemcpyHtoD_v2", u64(table.address), addresses, size_t(16))
             launch("through", 64 if fixed else 96, table)
         """
         self.check(program, "fixed", status=0)
