@@ -130,6 +130,8 @@ ResultDifference Experimenter::find_unseen_writes(checking::Observation& seen, c
   ResultDifference again = difference(written_, true);
   if (!has_run || !marked) accesses.writes |= marked ? marked->writes & pages_ : changed;
   if (has_run && marked && tracer_.instructions().reduces_by_tma) {
+    // Adding a zero changes nothing.
+    accesses.writes |= tma_units_of(accesses.writes - traced_writes_) & given & pages_;
     accesses.atomics |= accesses.writes - traced_writes_;
     accesses.reads |= accesses.atomics;
   } else if (seen.incomplete.empty()) {

@@ -190,7 +190,7 @@ void Checker::use_suspects(const Work& work, const Accesses& accesses) {
           was_written ? fmt::format("each run of the graph reads what it wrote then, in {}", region.text())
                       : fmt::format("so it read {} before the graph wrote that", region.text())};
     }
-    findings_.add(std::move(finding));
+    was_written ? findings_.add(std::move(finding)) : void(escaped_readers_.try_emplace(finding.cause(), finding));
     entry.bytes = {};
   }
   suspects_.overwrite(accesses.writes);
@@ -213,6 +213,8 @@ bool Checker::has_open_questions(std::uint64_t launch) {
 void Checker::finish(bool is_at_end) {
   for (SuspectBytes::Entry& entry : suspects_.entries())
     if (entry.counts_if_left) findings_.add(std::move(entry.finding));
+  for (auto& [cause, finding] : escaped_readers_)
+    if (!findings_.has(finding)) findings_.add(std::move(finding));
   unwritten_.finish(is_at_end);
   if (races_.has_missed_some())
     result_.add_warning("races among more than 256 streams, or with work that was more than 16,384 launches behind");

@@ -54,7 +54,8 @@ class Checker {
   Ownership ownership_{scene_};
   RaceFinder races_;
   Unwritten unwritten_{scene_, ownership_, findings_, result_};
-  SuspectBytes suspects_;  // of nondeterministic launches, and of those that escaped a capture
+  SuspectBytes suspects_;                           // of nondeterministic launches, and of those that escaped a capture
+  std::map<std::string, Finding> escaped_readers_;  // by cause; a result that goes stale says more, so these wait
   ByteSet drifting_;
 
   std::map<std::optional<std::uint32_t>, int> captures_;                               // that each thread has open

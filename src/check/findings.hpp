@@ -20,6 +20,7 @@ class Findings {
   }
 
   bool is_excused(const Finding& finding) const;
+  bool has(const Finding& finding) const { return causes_.contains(finding.cause()); }
   // If its cause has been reported, it is counted, and needs no experiment.
   bool count_if_known(const Finding& finding);
   void add(Finding finding);

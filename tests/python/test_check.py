@@ -350,12 +350,16 @@ class Races(CheckCase):
                 launch("scale", 64, x, x, 2.0)
                 if "consumer" in flags:
                     launch("scale", 64, y, x, 2.0, stream=side)
+                if "producer" in flags:
+                    launch("scale", 64, x, y, 1.0)
             wait()
             gpu.call("cuGraphLaunch", graphs[0], gpu.stream)
         """
         self.check(program, status=0)
         self.assertIn("reads what it wrote", self.finds("escaped-capture", program, "copy")["text"])
         self.assertIn("before the graph wrote that", self.finds("escaped-capture", program, "consumer")["text"])
+        both = self.finds("escaped-capture", program, "consumer", "producer")
+        self.assertEqual(("reads what it wrote" in both["text"], both["occurrences"]), (True, 1))
 
     def test_a_launch_that_escapes_a_capture_counts_if_the_graph_uses_its_result(self):
         program = """
