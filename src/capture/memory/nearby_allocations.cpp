@@ -1,5 +1,6 @@
 #include "capture/memory/nearby_allocations.hpp"
 
+#include <list>
 #include <set>
 
 #include "capture/memory/arguments.hpp"
@@ -53,21 +54,20 @@ std::map<std::uint64_t, FreedAllocation> last_freed_at(const Cursor& cursor,
 
 std::vector<BlockLife> blocks_that_held(const Cursor& cursor, std::uint64_t address) {
   constexpr std::size_t kMostBlocks = 3;
-  std::vector<BlockLife> lives;
+  std::list<BlockLife> lives;
   for (JournalReader journal = cursor.process().journal(); journal.offset() <= cursor.line();) {
     const auto record = journal.next();
     if (!record) break;
     if (const auto* block = std::get_if<Block>(&*record); block != nullptr && block->holds(address)) {
       const auto known = std::ranges::find(lives, block->id, [](const BlockLife& life) { return life.block.id; });
-      known == lives.end() ? void(lives.insert(lives.begin(), {*block}))
-                           : void(std::rotate(lives.begin(), known, known + 1));
+      known == lives.end() ? lives.push_front({*block}) : lives.splice(lives.begin(), lives, known);
       lives.resize(std::min(lives.size(), kMostBlocks));
     }
     const auto* free = std::get_if<BlockFree>(&*record);
-    if (free != nullptr && !lives.empty() && lives[0].block.address == free->address && !lives[0].free)
-      lives[0].free = *free;
+    if (free != nullptr && !lives.empty() && lives.front().block.address == free->address && !lives.front().free)
+      lives.front().free = *free;
   }
-  return lives;
+  return {lives.begin(), lives.end()};
 }
 
 std::vector<std::pair<std::uint32_t, std::uint64_t>> invalid_pointers(const MemoryState& memory, ByteView argument) {
