@@ -71,8 +71,10 @@ describe::Lines place_of_failure(const capture::Capture& capture, const RecordOp
   if (!launch || !launch->before || !launch->caught || is_in_values(launch->caught->event)) return {};
   // An assert names its own thread and line.
   if (launch->caught->details.at(0).ends_with("CUDA_ERROR_ASSERT")) return {};
-  const replay::ReplayOptions replay{
-      .device = catcher->context(*launch).device, .timeout = options.timeout, .worker_executable = own_executable()};
+  replay::ReplayOptions replay;
+  replay.device = catcher->context(*launch).device;
+  replay.timeout = options.timeout;
+  replay.worker_executable = own_executable();
   const bool is_hang = launch->caught->event == capture::Event::hang;
   const auto finding = replay::locate_failure(*catcher, launch->number, is_hang, replay);
   if (!finding) return {};
