@@ -18,11 +18,7 @@ std::string tensor_text(const analysis::KnownTensor& tensor) {
 
 std::string strides_text(const analysis::KnownTensor& tensor) {
   const capture::Tensor& layout = tensor.layout;
-  std::uint64_t contiguous = 1;
-  for (std::size_t axis = layout.shape.size(); axis-- > 0; contiguous *= layout.shape[axis])
-    if (layout.shape[axis] > 1 && layout.strides[axis] != contiguous)
-      return fmt::format(" with strides ({})", fmt::join(layout.strides, ", "));
-  return "";
+  return layout.is_row_major() ? "" : fmt::format(" with strides ({})", fmt::join(layout.strides, ", "));
 }
 
 std::string place_text(const analysis::TensorPlace& place) {
