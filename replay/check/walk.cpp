@@ -9,7 +9,6 @@ namespace reprise::replay {
 Walk::Walk(ReplayContext& context, capture::Cursor& cursor, LogPlayer& player, Experimenter& experimenter,
            const Job& job)
     : memory_{context.memory},
-      gpu_{context.gpu},
       cursor_{cursor},
       player_{player},
       experimenter_{experimenter},

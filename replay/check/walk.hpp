@@ -40,7 +40,6 @@ class Walk {
   bool play_snapshot(const Visitor& visitor, End& end);
 
   GpuMemory& memory_;
-  const Gpu& gpu_;
   capture::Cursor& cursor_;
   LogPlayer& player_;
   Experimenter& experimenter_;
