@@ -31,6 +31,13 @@ endforeach()
 configure_file(programs/checked.cu "${test_folder}/images/checked.cu" COPYONLY)
 configure_file(programs/numerics.cu "${test_folder}/images/numerics.cu" COPYONLY)
 reprise_nvcc("${test_folder}/images/first-lz4.fatbin" programs/kernels.cu -fatbin ${native} --compress-mode=speed -Xfatbin=-compress-all)
+set(options_100 -arch=sm_100)
+set(options_120 -arch=sm_120)
+set(options_120-debug -arch=sm_120 -G -Xptxas=-suppress-stack-size-warning)
+foreach(build 100 120 120-debug)
+  reprise_nvcc("${test_folder}/images/first-${build}.cubin" programs/kernels.cu -cubin ${options_${build}})
+  list(APPEND images "${test_folder}/images/first-${build}.cubin")
+endforeach()
 configure_file(ocelot/kernels.ptx "${test_folder}/images/ocelot.ptx" COPYONLY)
 add_custom_command(
   OUTPUT "${test_folder}/images/ocelot.cubin"

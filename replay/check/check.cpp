@@ -57,8 +57,7 @@ std::optional<Question> question_about(const results::Finding& finding, const re
   if (finding.kind >= FindingKind::fault)
     return {{finding.kind == FindingKind::hang ? Question::Kind::hang : Question::Kind::fault, launch}};
   if (!side.access) return std::nullopt;
-  const auto kind =
-      finding.kind == FindingKind::nondeterministic ? Question::Kind::shared_race : Question::Kind::access;
+  const auto kind = finding.kind == FindingKind::nondeterministic ? Question::Kind::inner_race : Question::Kind::access;
   return {
       {kind, launch, side.access->address, side.access->is_write, side.access->is_write ? ByteSet{} : finding.untried}};
 }
@@ -70,8 +69,8 @@ void take_answer(results::Finding& finding, results::Side& side, const Answer& a
         std::tie(answer.finding->kind, answer.finding->place, answer.finding->side.access);
   }
   if (answer.access) side.access = answer.access;
-  if (answer.other) {
-    finding.other = {side.work, answer.other};
+  if (answer.other) finding.other = {side.work, answer.other};
+  if (answer.is_in_shared_memory) {
     finding.is_undecided = false;
     finding.details.emplace_back(
         "that store to shared memory and another warp's use of the same bytes have no barrier between them");

@@ -17,13 +17,15 @@ void answer_failure(TraceRig& rig, const checking::Ownership& ownership, bool is
                            : checking::fault_at(rig.cursor, ownership, work, failure->access);
 }
 
-// The launch has been observed.
-void answer_by_watching(TraceRig& rig, const Question& question, Answer& answer) {
+void answer_by_watching(TraceRig& rig, const checking::Observation& seen, const Question& question, Answer& answer) {
   if (!question.untried.empty()) answer.matters = rig.experimenter.poison(question.untried, {}).matters();
-  if (question.kind == QuestionKind::shared_race) {
+  if (question.kind == QuestionKind::inner_race) {
+    const bool is_between_blocks = seen.between_blocks.contains(question.address);
     rig.experimenter.again([&] {
-      if (const auto race = rig.tracer.find_shared_race())
-        std::tie(answer.access, answer.other) = std::tuple_cat(*race);
+      const auto race =
+          is_between_blocks ? rig.tracer.find_block_race(question.address) : rig.tracer.find_shared_race();
+      if (race) std::tie(answer.access, answer.other) = std::tuple_cat(*race);
+      answer.is_in_shared_memory = race && !is_between_blocks;
     });
   }
   if (!answer.access)
@@ -42,7 +44,7 @@ void answer_questions(TraceRig& rig, const TraceJob& job) {
   const auto visit = [&](const std::string& why_not) {
     rig.report_progress();
     bool has_run = !why_not.empty();
-    bool is_observed = false;
+    std::optional<checking::Observation> seen;
     while (const auto entry = open.extract(rig.cursor.launch().number)) {
       if (!why_not.empty()) continue;
       const Question& question = job.questions[entry.mapped()];
@@ -57,8 +59,8 @@ void answer_questions(TraceRig& rig, const TraceJob& job) {
         answer.seen = rig.tracer.trace_alone();
         rig.experimenter.touch_all();
       } else {
-        if (!std::exchange(is_observed, true)) rig.experimenter.observe(ownership.given().bytes);
-        answer_by_watching(rig, question, answer);
+        if (!seen) seen = rig.experimenter.observe(ownership.given().bytes);
+        answer_by_watching(rig, *seen, question, answer);
       }
       has_run = true;
       rig.send({.answer = std::move(answer)});

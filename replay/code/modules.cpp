@@ -156,12 +156,12 @@ LoadedModule Modules::load(const capture::Cursor& cursor, const capture::Module&
     loaded.from_ptx = true;
     loaded.hazards.device_heap = text.find(") malloc") != std::string_view::npos;
   }
-  if (globals.empty()) loaded.hazards.unknown_relocation_tables = false;
-  if (globals.empty() && cubins_ == Cubins::dropped) {
+  if (globals.empty()) loaded.hazards.variables_in_mercury_code = false;
+  if (globals.empty() && !keeps_cubins_) {
     loaded.handle = load_bytes(image, module);
   } else {
     Bytes cubin = rebound(code, module, globals, gpu_.properties.architecture);
-    if (cubins_ == Cubins::kept) loaded.cubin = cubin;
+    if (keeps_cubins_) loaded.cubin = cubin;
     loaded.handle = load_bytes(std::move(cubin), module);
   }
 
@@ -179,21 +179,19 @@ Modules::Function Modules::function(const capture::Cursor& cursor) {
   const std::string& symbol = process.kernel(cursor.launch()).symbol;
   const capture::Module& module = recorded_module(cursor);
 
-  if (!images_.contains(module.id)) {
+  if (!images_->contains(module.id)) {
     Bytes bytes = process.chunks().read_image(module);
     auto code = image::choose_code(bytes, gpu_.properties.architecture);
-    images_[module.id] = {std::move(bytes), std::move(code), {}};
+    (*images_)[module.id] = {std::move(bytes), std::move(code)};
   }
-  Image& image = images_[module.id];
+  const Image& image = images_->at(module.id);
   if (image.code.empty())
     fail("it has no code for sm_{}, and no PTX; replay it on an sm_{} GPU", gpu_.properties.architecture,
          process.context(cursor.launch()).architecture);
   const std::size_t index = image::index_of_kernel(image.code, symbol);
-  if (!image.loaded.contains(index)) {
-    LoadedModule loaded = load(cursor, module, image.bytes, image.code[index]);
-    image.loaded[index] = std::move(loaded);
-  }
-  return {find_kernel(image.loaded[index], symbol), image.loaded[index]};
+  const std::pair key{module.id, index};
+  if (!loaded_.contains(key)) loaded_.emplace(key, load(cursor, module, image.bytes, image.code[index]));
+  return {find_kernel(loaded_.at(key), symbol), loaded_.at(key)};
 }
 
 CUfunction Modules::find_kernel(const LoadedModule& loaded, const std::string& symbol) const {

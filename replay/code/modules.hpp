@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 
 #include "capture/read/cursor.hpp"
 #include "image/fatbin.hpp"
@@ -44,9 +45,14 @@ struct LoadedModule {
 // Loads recorded code so that it uses the recorded addresses of its variables.
 class Modules {
  public:
-  // To keep them, it compiles PTX itself, and does not leave that to the driver.
-  enum class Cubins { dropped, kept };
-  explicit Modules(const Gpu& gpu, Cubins cubins = Cubins::dropped) : gpu_{gpu}, cubins_{cubins} {}
+  explicit Modules(const Gpu& gpu) : gpu_{gpu} {}
+  // One that loads the same code again. It keeps the cubins, so it compiles PTX itself, and does not leave that to the
+  // driver.
+  Modules for_patching() const {
+    Modules copy{gpu_};
+    std::tie(copy.keeps_cubins_, copy.images_) = std::tuple{true, images_};
+    return copy;
+  }
 
   struct Function {
     CUfunction handle;
@@ -62,7 +68,6 @@ class Modules {
   struct Image {
     Bytes bytes;
     std::vector<image::Code> code;
-    std::map<std::size_t, LoadedModule> loaded;  // by index into `code`
   };
 
   // `variables` are those of new code.
@@ -76,8 +81,9 @@ class Modules {
   void pair_functions(const capture::Module& module, const NewVariables* variables, LoadedModule& loaded) const;
 
   const Gpu& gpu_;
-  Cubins cubins_;
-  std::map<std::uint32_t, Image> images_;
+  bool keeps_cubins_ = false;
+  std::shared_ptr<std::map<std::uint32_t, Image>> images_ = std::make_shared<std::map<std::uint32_t, Image>>();
+  std::map<std::pair<std::uint32_t, std::size_t>, LoadedModule> loaded_;  // by module, and index into its code
   // By the module whose variables it uses.
   std::map<std::pair<std::uint32_t, const image::Code*>, LoadedModule> new_modules_;
 };

@@ -16,10 +16,11 @@ struct FatalExperiment {
 // About one launch.
 struct Question {
   enum class Kind {
-    accesses,     // all that it reads and writes
-    access,       // which thread touches `address`; and whether its result depends on `untried`
-    shared_race,  // whether it has one; and else which thread writes `address`
-    fault,        // where
+    accesses,    // all that it reads and writes
+    access,      // which thread touches `address`; and whether its result depends on `untried`
+    inner_race,  // two of its threads that race for `address` or in shared memory; and else the one that writes
+                 // `address`
+    fault,       // where
     hang,
   };
   Kind kind = Kind::accesses;
@@ -30,17 +31,18 @@ struct Question {
   REPRISE_FIELDS(kind, launch, address, is_write, untried)
 };
 constexpr std::array<std::string_view, 5> enum_names(Question::Kind /*unused*/) {
-  return {"accesses", "access", "shared_race", "fault", "hang"};
+  return {"accesses", "access", "inner_race", "fault", "hang"};
 }
 
 struct Answer {
   std::uint32_t question = 0;
   std::optional<checking::Observation> seen{};
   std::optional<results::ThreadAccess> access{};
-  std::optional<results::ThreadAccess> other{};  // of a race in shared memory
+  std::optional<results::ThreadAccess> other{};  // of a race
+  bool is_in_shared_memory = false;
   bool matters = false;
   std::optional<results::Finding> finding{};  // of a fault or a hang
-  REPRISE_FIELDS(question, seen, access, other, matters, finding)
+  REPRISE_FIELDS(question, seen, access, other, is_in_shared_memory, matters, finding)
 };
 
 // The element that `why` starts at.

@@ -36,7 +36,7 @@ trace::State AccessMarks::read_state() const {
   return state;
 }
 
-std::optional<checking::Accesses> AccessMarks::collect() {
+std::optional<checking::Accesses> AccessMarks::collect(ByteSet* between_blocks) {
   memory_.upload(state_ + offsetof(trace::State, step_count), object_bytes(0U));
   memory_.launch(list_, UINT32_MAX, kMarkThreads, state_, steps_, most_steps_);
   const trace::State state = read_state();
@@ -44,11 +44,12 @@ std::optional<checking::Accesses> AccessMarks::collect() {
   std::vector<trace::Step> steps(state.step_count);
   if (!steps.empty()) memory_.download(std::as_writable_bytes(std::span{steps}), steps_);
   std::ranges::sort(steps, {}, &trace::Step::key);
-  std::array<std::vector<ByteSet::Step>, trace::kPlanes> planes;
+  std::array<std::vector<ByteSet::Step>, trace::kSets> sets;
   for (const auto [key, mask] : steps)
-    planes.at(key >> trace::kPlaneShift).push_back({key % (std::uint64_t{1} << trace::kPlaneShift) / 2, mask});
-  return {{ByteSet::of_steps(planes[trace::kReads]), ByteSet::of_steps(planes[trace::kWrites]),
-           ByteSet::of_steps(planes[trace::kAtomics])}};
+    sets.at(key >> trace::kSetShift).push_back({key % (std::uint64_t{1} << trace::kSetShift) / 2, mask});
+  if (between_blocks != nullptr) *between_blocks = ByteSet::of_steps(sets[trace::kBetweenBlocks]);
+  return {{ByteSet::of_steps(sets[trace::kReads]), ByteSet::of_steps(sets[trace::kWrites]),
+           ByteSet::of_steps(sets[trace::kAtomics])}};
 }
 
 }  // namespace reprise::replay

@@ -16,7 +16,8 @@ class AccessMarks {
   trace::State* on_gpu() const { return reinterpret_cast<trace::State*>(state_); }
   trace::State read_state() const;
   // Nothing if they were too many, or too scattered, to hold.
-  std::optional<checking::Accesses> collect();
+  // `between_blocks` gets the bytes that one half of the blocks wrote and the other used, unless with atomics.
+  std::optional<checking::Accesses> collect(ByteSet* between_blocks = nullptr);
 
  private:
   void allocate();

@@ -166,6 +166,34 @@ void Experimenter::find_variation(checking::Observation& seen, const ResultDiffe
   }
 }
 
+// A GPU tends to run blocks in the same order each time, so replays can agree in spite of a race between them. But any
+// order is allowed, unless the blocks wait for each other.
+void Experimenter::reorder_blocks(checking::Observation& seen) {
+  const ByteSet shared = std::exchange(seen.between_blocks, {}) & pages_;
+  const image::Instructions code = tracer_.instructions();
+  if (shared.empty() || code.orders_blocks || is_cooperative(cursor_.launch())) return;
+  for (const unsigned first : {0U, 1U}) {
+    bool is_apart = true;
+    const std::optional<ByteSet> changes = changes_by({}, code.has_atomics, [&] {
+      const std::optional<ByteSet> early = tracer_.trace_half(first);
+      const std::optional<ByteSet> late = tracer_.trace_half(1 - first);
+      is_apart = early && late;
+      return is_apart ? (*early | *late) - writes_ : ByteSet{};
+    });
+    if (!is_apart || !changes) {
+      if (seen.incomplete.empty()) seen.incomplete = "its blocks share memory, and cannot be run in another order";
+      return;
+    }
+    if (changes->empty()) continue;
+    // The atomics alone may explain it, as with a float sum that cancels.
+    const bool is_clear = !code.has_atomics || seen.variation == Variation::large;
+    if (seen.variation <= Variation::rounding) seen.varying = *changes;
+    seen.variation = is_clear ? Variation::large : Variation::unclear;
+    seen.between_blocks = shared;
+    return;
+  }
+}
+
 checking::Observation Experimenter::observe(const ByteSet& given) {
   update_copy();
   has_result_ = false;
@@ -204,6 +232,7 @@ checking::Observation Experimenter::observe(const ByteSet& given) {
   writes_ = seen.accesses.writes;
   has_reads_ = seen.has_reads;
   may_round_ = seen.variation != Variation::none || !seen.accesses.atomics.empty();
+  reorder_blocks(seen);
   return seen;
 }
 
@@ -215,11 +244,12 @@ void Experimenter::again(const std::function<void()>& run) {
 }
 
 // `run` gives what it has written besides the launch's usual writes.
-std::optional<ByteSet> Experimenter::changes_by(const ByteSet& spoilt, const std::function<ByteSet()>& run) {
+std::optional<ByteSet> Experimenter::changes_by(const ByteSet& spoilt, bool may_round,
+                                                const std::function<ByteSet()>& run) {
   ByteSet changes;
   const auto experiment = [&] {
     const ByteSet others = run() & pages_;
-    changes = difference(writes_, may_round_).bytes | others;
+    changes = difference(writes_, may_round).bytes | others;
     before_.restore((pages_of(spoilt | others) & pages_) - written_);
   };
   return try_experiment([&] { again(experiment); }) ? std::optional{std::move(changes)} : std::nullopt;
@@ -234,7 +264,7 @@ checking::Experiments::Influence Experimenter::poison(const ByteSet& bytes, cons
   for (const std::uint64_t word : kWords) {
     const ByteSet spoilt = word == 0 ? mapped : mapped - indices;
     if (spoilt.empty() || !has_reads_) continue;
-    const std::optional<ByteSet> changes = changes_by(spoilt, [&] {
+    const std::optional<ByteSet> changes = changes_by(spoilt, may_round_, [&] {
       before_.fill(spoilt, word);
       return tracer_.trace().accesses.writes - writes_;
     });
@@ -266,7 +296,7 @@ bool Experimenter::only_moves(const ByteSet& bytes, const ByteSet& changes) {
 
 checking::Experiments::Influence Experimenter::overlap(const ByteSet& late, const ByteSet& stale) {
   for (const std::uint64_t word : {std::uint64_t{0}, ~std::uint64_t{0}}) {
-    const std::optional<ByteSet> changes = changes_by(late, [&] {
+    const std::optional<ByteSet> changes = changes_by(late, may_round_, [&] {
       before_.fill(stale & pages_, word);
       gpu_.synchronize("restore memory");
       player_.run({.starts_early_behind = [&] { before_.restore_late(late & pages_); }});

@@ -51,10 +51,11 @@ class Experimenter final : public checking::Experiments {
   void leave_out_foreign(checking::Observation& seen) const;
   ResultDifference find_unseen_writes(checking::Observation& seen, const ByteSet& given, const ByteSet& changed);
   void find_variation(checking::Observation& seen, const ResultDifference& from_trace, int runs);
+  void reorder_blocks(checking::Observation& seen);
   ResultDifference difference(const ByteSet& within, bool may_round);
   void keep_result();
   // Nothing if it is known to fail.
-  std::optional<ByteSet> changes_by(const ByteSet& spoilt, const std::function<ByteSet()>& run);
+  std::optional<ByteSet> changes_by(const ByteSet& spoilt, bool may_round, const std::function<ByteSet()>& run);
   bool try_experiment(const std::function<void()>& run);
 
   const capture::Cursor& cursor_;

@@ -17,7 +17,7 @@ extern "C" __global__ void reprise_mark_boxes(State* state, unsigned watches) {
       Event event = box.event;
       event.address = address;
       if (watches != 0) watch(*state, event, size);
-      if (watches == 0 || is_of_marked_block(*state, event)) mark_range(*state, address, size, kRead);
+      if (watches == 0 || is_of_marked_block(*state, event)) mark_range(*state, address, size, event.flags);
     };
     if (threadIdx.x == 0) read(box.event.address, kMapSize);
     if (!each_row(box, threadIdx.x, blockDim.x, read)) state->has_unknown_box = 1;
@@ -30,18 +30,24 @@ extern "C" __global__ void reprise_list_steps(State* state, Step* steps, unsigne
     if (*static_cast<volatile unsigned*>(&state->step_count) > room) return;
     if (const unsigned index = atomicAdd(&state->step_count, 1U); index < room) steps[index] = {key, mask};
   };
-  for (unsigned part = blockIdx.x; part < state->used_count * kPlanes * kPartsOfSpan; part += gridDim.x) {
-    const unsigned slot = state->used[part / kPartsOfSpan / kPlanes];
-    const Word plane = part / kPartsOfSpan % kPlanes;
-    const Word* masks = planes_of(*state, slot) + plane * kLinesInPage;
-    const Word first_key = plane << kPlaneShift | (state->pages[slot] - 1) * kLinesInPage << 1;
+  unsigned halves = 0;
+  for (unsigned part = blockIdx.x; part < state->used_count * kPartsOfSpan; part += gridDim.x) {
+    const unsigned slot = state->used[part / kPartsOfSpan];
+    const Word* lines = planes_of(*state, slot);
     const unsigned end = (part % kPartsOfSpan + 1) * (kLinesInPage / kPartsOfSpan);
     for (unsigned line = end - kLinesInPage / kPartsOfSpan + threadIdx.x; line < end; line += blockDim.x) {
-      const Word mask = masks[line];
-      if (mask != (line == 0 ? 0 : masks[line - 1])) add(first_key + Word{2} * line + 1, mask);
-      if (mask != 0 && line + 1 == kLinesInPage) add(first_key + Word{2} * kLinesInPage, 0);
+      for (unsigned half = 0; half < 2; ++half)
+        if ((marks_of_half(lines + line, half, kReads) | marks_of_half(lines + line, half, kWrites)) != 0)
+          halves |= 1U << half;
+      for (unsigned set = 0; set < kSets; ++set) {
+        const Word first_key = Word{set} << kSetShift | (state->pages[slot] - 1) * kLinesInPage << 1;
+        const Word mask = mask_of(lines + line, set);
+        if (mask != (line == 0 ? 0 : mask_of(lines + line - 1, set))) add(first_key + Word{2} * line + 1, mask);
+        if (mask != 0 && line + 1 == kLinesInPage) add(first_key + Word{2} * kLinesInPage, 0);
+      }
     }
   }
+  if ((state->marked_halves & halves) != halves) atomicOr(&state->marked_halves, halves);
 }
 
 extern "C" __global__ void reprise_clear_marks(State* state) {

@@ -40,6 +40,19 @@ REPRISE_INLINE Word* line_at(State& state, Word address) {
   return nullptr;
 }
 
+REPRISE_INLINE Word marks_of_half(const Word* line, unsigned half, unsigned use) {
+  return line[Word{half * kSecondHalfPlanes + use} * kLinesInPage];
+}
+
+REPRISE_INLINE Word mask_of(const Word* line, unsigned set) {
+  if (set == kReads || set == kWrites) return marks_of_half(line, 0, set) | marks_of_half(line, 1, set);
+  const Word atomics = marks_of_half(line, 0, kAtomics);
+  if (set == kAtomics) return atomics;
+  const Word first = marks_of_half(line, 0, kWrites);
+  const Word second = marks_of_half(line, 1, kWrites);
+  return ((first & (second | marks_of_half(line, 1, kReads))) | (second & marks_of_half(line, 0, kReads))) & ~atomics;
+}
+
 // Most bytes are touched many times, and a read is far cheaper than an atomic.
 REPRISE_INLINE void set_bits(Word* word, Word mask) {
   if ((*word & mask) != mask) atomicOr(word, mask);
@@ -50,8 +63,9 @@ REPRISE_INLINE void mark(State& state, Word address, unsigned size, unsigned fla
   Word* line = size == 0 ? nullptr : line_at(state, address);
   if (line == nullptr) return;
   const Word mask = ~Word{0} >> (64 - size) << (address & 63);
-  if ((flags & kRead) != 0) set_bits(line + Word{kReads} * kLinesInPage, mask);
-  if ((flags & kWrite) != 0) set_bits(line + Word{kWrites} * kLinesInPage, mask);
+  Word* of_half = (flags & kSecondHalf) != 0 ? line + Word{kSecondHalfPlanes} * kLinesInPage : line;
+  if ((flags & kRead) != 0) set_bits(of_half + Word{kReads} * kLinesInPage, mask);
+  if ((flags & kWrite) != 0) set_bits(of_half + Word{kWrites} * kLinesInPage, mask);
   if ((flags & (kRead | kWrite)) == (kRead | kWrite)) set_bits(line + Word{kAtomics} * kLinesInPage, mask);
 }
 

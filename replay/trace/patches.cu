@@ -3,7 +3,7 @@
 
 #include "marks.cuh"
 
-// Each returns SANITIZER_PATCH_SUCCESS.
+// Each returns 0 to go on, or 1 to end the warp.
 #define REPRISE_PATCH extern "C" __device__ __noinline__ int
 
 namespace reprise::trace {
@@ -28,6 +28,13 @@ REPRISE_INLINE unsigned thread_in_block() {
 }
 REPRISE_INLINE Word block_in_grid() {
   return blockIdx.x + Word{gridDim.x} * (blockIdx.y + Word{gridDim.y} * blockIdx.z);
+}
+
+// Blocks 2n and 2n + 1 are never in the same half, so that two blocks are enough to show a race.
+REPRISE_INLINE unsigned half_of_block(const State& state) {
+  const auto block = static_cast<unsigned>(block_in_grid());
+  const unsigned mixed = (block / 2 + state.half_seed) * 0x9e3779b1U;
+  return ((mixed ^ mixed >> 15) * 0x85ebca6bU >> 31 ^ block) & 1;
 }
 
 REPRISE_INLINE bool is_mapped(const State& state, Word address) {
@@ -94,6 +101,7 @@ REPRISE_INLINE int access(void* data, Word pc, Word address, unsigned size, unsi
     if (state.sample_every_ns != 0 && !is_bulk) sample(state, event, size);
     if (!is_of_marked_block(state, event)) return 0;
   }
+  flags |= half_of_block(state) * kSecondHalf;
   is_bulk ? mark_range(state, address, size, flags) : mark(state, address, size, flags);
   return 0;
 }
@@ -118,7 +126,7 @@ REPRISE_INLINE int load_box(void* data, Word pc, Word map, int x, int y, int z, 
   State& state = *static_cast<State*>(data);
   if (state.boxes == nullptr) return 0;
   const auto* words = reinterpret_cast<const Word*>(map);
-  const Event event = event_of(pc, 0, kRead);
+  const Event event = event_of(pc, 0, kRead | half_of_block(state) * kSecondHalf);
   Word hash = state.salt + (kWatches && is_of_marked_block(state, event));
   const auto mix = [&](Word word) { hash = (hash ^ hash >> 31 ^ word) * 0xd6e8feb86659fd93ULL; };
   const auto pair = [](unsigned high, unsigned low) { return Word{high} << 32 | low; };
@@ -167,7 +175,9 @@ REPRISE_PATCH_SET(watch, true)
 
 REPRISE_PATCH enter_block(void* data, Word /*pc*/) {
   auto* state = static_cast<State*>(data);
-  if (state == nullptr || state->has_run != 0) return 0;
+  if (state == nullptr) return 0;
+  if ((state->skipped_halves >> half_of_block(*state) & 1) != 0) return 1;
+  if (state->has_run != 0) return 0;
   atomicCAS(&state->started_ns, Word{0}, now_ns());
   __threadfence();
   state->has_run = 1;
@@ -201,7 +211,7 @@ REPRISE_PATCH shared_access(void* data, Word pc, Word address, unsigned size, un
     Word* last = shadow.last[(address + at) / 4 % kSharedWords];
     atomicExch(&last[kind], own);
     __threadfence();
-    for (unsigned other = 0; other < kPlanes; ++other) {
+    for (unsigned other = 0; other < kUses; ++other) {
       const Word theirs = other == kind ? 0 : atomicOr(&last[other], Word{0});
       const unsigned their_thread = theirs >> 4 & 0x3ff;
       if ((theirs & bytes) == 0 || ((theirs ^ own) >> 14 & 0x3ffff) != 0 || their_thread / 32 == thread / 32) continue;

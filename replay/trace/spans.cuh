@@ -93,12 +93,11 @@ REPRISE_INLINE void compare_line(const SpanParameters& parameters, const Span& s
   }
   if (bytes == 0) return;
   Word* marks = line_at(*parameters.state, span.address + offset);
-  if (marks != nullptr) marks += Word{kWrites} * kLinesInPage;
-  if (marks == nullptr || (*marks & bytes) != bytes) sums.was_unmarked = 1;
+  if (marks == nullptr || (mask_of(marks, kWrites) & bytes) != bytes) sums.was_unmarked = 1;
   if (parameters.work == SpanWork::mark_roughly) {
     for (unsigned shift = 1; shift < 64; shift *= 2) bytes |= bytes >> shift & ~((bytes & (0 - bytes)) - 1);
   }
-  if (marks != nullptr) set_bits(marks, bytes);
+  if (marks != nullptr) set_bits(marks + Word{kWrites} * kLinesInPage, bytes);
 }
 
 REPRISE_INLINE void write_line(const SpanParameters& parameters, const Span& span, Word offset) {

@@ -12,13 +12,20 @@ using Word = unsigned long long;  // as CUDA's atomics take it
 inline constexpr unsigned kLineShift = 6;
 inline constexpr unsigned kPageShift = 21;
 inline constexpr unsigned kLinesInPage = 1U << (kPageShift - kLineShift);
-// A page that is touched gets a slot, with these planes of one bit for each byte.
-enum Plane : std::uint8_t { kReads, kWrites, kAtomics, kPlanes };
+enum Use : std::uint8_t { kReads, kWrites, kAtomics, kUses };
+// A page that is touched gets a slot, with planes of one bit for each byte. A launch's blocks are divided into two
+// halves at random. The first has a plane for each use, and the second its own for reads and writes.
+inline constexpr unsigned kSecondHalfPlanes = kUses;
+inline constexpr unsigned kPlanes = kUses + 2;
+// The sets that are made of the planes: one for each use, and the bytes that one half writes and the other uses.
+inline constexpr unsigned kBetweenBlocks = kUses;
+inline constexpr unsigned kSets = kUses + 1;
 
 // As the Sanitizer API describes an access.
 inline constexpr unsigned kRead = 1;
 inline constexpr unsigned kWrite = 2;
 inline constexpr unsigned kPrefetch = 8;
+inline constexpr unsigned kSecondHalf = 1U << 31;  // this one is reprise's own
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array has no device code
 struct Event {
@@ -66,7 +73,7 @@ inline constexpr unsigned kSharedWords = (256 << 10) / 4;
 // The last access of each kind to each word of a block's shared memory.
 struct SharedShadow {
   unsigned barriers[1024];  // that each thread has passed
-  Word last[kSharedWords][kPlanes];
+  Word last[kSharedWords][kUses];
 };
 
 struct State {
@@ -84,6 +91,9 @@ struct State {
   Word* box_hashes;
   Word salt;  // makes those of earlier launches stale
   unsigned box_count;
+  unsigned half_seed;
+  unsigned skipped_halves;  // a bit for each, as in the next
+  unsigned marked_halves;
 
   // The rest serves the patches that find a thread.
   Report* report;
@@ -104,12 +114,12 @@ struct State {
   unsigned has_shared_race;
 };
 
-// From this line on, a plane has this mask. A step that only ends a page sorts before one that begins the next.
+// From this line on, a set has this mask. A step that only ends a page sorts before one that begins the next.
 struct Step {
-  Word key;  // the plane, the line, and a last bit that is 0 at a page's end
+  Word key;  // the set, the line, and a last bit that is 0 at a page's end
   Word mask;
 };
-inline constexpr unsigned kPlaneShift = 60;
+inline constexpr unsigned kSetShift = 60;
 
 // Some lines of one page, the same bytes in each, and their place in a copy of that page.
 struct Span {

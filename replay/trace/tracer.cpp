@@ -22,7 +22,7 @@ Tracer::Tracer(ReplayContext& context, LogPlayer& player, TraceMemory& memory, A
 const Modules::Function& Tracer::patched(Patches patches) {
   const std::pair key{patches, cursor_.launch().kernel};
   if (const auto known = functions_.find(key); known != functions_.end()) return known->second;
-  Modules& modules = modules_.try_emplace(patches, context_.gpu, Modules::Cubins::kept).first->second;
+  Modules& modules = modules_.try_emplace(patches, context_.modules.for_patching()).first->second;
   const Modules::Function function = modules.function(cursor_);
   if (!patched_.contains(function.module.handle)) sanitizer_->patch(function.module.handle, patches);
   patched_.insert(function.module.handle);
@@ -91,6 +91,7 @@ void Tracer::run(Patches patches, trace::State state, bool marks, const std::fun
   if (!abilities_ && (code.copies_async || code.loads_by_tma)) abilities_ = test_sanitizer();
   const bool has_boxes = code.loads_by_tma && patches != Patches::shared;
   if (has_boxes) prepare_boxes(state);
+  state.half_seed = static_cast<unsigned>(cursor_.launch().number) << 20;
   state.knows_zero_fill = abilities_ && abilities_->knows_zero_fill;
   state.report = reinterpret_cast<trace::Report*>(report_.on_device(report_.host()));
   if (patches != Patches::trace) {
@@ -137,7 +138,7 @@ checking::Observation Tracer::trace() {
   }
   if (!seen.has_reads) return marks_.begin(), player_.run({}), player_.finish(), seen;
 
-  const std::optional<checking::Accesses> accesses = marks_.collect();
+  const std::optional<checking::Accesses> accesses = marks_.collect(&seen.between_blocks);
   const trace::State state = marks_.read_state();
   if (!accesses || state.has_run == 0) {
     marks_.begin();
@@ -150,12 +151,22 @@ checking::Observation Tracer::trace() {
   seen.accesses.reads |= seen.by_handle;
   const image::Instructions code = instructions();
   seen.releases_dependents = code.releases_dependents;
+  seen.waits_first = code.waits_first;
   if (code.loads_by_tma && !abilities_.value().sees_tma_loads)
     seen.incomplete = fmt::format("it loads by TMA, for which this Sanitizer API is too old; {}", kSanitizerRemedy);
   if (state.has_unknown_box != 0) seen.incomplete = "it loads by TMA in a mode or a type that reprise cannot follow";
   if (patched(Patches::trace).module.hazards.device_heap)
     seen.incomplete = "its module uses malloc on the device, whose heap is not recorded";
   return seen;
+}
+
+std::optional<ByteSet> Tracer::trace_half(unsigned half) {
+  trace::State state{};
+  state.skipped_halves = 2U >> half;
+  run(Patches::trace, state, true);
+  std::optional<checking::Accesses> accesses = marks_.collect();
+  if (!accesses || (marks_.read_state().marked_halves & state.skipped_halves) != 0) return std::nullopt;
+  return std::move(accesses->writes);
 }
 
 checking::Observation Tracer::trace_alone() {
@@ -204,6 +215,19 @@ std::optional<std::array<results::ThreadAccess, 2>> Tracer::find_shared_race() {
   state = marks_.read_state();
   if (state.has_shared_race == 0 || state.has_other_barriers != 0) return std::nullopt;
   return {{access_of(report().shared_race[0]), access_of(report().shared_race[1])}};
+}
+
+std::optional<std::array<results::ThreadAccess, 2>> Tracer::find_block_race(std::uint64_t address) {
+  trace::State state{};
+  state.watched = address;
+  state.watched_flags = trace::kRead | trace::kWrite;
+  run(Patches::watch, state, false);
+  const std::span hits{std::data(report().hits), std::min(marks_.read_state().hit_count, trace::kMostHits)};
+  for (const trace::Event& store : hits)
+    for (const trace::Event& other : hits)
+      if ((store.flags & trace::kWrite) != 0 && !std::ranges::equal(store.block, other.block))
+        return {{access_of(store), access_of(other)}};
+  return std::nullopt;
 }
 
 namespace {

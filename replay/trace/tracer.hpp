@@ -21,6 +21,8 @@ class Tracer {
 
   // The bytes stay marked. If it cannot be traced, it runs all the same, and the result has no reads.
   checking::Observation trace();
+  // Runs only one half of its blocks, as `trace` divides them. Gives what they wrote, or nothing if others ran too.
+  std::optional<ByteSet> trace_half(unsigned half);
   // For one who has the launch's result from elsewhere. Its writes may lack some, but its reads lack none.
   checking::Observation trace_alone();
 
@@ -32,6 +34,8 @@ class Tracer {
   Watched watch(std::uint64_t address, bool is_write, std::optional<capture::Dimensions> block = {});
   // A store to shared memory, and another warp's use of those bytes, with no barrier between them.
   std::optional<std::array<results::ThreadAccess, 2>> find_shared_race();
+  // A store to that byte, and another block's use of it.
+  std::optional<std::array<results::ThreadAccess, 2>> find_block_race(std::uint64_t address);
   // Where a launch goes wrong that is expected to. The process can do no more on the GPU afterwards.
   struct Failure {
     results::ThreadAccess access;

@@ -12,8 +12,9 @@ std::optional<SkipReason> unrecorded_state(const Cursor& cursor, const image::Ha
   if (hazards.device_heap) return SkipReason{"its module uses malloc on the device, whose heap cannot be recorded"};
   if (hazards.function_addresses_in_code)
     return SkipReason{"its module was linked with -rdc and takes a function's address in code, which moves"};
-  if (hazards.unknown_relocation_tables)
-    return SkipReason{"its module has relocations for this architecture that reprise cannot apply to its variables"};
+  if (hazards.variables_in_mercury_code)
+    return SkipReason{
+        "its module was built with -rdc or -G for Blackwell, so its variables may not be at their addresses"};
   for (const capture::Note& note : cursor.process().notes())
     if (!note.unsupported_call.empty() && note.next_launch <= cursor.launch().number)
       return SkipReason{fmt::format("it may depend on {}, which is not recorded", note.unsupported_call)};

@@ -63,7 +63,7 @@ void Checker::add_call(const capture::Call& call) {
           call.name.starts_with("cuMemFreeAsync") ? ownership_.freed_at(call.address.value_or(0)) : nullptr) {
     Work work = work_of(process_, scene_.labels(), call);
     work.launch = freed->next_launch;
-    check_order(work, {.writes = freed->region.bytes()}, false, nullptr);
+    check_order(work, {.writes = freed->region.bytes()}, {}, nullptr);
   }
 }
 
@@ -84,7 +84,7 @@ void Checker::add_copy(const capture::Call& copy) {
     if (const ByteSet outside = given ? bytes - given->bytes : ByteSet{}; !outside.empty())
       findings_.add(stray_access(scene_, *given, work, outside, is_write));
   }
-  check_order(work, accesses, false, nullptr);
+  check_order(work, accesses, {}, nullptr);
   if (makes_host_wait(copy, scene_.memory())) races_.wait_for(work.stream);
   unwritten_.add_copy(work, copy, accesses);
   use_suspects(work, accesses);
@@ -129,8 +129,11 @@ void Checker::add_launch(const Observation& seen, Experiments& experiments) {
   const Work work = work_of(process_, scene_);
   Accesses accesses = seen.accesses;
   accesses.reads -= check_bounds(work, seen, experiments);
-  if (may_start_early(scene_.launch())) check_overlap(work, accesses, experiments);
-  check_order(work, accesses, seen.releases_dependents, &experiments);
+  if (may_start_early(scene_.launch()))
+    for (const RaceFinder::Earlier* before : races_.still_running_at(work))
+      check_overlap(work, accesses, *before, experiments);
+  check_order(work, accesses, {seen.releases_dependents, may_start_early(scene_.launch()) && !seen.waits_first},
+              &experiments);
   unwritten_.add_launch(work, accesses, seen.variation > Variation::rounding ? nullptr : &experiments);
   if (!seen.incomplete.empty()) unwritten_.overwrite(ownership_.given().bytes);
   use_suspects(work, accesses);
@@ -157,11 +160,16 @@ void Checker::note_escape(const Work& work, std::optional<std::uint32_t> thread,
 void Checker::note_variation(const Work& work, const Observation& seen) {
   if (seen.variation <= Variation::rounding || seen.varying.empty()) return;
 
-  Finding finding{FindingKind::nondeterministic, {work, {{seen.varying.first(), true}}}};
-  const Region region = region_at(scene_, seen.varying.first()).value_or(Region{.label = "memory"});
-  finding.place = region.place_at(seen.varying.first());
-  finding.details.push_back(fmt::format("runs on the same inputs differ by more than rounding, first in {}",
-                                        region.text_at(seen.varying.first())));
+  const bool is_by_order = !seen.between_blocks.empty();
+  const std::uint64_t address = (is_by_order ? seen.between_blocks : seen.varying).first();
+  Finding finding{FindingKind::nondeterministic, {work, {{address, true}}}};
+  const Region region = region_at(scene_, address).value_or(Region{.label = "memory"});
+  finding.place = region.place_at(address);
+  finding.details.push_back(
+      is_by_order
+          ? fmt::format("its result depends on the order of its blocks: one writes {}, and another uses it",
+                        region.text_at(address))
+          : fmt::format("runs on the same inputs differ by more than rounding, first in {}", region.text_at(address)));
   if (!seen.accesses.atomics.empty())
     finding.details.emplace_back("it uses atomics, so this may be only an order that it is free to choose");
   finding.is_undecided = seen.variation == Variation::unclear;

@@ -37,8 +37,9 @@ class Checker {
   void add_copy(const capture::Call& copy);
   void add_changed_source(const capture::Call& copy, std::uint64_t address);
   ByteSet check_bounds(const Work& work, const Observation& seen, Experiments& experiments);
-  void check_order(const Work& work, const Accesses& accesses, bool releases_dependents, Experiments* experiments);
-  void check_overlap(const Work& work, const Accesses& accesses, Experiments& experiments);
+  void check_order(const Work& work, const Accesses& accesses, Overlap overlap, Experiments* experiments);
+  void check_overlap(const Work& work, const Accesses& accesses, const RaceFinder::Earlier& before,
+                     Experiments& experiments);
   Finding race_between(Work later, const Work& earlier, const ByteSet& bytes, bool later_writes,
                        bool earlier_writes) const;
   void use_suspects(const Work& work, const Accesses& accesses);

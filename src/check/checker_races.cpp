@@ -40,9 +40,8 @@ Finding Checker::race_between(Work later, const Work& earlier, const ByteSet& by
   return finding;
 }
 
-void Checker::check_order(const Work& work, const Accesses& accesses, bool releases_dependents,
-                          Experiments* experiments) {
-  const std::vector<RaceFinder::Race> races = races_.add(work, accesses, releases_dependents);
+void Checker::check_order(const Work& work, const Accesses& accesses, Overlap overlap, Experiments* experiments) {
+  const std::vector<RaceFinder::Race> races = races_.add(work, accesses, overlap);
   for (const RaceFinder::Race& race :
        coverage_.has_all_calls ? std::span{races} : std::span<const RaceFinder::Race>{}) {
     const auto add = [&](Finding finding) {
@@ -71,13 +70,12 @@ void Checker::check_order(const Work& work, const Accesses& accesses, bool relea
   }
 }
 
-void Checker::check_overlap(const Work& work, const Accesses& accesses, Experiments& experiments) {
-  const RaceFinder::Earlier* before = races_.predecessor_of(work);
-  if (before == nullptr || !before->releases_dependents) return;
-  const ByteSet stale = (before->accesses.writes & accesses.reads) - (before->accesses.atomics & accesses.atomics);
-  const ByteSet clobbered = (before->accesses.all() & accesses.writes) - (before->accesses.atomics & accesses.atomics);
+void Checker::check_overlap(const Work& work, const Accesses& accesses, const RaceFinder::Earlier& before,
+                            Experiments& experiments) {
+  const ByteSet stale = (before.accesses.writes & accesses.reads) - (before.accesses.atomics & accesses.atomics);
+  const ByteSet clobbered = (before.accesses.all() & accesses.writes) - (before.accesses.atomics & accesses.atomics);
   if (stale.empty() && clobbered.empty()) return;
-  Finding finding{FindingKind::race, {work}, {{before->work}}};
+  Finding finding{FindingKind::race, {work}, {{before.work}}};
   if (findings_.count_if_known(finding)) return;
   const bool reads_early = !stale.empty() && experiments.overlap(stale - clobbered, stale - clobbered).matters();
   if (!reads_early && (clobbered.empty() || !experiments.overlap(clobbered, stale & clobbered).matters())) return;
@@ -86,7 +84,7 @@ void Checker::check_overlap(const Work& work, const Accesses& accesses, Experime
   const bool is_write = !reads_early && !stale.contains(address);
   const Region region = region_at(scene_, address).value_or(Region{.label = "memory"});
   finding.side.access = {address, is_write};
-  finding.other.value().access = {address, before->accesses.writes.contains(address)};
+  finding.other.value().access = {address, before.accesses.writes.contains(address)};
   finding.place = region.place_at(address);
   finding.details = {fmt::format("it {} {} before it waits for the launch that it depends on",
                                  is_write ? "writes" : "reads", region.text()),

@@ -23,10 +23,13 @@ struct Observation {
   ByteSet wild{};         // of those, the ones far from all of the program's memory
   ByteSet by_handle{};    // of the reads, what its textures hold
   Variation variation = Variation::none;
-  ByteSet varying{};  // unless that is by rounding
+  ByteSet varying{};         // unless that is by rounding
+  ByteSet between_blocks{};  // that one block wrote and another used; kept only if their order changes the result
   bool releases_dependents = false;
+  bool waits_first = false;  // for the launch that it depends on, before it lets the next one start
   std::string incomplete{};  // why it may have made other accesses too
-  REPRISE_FIELDS(accesses, has_reads, wild, by_handle, variation, varying, releases_dependents, incomplete)
+  REPRISE_FIELDS(accesses, has_reads, wild, by_handle, variation, varying, between_blocks, releases_dependents,
+                 waits_first, incomplete)
 };
 
 // Each runs the launch that has just been observed again, and leaves its result in memory as it was.

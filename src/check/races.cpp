@@ -68,7 +68,7 @@ bool RaceFinder::may_be_writing(const ByteSet& bytes) const {
          std::ranges::any_of(lanes_, [&](const auto& lane) { return std::ranges::any_of(lane.second.work, writes); });
 }
 
-std::vector<RaceFinder::Race> RaceFinder::add(const Work& work, const Accesses& accesses, bool releases_dependents) {
+std::vector<RaceFinder::Race> RaceFinder::add(const Work& work, const Accesses& accesses, Overlap overlap) {
   const std::uint32_t number = added_++;
   order_.add_work(work.stream, work.graph);
   std::vector<Race> races;
@@ -81,7 +81,7 @@ std::vector<RaceFinder::Race> RaceFinder::add(const Work& work, const Accesses& 
     }
   }
   std::erase_if(lanes_, [](const auto& entry) { return entry.second.work.empty(); });
-  keep(lanes_[lane_of(work)], {work, accesses, releases_dependents, number, contents_of(work, accesses)});
+  keep(lanes_[lane_of(work)], {work, accesses, overlap, number, contents_of(work, accesses)});
   return races;
 }
 
@@ -91,10 +91,16 @@ void RaceFinder::forget(const ByteSet& bytes) {
       for (ByteSet* set : {&earlier.accesses.reads, &earlier.accesses.writes, &earlier.accesses.atomics}) *set -= bytes;
 }
 
-const RaceFinder::Earlier* RaceFinder::predecessor_of(const Work& work) const {
+std::vector<const RaceFinder::Earlier*> RaceFinder::still_running_at(const Work& work) const {
+  std::vector<const Earlier*> running;
   const auto lane = lanes_.find(lane_of(work));
-  return lane == lanes_.end() || order_.has_ended(lane->second.work.back().number) ? nullptr
-                                                                                   : &lane->second.work.back();
+  if (lane == lanes_.end()) return running;
+  for (const Earlier& earlier : std::views::reverse(lane->second.work)) {
+    if (order_.has_ended(earlier.number) || !earlier.overlap.with_next) break;
+    running.push_back(&earlier);
+    if (!earlier.overlap.passes_through) break;
+  }
+  return running;
 }
 
 bool RaceFinder::has_work_before(std::uint64_t launch) const {

@@ -7,6 +7,12 @@
 
 namespace reprise::checking {
 
+// Under programmatic dependent launch.
+struct Overlap {
+  bool with_next = false;       // it lets the next launch start before it has ended
+  bool passes_through = false;  // and the launch before it may still be running then
+};
+
 // Finds work that touches the same bytes as earlier work which the program did not order before it. It keeps only work
 // that the host has not waited for, and of work that repeats only the last.
 class RaceFinder {
@@ -14,7 +20,7 @@ class RaceFinder {
   struct Earlier {
     Work work;
     Accesses accesses;
-    bool releases_dependents = false;
+    Overlap overlap{};
     std::uint32_t number = 0;  // in the order
     Hash contents{};
   };
@@ -29,13 +35,13 @@ class RaceFinder {
 
   // Each call in the log, a copy's before it is added as work.
   void add_call(const capture::Call& call);
-  std::vector<Race> add(const Work& work, const Accesses& accesses, bool releases_dependents = false);
+  std::vector<Race> add(const Work& work, const Accesses& accesses, Overlap overlap = {});
   void wait_for(std::uint32_t stream) { order_.wait_for(stream); }
   // The driver orders the reuse of its own memory.
   void forget(const ByteSet& bytes);
 
-  // The work that is right before it in its stream, or its branch of a graph, and that may still be running.
-  const Earlier* predecessor_of(const Work& work) const;
+  // The launches in its stream, or its branch of a graph, that may not have ended if it starts early. The latest first.
+  std::vector<const Earlier*> still_running_at(const Work& work) const;
   // Whether work or a host function that the host has not waited for may write there.
   bool may_be_writing(const ByteSet& bytes) const;
   // Whether any work before that launch may still race with later work.

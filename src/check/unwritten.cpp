@@ -64,6 +64,7 @@ void Unwritten::add_copy(const Work& work, const capture::Call& copy, const Acce
     if (!reaches_host && copy.address) entry.bytes |= carried_by(copy, read);
     if (reaches_host && !read.empty()) conclude(entry, work, "a result that depends on them went to the host");
   }
+  if (!reaches_host && copy.source) note_return(*copy.source, copy.size.value());
   if (!reaches_host || unwritten.empty()) return;
 
   const std::optional<Region> region = region_at(scene_, unwritten.first(), false);
@@ -73,7 +74,18 @@ void Unwritten::add_copy(const Work& work, const capture::Call& copy, const Acce
   Finding finding = read_by(work, copied);
   finding.is_undecided = !is_tensor;
   finding.details.emplace_back(is_tensor ? "they went to the host" : "they went to the host, which may not use them");
-  findings_.add(std::move(finding));
+  is_tensor ? on_host_.add({std::move(finding), carried_by(copy, copied)}) : findings_.add(std::move(finding));
+}
+
+// As when a cache is swapped out and in again.
+void Unwritten::note_return(std::uint64_t source, std::uint64_t size) {
+  for (SuspectBytes::Entry& entry : on_host_.entries()) {
+    entry.bytes -= ByteSet::of_range(source, size);
+    if (!entry.bytes.empty()) continue;
+    entry.finding.is_undecided = true;
+    entry.finding.details.back() = "they went to the host and came back, and the host may not have used them";
+    returned_.try_emplace(entry.finding.cause(), std::move(entry.finding));
+  }
 }
 
 void Unwritten::spread(SuspectBytes::Entry& entry, const Work& work, const Experiments::Influence& influence) {
@@ -131,6 +143,9 @@ void Unwritten::add_read(const Work& work, const ByteSet& bytes, const Experimen
 }
 
 void Unwritten::finish(bool is_at_end) {
+  for (SuspectBytes::Entry& entry : on_host_.entries()) findings_.add(std::move(entry.finding));
+  for (auto& [cause, finding] : returned_)
+    if (!findings_.has(finding)) findings_.add(std::move(finding));
   for (SuspectBytes::Entry& entry : results_.entries()) {
     if (is_at_end && !entry.counts_if_left) continue;
     entry.finding.is_undecided = true;

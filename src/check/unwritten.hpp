@@ -30,6 +30,7 @@ class Unwritten {
                 Experiments& experiments);
   // Adds what a launch has made of them.
   void spread(SuspectBytes::Entry& entry, const Work& work, const Experiments::Influence& influence);
+  void note_return(std::uint64_t source, std::uint64_t size);
   void conclude(SuspectBytes::Entry& entry, const Work& work, std::string how);
 
   const capture::LaunchMemory& scene_;
@@ -38,6 +39,8 @@ class Unwritten {
   results::CheckResult& result_;
   ByteSet bytes_;
   SuspectBytes results_;
+  SuspectBytes on_host_;                     // tensors' unwritten elements, at the places that they were copied to
+  std::map<std::string, Finding> returned_;  // from there, by cause
 };
 
 }  // namespace reprise::checking

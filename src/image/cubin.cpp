@@ -1,11 +1,15 @@
 #include "image/cubin.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.hpp"
 
 namespace reprise::image {
 namespace {
+
+constexpr std::uint32_t kMercuryRelocations = SHT_LOPROC + 0x82;
+constexpr std::uint32_t kMercurySymbols = SHT_LOPROC + 0x85;
 
 std::vector<Cubin::Section> read_sections(ByteView bytes) {
   const auto header = load<Elf64_Ehdr>(bytes);
@@ -43,15 +47,26 @@ Cubin::Cubin(ByteView bytes) : bytes_{bytes}, sections_{read_sections(bytes)} {
   if (names == SHN_XINDEX && !sections_.empty()) names = sections_[0].header.sh_link;
   for (Section& section : sections_) section.name = string_at(names, section.header.sh_name);
 
-  const auto type_of = [](const Section& one) { return one.header.sh_type; };
-  auto table = std::ranges::find(sections_, SHT_SYMTAB, type_of);
-  if (table == sections_.end()) table = std::ranges::find(sections_, SHT_DYNSYM, type_of);  // of a stripped library
-  if (table == sections_.end()) return;
-  const ByteView entries = contents(*table);
+  symbols_ = read_symbols(SHT_SYMTAB);
+  if (symbols_.empty()) symbols_ = read_symbols(SHT_DYNSYM);  // of a stripped library
+  mercury_symbols_ = read_symbols(kMercurySymbols);
+}
+
+std::vector<Cubin::Symbol> Cubin::read_symbols(std::uint32_t table_type) const {
+  const auto table = std::ranges::find(sections_, table_type, [](const Section& one) { return one.header.sh_type; });
+  const ByteView entries = table == sections_.end() ? ByteView{} : contents(*table);
+  std::vector<Symbol> symbols;
   for (std::uint64_t offset = 0; offset + sizeof(Elf64_Sym) <= entries.size(); offset += sizeof(Elf64_Sym)) {
     const auto entry = load<Elf64_Sym>(entries, offset);
-    symbols_.push_back({string_at(table->header.sh_link, entry.st_name), entry, space_of(entry.st_shndx)});
+    symbols.push_back({string_at(table->header.sh_link, entry.st_name), entry, space_of(entry.st_shndx)});
   }
+  return symbols;
+}
+
+std::uint32_t Cubin::architecture() const {
+  constexpr unsigned kFirstWithSecondByte = 8;
+  const auto header = load<Elf64_Ehdr>(bytes_);
+  return header.e_flags >> (header.e_ident[EI_ABIVERSION] >= kFirstWithSecondByte ? 8 : 0) & 0xff;
 }
 
 ByteView Cubin::contents(const Section& section) const {
@@ -67,27 +82,32 @@ std::string_view Cubin::string_at(std::uint32_t table, std::uint64_t offset) con
 
 Cubin::Space Cubin::space_of(std::uint32_t section) const {
   const std::string_view name = section < sections_.size() ? sections_[section].name : "";
-  if (name == ".nv.global" || name == ".nv.global.init") return Space::global;
+  if (name == ".nv.global" || name == ".nv.global.init" || name == ".nv.merc.nv.global.init") return Space::global;
   return name == ".nv.constant3" ? Space::constant : Space::other;
 }
 
-std::vector<Cubin::Relocation> Cubin::relocations_of(std::string_view section) const {
+std::vector<Cubin::Relocation> Cubin::read_relocations(bool is_mercury, std::string_view section) const {
+  const std::vector<Symbol>& symbols = is_mercury ? mercury_symbols_ : symbols_;
   std::vector<Relocation> relocations;
   for (std::uint32_t table = 0; table < sections_.size(); ++table) {
     const Elf64_Shdr& header = sections_[table].header;
-    if (header.sh_type != SHT_REL && header.sh_type != SHT_RELA) continue;
+    if (is_mercury ? header.sh_type != kMercuryRelocations : header.sh_type != SHT_REL && header.sh_type != SHT_RELA)
+      continue;
     if (header.sh_info >= sections_.size()) fail("the cubin relocates a section that it lacks");
     const std::string_view target = sections_[header.sh_info].name;
-    if (section.empty() ? target.starts_with(".debug") || target.starts_with(".nv_debug") : target != section) continue;
+    const auto is_in = [&](std::string_view prefix) { return target.starts_with(prefix); };
+    const bool is_debug =
+        std::ranges::any_of(std::array{".debug", ".nv_debug", ".nv.merc.debug", ".nv.merc.nv_debug"}, is_in);
+    if (section.empty() ? is_debug : target != section) continue;
 
     const bool in_place = header.sh_type == SHT_REL;
     const std::size_t entry_size = in_place ? sizeof(Elf64_Rel) : sizeof(Elf64_Rela);
     for (ByteView rest = contents(sections_[table]); rest.size() >= entry_size; rest = rest.subspan(entry_size)) {
       const auto entry = load<Elf64_Rel>(rest);
-      if (ELF64_R_SYM(entry.r_info) >= symbols_.size()) fail("the cubin relocates against a symbol that it lacks");
+      if (ELF64_R_SYM(entry.r_info) >= symbols.size()) fail("the cubin relocates against a symbol that it lacks");
       relocations.push_back({table, header.sh_info, entry.r_offset,
                              static_cast<std::uint32_t>(ELF64_R_TYPE(entry.r_info)),
-                             &symbols_[ELF64_R_SYM(entry.r_info)], in_place ? 0 : load<Elf64_Rela>(rest).r_addend,
+                             &symbols[ELF64_R_SYM(entry.r_info)], in_place ? 0 : load<Elf64_Rela>(rest).r_addend,
                              in_place, rest.first(entry_size)});
     }
   }

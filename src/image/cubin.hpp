@@ -51,22 +51,29 @@ class Cubin {
   explicit Cubin(ByteView bytes);
   Cubin(Cubin&&) = delete;
 
+  std::uint32_t architecture() const;
   const std::vector<Section>& sections() const { return sections_; }
   const std::vector<Symbol>& symbols() const { return symbols_; }
   // Those of debug information are left out.
   std::vector<Relocation> relocations() const { return relocations_of({}); }
   // Those that patch the sections of that name.
-  std::vector<Relocation> relocations_of(std::string_view section) const;
+  std::vector<Relocation> relocations_of(std::string_view section) const { return read_relocations(false, section); }
+  // From sm_100 on, a cubin holds its code and data a second time, in a form that NVIDIA calls Mercury, from which the
+  // driver can make the code again. That has symbols and relocations of its own.
+  std::vector<Relocation> mercury_relocations() const { return read_relocations(true, {}); }
 
   ByteView contents(const Section& section) const;
   Space space_of(std::uint32_t section) const;
 
  private:
   std::string_view string_at(std::uint32_t table, std::uint64_t offset) const;
+  std::vector<Symbol> read_symbols(std::uint32_t table_type) const;
+  std::vector<Relocation> read_relocations(bool is_mercury, std::string_view section) const;
 
   ByteView bytes_;
   std::vector<Section> sections_;
   std::vector<Symbol> symbols_;
+  std::vector<Symbol> mercury_symbols_;
 };
 
 }  // namespace reprise::image

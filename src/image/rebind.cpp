@@ -1,22 +1,31 @@
 #include "image/rebind.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.hpp"
 #include "image/cubin.hpp"
+#include "image/variables.hpp"
 
 namespace reprise::image {
 namespace {
 
-// Seen in sm_90 cubins. The 32-bit ones are an instruction's immediate operand, four bytes into it.
+// The same from sm_75 to sm_120. The 32-bit ones are an instruction's immediate operand, four bytes into it.
 constexpr std::uint32_t kAddress64 = 2;
 constexpr std::uint32_t kGenericAddress64 = 4;
 constexpr std::uint32_t kLow32 = 0x38;
 constexpr std::uint32_t kHigh32 = 0x39;
+constexpr std::array<std::uint32_t, 4> kWholeAddresses{kAddress64, kGenericAddress64, 0x10001,
+                                                       0x10002};  // Mercury's too
+
+// Mercury's code is packed in a way that is not documented.
+bool is_in_mercury_code(const Cubin& cubin, const Cubin::Relocation& relocation) {
+  return cubin.sections()[relocation.target].name.starts_with(".nv.capmerc");
+}
 
 void patch(std::span<std::byte> section, const Cubin::Relocation& relocation, std::uint64_t address) {
   const std::uint64_t value = address + relocation.addend;
-  if (relocation.type == kAddress64 || relocation.type == kGenericAddress64) {
+  if (std::ranges::count(kWholeAddresses, relocation.type) != 0) {
     const std::uint64_t in_place = relocation.addend_in_place ? load<std::uint64_t>(section, relocation.offset) : 0;
     store(section, relocation.offset, value + in_place);
   } else if (relocation.type == kLow32 || relocation.type == kHigh32) {
@@ -38,10 +47,13 @@ void rebind(Bytes& cubin, const VariableAddresses& addresses) {
   };
 
   std::map<std::uint32_t, Bytes> kept;
-  for (const Cubin::Relocation& relocation : view.relocations()) {
+  std::vector<Cubin::Relocation> relocations = view.relocations();
+  std::ranges::copy(view.mercury_relocations(), std::back_inserter(relocations));
+  for (const Cubin::Relocation& relocation : relocations) {
     Bytes& table = kept[relocation.table];
     const auto address = addresses.find(relocation.symbol->name);
-    if (relocation.symbol->space == Cubin::Space::global && address != addresses.end()) {
+    if (relocation.symbol->space == Cubin::Space::global && address != addresses.end() &&
+        !is_in_mercury_code(view, relocation)) {
       patch(writable(relocation.target), relocation, address->second);
     } else {
       append(table, relocation.entry);
@@ -65,10 +77,9 @@ Hazards hazards_of(ByteView cubin) {
                                           symbol.entry.st_shndx != SHN_UNDEF &&
                                           symbol.entry.st_shndx != relocation.target;
   }
-  // From sm_100 on, a cubin also holds a second form of its code, with relocations of its own.
-  for (const Cubin::Section& section : view.sections())
-    hazards.unknown_relocation_tables |=
-        section.name.starts_with(".nv.merc.rela.nv.constant.pic") || section.name.starts_with(".nv.merc.rela.text");
+  for (const Cubin::Relocation& relocation : view.mercury_relocations())
+    hazards.variables_in_mercury_code |= relocation.symbol->space == Cubin::Space::global &&
+                                         !is_literal(relocation.symbol->name) && is_in_mercury_code(view, relocation);
   return hazards;
 }
 

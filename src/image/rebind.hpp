@@ -21,7 +21,7 @@ void rebind(Bytes& cubin, const VariableAddresses& addresses);
 struct Hazards {
   bool device_heap = false;
   bool function_addresses_in_code = false;
-  bool unknown_relocation_tables = false;
+  bool variables_in_mercury_code = false;  // under -rdc and -G; the driver may give those their new addresses
 };
 Hazards hazards_of(ByteView cubin);
 

@@ -66,6 +66,14 @@ KERNEL checked_tickets(int* tickets, int* counter) {
   PUT(tickets[OWN], ADD(*counter, 1));
 }
 
+// The last block to finish adds up what all of them wrote.
+KERNEL checked_total(float* total, float* parts, int* counter) {
+  PUT(parts[blockIdx.x], 1.0F);
+  __threadfence();
+  if (ADD(*counter, 1) + 1 != static_cast<int>(gridDim.x)) return;
+  for (unsigned block = 0; block < gridDim.x; ++block) PUT(*total, GET(*total) + GET(parts[block]));
+}
+
 KERNEL checked_sleep() {
   for (const long long start = now_ns(); now_ns() - start < 200'000'000;) __nanosleep(100'000);
 }

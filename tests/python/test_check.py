@@ -177,6 +177,17 @@ class Uninitialised(CheckCase):
         self.check(program, "raw", status=3)
         self.assertEqual([one["kind"] for one in self.report["undecided"]], ["uninitialised"])
 
+    def test_unwritten_rows_that_are_swapped_out_and_in_are_undecided(self):
+        program = """
+            cache, host = empty(64), (ctypes.c_float * 64)()
+            launch("fill", 32, cache, 1.0)
+            wait()
+            gpu.call("cuMemcpyDtoH_v2", host, u64(cache.address), size_t(256))
+            gpu.call("cuMemcpyHtoD_v2", u64(cache.address), host, size_t(256))
+        """
+        self.check(program, status=3)
+        self.assertIn("came back", self.report["undecided"][0]["details"][-1])
+
     def test_an_index_on_which_the_launch_would_fault_is_a_finding(self):
         program = """
             zeros = full(0.0, 32)
@@ -340,6 +351,17 @@ class Races(CheckCase):
         finding = self.finds("race", program)
         self.assertEqual([finding["short_name"], finding["other"]["short_name"]], ["checked_depend", "checked_release"])
 
+    @unittest.skipUnless(ON_GPU, "the stand-in's launches do not overlap")
+    def test_a_dependent_launch_may_overtake_two_others(self):
+        program = """
+            sums, other, out = full(0.0, 32), full(0.0, 32), full(0.0, 32)
+            launch("release", 32, sums, 3.0)
+            launch("release", 32, other, 3.0, starts_early=not fixed)
+            launch("depend", 32, out, sums, 0, starts_early=True)
+            wait()
+        """
+        self.assertEqual(self.line(self.finds("race", program)["other"]), 'launch("release", 32, sums, 3.0)')
+
     def test_a_copy_or_a_consumer_may_escape_a_capture_too(self):
         program = """
             graphs, x, y = [], full(0.0, 64), full(0.0, 64)
@@ -412,6 +434,24 @@ class Failures(CheckCase):
             download(total, 1)
         """
         self.assertEqual(self.finds("nondeterministic", program)["short_name"], "checked_tickets")
+
+    def test_a_race_between_blocks_is_found_although_replays_agree(self):
+        self.environment["STANDIN_IN_ORDER"] = "checked_scale"
+        program = """
+            x = upload(*(100.0 + i / 1e4 for i in range(96)))
+            launch("scale", 64, empty(64) if fixed else x, At(x.address + 128), 1.0)
+        """
+        finding = self.finds("nondeterministic", program)
+        self.assertIn("depends on the order of its blocks", finding["text"])
+        self.assertEqual([finding["block_index"], finding["other"]["block_index"]], [[1, 0, 0], [0, 0, 0]])
+        self.assertEqual(finding["index"], [32])
+
+    def test_blocks_may_store_the_same_value_or_order_themselves(self):
+        program = """
+            launch("scatter", 64, full(0.0, 32), upload(*[3] * 64))
+            launch("total", 8, full(0.0, 1), empty(8), upload(0), block=1)
+        """
+        self.check(program, status=0)
 
     def test_a_race_in_shared_memory_has_both_threads(self):
         finding = self.finds("nondeterministic", 'launch("shared", 1024, empty(1024, dtype="i32"), block=128)')

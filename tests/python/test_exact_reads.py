@@ -48,7 +48,7 @@ class Extract(CheckCase):
         self.assertEqual(extracted["experiments"], 1)
         self.assertLessEqual(extracted["input_bytes"], 4 << 16)
 
-    def test_unread_bytes_of_a_program_s_own_pool_become_zeros(self):
+    def test_unread_bytes_of_a_program_s_own_pool_are_overwritten(self):
         program = """
             own = raw(1024)
             launch("fill", 256, own, 7.0)
@@ -58,3 +58,4 @@ class Extract(CheckCase):
         self.reprise("export", "one", "2", "--whole", "-o", "out")
         kept = b"".join(file.read_bytes() for file in sorted((self.folder / "out").glob("*before*")))
         self.assertEqual(kept.count(struct.pack("f", 7.0)), 64, "its input, and the old contents of its output")
+        self.assertIn(b"\x47" * 384, kept)

@@ -7,6 +7,7 @@
 //   STANDIN_TAKEN_ADDRESSES     "always", or a file: addresses are refused until a process has created it
 //   STANDIN_HANG                a kernel that spins for a few seconds, whatever its inputs
 //   STANDIN_BROKEN              a kernel that does nothing
+//   STANDIN_IN_ORDER            a kernel whose blocks always run in the same order
 //   STANDIN_SIDE_BY_SIDE        a kernel whose blocks run at the same time, and not one after another
 //
 // Events tell a time that is made up, so that tests of `bench` time nothing: each block of a launch takes 1 us.

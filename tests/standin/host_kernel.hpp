@@ -38,7 +38,7 @@ inline thread_local Running running;
 void* variable_address(const char* name);
 [[noreturn]] void trap();
 // These call the module's patches, if it has any. Host code cannot be patched, so a kernel calls them itself.
-void enter_block();
+bool enter_block();  // false if a patch ends it
 void reach_barrier();
 void announce_access(const volatile void* address, unsigned size, unsigned flags, bool is_shared = false);
 // What a texture or surface holds there. All have one channel of 32 bits.

@@ -47,7 +47,8 @@ Operation execution(const Function& function, Running shape, unsigned shared, By
   if (function.module->host->one_thread_blocks) shape.block_size = {1, 1, 1};
   std::vector<unsigned> blocks(is_named_by("STANDIN_BROKEN", function.name) ? 0 : shape.grid_size.x);
   std::iota(blocks.begin(), blocks.end(), 0);
-  std::ranges::shuffle(blocks, std::minstd_rand{std::random_device{}()});
+  if (!is_named_by("STANDIN_IN_ORDER", function.name))
+    std::ranges::shuffle(blocks, std::minstd_rand{std::random_device{}()});
   const bool hangs = is_named_by("STANDIN_HANG", function.name);
   const bool is_side_by_side = is_named_by("STANDIN_SIDE_BY_SIDE", function.name);
   return [=, kernel = function.kernel, tile = std::make_shared<Bytes>(shared), values = std::move(arguments)] {
@@ -56,9 +57,9 @@ Operation execution(const Function& function, Running shape, unsigned shared, By
       running = shape;
       running.dynamic_shared = tile->data();
       running.is_side_by_side = is_side_by_side;
-      enter_block();
-      for (running.block.x = block, running.thread.x = 0; running.thread.x < shape.block_size.x; ++running.thread.x)
-        kernel->run(values.data());
+      running.block.x = block;
+      if (!enter_block()) return;
+      for (running.thread.x = 0; running.thread.x < shape.block_size.x; ++running.thread.x) kernel->run(values.data());
     };
     if (is_side_by_side) return run_side_by_side(blocks, std::cref(run_block));
     for (const unsigned block : blocks) run_block(block);

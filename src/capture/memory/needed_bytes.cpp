@@ -82,11 +82,13 @@ bool NeededBytes::cuts(std::uint32_t allocation, std::uint32_t chunk) const {
   return may_cut && !boost::icl::contains(needed_, range_of(allocation, chunk));
 }
 
-void NeededBytes::cut(std::uint32_t allocation, std::uint32_t chunk, Bytes& bytes) const {
+void NeededBytes::cut(std::uint32_t allocation, std::uint32_t chunk, Bytes& bytes, bool was_zeros) const {
   if (!cuts(allocation, chunk)) return;
   const Range range = range_of(allocation, chunk);
+  // Without tensors, new code that reads one element too far lands here, and a zero would hide that in a sum.
+  const std::byte filler{static_cast<std::uint8_t>(scene_.memory().blocks().empty() && !was_zeros ? 0x47 : 0)};
   for (const Range& gap : decltype(needed_){range} - needed_)
-    std::fill_n(&bytes[gap.lower() - range.lower()], boost::icl::length(gap), std::byte{});
+    std::fill_n(&bytes[gap.lower() - range.lower()], boost::icl::length(gap), filler);
 }
 
 }  // namespace reprise::capture

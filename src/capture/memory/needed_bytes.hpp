@@ -24,8 +24,8 @@ class NeededBytes {
   const std::map<std::uint64_t, const Block*>& blocks() const { return blocks_; }
   // Whether some of the chunk is to be left out.
   bool cuts(std::uint32_t allocation, std::uint32_t chunk) const;
-  // Fills that with zeros.
-  void cut(std::uint32_t allocation, std::uint32_t chunk, Bytes& bytes) const;
+  // Overwrites that. If the chunk `was_zeros` before the launch, it is not stored, so zeros stay.
+  void cut(std::uint32_t allocation, std::uint32_t chunk, Bytes& bytes, bool was_zeros = false) const;
 
  private:
   using Range = boost::icl::right_open_interval<std::uint64_t>;

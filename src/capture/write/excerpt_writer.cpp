@@ -129,7 +129,7 @@ std::uint64_t ExcerptWriter::add_after(const Cursor& cursor, const NeededBytes* 
     const Hash base = before.hash(id, chunk);
     Bytes base_bytes = chunks.read(base.is_zero() ? base : cursor.memory().hash(id, chunk), size);
     if (needed != nullptr)
-      for (Bytes* version : {&bytes, &base_bytes}) needed->cut(id, chunk, *version);
+      for (Bytes* version : {&bytes, &base_bytes}) needed->cut(id, chunk, *version, base.is_zero());
     const Hash hash = hash_bytes(bytes);
     if (hash == base) continue;
     writer_->chunks().store_difference({hash, bytes}, {base, base_bytes});

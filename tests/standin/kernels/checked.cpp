@@ -16,6 +16,6 @@ namespace checked {
         false,
         {TWIN(checked_fill), TWIN(checked_scale), TWIN(checked_divide), TWIN(checked_prefix), TWIN(checked_gather),
          TWIN(checked_scatter), TWIN(checked_through), TWIN(checked_count), TWIN(checked_sum), TWIN(checked_tickets),
-         TWIN(checked_sleep), TWIN(checked_await), TWIN(checked_shared), TWIN(checked_unannounced),
+         TWIN(checked_total), TWIN(checked_sleep), TWIN(checked_await), TWIN(checked_shared), TWIN(checked_unannounced),
          TWIN(checked_release), TWIN(checked_depend)}}});
 }

@@ -28,8 +28,8 @@ HostModule trace_kernels() {
            {"reprise_clear_marks", host_kernel(&reprise_clear_marks)}}};
 }
 
-void enter_block() {
-  if (running.patches != Patches::none) reprise::trace::enter_block(running.patch_data, kFirstPc);
+bool enter_block() {
+  return running.patches == Patches::none || reprise::trace::enter_block(running.patch_data, kFirstPc) == 0;
 }
 
 void reach_barrier() {

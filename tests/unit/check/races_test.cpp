@@ -108,6 +108,22 @@ TEST(RaceFinding, AgreesWithAModelThatComparesEveryPair) {
   EXPECT_GT(races, 1000);
 }
 
+TEST(RaceFinding, ALaunchThatStartsEarlyMayOvertakeAllThatLetItPass) {
+  checking::RaceFinder finder;
+  std::uint64_t next = 0;
+  const auto running_after = [&](checking::Overlap overlap) {
+    finder.add({.launch = next, .symbol = std::to_string(next)}, {}, overlap);
+    ++next;
+    return finder.still_running_at({}).size();
+  };
+  EXPECT_EQ(running_after({}), 0);
+  EXPECT_EQ(running_after({true, true}), 1);
+  EXPECT_EQ(running_after({true, true}), 2);
+  EXPECT_EQ(running_after({true, false}), 1);
+  finder.wait_for(0);
+  EXPECT_TRUE(finder.still_running_at({}).empty());
+}
+
 TEST(RaceFinding, KeepsOnlyTheLastOfWorkThatRepeats) {
   checking::RaceFinder finder;
   for (const std::uint32_t stream : {1, 2}) finder.add_call({.name = "cuStreamCreate", .stream = stream, .flags = 1});

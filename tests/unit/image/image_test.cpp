@@ -54,6 +54,18 @@ TEST(Images, EachInstructionHasALineOfItsOwnKernel) {
   EXPECT_FALSE(instructions_of(cubin, "checked_fill").releases_dependents);
 }
 
+TEST(Images, TheirInstructionsTellHowAKernelIsOrdered) {
+  const Bytes cubin = choose_code(built("checked-first.fatbin"), TEST_ARCHITECTURE).at(0).bytes;
+  for (const std::string symbol :
+       {"checked_scale", "checked_sum", "checked_total", "checked_await", "checked_depend"}) {
+    const Instructions code = instructions_of(cubin, symbol);
+    EXPECT_EQ(code.orders_blocks, symbol != "checked_scale" && symbol != "checked_sum") << symbol;
+    EXPECT_EQ(code.has_atomics, symbol == "checked_sum" || symbol == "checked_total") << symbol;
+    EXPECT_EQ(code.waits_first, symbol == "checked_depend") << symbol;
+  }
+  EXPECT_EQ(Cubin{cubin}.architecture(), TEST_ARCHITECTURE);
+}
+
 TEST(Images, AFatbinIsTrimmedToOneGpusCubinAndThePtx) {
   const Bytes fatbin = built("first.fatbin");
   const Bytes trimmed = trim(fatbin, std::array{std::uint32_t{TEST_ARCHITECTURE}});
@@ -104,6 +116,26 @@ TEST(Rebinding, WritesTheAddressAndDropsOnlyThoseRelocations) {
   EXPECT_EQ(after.relocations().size(), before.relocations().size() - applied);
 }
 
+TEST(Rebinding, ChangesBothFormsOfBlackwellsCode) {
+  for (const char* name : {"first-100.cubin", "first-120.cubin"}) {
+    const Bytes original = built(name);
+    Bytes rebound = original;
+    rebind(rebound, {{"counter", 0x7f0012345600}});
+    const Cubin before{original};
+    const Cubin after{rebound};
+    for (const auto form : {&Cubin::relocations, &Cubin::mercury_relocations}) {
+      std::vector<Cubin::Relocation> applied = (before.*form)();
+      const std::size_t others = std::erase_if(applied, [](const auto& one) { return one.symbol->name != "counter"; });
+      EXPECT_EQ(applied.size(), 2) << name;
+      EXPECT_EQ((after.*form)().size(), others) << name;
+      for (const Cubin::Relocation& one : applied)
+        EXPECT_EQ(load<std::uint64_t>(after.contents(after.sections()[one.target]), one.offset), 0x7f0012345600);
+    }
+    EXPECT_FALSE(hazards_of(original).variables_in_mercury_code) << name;
+  }
+  EXPECT_TRUE(hazards_of(built("first-120-debug.cubin")).variables_in_mercury_code);
+}
+
 TEST(Rebinding, RefusesARelocationTypeThatItDoesNotKnow) {
   Bytes bytes = built("first.cubin");
   const Cubin cubin{bytes};
@@ -115,7 +147,7 @@ TEST(Rebinding, RefusesARelocationTypeThatItDoesNotKnow) {
 TEST(Images, DamagedOnesGiveAnErrorOrAnAnswer) {
   std::mt19937 random{5};
   int errors = 0;
-  for (const char* name : {"first.cubin", "first-lz4.fatbin"}) {
+  for (const char* name : {"first.cubin", "first-lz4.fatbin", "first-120.cubin"}) {
     const Bytes whole = built(name);
     for (int trial = 0; trial < 300; ++trial) {
       Bytes damaged = copy_of(ByteView{whole}.first(trial % 4 == 0 ? 1 + random() % whole.size() : whole.size()));
