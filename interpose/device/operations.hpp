@@ -47,6 +47,7 @@ struct LaunchDetails {
   // Once the launch is queued: copies the arrays that it may write, and gives the allocations that it makes.
   std::function<std::vector<capture::Allocation>()> finish{};
   std::shared_ptr<const LaunchTensors> tensors{};  // of a node
+  std::vector<std::uint64_t> freed{};              // allocations that are gone once it has run
 };
 
 // A brief description has nothing that only replay needs. One for a log of checkpoints may lack the roots in
@@ -59,7 +60,7 @@ struct Launch {
   const Kernel& kernel;
   std::function<LaunchDetails(Detail)> describe;  // costs time, so it is left to the observer to ask
   std::span<const Kernel* const> contains{};      // of a graph that is one opaque step
-  bool allocates = false;
+  bool allocates = false;                         // or frees
 };
 
 struct AddressSpan {

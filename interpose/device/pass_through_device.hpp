@@ -135,6 +135,7 @@ class PassThroughDevice final : public Device {
   LaunchDetails details_of(const LaunchRequest& request, const Stream& stream, const Kernel& kernel, Detail detail);
   void tell_of_launch(DefaultStream mode, const LaunchRequest& request, DriverCall& call);
   void note_node(CUgraph graph, CUgraphNode node);
+  void note_added_node(CUgraph graph, CUgraphNode node, const CUgraphNodeParams& given);
   void note_captured_node(CUstream stream);
   void tell_of_refusal(DefaultStream mode, const LaunchRequest& request, CUresult result);
   CUresult launch(DefaultStream mode, const LaunchRequest& request, DriverCall call);
@@ -147,6 +148,8 @@ class PassThroughDevice final : public Device {
   CUresult set_graph_node(const char* name, CUresult result, CUgraphExec handle, CUgraphNode node,
                           const std::function<void(GraphModel&, std::size_t)>& change);
   void launch_whole(Executable& graph, const Stream& stream, const std::string& why, DriverCall& call);
+  void store_nodes(const GraphModel& model, const Stream& stream, LaunchDetails& details);
+  std::vector<std::uint64_t> add_temporaries(const GraphMemory& memory, const Stream& stream);
   void launch_nodes(Executable& graph, const Stream& stream, DriverCall& call);
   CUresult run_node(const GraphNode& node, const Stream& stream);
   void log_node(const GraphNode& node, const Stream& launched_in);

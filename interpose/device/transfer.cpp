@@ -73,6 +73,13 @@ Transfer transfer_of(const CUDA_MEMSET_NODE_PARAMS* set) {
   return fill_of(set->dst, set->value, set->elementSize, set->width, set->height, set->pitch);
 }
 
+std::optional<Transfer> transfer_of(const CUstreamBatchMemOpParams& operation) {
+  const auto& write = operation.writeValue;
+  if (operation.operation == CU_STREAM_MEM_OP_WRITE_VALUE_32) return fill_of(write.address, write.value, 4, 1);
+  if (operation.operation == CU_STREAM_MEM_OP_WRITE_VALUE_64) return fill_of(write.address, write.value64, 8, 1);
+  return std::nullopt;
+}
+
 // Its sizes count the elements of its array, or bytes if it has none.
 Transfer transfer_of(Device& device, const CUDA_MEMCPY3D_BATCH_OP& copy) {
   std::size_t element = 1;

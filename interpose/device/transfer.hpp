@@ -37,6 +37,8 @@ Transfer transfer_of(const CUDA_MEMCPY2D* copy);
 Transfer transfer_of(const CUDA_MEMCPY3D* copy);
 Transfer transfer_of(const CUDA_MEMCPY3D_PEER* copy);
 Transfer transfer_of(const CUDA_MEMSET_NODE_PARAMS* set);
+// Nothing, unless it writes a value.
+std::optional<Transfer> transfer_of(const CUstreamBatchMemOpParams& operation);
 // Only for one that the driver has accepted, since it asks about the arrays.
 Transfer transfer_of(Device& device, const CUDA_MEMCPY3D_BATCH_OP& copy);
 

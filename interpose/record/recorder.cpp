@@ -274,7 +274,7 @@ void Recorder::allocated(const capture::Allocation& allocation) {
   if (Plugin* plugin = plugin_) plugin->allocated(allocation);
   record.site = site();
   const auto recorder = find(record.context);
-  recorder&& record.tracked ? recorder->add(record) : journal_.add(record);
+  recorder != nullptr&& record.tracked && !record.temporary ? recorder->add(record) : journal_.add(record);
   if (const auto own = checkpoints()) own->add(record);
   if (tensors_ && phase_ == Phase::recording) tensors_->allocated(record);
 }
@@ -285,7 +285,7 @@ void Recorder::releasing(const capture::Allocation& allocation, Release release)
   if (Plugin* plugin = plugin_) plugin->released(allocation);
   if (tensors_) tensors_->releasing(allocation, release.only_renamed);
   const capture::Free free{allocation.id, call_stack(), {}, site()};
-  if (const auto recorder = find(allocation.context); recorder && allocation.tracked)
+  if (const auto recorder = find(allocation.context); recorder && allocation.tracked && !allocation.temporary)
     return recorder->remove(allocation, release, free);
   journal_.add(free);
 }

@@ -97,6 +97,7 @@ class Recorder final : public Observer {
   void log_for_replay(const Launch& launch, DriverCall& call);
   void log_for_replay(const GraphLaunch& graph, DriverCall& call);
   void store_module(const Kernel& kernel, const Context& context);
+  void store_modules(const Launch& launch);
   std::string why_unordered(const Stream& stream, std::span<const Kernel* const> kernels);
   bool can_snapshot(const Stream& stream) { return !journal_.snapshots_stopped() && find(stream.context->record.id); }
   void launch_as_chosen(const Launch& launch, Choice choice, DriverCall& call);

@@ -132,7 +132,7 @@ bool Recorder::is_selected(const Kernel& kernel, std::span<const Kernel* const> 
 void Recorder::log_for_replay(const Launch& launch, DriverCall& call) {
   const Operation operation{*this};
   const StreamLocks::Guard in_order = lock_stream(launch.stream.id);
-  store_module(launch.kernel, *launch.stream.context);
+  store_modules(launch);
   LaunchDetails details = launch.describe(launch.kernel.is_collective ? Detail::full : Detail::for_log);
   if (tensors_) tensors_->add_to(details, launch.stream, launch.kernel);
   std::vector<AddressSpan> results;

@@ -112,8 +112,13 @@ void Recorder::store_module(const Kernel& kernel, const Context& context) {
   }
 }
 
-void Recorder::record(const Launch& launch, LaunchEntry& entry, DriverCall& call) {
+void Recorder::store_modules(const Launch& launch) {
   store_module(launch.kernel, *launch.stream.context);
+  for (const Kernel* kernel : launch.contains) store_module(*kernel, *launch.stream.context);
+}
+
+void Recorder::record(const Launch& launch, LaunchEntry& entry, DriverCall& call) {
+  store_modules(launch);
   const auto run_marked = [&] { return entry.run(call); };
   DriverCall marked{run_marked};
   const auto run = [&](ContextRecorder& own, DriverCall& inner) { own.record_launch(launch.stream, entry, inner); };

@@ -50,9 +50,13 @@ bool Walk::play_interval(std::uint32_t number, const Visitor& visitor, End& end)
   const auto run_launch = [&] {
     const capture::Launch& launch = cursor_.launch();
     if (launch.collective) player_.launch(), experimenter_.touch(for_nodes_);
+    const bool is_whole_graph = !launch.nodes.empty();
+    if (is_whole_graph) player_.launch();
     // It then runs as well on what the host has written.
-    if (!launch.collective && player_.try_released()) experimenter_.touch_all();
-    goes_on = visitor.launch(launch.collective ? launch.skip_reason : "");
+    if (is_whole_graph || (!launch.collective && player_.try_released())) experimenter_.touch_all();
+    goes_on = visitor.launch(launch.collective ? launch.skip_reason
+                             : is_whole_graph  ? reason_for_whole_graph(launch)
+                                               : "");
     owes_launch = false;
     return goes_on;
   };

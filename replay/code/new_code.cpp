@@ -135,7 +135,10 @@ std::vector<KernelBuild> NewCode::candidates_for(const KernelBuild& kernel) cons
 void NewCode::match(const std::vector<const capture::Kernel*>& namesakes, const capture::Selection& selection) {
   if (namesakes.size() > 1 && !selected_) {
     selected_.emplace();
-    selection.each_launch(process_, [&](const capture::Launch& launch) { selected_->insert(launch.kernel); });
+    selection.each_launch(process_, [&](const capture::Launch& launch) {
+      selected_->insert(launch.kernel);
+      for (const capture::StoredNode& node : launch.nodes) selected_->insert(node.kernel.value_or(launch.kernel));
+    });
   }
   std::vector<KernelBuild> recorded;
   for (const capture::Kernel* kernel : namesakes)

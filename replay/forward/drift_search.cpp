@@ -36,6 +36,10 @@ Dependencies DriftSearch::dependencies() {
     } else if (const auto* launch = std::get_if<capture::Launch>(&*record); launch != nullptr && !launch->collective) {
       operations.push_back({cursor_.line(), launch->kernel, {}});
       capture::each_possible_pointer(launch->arguments, [&](std::size_t /*offset*/, std::uint64_t at) { give(at); });
+      for (const capture::StoredNode& node : launch->nodes) {
+        capture::each_possible_pointer(node.arguments, [&](std::size_t /*offset*/, std::uint64_t at) { give(at); });
+        for (const capture::Call& copy : node.copies) give(copy.address.value()), give(copy.source.value_or(0));
+      }
       if (const auto module = cursor_.process().kernel(*launch).module)
         std::ranges::copy(variables[*module], std::back_inserter(operations.back().allocations));
     }

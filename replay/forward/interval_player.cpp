@@ -85,7 +85,8 @@ void IntervalPlayer::conclude_drifted(Interval& interval, const capture::Allocat
   if (has_node_inputs_)
     hint += "; a graph's collectives have their results read only at its end, when they may have changed";
   if (is_shared(allocation.kind)) hint += "; the host or another stream may have written there meanwhile";
-  if (allocation.kind == capture::MemoryKind::pool && allocation.size > capture::kLargestReadFromPool)
+  if (allocation.kind == capture::MemoryKind::graph ||
+      (allocation.kind == capture::MemoryKind::pool && allocation.size > capture::kLargestReadFromPool))
     hint += "; what that allocation held when it was made is not recorded";
   difference_ = {allocation.id, cursor_.line(), std::move(hint)};
   conclude(interval, Outcome::drifted, std::move(reason));

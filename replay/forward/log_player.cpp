@@ -2,19 +2,13 @@
 
 #include "base/thread.hpp"
 #include "capture/memory/arguments.hpp"
+#include "replay/worker/copies.hpp"
+#include "replay/worker/whole_graph.hpp"
 
 namespace reprise::replay {
 namespace {
 
-using capture::Rows;
-
 std::uint64_t address_of(ByteView bytes) { return reinterpret_cast<std::uint64_t>(bytes.data()); }
-
-Rows without_gaps(const Rows& shape) {
-  return {shape.width, shape.height, shape.width, shape.depth, shape.width * shape.height};
-}
-
-bool repeats_every(std::uint64_t value, int bytes) { return std::rotl(value, 8 * bytes) == value; }
 
 // A graph's node has an edge in place of the attribute.
 capture::Launch as_dependent(capture::Launch launch) {
@@ -31,37 +25,10 @@ const capture::Allocation* LogPlayer::held_at(std::uint64_t address) const {
   return allocation != nullptr && context_.cursor.in_scope(*allocation) ? allocation : nullptr;
 }
 
-void LogPlayer::fill(std::uint64_t at, const Rows& rows, std::uint64_t value) const {
-  Device& device = gpu_.device;
-  const bool is_flat = rows.height == 1;
-  CUresult result = CUDA_SUCCESS;
-  if (repeats_every(value, 1)) {
-    result = is_flat ? device.cuMemsetD8Async(at, value, rows.width, gpu_.stream)
-                     : device.cuMemsetD2D8Async(at, rows.pitch, value, rows.width, rows.height, gpu_.stream);
-  } else if (repeats_every(value, 2)) {
-    result = is_flat ? device.cuMemsetD16Async(at, value, rows.width / 2, gpu_.stream)
-                     : device.cuMemsetD2D16Async(at, rows.pitch, value, rows.width / 2, rows.height, gpu_.stream);
-  } else if (repeats_every(value, 4)) {
-    result = is_flat ? device.cuMemsetD32Async(at, value, rows.width / 4, gpu_.stream)
-                     : device.cuMemsetD2D32Async(at, rows.pitch, value, rows.width / 4, rows.height, gpu_.stream);
-  } else {
-    result = device.cuStreamWriteValue64_v2(gpu_.stream, at, value, 0);
-  }
-  gpu_.check(result, "fill memory");
-}
-
 void LogPlayer::copy(const capture::Call& call) {
   count_operation();
   if (call.size == 0 || held_at(call.address.value()) == nullptr) return;
-  if (call.value) return fill(call.address.value(), call.rows.value_or(Rows{call.size.value(), 1}), *call.value);
-  if (!call.source || held_at(*call.source) == nullptr) return;
-  const Rows packed = without_gaps(call.rows.value_or(call.source_rows.value_or(Rows{call.size.value(), 1})));
-  const Rows to = call.rows.value_or(packed);
-  const Rows from = call.source_rows.value_or(packed);
-  for (std::uint64_t z = 0; z < to.depth; ++z)
-    gpu_.check(queue_rows_copy(gpu_.device, {call.address.value() + z * to.layer_pitch, to.pitch},
-                               {*call.source + z * from.layer_pitch, from.pitch}, to.width, to.height, gpu_.stream),
-               "repeat " + call.name);
+  if (call.value || (call.source && held_at(*call.source) != nullptr)) queue_copy(gpu_, call);
 }
 
 void LogPlayer::give(const capture::Readback& input) {
@@ -73,7 +40,7 @@ void LogPlayer::give(const capture::Readback& input) {
     std::vector<Hash>& given = from_host_[input.address] = input.chunks;
     given.resize(round_up(input.size(), kChunkSize) / kChunkSize);
   }
-  if (input.chunks.empty()) return fill(input.address, {input.width, input.height, input.pitch}, 0);
+  if (input.chunks.empty()) return queue_fill(gpu_, input.address, {input.width, input.height, input.pitch}, 0);
   Bytes bytes(input.size());
   parallel_for(input.chunks.size(), [&](std::size_t i) {
     std::ranges::copy(context_.cursor.read_chunk(input.chunks[i], chunk_of(bytes, i).size()), &bytes[i * kChunkSize]);
@@ -198,10 +165,31 @@ void LogPlayer::launch(std::optional<std::uint32_t> seed) {
   }
 }
 
+void LogPlayer::count_launch() {
+  queued_.push_back(context_.cursor.launch());
+  gpu_.check(gpu_.device.cuStreamWriteValue32_v2(gpu_.stream, finished_.on_device(finished_.host()), ++launches_, 0),
+             "count launches");
+}
+
+void LogPlayer::run_whole_graph() {
+  finish();
+  context_.textures.create();
+  context_.memory.update_scanner();
+  const WholeGraph graph{context_, nullptr};
+  context_.textures.enter();
+  graph.enter();
+  graph.launch();
+  count_launch();
+  finish();
+  graph.leave();
+  context_.textures.leave();
+}
+
 void LogPlayer::run(const Run& how) {
   const capture::Cursor& cursor = context_.cursor;
   const capture::Launch& launch = cursor.launch();
   count_operation();
+  if (!launch.nodes.empty()) return run_whole_graph();
   // The driver may wait for the GPU to load code, set a limit or make a texture.
   const bool has_textures = !cursor.memory().textures().empty();
   if (std::exchange(had_textures_, has_textures) || has_textures || how.seed || launch.limits != limits_ ||
@@ -227,9 +215,7 @@ void LogPlayer::run(const Run& how) {
     if (gpu_.has_failed()) throw Stuck{launch, gpu_.device.cuCtxSynchronize()};
     throw;
   }
-  queued_.push_back(launch);
-  gpu_.check(gpu_.device.cuStreamWriteValue32_v2(gpu_.stream, finished_.on_device(finished_.host()), ++launches_, 0),
-             "count launches");
+  count_launch();
   context_.launcher.leave(function);
   context_.textures.leave();
 }

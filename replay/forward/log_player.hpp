@@ -47,7 +47,8 @@ class LogPlayer {
   void write(const capture::Readback& rows, ByteView bytes) const;
   Bytes read(const capture::Readback& output) const;
   const capture::Allocation* held_at(std::uint64_t address) const;
-  void fill(std::uint64_t at, const capture::Rows& rows, std::uint64_t value) const;
+  void count_launch();
+  void run_whole_graph();
 
   ReplayContext& context_;
   const Gpu& gpu_;

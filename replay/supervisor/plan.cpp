@@ -44,7 +44,7 @@ Plan make_plan(const capture::Capture& capture, const capture::Selection& select
       LaunchBatch& batch =
           by_context.try_emplace(launch.context, LaunchBatch{&process, launch.context, launch.number}).first->second;
       batch.last = launch.number;
-      batch.needs_gpu |= !reason_not_to_run(process, launch);
+      batch.needs_gpu |= !reason_not_to_run(process, launch, true);
       ++batch.launches;
       ++plan.launches;
     });

@@ -77,7 +77,7 @@ class Supervisor {
       return selection_.each_launch(process, [&](const capture::Launch& launch) {
         if (launch.context != batch.context || launch.number < batch.first || launch.number > batch.last) return;
         if (rules.ignores(process.kernel(launch).symbol)) return leave_out(Kind::ignored, {});
-        add(skipped(process, launch, reason_not_to_run(process, launch).value()));
+        add(skipped(process, launch, reason_not_to_run(process, launch, true).value()));
       });
     }
     Job job{process.number(), batch.context, options_.ranges, batch.first, batch.last, options_.device};

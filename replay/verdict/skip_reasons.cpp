@@ -40,9 +40,15 @@ bool is_constant_address(const Cursor& cursor, const diff::Difference& differenc
 
 }  // namespace
 
-std::optional<std::string> reason_not_to_run(const capture::Process& process, const capture::Launch& launch) {
+std::string reason_for_whole_graph(const capture::Launch& launch) {
+  return fmt::format("it is a whole graph, which only {} can compare: {}",
+                     launch.nodes.empty() ? "diff" : "replay and diff", launch.opaque);
+}
+
+std::optional<std::string> reason_not_to_run(const capture::Process& process, const capture::Launch& launch,
+                                             bool takes_graphs) {
   if (!launch.skip_reason.empty()) return launch.skip_reason;
-  if (!launch.opaque.empty()) return "it is a whole graph, which only diff can compare: " + launch.opaque;
+  if (!launch.opaque.empty() && (launch.nodes.empty() || !takes_graphs)) return reason_for_whole_graph(launch);
   if (process.info().state == capture::StateLevel::full && launch.before) return std::nullopt;
   return fmt::format("it was recorded with --state {}; replay needs --state full", name_of(process.info().state));
 }
@@ -103,6 +109,8 @@ std::optional<SkipReason> skip_reason_for_difference(const Cursor& cursor, const
   const auto is_address = [&](const diff::Difference& difference) { return is_constant_address(cursor, difference); };
   if (!differences.empty() && std::ranges::all_of(differences, is_address))
     return SkipReason{"it stores the address of a __constant__ variable, which moves", differences[0].argument};
+  if (std::ranges::any_of(cursor.launch().nodes, [](const capture::StoredNode& node) { return node.host.has_value(); }))
+    return SkipReason{"the graph has a host function, which a replay leaves out"};
   return unrecorded_state(cursor, hazards);
 }
 

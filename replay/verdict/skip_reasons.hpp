@@ -14,8 +14,10 @@ struct SkipReason {
   std::optional<std::uint32_t> argument{};
 };
 
-// Why the launch cannot be run at all.
-std::optional<std::string> reason_not_to_run(const capture::Process& process, const capture::Launch& launch);
+// Why the launch cannot be run at all. Only a plain replay `takes_graphs` that are stored whole.
+std::optional<std::string> reason_not_to_run(const capture::Process& process, const capture::Launch& launch,
+                                             bool takes_graphs = false);
+std::string reason_for_whole_graph(const capture::Launch& launch);
 
 std::optional<SkipReason> skip_reason_for_hang(const capture::Cursor& cursor, const image::Hazards& hazards);
 std::optional<SkipReason> skip_reason_for_fault(const capture::Cursor& cursor, const image::Hazards& hazards);

@@ -4,6 +4,7 @@
 
 #include "driver/attributes.hpp"
 #include "driver/launch_limits.hpp"
+#include "replay/worker/small_kernels.hpp"
 
 namespace reprise::replay {
 namespace {
@@ -120,9 +121,9 @@ void Launcher::queue_entry(const Modules::Function& function) {
   const LoadedModule& module = function.module;
   if (!module.functions.empty())
     scanner_.translate(gpu_.stream, module.to_loaded, static_cast<std::uint32_t>(module.functions.size()));
-  replaced_ = function.variables.substitutes;
-  std::erase_if(replaced_, [](const Substitute& one) { return !one.is_undone; });
-  for (Substitute& one : replaced_)
+  std::vector<Substitute>& replaced = replaced_[&module] = function.variables.substitutes;
+  std::erase_if(replaced, [](const Substitute& one) { return !one.is_undone; });
+  for (Substitute& one : replaced)
     gpu_.check(gpu_.device.cuMemcpyDtoHAsync_v2(one.bytes.data(), one.address, one.bytes.size(), gpu_.stream),
                "read a variable");
   write(function.variables.substitutes);
@@ -134,9 +135,31 @@ void Launcher::queue_entry(const Modules::Function& function) {
 
 void Launcher::leave(const Modules::Function& function) const {
   const LoadedModule& module = function.module;
-  write(replaced_);
+  if (const auto replaced = replaced_.find(&module); replaced != replaced_.end()) write(replaced->second);
   if (!module.functions.empty())
     scanner_.translate(gpu_.stream, module.to_recorded, static_cast<std::uint32_t>(module.functions.size()));
+}
+
+void Launcher::prepare_to_count() {
+  if (tally_ != nullptr) return;
+  total_ = gpu_.allocate(sizeof(std::uint64_t));
+  tally_ = load_small_kernel(gpu_, "reprise_tally");
+}
+
+void Launcher::clear_count() const {
+  gpu_.check(gpu_.device.cuMemsetD8Async(total_, 0, sizeof(std::uint64_t), gpu_.stream), "count launches");
+}
+
+void Launcher::count(std::uint64_t more) const {
+  CUdeviceptr total = total_;
+  void* pointers[] = {&total, &more};
+  gpu_.check(gpu_.device.cuLaunchKernel(tally_, 1, 1, 1, 1, 1, 1, 0, gpu_.stream, pointers, nullptr), "count launches");
+}
+
+std::uint64_t Launcher::counted() const {
+  std::uint64_t total = 0;
+  gpu_.check(gpu_.device.cuMemcpyDtoH_v2(&total, total_, sizeof total), "count launches");
+  return total;
 }
 
 void Launcher::compete(std::uint32_t seed) const {

@@ -43,6 +43,12 @@ class Launcher {
   // Queues the launch. Throws when the driver refuses it.
   void launch(const capture::Kernel& kernel, const capture::Launch& launch, const Modules::Function& function) const;
 
+  // A sum on the GPU, to which a graph's nodes can add. The first call must come before any capture of the stream.
+  void prepare_to_count();
+  void clear_count() const;
+  void count(std::uint64_t more) const;
+  std::uint64_t counted() const;
+
  private:
   void write(const std::vector<Substitute>& substitutes) const;
 
@@ -51,7 +57,9 @@ class Launcher {
   bool is_profiled_;
   CUdeviceptr scratch_;
   std::map<std::uint32_t, std::int64_t> limits_;
-  std::vector<Substitute> replaced_;
+  std::map<const LoadedModule*, std::vector<Substitute>> replaced_;
+  CUfunction tally_ = nullptr;
+  CUdeviceptr total_ = 0;
 };
 
 }  // namespace reprise::replay

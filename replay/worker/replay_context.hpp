@@ -19,7 +19,7 @@ struct ReplayContext {
         unsafe_patterns{job.unsafe_patterns} {}
 
   const Gpu& gpu;
-  const capture::Cursor& cursor;
+  capture::Cursor& cursor;
   GpuMemory memory;
   Modules modules;
   Launcher launcher;
@@ -33,17 +33,21 @@ struct Variant {
   std::optional<capture::Dimensions> grid{};
   std::optional<capture::Dimensions> block{};
   std::optional<std::uint32_t> shared{};
+  const NewCode* for_nodes = nullptr;  // of a whole graph, for which `code` stands
 
   bool is_as_recorded() const { return code == nullptr && !grid && !block && !shared; }
   // Whether that is so but for the file that the code comes from.
   bool changes_nothing() const { return (code == nullptr || code->is_same_module) && !grid && !block && !shared; }
 };
 
+class WholeGraph;
+
 // A variant that is loaded.
 struct Setup {
   Modules::Function function;
   capture::Launch launch;
   bool is_as_recorded;
+  std::shared_ptr<const WholeGraph> graph{};  // to launch in place of the function
 };
 
 }  // namespace reprise::replay

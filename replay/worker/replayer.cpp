@@ -3,6 +3,7 @@
 #include "base/quantity.hpp"
 #include "capture/memory/nearby_allocations.hpp"
 #include "replay/verdict/store_check.hpp"
+#include "replay/worker/whole_graph.hpp"
 
 namespace reprise::replay {
 namespace {
@@ -25,7 +26,8 @@ results::ReplayedLaunch skipped(const capture::Process& process, const capture::
 
 Replayer::Replayer(ReplayContext& context, const Settings& settings, const analysis::Rules& rules,
                    PhaseListener listener)
-    : gpu_{context.gpu},
+    : context_{context},
+      gpu_{context.gpu},
       cursor_{context.cursor},
       settings_{settings},
       rules_{rules},
@@ -110,10 +112,26 @@ void Replayer::conclude_overrun(const GpuMemory::Overrun& overrun) {
                   result_.argument ? fmt::format(", which argument {} points into", *result_.argument) : "");
 }
 
+Setup Replayer::load(const Variant& variant) {
+  if (cursor_.launch().nodes.empty())
+    return {variant.code ? modules_.function(cursor_, *variant.code) : modules_.function(cursor_), cursor_.launch(),
+            variant.changes_nothing()};
+  auto graph = std::make_shared<WholeGraph>(context_, variant.for_nodes);
+  return {graph->function(), cursor_.launch(), variant.changes_nothing(), graph};
+}
+
+// Only the recorded code can show which bytes a graph leaves as it got them.
+std::vector<ChunkKey> Replayer::run_first(const Setup& setup) {
+  std::vector<ChunkKey> different = run_once(setup);
+  if (!setup.graph || !setup.is_as_recorded || !cursor_.launch().after || !leftovers_.empty()) return different;
+  leftovers_ = leftovers_of(cursor_, memory_, different);
+  return leftovers_.empty() ? different : run_aside(setup);
+}
+
 void Replayer::run_control() {
   try {
-    const Setup setup{modules_.function(cursor_), cursor_.launch(), true};
-    launcher_.configure(setup.launch, setup.function.handle, true);
+    const Setup setup = load({});
+    if (!setup.graph) launcher_.configure(setup.launch, setup.function.handle, true);
     control_setup_.emplace(setup);
   } catch (const capture::Damage&) {
     throw;
@@ -121,13 +139,13 @@ void Replayer::run_control() {
     return;  // new code can run where the recorded code cannot
   }
   hazards_ = control_setup_->function.module.hazards;
-  control_ = run_aside(*control_setup_).empty() ? Control::exact : Control::differs;
+  control_ = run_first(*control_setup_).empty() ? Control::exact : Control::differs;
+  --result_.replays;
 }
 
 Setup Replayer::prepare(const Variant& variant) {
   begin(Phase::load);
-  Setup setup{variant.code ? modules_.function(cursor_, *variant.code) : modules_.function(cursor_), cursor_.launch(),
-              variant.changes_nothing()};
+  Setup setup = load(variant);
   setup.launch.grid = variant.grid.value_or(setup.launch.grid);
   setup.launch.block = variant.block.value_or(setup.launch.block);
   setup.launch.shared = variant.shared.value_or(setup.launch.shared);
@@ -139,12 +157,13 @@ Setup Replayer::prepare(const Variant& variant) {
   result_.new_code = variant.code != nullptr;
   result_.from_ptx = setup.function.module.from_ptx &&
                      cursor_.process().context(cursor_.launch()).architecture != gpu_.properties.architecture;
-  launcher_.configure(setup.launch, setup.function.handle, setup.is_as_recorded);
+  if (!setup.graph) launcher_.configure(setup.launch, setup.function.handle, setup.is_as_recorded);
   return setup;
 }
 
 void Replayer::run_all(const Variant& variant) {
-  if (auto reason = reason_not_to_run(cursor_.process(), cursor_.launch())) {
+  const bool takes_graphs = !settings_.bench && !variant.grid && !variant.block && !variant.shared;
+  if (auto reason = reason_not_to_run(cursor_.process(), cursor_.launch(), takes_graphs)) {
     result_.reason = std::move(*reason);
     return;
   }
@@ -160,14 +179,16 @@ void Replayer::run_all(const Variant& variant) {
   setup_.reset();
   control_setup_.reset();
   took_.reset();
+  leftovers_.clear();
   result_.new_code = false;
   result_.changed_nothing = cursor_.launch().after && cursor_.after().chunks.empty();
-  if (!cursor_.launch().after) memory_.widen();
+  if (!cursor_.launch().after || !cursor_.launch().nodes.empty()) memory_.widen();
   begin(Phase::reserve);
   memory_.reserve();
   const Setup& setup = setup_.emplace(prepare(variant));
 
-  const std::vector<ChunkKey> different = run_once(setup);
+  const std::vector<ChunkKey> different = run_first(setup);
+  if (setup.graph) result_.launches_inside = setup.graph->launches_inside();
   result_.fingerprint = memory_.fingerprint(different);
   if (memory_.overrun() && (different.empty() || !is_partial())) {
     conclude_overrun(*memory_.overrun());
@@ -202,19 +223,22 @@ std::vector<ChunkKey> Replayer::run_once(const Setup& setup, std::uint32_t numbe
   const Modules::Function& function = setup.function;
   begin(Phase::restore);
   memory_.restore();
+  memory_.overwrite(leftovers_);
   memory_.overwrite(patterned);
   textures_.enter();
-  launcher_.enter(function);
+  setup.graph ? setup.graph->enter() : launcher_.enter(function);
+  const auto leave = [&] { setup.graph ? setup.graph->leave() : launcher_.leave(function); };
 
   ++result_.replays;
   begin(Phase::launch);
   const auto start = std::chrono::steady_clock::now();
   try {
     if (number % 2 == 1) launcher_.compete(number);
-    launcher_.launch(cursor_.process().kernel(cursor_.launch()), setup.launch, function);
+    setup.graph ? setup.graph->launch()
+                : launcher_.launch(cursor_.process().kernel(cursor_.launch()), setup.launch, function);
   } catch (const Error&) {
     if (gpu_.has_failed()) throw Fault{error_name(gpu_.device, gpu_.device.cuCtxSynchronize())};
-    launcher_.leave(function);
+    leave();
     throw;
   }
   if (const CUresult status = gpu_.device.cuCtxSynchronize(); status != CUDA_SUCCESS)
@@ -222,9 +246,9 @@ std::vector<ChunkKey> Replayer::run_once(const Setup& setup, std::uint32_t numbe
   if (!took_) took_ = std::chrono::ceil<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
 
   begin(Phase::compare);
-  launcher_.leave(function);
+  leave();
   textures_.leave();
-  return memory_.compare();
+  return setup.graph ? without_freed(cursor_, memory_.compare()) : memory_.compare();
 }
 
 // Memory must hold the result that differs.

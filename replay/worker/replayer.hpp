@@ -36,7 +36,9 @@ class Replayer {
   void begin(results::Phase phase);
   void run_all(const Variant& variant);
   void run_control();
+  Setup load(const Variant& variant);
   Setup prepare(const Variant& variant);
+  std::vector<ChunkKey> run_first(const Setup& setup);
   // Returns the chunks that differ from the recording. Runs with an odd number have other work beside them.
   std::vector<ChunkKey> run_once(const Setup& setup, std::uint32_t number = 0, const Chunks& patterned = {});
   // The same for a run that is no replay of the variant as it was recorded, and is not counted.
@@ -51,6 +53,7 @@ class Replayer {
   void conclude_fault(const std::string& error);
   std::optional<std::uint32_t> argument_into(std::uint32_t allocation) const;
 
+  ReplayContext& context_;
   const Gpu& gpu_;
   const capture::Cursor& cursor_;
   const Settings& settings_;
@@ -66,6 +69,7 @@ class Replayer {
   std::optional<Setup> control_setup_;
   std::optional<std::chrono::milliseconds> took_;  // its first run that finished
   std::string pattern_;                            // the buffer that holds one, while the recorded code runs on it
+  Chunks leftovers_;                               // in the memory that a whole graph allocates
   results::ReplayedLaunch result_;
   results::Phase phase_ = results::Phase::read;
   image::Hazards hazards_;

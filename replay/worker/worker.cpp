@@ -12,6 +12,7 @@
 #include "replay/check/trace_rig.hpp"
 #include "replay/forward/forward_replayer.hpp"
 #include "replay/forward/intervals.hpp"
+#include "replay/worker/whole_graph.hpp"
 
 namespace reprise::replay {
 namespace {
@@ -79,14 +80,16 @@ Kind work(const capture::Process& process, const capture::Selection& selection, 
     if (cursor.launch().context != job.context) continue;
     if (cursor.launch().number < job.first_launch || !selection.selects(process, cursor.launch())) continue;
     const std::string& symbol = process.kernel(cursor.launch()).symbol;
-    const NewCode::Match* match = new_code.find(cursor.kernel());
+    const std::optional<NewCode::Match> for_graph = match_graph(new_code, cursor);
+    const NewCode::Match* match = for_graph ? &*for_graph : new_code.find(cursor.kernel());
     const bool has_new_code = bencher ? bencher->has_new_code(cursor.kernel()) : match != nullptr;
     if (rules.ignores(symbol) || (!has_new_code && !settings.new_files.empty())) {
       send({rules.ignores(symbol) ? Kind::ignored : Kind::lacks_new_code, {}, skipped(process, cursor.launch(), {})});
       continue;
     }
     const results::ReplayedLaunch result =
-        bencher ? bencher->bench() : replayer.replay({match, settings.grid, settings.block, settings.shared});
+        bencher ? bencher->bench()
+                : replayer.replay({match, settings.grid, settings.block, settings.shared, &new_code});
     const bool is_ignored = result.verdict <= Verdict::close && rules.ignores_anything() &&
                             analysis::LaunchBuffers{cursor, rules}.wrote_only_ignored();
     send({is_ignored ? Kind::ignored : Kind::result, {}, result, context.memory.is_partial()});

@@ -169,6 +169,12 @@ Lines launch_lines(const LaunchBuffers& buffers) {
   for (const auto caught = launch.caught.value_or(capture::Catch{}); const std::string& line : caught.details)
     lines.push_back("caught      " + line);
   if (launch.graph) lines.push_back("part of     " + graph_text(launch));
+  for (const capture::StoredNode& node : launch.nodes)
+    if (node.kernel)
+      lines.push_back(fmt::format(
+          "{:12}{}{}", fmt::format("node {}", node.number),
+          printable(short_name(process.kernel(launch_of(launch, node)).symbol)),
+          node.inside ? fmt::format(", in body {} of node {}", node.inside->index, node.inside->node) : ""));
   if (launch.opaque.empty())
     lines.push_back(fmt::format("geometry    grid {}, block {}, {} of dynamic shared memory",
                                 dimensions_text(launch.grid), dimensions_text(launch.block),

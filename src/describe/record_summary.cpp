@@ -98,9 +98,9 @@ std::vector<std::string> record_summary(const fs::path& folder, std::span<const 
         fmt::format("{} overlapped with other work, as collectives and kernels that wait for each other must",
                     counted(total.overlapped, "launch")));
   if (total.opaque != 0 && state != capture::StateLevel::checkpoint)
-    lines.push_back(
-        fmt::format("{} could not be taken apart; each is one opaque step, which diff compares and replay skips",
-                    counted(total.opaque, "graph launch")));
+    lines.push_back(fmt::format(
+        "{} could be neither taken apart nor stored; each is one opaque step, which diff compares and replay skips",
+        counted(total.opaque, "graph launch")));
   if (total.comparable != 0 && processes[0].info().scope == capture::Scope::reachable) {
     lines.push_back(total.audited == 0 && strays.empty()
                         ? "no full scan checked them for writes outside their scope"

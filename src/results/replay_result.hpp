@@ -62,9 +62,10 @@ struct ReplayedLaunch {
   std::array<std::uint64_t, 2> fault{};  // the driver's error, or the address and size of a write between allocations
   std::optional<ThreadAccess> access{};  // that faults or spins
   std::vector<std::string> access_details{};
+  std::optional<std::uint64_t> launches_inside{};  // that a whole graph ran in its first replay
   REPRISE_FIELDS(process, number, symbol, verdict, reason, origin, phase, argument, replays, beyond_rounding,
                  is_undecided, spread, differences, rules, from_ptx, new_code, changed_nothing, fingerprint, results,
-                 variants, variant, fault)
+                 variants, variant, fault, launches_inside)
 
   // Under `bench`, one variant may be skipped while others are compared.
   bool was_compared() const {

@@ -103,9 +103,8 @@ int main(int argc, char** argv) {
          stream = new_stream();
          CHECK(cuCtxSynchronize());
          CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-         CHECK(cuMemAllocAsync(&scratch, 64, stream));
+         CHECK(cuMemAllocAsync(&scratch, 64, stream));  // it outlives the graph
          value.empty() ? run("move_words", x, y) : run("set_words", y, word());
-         CHECK(cuMemFreeAsync(scratch, stream));
          CHECK(cuStreamEndCapture(stream, &graph));
          CHECK(cuGraphInstantiate(&executable, graph, 0));
          CHECK(cuGraphLaunch(executable, stream));

@@ -1,5 +1,5 @@
-// Graphs: "captured", "built" by hand, "updated", "alternating" between streams, "allocating", with a "pageable" copy,
-// or with "branches" that wait for each other.
+// Graphs: "captured", "built" by hand, "updated", "alternating" between streams, "allocating", with "scratch" memory,
+// a "batch" of writes, a "pageable" copy, "conditional" nodes, or "branches" that wait for each other.
 
 #include <algorithm>
 #include <array>
@@ -195,6 +195,7 @@ void allocating(const Work& work, unsigned seed) {
   brief.poolProps.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   brief.bytesize = kBytes;
   CUDA_MEM_ALLOC_NODE_PARAMS lasting = brief;
+  lasting.bytesize += 64;  // that nothing writes
   const Nodes allocations{add(cuGraphAddMemAllocNode, graph, {}, &brief),
                           add(cuGraphAddMemAllocNode, graph, {}, &lasting)};
   CUgraphNode node = add_kernel(graph, allocations, {}, kernel(work.module, "fill"), brief.dptr, seed);
@@ -207,9 +208,73 @@ void allocating(const Work& work, unsigned seed) {
     launch({.stream = work.stream}, kernel(work.module, "add"), lasting.dptr, work.total);
   }
   CUgraph freeing = new_graph();
-  add(cuGraphAddMemFreeNode, freeing, {}, lasting.dptr);
+  node = add_kernel(freeing, {}, {}, kernel(work.module, kScale), lasting.dptr, 5U);
+  node = add_kernel(freeing, {node}, {}, kernel(work.module, "add"), lasting.dptr, work.left);
+  add(cuGraphAddMemFreeNode, freeing, {node}, lasting.dptr);
   work.run(instantiate(freeing));
   launch({.stream = work.stream}, kernel(work.module, kScale), work.total, 3U);
+}
+
+template <class Queue>
+void capture_into(CUgraph graph, const Work& work, const Nodes& after, const Queue& queue) {
+  CHECK(cuStreamBeginCaptureToGraph(work.stream, graph, after.data(), nullptr, after.size(),
+                                    CU_STREAM_CAPTURE_MODE_GLOBAL));
+  queue();
+  CHECK(cuStreamEndCapture(work.stream, &graph));
+}
+
+// As a library takes a workspace while it is being captured, or signals with a value.
+void with_scratch(const Work& work, bool writes_values) {
+  CUgraph graph = new_graph();
+  capture_into(graph, work, {}, [&] {
+    CUdeviceptr scratch = work.right;
+    if (!writes_values) CHECK(cuMemAllocAsync(&scratch, kBytes, work.stream));
+    CHECK(cuMemsetD32Async(scratch, 3, kCount, work.stream));
+    if (writes_values) CHECK(cuStreamWriteValue32(work.stream, scratch, 9, 0));
+    launch({.stream = work.stream}, kernel(work.module, kScale), scratch, 7U);
+    if (writes_values) CHECK(cuStreamWaitValue32(work.stream, scratch, 63, 0));
+    launch({.stream = work.stream}, kernel(work.module, "add"), scratch, work.total);
+    if (!writes_values) CHECK(cuMemFreeAsync(scratch, work.stream));
+  });
+  CUgraphExec executable = instantiate(graph);
+  CHECK(cuGraphDestroy(graph));
+  work.run(executable);
+  work.run(executable);
+  CHECK(cuGraphExecDestroy(executable));
+}
+
+CUgraph add_conditional(CUgraph graph, const Nodes& after, CUgraphConditionalHandle handle,
+                        CUgraphConditionalNodeType type) {
+  CUgraphNodeParams given{};
+  given.type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
+  given.conditional = {handle, type, 1, nullptr, current_context()};
+  CUgraphNode node = nullptr;
+  CHECK(cuGraphAddNode(&node, graph, after.data(), nullptr, after.size(), &given));
+  return given.conditional.phGraph_out[0];
+}
+
+// A loop of five turns, of which the odd ones copy and halve. Its limit is changed for a second launch.
+void conditional(const Work& work, unsigned build) {
+  CUmodule loops = nullptr;
+  CHECK(cuModuleLoad(&loops, image_path(build == 1 ? "loops-first.fatbin" : "loops-second.fatbin").c_str()));
+  CUgraph graph = new_graph();
+  CUgraphConditionalHandle again = 0;
+  CUgraphConditionalHandle is_odd = 0;
+  CHECK(cuGraphConditionalHandleCreate(&again, graph, current_context(), 1, CU_GRAPH_COND_ASSIGN_DEFAULT));
+  CUgraphNode filled = add_kernel(graph, {}, {}, kernel(work.module, "fill"), work.left, 1000U);
+  CUgraph loop = add_conditional(graph, {filled}, again, CU_GRAPH_COND_TYPE_WHILE);
+  CHECK(cuGraphConditionalHandleCreate(&is_odd, loop, current_context(), 0, 0));
+  CUgraphNode counted = add_kernel(loop, {}, {1, 1}, kernel(loops, "loops_repeat"), again, work.total, 5U);
+  CUgraphNode chosen = add_kernel(loop, {counted}, {1, 1}, kernel(loops, "loops_choose"), is_odd, work.total);
+  capture_into(add_conditional(loop, {chosen}, is_odd, CU_GRAPH_COND_TYPE_IF), work, {}, [&] {
+    CHECK(cuMemcpyDtoDAsync(work.right, work.left, 64, work.stream));
+    launch({1, 32, work.stream}, kernel(loops, "loops_halve"), work.left);
+  });
+  CUgraphExec executable = instantiate(graph);
+  work.run(executable);
+  with_kernel([&](const auto& given) { CHECK(cuGraphExecKernelNodeSetParams(executable, counted, &given)); }, {1, 1},
+              kernel(loops, "loops_repeat"), again, work.total, 7U);
+  work.run(executable);
 }
 
 void branches(const Work& work) {
@@ -232,6 +297,8 @@ int main(int argc, char** argv) {
   if (kind == "alternating") alternating(work);
   if (kind == "updated") updated(work);
   if (kind == "allocating") allocating(work, seed);
+  if (kind == "scratch" || kind == "batch") with_scratch(work, kind == "batch");
+  if (kind == "conditional") conditional(work, seed);
   if (kind == "branches") branches(work);
   CHECK(cuStreamSynchronize(work.stream));
   for (const CUdeviceptr values : {work.left, work.right, work.total}) print_digest(values);

@@ -44,12 +44,14 @@ void copy_into(CUarray array, CUdeviceptr from, std::size_t side, std::size_t la
   CHECK(cuMemcpy3DAsync(&copy, stream));
 }
 
-void copy_in_graph(CUarray array, CUdeviceptr from, CUdeviceptr word) {
+void copy_in_graph(CUarray array, CUdeviceptr from) {
   CUstream stream = new_stream();
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;
   CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-  CHECK(cuStreamWriteValue32(stream, word, 0, 0));
+  CUdeviceptr lasting = 0;
+  CHECK(cuMemAllocAsync(&lasting, 4, stream));
+  CHECK(cuMemsetD32Async(lasting, 0, 1, stream));
   copy_into(array, from, kSide, 1, stream);
   CHECK(cuStreamEndCapture(stream, &graph));
   CHECK(cuGraphInstantiate(&executable, graph, 0));
@@ -90,7 +92,7 @@ int main(int argc, char** argv) {
   const CUsurfObject canvas = surface_over(plane);
   launch(kSquare, kernel(module, "paint"), canvas, seed);
   sample(over_plane, Lookup::plane);
-  argc > 2 ? copy_in_graph(plane, noise + 4096, out + kBytes - 4) : copy_into(plane, noise + 4096, kSide);
+  argc > 2 ? copy_in_graph(plane, noise + 4096) : copy_into(plane, noise + 4096, kSide);
   sample(over_plane, Lookup::plane);
   CHECK(cuTexObjectDestroy(over_plane));
   CHECK(cuSurfObjectDestroy(canvas));

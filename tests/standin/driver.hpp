@@ -6,6 +6,7 @@
 //   STANDIN_FIRST_ADDRESS       where allocations start
 //   STANDIN_TAKEN_ADDRESSES     "always", or a file: addresses are refused until a process has created it
 //   STANDIN_HANG                a kernel that spins for a few seconds, whatever its inputs
+//   STANDIN_UPLOAD_MAPS         0: a graph's memory is there only while the graph runs
 //   STANDIN_BROKEN              a kernel that does nothing
 //   STANDIN_IN_ORDER            a kernel whose blocks always run in the same order
 //   STANDIN_SIDE_BY_SIDE        a kernel whose blocks run at the same time, and not one after another
@@ -25,6 +26,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <span>
 #include <thread>
 #include <utility>
 
@@ -74,6 +76,7 @@ struct Allocation {
   std::size_t size;
   Memory kind;
   const Context* context;
+  bool is_uploaded = false;  // of a graph
 };
 
 struct Driver {
@@ -119,11 +122,14 @@ std::optional<Operation> prepare_launch(const CUlaunchConfig& config, CUfunction
                                         void** extra, Context& context);
 void capture_launch(Graph& graph, const CUlaunchConfig& config, CUfunction function, void** parameters,
                     Context& context);
+void capture_allocation(Graph& graph, CUdeviceptr address, std::size_t size, CUdevice device);
+void capture_free(Graph& graph, CUdeviceptr address);
 void capture_other(Graph& graph, Operation operation);
 void copy_3d(const CUDA_MEMCPY3D& copy);
 // These become nodes if the stream is being captured.
 void submit(Stream& stream, const CUDA_MEMCPY3D& copy);
 void submit(Stream& stream, const CUDA_MEMSET_NODE_PARAMS& set);
+void submit(Stream& stream, std::span<const CUstreamBatchMemOpParams> given);
 bool is_allocated(CUdeviceptr address, std::size_t size);
 
 void submit(Stream& stream, Operation operation);

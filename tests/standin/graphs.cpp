@@ -25,6 +25,15 @@ struct GraphNode {
   CUDA_MEM_ALLOC_NODE_PARAMS memory{};
   CUevent event = nullptr;
   Graph* child = nullptr;
+  std::vector<CUstreamBatchMemOpParams> batch{};
+  CUDA_CONDITIONAL_NODE_PARAMS conditional{};
+  std::vector<Graph*> bodies{};
+};
+
+// A handle points to its value.
+struct Condition {
+  unsigned value;
+  std::optional<unsigned> initial;
 };
 
 using UserObject = std::shared_ptr<void>;
@@ -33,6 +42,8 @@ struct Graph {
   std::deque<GraphNode> nodes;  // each after those that it depends on
   Event last_launch{};
   std::vector<UserObject> objects{};
+  std::vector<std::size_t> capture_ends{};  // what the next captured node depends on
+  std::vector<Condition*> conditions{};
 };
 
 namespace {
@@ -54,6 +65,7 @@ Graph* clone(const Graph& graph) {
   for (GraphNode& node : copy->nodes) {
     node.owner = copy;
     if (node.child != nullptr) node.child = clone(*node.child);
+    for (Graph*& body : node.bodies) body = clone(*body);
   }
   return copy;
 }
@@ -66,7 +78,7 @@ GraphNode& append(Graph& graph, GraphNode node) {
 }
 
 void append_in_line(Graph& graph, GraphNode node) {
-  if (!graph.nodes.empty()) node.dependencies = {graph.nodes.size() - 1};
+  node.dependencies = std::exchange(graph.capture_ends, {graph.nodes.size()});
   append(graph, std::move(node));
 }
 
@@ -112,15 +124,33 @@ GraphNode host_node(const CUDA_HOST_NODE_PARAMS& host) {
   return {.type = CU_GRAPH_NODE_TYPE_HOST, .run = [host] { host.fn(host.userData); }, .host = host};
 }
 
+// The memory is there only between the two nodes, or once the graph has been uploaded.
+GraphNode allocation_node(const CUDA_MEM_ALLOC_NODE_PARAMS& memory) {
+  mprotect(pointer(memory.dptr), memory.bytesize, PROT_NONE);
+  const auto grant = [memory] { mprotect(pointer(memory.dptr), memory.bytesize, PROT_READ | PROT_WRITE); };
+  return {.type = CU_GRAPH_NODE_TYPE_MEM_ALLOC, .run = grant, .memory = memory};
+}
+
+GraphNode free_node(CUdeviceptr address) {
+  GraphNode node{CU_GRAPH_NODE_TYPE_MEM_FREE, [address, size = driver().allocations.at(address).size] {
+                   mprotect(pointer(address), size, PROT_NONE);
+                 }};
+  node.memory.dptr = address;
+  return node;
+}
+
+std::size_t index_of(CUgraph graph, CUgraphNode node) {
+  return std::ranges::find(graph_of(graph).nodes, &node_of(node), &GraphNode::original) - graph_of(graph).nodes.begin();
+}
+
 using MakeNode = std::function<GraphNode(Context&)>;
 
 CUresult add(CUgraphNode* handle, CUgraph graph, const CUgraphNode* dependencies, std::size_t count,
              const MakeNode& make) {
   return with_context([&](Context& context, Lock&) {
     GraphNode node = make(context);
-    const auto& nodes = graph_of(graph).nodes;
     for (CUgraphNode dependency : std::span{dependencies, count})
-      node.dependencies.push_back(std::ranges::find(nodes, &node_of(dependency), &GraphNode::original) - nodes.begin());
+      node.dependencies.push_back(index_of(graph, dependency));
     return *handle = reinterpret_cast<CUgraphNode>(&append(graph_of(graph), std::move(node))), CUDA_SUCCESS;
   });
 }
@@ -129,6 +159,8 @@ GraphNode* find(Graph& graph, CUgraphNode original) {
   for (GraphNode& node : graph.nodes) {
     if (node.original == &node_of(original)) return &node;
     if (GraphNode* inner = node.child != nullptr ? find(*node.child, original) : nullptr) return inner;
+    for (Graph* body : node.bodies)
+      if (GraphNode* inner = find(*body, original)) return inner;
   }
   return nullptr;
 }
@@ -152,8 +184,21 @@ CUresult set(CUgraphExec executable, CUgraphNode original, const MakeNode& make)
   });
 }
 
+bool run(const Graph& graph);
+
+bool run_conditional(const GraphNode& node) {
+  const unsigned& value = reinterpret_cast<Condition*>(node.conditional.handle)->value;
+  while (node.conditional.type == CU_GRAPH_COND_TYPE_WHILE) {
+    if (value == 0) return true;
+    if (!run(*node.bodies[0])) return false;
+  }
+  const std::size_t body = node.conditional.type == CU_GRAPH_COND_TYPE_IF ? unsigned{value == 0} : value;
+  return body >= node.bodies.size() || run(*node.bodies[body]);
+}
+
 // Each node gets a thread, so that branches run side by side.
 bool run(const Graph& graph) {
+  for (Condition* condition : graph.conditions) condition->value = condition->initial.value_or(condition->value);
   std::vector<std::shared_future<bool>> ends;
   for (const GraphNode& node : graph.nodes) {
     std::vector<std::shared_future<bool>> earlier;
@@ -161,6 +206,7 @@ bool run(const Graph& graph) {
     for (const std::size_t dependency : node.dependencies) earlier.push_back(ends[dependency]);
     ends.emplace_back(std::async(std::launch::async, [&node, earlier] {
       if (!std::ranges::all_of(earlier, [](const auto& end) { return end.get(); })) return false;
+      if (!node.bodies.empty()) return run_conditional(node);
       return node.child != nullptr ? run(*node.child) : !node.enabled || run_guarded(node.run);
     }));
   }
@@ -180,9 +226,34 @@ void capture_launch(Graph& graph, const CUlaunchConfig& config, CUfunction funct
 void submit(Stream& stream, const CUDA_MEMCPY3D& copy) { submit_node(stream, copy_node(copy)); }
 void submit(Stream& stream, const CUDA_MEMSET_NODE_PARAMS& set) { submit_node(stream, memset_node(set)); }
 
+void submit(Stream& stream, std::span<const CUstreamBatchMemOpParams> given) {
+  GraphNode node{.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, .batch = {given.begin(), given.end()}};
+  node.run = [batch = node.batch, context = stream.context] {
+    for (const CUstreamBatchMemOpParams& one : batch) {
+      const std::atomic_ref word{*static_cast<cuuint32_t*>(pointer(one.writeValue.address))};
+      if (one.operation == CU_STREAM_MEM_OP_WRITE_VALUE_32) word = one.writeValue.value;
+      if (one.operation == CU_STREAM_MEM_OP_WRITE_VALUE_64)
+        std::atomic_ref{*static_cast<cuuint64_t*>(pointer(one.writeValue.address))} = one.writeValue.value64;
+      while (one.operation == CU_STREAM_MEM_OP_WAIT_VALUE_32 &&
+             static_cast<std::int32_t>(word - one.waitValue.value) < 0 && context->error == CUDA_SUCCESS)
+        std::this_thread::sleep_for(std::chrono::microseconds{50});
+    }
+  };
+  submit_node(stream, std::move(node));
+}
+
+void capture_allocation(Graph& graph, CUdeviceptr address, std::size_t size, CUdevice device) {
+  CUDA_MEM_ALLOC_NODE_PARAMS memory{};
+  memory.poolProps.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
+  std::tie(memory.dptr, memory.bytesize) = std::tie(address, size);
+  append_in_line(graph, allocation_node(memory));
+}
+
+void capture_free(Graph& graph, CUdeviceptr address) { append_in_line(graph, free_node(address)); }
+
 // It has no parameters to give, so it is of a type that makes the graph opaque.
 void capture_other(Graph& graph, Operation operation) {
-  append_in_line(graph, {CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, std::move(operation)});
+  append_in_line(graph, {CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL, std::move(operation)});
 }
 
 }  // namespace standin
@@ -196,6 +267,16 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
 
 CUresult cuStreamBeginCapture_v2(CUstream handle, CUstreamCaptureMode /*mode*/) {
   return with_stream(handle, [](Stream& stream, Lock&) { return stream.capture = keep(Graph{}), CUDA_SUCCESS; });
+}
+
+CUresult cuStreamBeginCaptureToGraph(CUstream handle, CUgraph graph, const CUgraphNode* after,
+                                     const CUgraphEdgeData* /*edges*/, size_t count, CUstreamCaptureMode /*mode*/) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    stream.capture = &graph_of(graph);
+    stream.capture->capture_ends.clear();
+    for (CUgraphNode node : std::span{after, count}) stream.capture->capture_ends.push_back(index_of(graph, node));
+    return CUDA_SUCCESS;
+  });
 }
 
 CUresult cuStreamBeginRecaptureToGraph(CUstream handle, CUstreamCaptureMode /*mode*/, CUgraph graph,
@@ -215,10 +296,11 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream handle, CUstreamCaptureStatus* statu
                                    const CUgraphNode** nodes, const CUgraphEdgeData** /*edges*/, size_t* count) {
   return with_stream(handle, [&](Stream& stream, Lock&) {
     if (stream.capture == nullptr) return give(status, CU_STREAM_CAPTURE_STATUS_NONE);
-    thread_local CUgraphNode last = nullptr;
-    *count = stream.capture->nodes.empty() ? 0 : 1;
-    if (*count != 0) last = reinterpret_cast<CUgraphNode>(&stream.capture->nodes.back());
-    *nodes = &last;
+    thread_local std::vector<CUgraphNode> last;
+    last.clear();
+    for (const std::size_t end : stream.capture->capture_ends)
+      last.push_back(reinterpret_cast<CUgraphNode>(&stream.capture->nodes[end]));
+    std::tie(*nodes, *count) = std::pair{last.data(), last.size()};
     *graph = reinterpret_cast<CUgraph>(stream.capture);
     return give(status, CU_STREAM_CAPTURE_STATUS_ACTIVE);
   });
@@ -283,22 +365,27 @@ CUresult cuGraphAddChildGraphNode(NODE_PLACE, CUgraph child) {
   return ADD(GraphNode{.type = CU_GRAPH_NODE_TYPE_GRAPH, .child = clone(graph_of(child))});
 }
 
-// The memory is there only between the two nodes.
 CUresult cuGraphAddMemAllocNode(NODE_PLACE, CUDA_MEM_ALLOC_NODE_PARAMS* given) {
-  return add(node, graph, after, count, [&](Context& context) {
-    given->dptr = allocate(given->bytesize, Memory::device, &context);
-    mprotect(pointer(given->dptr), given->bytesize, PROT_NONE);
-    const auto grant = [memory = *given] { mprotect(pointer(memory.dptr), memory.bytesize, PROT_READ | PROT_WRITE); };
-    return GraphNode{.type = CU_GRAPH_NODE_TYPE_MEM_ALLOC, .run = grant, .memory = *given};
+  return ADD(given->dptr = allocate(given->bytesize, Memory::device, &context), allocation_node(*given));
+}
+CUresult cuGraphAddMemFreeNode(NODE_PLACE, CUdeviceptr address) { return ADD(free_node(address)); }
+
+CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle* handle, CUgraph graph, CUcontext /*context*/,
+                                        unsigned initial, unsigned flags) {
+  return with_driver([&](Lock&) {
+    Condition* condition =
+        keep(Condition{0, flags == CU_GRAPH_COND_ASSIGN_DEFAULT ? std::optional{initial} : std::nullopt});
+    return give(handle, reinterpret_cast<CUgraphConditionalHandle>(graph_of(graph).conditions.emplace_back(condition)));
   });
 }
 
-CUresult cuGraphAddMemFreeNode(NODE_PLACE, CUdeviceptr address) {
+// For conditional nodes only.
+CUresult cuGraphAddNode_v2(CUgraphNode* node, CUgraph graph, const CUgraphNode* after, const CUgraphEdgeData* /*edges*/,
+                           size_t count, CUgraphNodeParams* given) {
   return add(node, graph, after, count, [&](Context&) {
-    GraphNode made{CU_GRAPH_NODE_TYPE_MEM_FREE, [address, size = driver().allocations.at(address).size] {
-                     mprotect(pointer(address), size, PROT_NONE);
-                   }};
-    made.memory.dptr = address;
+    GraphNode made{.type = CU_GRAPH_NODE_TYPE_CONDITIONAL, .conditional = given->conditional};
+    for (unsigned body = 0; body < given->conditional.size; ++body) made.bodies.push_back(keep(Graph{}));
+    given->conditional.phGraph_out = reinterpret_cast<CUgraph*>(keep(made.bodies)->data());
     return made;
   });
 }
@@ -364,6 +451,9 @@ CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARA
 CUresult cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr* out) {
   return give(out, node_of(node).memory.dptr);
 }
+CUresult cuGraphBatchMemOpNodeGetParams(CUgraphNode node, CUDA_BATCH_MEM_OP_NODE_PARAMS* out) {
+  return give(out, {nullptr, static_cast<unsigned>(node_of(node).batch.size()), node_of(node).batch.data(), 0});
+}
 CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph* out) {
   return give(out, reinterpret_cast<CUgraph>(node_of(node).child));
 }
@@ -375,6 +465,17 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, uns
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) { return graph_of(executable).objects.clear(), driver_status(); }
+
+CUresult cuGraphUpload(CUgraphExec executable, CUstream handle) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    for (const GraphNode& node : graph_of(executable).nodes) {
+      if (node.type != CU_GRAPH_NODE_TYPE_MEM_ALLOC || setting("STANDIN_UPLOAD_MAPS", 1) == 0) continue;
+      driver().allocations.at(node.memory.dptr).is_uploaded = true;
+      submit(stream, node.run);
+    }
+    return CUDA_SUCCESS;
+  });
+}
 
 // Events are waited for before the first node, and recorded after the last.
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {

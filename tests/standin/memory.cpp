@@ -47,12 +47,6 @@ CUresult free_for_program(CUdeviceptr address, Memory kind) {
   });
 }
 
-CUresult in_order(CUstream handle, CUdeviceptr on_device, std::size_t size, const Operation& operation) {
-  return with_stream(handle, [&](Stream& stream, Lock&) {
-    return is_allocated(on_device, size) ? (submit(stream, operation), CUDA_SUCCESS) : CUDA_ERROR_INVALID_VALUE;
-  });
-}
-
 }  // namespace
 
 bool is_allocated(CUdeviceptr address, std::size_t size) {
@@ -154,14 +148,23 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr* address, size_t* pitch, size_t width, s
 CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream handle) {
   if (const CUresult result = cuMemAlloc_v2(address, size); result != CUDA_SUCCESS) return result;
   mprotect(pointer(*address), size, PROT_NONE);
-  return in_order(handle, *address, size,
-                  [start = *address, size] { mprotect(pointer(start), size, PROT_READ | PROT_WRITE); });
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    if (stream.capture)
+      return capture_allocation(*stream.capture, *address, size, stream.context->device), CUDA_SUCCESS;
+    return submit(stream, [start = *address, size] { mprotect(pointer(start), size, PROT_READ | PROT_WRITE); }),
+           CUDA_SUCCESS;
+  });
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
-  return in_order(handle, address, 1, [address] {
-    const Lock lock{driver().mutex};
-    release(address);
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    if (!is_allocated(address, 1)) return CUDA_ERROR_INVALID_VALUE;
+    if (stream.capture) return capture_free(*stream.capture, address), CUDA_SUCCESS;
+    submit(stream, [address] {
+      const Lock lock{driver().mutex};
+      release(address);
+    });
+    return CUDA_SUCCESS;
   });
 }
 
@@ -171,6 +174,8 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdev
     const Allocation& allocation = std::prev(driver().allocations.upper_bound(address))->second;
     if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
       return *static_cast<int*>(value) = CU_MEMORYTYPE_DEVICE, CUDA_SUCCESS;
+    if (attribute == CU_POINTER_ATTRIBUTE_MAPPED)
+      return *static_cast<bool*>(value) = allocation.is_uploaded, CUDA_SUCCESS;
     if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
       return *static_cast<int*>(value) = allocation.context->device, CUDA_SUCCESS;
     const bool is_reachable = allocation.kind != Memory::device || allocation.context == &context ||

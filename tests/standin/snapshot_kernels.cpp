@@ -22,5 +22,7 @@ standin::HostModule standin::small_kernels() {
   return {"reprise_evict",
           nullptr,
           false,
-          {{"reprise_evict", host_kernel(&reprise_evict)}, {"reprise_self_test", host_kernel(&reprise_self_test)}}};
+          {{"reprise_evict", host_kernel(&reprise_evict)},
+           {"reprise_tally", host_kernel(&reprise_tally)},
+           {"reprise_self_test", host_kernel(&reprise_self_test)}}};
 }

@@ -128,29 +128,29 @@ CUresult cuStreamQuery(CUstream handle) {
   });
 }
 
+CUresult cuStreamBatchMemOp_v2(CUstream handle, unsigned count, CUstreamBatchMemOpParams* operations,
+                               unsigned /*flags*/) {
+  return with_stream(handle, [&](Stream& stream, Lock&) {
+    return submit(stream, std::span{operations, count}), CUDA_SUCCESS;
+  });
+}
+
+static CUresult operate_on(CUstream handle, CUstreamBatchMemOpType type, CUdeviceptr address, cuuint64_t value) {
+  CUstreamBatchMemOpParams operation{};
+  operation.writeValue.operation = type;
+  operation.writeValue.address = address;
+  operation.writeValue.value64 = value;
+  return cuStreamBatchMemOp_v2(handle, 1, &operation, 0);
+}
+
 CUresult cuStreamWriteValue32_v2(CUstream handle, CUdeviceptr address, cuuint32_t value, unsigned /*flags*/) {
-  return with_stream(handle, [&](Stream& stream, Lock&) {
-    submit(stream, [=] { std::atomic_ref{*reinterpret_cast<cuuint32_t*>(address)}.store(value); });
-    return CUDA_SUCCESS;
-  });
+  return operate_on(handle, CU_STREAM_MEM_OP_WRITE_VALUE_32, address, value);
 }
-
 CUresult cuStreamWriteValue64_v2(CUstream handle, CUdeviceptr address, cuuint64_t value, unsigned /*flags*/) {
-  return with_stream(handle, [&](Stream& stream, Lock&) {
-    submit(stream, [=] { std::atomic_ref{*reinterpret_cast<cuuint64_t*>(address)}.store(value); });
-    return CUDA_SUCCESS;
-  });
+  return operate_on(handle, CU_STREAM_MEM_OP_WRITE_VALUE_64, address, value);
 }
-
 CUresult cuStreamWaitValue32_v2(CUstream handle, CUdeviceptr address, cuuint32_t value, unsigned /*flags*/) {
-  return with_stream(handle, [&](Stream& stream, Lock&) {
-    submit(stream, [address, value, context = stream.context] {
-      const std::atomic_ref word{*reinterpret_cast<cuuint32_t*>(address)};
-      while (static_cast<std::int32_t>(word - value) < 0 && context->error == CUDA_SUCCESS)
-        std::this_thread::sleep_for(std::chrono::microseconds{50});
-    });
-    return CUDA_SUCCESS;
-  });
+  return operate_on(handle, CU_STREAM_MEM_OP_WAIT_VALUE_32, address, value);
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {

@@ -22,6 +22,7 @@ void set_parameters(GraphModel& model, std::size_t number, const CUgraphNodePara
   if (given.type == CU_GRAPH_NODE_TYPE_GRAPH) model.set_child(number, given.graph.graph);
   if (given.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) action = EventNode{given.eventRecord.event, false};
   if (given.type == CU_GRAPH_NODE_TYPE_WAIT_EVENT) action = EventNode{given.eventWait.event, true};
+  if (given.type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP) action = BatchNode::of(given.memOp);
 }
 
 }  // namespace
@@ -43,8 +44,15 @@ CUresult PassThroughDevice::cuUserObjectCreate(CUuserObject* object, void* data,
 
 REPRISE_AFTER(cuGraphAddKernelNode, 5, note_node(a1, *a0))
 REPRISE_AFTER(cuGraphAddKernelNode_v2, 5, note_node(a1, *a0))
-REPRISE_AFTER(cuGraphAddNode, 5, if (a4->type == CU_GRAPH_NODE_TYPE_KERNEL) note_node(a1, *a0))
-REPRISE_AFTER(cuGraphAddNode_v2, 6, if (a5->type == CU_GRAPH_NODE_TYPE_KERNEL) note_node(a1, *a0))
+REPRISE_AFTER(cuGraphAddNode, 5, note_added_node(a1, *a0, *a4))
+REPRISE_AFTER(cuGraphAddNode_v2, 6, note_added_node(a1, *a0, *a5))
+REPRISE_AFTER(cuGraphConditionalHandleCreate, 5, node_origins_.add_handle(a1, *a0, a3, a4))
+REPRISE_BEFORE(cuDeviceGraphMemTrim, 1, graphs_.await_graph_memory())
+
+void PassThroughDevice::note_added_node(CUgraph graph, CUgraphNode node, const CUgraphNodeParams& given) {
+  if (given.type == CU_GRAPH_NODE_TYPE_KERNEL) note_node(graph, node);
+  if (given.type == CU_GRAPH_NODE_TYPE_CONDITIONAL) node_origins_.add_conditional(graph, node, given.conditional);
+}
 
 CUresult PassThroughDevice::cuGraphDestroy(CUgraph graph) {
   node_origins_.forget(graph);
@@ -93,6 +101,7 @@ REPRISE_SET_NODE(cuGraphExecHostNodeSetParams, 3, model.node(number).action = *a
 REPRISE_SET_NODE(cuGraphExecChildGraphNodeSetParams, 3, model.set_child(number, a2))
 REPRISE_SET_NODE(cuGraphExecEventRecordNodeSetEvent, 3, model.node(number).action = (EventNode{a2, false}))
 REPRISE_SET_NODE(cuGraphExecEventWaitNodeSetEvent, 3, model.node(number).action = (EventNode{a2, true}))
+REPRISE_SET_NODE(cuGraphExecBatchMemOpNodeSetParams, 3, model.node(number).action = BatchNode::of(*a2))
 REPRISE_SET_NODE(cuGraphExecNodeSetParams, 3, set_parameters(model, number, *a2))
 REPRISE_SET_NODE(cuGraphNodeSetEnabled, 3, model.node(number).enabled = a2 != 0)
 // clang-format on

@@ -1,54 +1,11 @@
 // PassThroughDevice: launching a graph, whole or node by node.
 
+#include "device/graph/graph_requests.hpp"
 #include "device/graph/graph_streams.hpp"
 #include "device/pass_through_device.hpp"
 
 namespace reprise::interpose {
 namespace {
-
-constexpr const char* kCall = "cuGraphLaunch";
-
-// A kernel node as the arguments of a launch call.
-class NodeRequest {
- public:
-  NodeRequest(const KernelNode& node, CUstream stream) : node_{node}, size_{node.arguments.bytes.size()} {
-    auto* bytes = const_cast<std::byte*>(node.arguments.bytes.data());
-    if (node.arguments.packed) {
-      pointers_ = {CU_LAUNCH_PARAM_BUFFER_POINTER, bytes, CU_LAUNCH_PARAM_BUFFER_SIZE, &size_, CU_LAUNCH_PARAM_END};
-    } else {
-      for (const capture::Parameter& parameter : node.kernel->record.parameters)
-        pointers_.push_back(bytes + parameter.offset);
-    }
-    request_ = {kCall, node.kernel->function, node.grid, node.block, node.shared, stream};
-    (node.arguments.packed ? request_.extra : request_.parameters) = pointers_.data();
-    request_.attributes = node.attributes;
-  }
-  NodeRequest(NodeRequest&&) = delete;
-
-  const LaunchRequest& get() const { return request_; }
-
-  CUresult launch(Device& device) const {
-    const auto [gx, gy, gz] = node_.grid;
-    const auto [bx, by, bz] = node_.block;
-    const CUlaunchConfig config{gx,
-                                gy,
-                                gz,
-                                bx,
-                                by,
-                                bz,
-                                node_.shared,
-                                request_.stream,
-                                const_cast<CUlaunchAttribute*>(node_.attributes.data()),
-                                static_cast<unsigned>(node_.attributes.size())};
-    return device.cuLaunchKernelEx(&config, request_.function, request_.parameters, request_.extra);
-  }
-
- private:
-  const KernelNode& node_;
-  std::size_t size_;
-  std::vector<void*> pointers_;
-  LaunchRequest request_;
-};
 
 // A node keeps the shared memory that it was given, although the program may have lowered the kernel's limit since.
 class SharedMemoryAllowance {
@@ -98,19 +55,6 @@ CUresult queue_memset(Device& device, const CUDA_MEMSET_NODE_PARAMS& set, CUstre
 
 bool is_host_node(const GraphNode& node) { return std::holds_alternative<CUDA_HOST_NODE_PARAMS>(node.action); }
 
-std::optional<Transfer> transfer_of_node(const GraphNode& node) {
-  if (!node.enabled) return std::nullopt;
-  if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.action)) return transfer_of(copy);
-  if (const auto* set = std::get_if<CUDA_MEMSET_NODE_PARAMS>(&node.action)) return transfer_of(set);
-  return std::nullopt;
-}
-
-// Readers tell copies and memsets by the start of their names.
-LoggedCall as_node(const Transfer& transfer, const Stream& launched_in) {
-  return transfer.logged(transfer.value ? "cuMemset (a graph's memset node)" : "cuMemcpy (a graph's copy node)",
-                         CUDA_SUCCESS, launched_in.id);
-}
-
 void list_kernels(Executable& graph) {
   const std::vector<GraphNode>& nodes = graph.model.nodes();
   graph.numbers.clear();
@@ -124,23 +68,15 @@ void list_kernels(Executable& graph) {
     }
   }
   graph.has_host_nodes = std::ranges::any_of(nodes, is_host_node);
-}
-
-LaunchDetails as_one_step(const Executable& graph, const Kernel& kernel, const Stream& stream, std::string why) {
-  LaunchDetails details;
-  details.record.call = kCall;
-  details.record.kernel = kernel.record.id;
-  details.record.context = stream.context->record.id;
-  details.record.stream = stream.id;
-  details.record.graph = {graph.id, graph.launches};
-  details.record.opaque = std::move(why);
-  return details;
+  graph.events.clear();
+  for (const GraphNode& node : nodes)
+    if (const auto* event = std::get_if<EventNode>(&node.action)) graph.events.push_back(*event);
 }
 
 }  // namespace
 
 void PassThroughDevice::log_node(const GraphNode& node, const Stream& launched_in) {
-  if (const auto transfer = transfer_of_node(node)) observer_.called(as_node(*transfer, launched_in));
+  for (const Transfer& transfer : node.transfers()) observer_.called(as_node(transfer, launched_in));
 }
 
 // Any node but a kernel.
@@ -158,6 +94,20 @@ CUresult PassThroughDevice::run_node(const GraphNode& node, const Stream& stream
     observer_.stream_blocking(stream);
     return inner_.cuLaunchHostFunc(stream.handle, host->fn, host->userData);
   }
+  if (const auto* batch = std::get_if<BatchNode>(&node.action)) {
+    std::vector<CUstreamBatchMemOpParams> operations = batch->operations;
+    observer_.stream_blocking(stream);
+    return write(std::nullopt, DriverCall([&] {
+                   return inner_.cuStreamBatchMemOp_v2(stream.handle, operations.size(), operations.data(), 0);
+                 }));
+  }
+  // The memory is mapped once its stream gets here, which snapshots then wait for.
+  if (const auto* made = std::get_if<AllocationNode>(&node.action)) {
+    write(AddressSpan{}, DriverCall([] { return CUDA_SUCCESS; }));
+    guarded([&] { allocations_.add(made->address, made->record(*stream.context)); });
+  }
+  if (const auto* free = std::get_if<FreeNode>(&node.action))
+    guarded([&] { allocations_.release({free->address, 1}, {&stream}); });
   const auto* event = std::get_if<EventNode>(&node.action);
   if (event == nullptr) return CUDA_SUCCESS;
   event->waits ? observer_.event_awaiting(stream, event->event) : observer_.event_recording(stream, event->event);
@@ -202,7 +152,7 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
       const auto launch = [&] { return NodeRequest{*node, running_on.handle}.launch(inner_); };
       DriverCall node_call{launch};
       const auto describe_node = [&](Detail detail) { return describe(index, running_on, detail); };
-      guarded([&] { listener(index, {kCall, running_on, *node->kernel, std::cref(describe_node)}, node_call); });
+      guarded([&] { listener(index, {kGraphLaunch, running_on, *node->kernel, std::cref(describe_node)}, node_call); });
       return node_call.run();
     });
   };
@@ -214,10 +164,10 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
   };
   const auto each_transfer = [&](const GraphLaunch::TransferListener& visit) {
     for (std::size_t index = 0; const std::size_t number : graph.model.order()) {
-      if (const auto transfer = transfer_of_node(nodes[number])) {
-        capture::Call record = as_node(*transfer, stream).record();
+      for (const Transfer& transfer : nodes[number].transfers()) {
+        capture::Call record = as_node(transfer, stream).record();
         record.graph = graph.model.place_of(number, graph.id, graph.launches);
-        visit(index, *transfer, std::move(record));
+        visit(index, transfer, std::move(record));
       }
       index += nodes[number].running_kernel() != nullptr;
     }
@@ -227,10 +177,10 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
       graph.logged.reset();
   // As if the whole graph waited, and then recorded, which claims no less order than there is.
   const auto log_events = [&](bool waits) {
-    for (const GraphNode& node : nodes)
-      if (const auto* event = std::get_if<EventNode>(&node.action); event != nullptr && event->waits == waits)
+    for (const EventNode& event : graph.events)
+      if (event.waits == waits)
         observer_.called(
-            {waits ? "cuStreamWaitEvent" : "cuEventRecord", CUDA_SUCCESS, stream.id, events_.number(event->event)});
+            {waits ? "cuStreamWaitEvent" : "cuEventRecord", CUDA_SUCCESS, stream.id, events_.number(event.event)});
   };
   log_events(true);
   observer_.graph_launch(
@@ -240,60 +190,6 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
       call);
   if (call.run() == CUDA_SUCCESS && !graph.logged) log_transfers_before(numbers.size());
   if (call.run() == CUDA_SUCCESS) log_events(false);
-}
-
-void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, const std::string& why,
-                                     DriverCall& call) {
-  const GraphModel& model = graph.model;
-  const std::uint32_t context = stream.context->record.id;
-  const bool is_local =
-      std::ranges::all_of(model.scopes(), [&](CUcontext scope) { return contexts_.use(scope) == stream.context; });
-  if (!is_local) contexts_.note_peers();
-
-  AllocationTracker::Released released;
-  for (const CUdeviceptr address : model.released())
-    std::ranges::move(allocations_.release({address, 1}, {&stream}), std::back_inserter(released));
-  std::vector<capture::Allocation> to_add;
-  for (const auto& [address, node] : model.lasting_allocations()) {
-    const bool is_here = node.location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
-                         std::cmp_equal(node.location.id, stream.context->record.device);
-    to_add.push_back({0, context, capture::MemoryKind::graph, address, node.size, is_here});
-  }
-
-  std::vector<const Kernel*> kernels;
-  for (const GraphNode& node : model.nodes())
-    if (const KernelNode* running = node.running_kernel()) kernels.push_back(running->kernel.get());
-  if (!graph.as_one_step) graph.as_one_step = code_.new_opaque_graph();
-  const Kernel& whole = *graph.as_one_step;
-  const auto describe = [&](Detail detail) {
-    LaunchDetails details = as_one_step(graph, whole, stream, why);
-    if (!is_local) details.record.skip_reason = "it is a graph that runs in several contexts";
-    if (detail == Detail::brief) return details;
-    // Nothing tells what the nodes inside a conditional one reach.
-    details.roots = allocations_.private_memory(context);
-    for (const GraphNode& node : model.nodes()) {
-      if (const KernelNode* running = node.running_kernel()) add_roots(details, stream, running->arguments.bytes);
-      if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.action))
-        details.roots.push_back(transfer_of(copy).to.address.value_or(0));
-    }
-    add_surroundings(details, stream);
-    // Its copies may write any array.
-    details.finish = [&, copy_arrays = details.copy_arrays] {
-      copy_arrays(true);
-      for (capture::Allocation& allocation : to_add)
-        allocation = allocations_.add_quietly(allocation.address, allocation);
-      return std::exchange(to_add, {});
-    };
-    return details;
-  };
-  observer_.launch({kCall, stream, whole, std::cref(describe), kernels, !to_add.empty()}, call);
-  if (call.run() != CUDA_SUCCESS) return allocations_.restore(released);
-  for (const capture::Allocation& allocation : to_add) allocations_.add(allocation.address, allocation);
-  // What it writes on the GPU is the step's own result. No snapshot shows what it copies to the host.
-  for (const std::size_t number : model.order())
-    if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&model.nodes()[number].action);
-        copy != nullptr && graphs_.is_pageable(copy->dstMemoryType, copy->dstHost, copy->dstDevice))
-      log_node(model.nodes()[number], stream);
 }
 
 CUresult PassThroughDevice::cuGraphLaunch(DefaultStream mode, CUgraphExec handle, CUstream stream) {
@@ -310,9 +206,22 @@ CUresult PassThroughDevice::cuGraphLaunch(DefaultStream mode, CUgraphExec handle
       return;
     }
     const std::lock_guard lock{graph->mutex};
+    const GraphMemory& memory = graph->model.memory();
+    const auto memory_lock = memory.is_used() ? graphs_.lock_graph_memory(*resolved) : std::unique_lock<std::mutex>{};
     graphs_.follow_last_launch(*graph, *resolved);
-    const std::string why = graphs_.why_opaque(*graph, *resolved);
+    std::string why = graphs_.why_opaque(*graph, *resolved);
+    const bool may_come_apart = observer_.queues_own_work() && !operation.is_logged_for_replay();
+    if (why.empty() && memory.is_used() && may_come_apart && !graphs_.map_graph_memory(graph, handle, *resolved))
+      why = "it allocates memory that is there only while it runs";
+    // What its last launch left is freed as it starts, or else the driver refuses the launch.
+    AllocationTracker::Released released;
+    for (const auto& [address, node] : memory.lasting)
+      std::ranges::move(allocations_.release({address, 1}, {&*resolved}), std::back_inserter(released));
+    const bool is_whole = !why.empty() || operation.is_logged_for_replay();
+    const auto temporaries = is_whole ? add_temporaries(memory, *resolved) : std::vector<std::uint64_t>{};
     why.empty() ? launch_nodes(*graph, *resolved, call) : launch_whole(*graph, *resolved, why, call);
+    for (const std::uint64_t address : temporaries) allocations_.release({address, 1}, {&*resolved});
+    if (call.run() != CUDA_SUCCESS) allocations_.restore(released);
     if (call.run() != CUDA_SUCCESS) return;
     ++graph->launches;
     if (graph->was_taken_apart || (why.empty() && observer_.queues_own_work())) graphs_.mark_launch(*graph, *resolved);

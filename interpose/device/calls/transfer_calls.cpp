@@ -62,14 +62,7 @@ CUresult PassThroughDevice::transfer_batch(const char* name, DefaultStream mode,
 CUresult PassThroughDevice::memory_operations(const char* name, DefaultStream mode, CUstream stream, unsigned count,
                                               const CUstreamBatchMemOpParams* operations, DriverCall call) {
   tell_of_stream(mode, stream, [&](const Stream& resolved) { observer_.stream_blocking(resolved); });
-  const auto part = [&](std::size_t index) -> std::optional<Transfer> {
-    const auto& write = operations[index].writeValue;
-    if (operations[index].operation == CU_STREAM_MEM_OP_WRITE_VALUE_32)
-      return fill_of(write.address, write.value, 4, 1);
-    if (operations[index].operation == CU_STREAM_MEM_OP_WRITE_VALUE_64)
-      return fill_of(write.address, write.value64, 8, 1);
-    return std::nullopt;
-  };
+  const auto part = [&](std::size_t index) { return transfer_of(operations[index]); };
   return transfer_batch(name, mode, stream, count, part, std::move(call));
 }
 

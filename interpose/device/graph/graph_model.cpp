@@ -13,18 +13,35 @@ constexpr CUlaunchAttributeID kNodeAttributes[] = {CU_LAUNCH_ATTRIBUTE_COOPERATI
                                                    CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION};
 constexpr std::string_view kLostTrack = "it was updated in a way that reprise could not follow";
 
+std::size_t descendants_of(const GraphNode& node) {
+  if (const auto* child = std::get_if<ChildNode>(&node.action)) return child->descendants;
+  const auto* conditional = std::get_if<ConditionalNode>(&node.action);
+  return conditional != nullptr ? conditional->descendants : 0;
+}
+
 }  // namespace
+
+std::vector<Transfer> GraphNode::transfers() const {
+  if (!enabled) return {};
+  if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&action)) return {transfer_of(copy)};
+  if (const auto* set = std::get_if<CUDA_MEMSET_NODE_PARAMS>(&action)) return {transfer_of(set)};
+  std::vector<Transfer> writes;
+  if (const auto* batch = std::get_if<BatchNode>(&action))
+    for (const CUstreamBatchMemOpParams& operation : batch->operations)
+      if (const auto write = transfer_of(operation)) writes.push_back(*write);
+  return writes;
+}
 
 GraphModel::GraphModel(const Sources& sources, CUgraph graph) : sources_{sources} {
   try {
-    sinks_ = read_graph(graph);
+    sinks_ = read_graph(graph, {});
     sort();
     find_branches();
   } catch (const DriverError& error) {
     make_opaque(error.what());
   }
-  // What its last launch left is freed as it starts, or else the driver refuses the launch.
-  for (const auto& [address, allocation] : allocations_) released_.push_back(address);
+  bodies_.clear();
+  sum_up_memory();
 }
 
 void GraphModel::make_opaque(std::string_view why) {
@@ -32,7 +49,7 @@ void GraphModel::make_opaque(std::string_view why) {
 }
 
 // Returns the nodes that nothing depends on.
-std::vector<std::size_t> GraphModel::read_graph(CUgraph graph) {
+std::vector<std::size_t> GraphModel::read_graph(CUgraph graph, std::optional<capture::Body> inside) {
   Device& device = sources_.device;
   std::size_t count = 0;
   ask(device.cuGraphGetNodes(graph, nullptr, &count));
@@ -41,8 +58,8 @@ std::vector<std::size_t> GraphModel::read_graph(CUgraph graph) {
   std::set<std::size_t> sinks;
   for (CUgraphNode handle : handles) {
     sinks.insert(numbers_[handle] = nodes_.size());
-    nodes_.emplace_back();
-    read_node(numbers_[handle], handle);
+    nodes_.push_back({.inside = inside});
+    read_node(numbers_[handle], graph, handle);
     if (auto* kernel = std::get_if<KernelNode>(&nodes_[numbers_[handle]].action))
       kernel->origin = sources_.origins.find(graph, handle);
   }
@@ -57,8 +74,7 @@ std::vector<std::size_t> GraphModel::read_graph(CUgraph graph) {
       return edge.type != CU_GRAPH_DEPENDENCY_TYPE_DEFAULT || edge.from_port != 0;
     });
     std::vector<std::size_t> starting{number};
-    const auto* child = std::get_if<ChildNode>(&nodes_[number].action);
-    for (std::size_t inner = number + 1; child != nullptr && inner <= number + child->descendants; ++inner)
+    for (std::size_t inner = number + 1; inner <= number + descendants_of(nodes_[number]); ++inner)
       if (nodes_[inner].dependencies.empty()) starting.push_back(inner);
     for (CUgraphNode dependency : earlier) {
       sinks.erase(numbers_.at(dependency));
@@ -68,7 +84,7 @@ std::vector<std::size_t> GraphModel::read_graph(CUgraph graph) {
   return {sinks.begin(), sinks.end()};
 }
 
-void GraphModel::read_node(std::size_t number, CUgraphNode handle) {
+void GraphModel::read_node(std::size_t number, CUgraph graph, CUgraphNode handle) {
   Device& device = sources_.device;
   CUgraphNodeType type{};
   ask(device.cuGraphNodeGetType(handle, &type));
@@ -92,31 +108,54 @@ void GraphModel::read_node(std::size_t number, CUgraphNode handle) {
     case CU_GRAPH_NODE_TYPE_GRAPH: {
       CUgraph child = nullptr;
       ask(device.cuGraphChildGraphNodeGetGraph(handle, &child));
-      std::vector<std::size_t> ends = read_graph(child);
-      nodes_[number] = {std::move(ends), ChildNode{nodes_.size() - number - 1}};
+      std::vector<std::size_t> ends = read_graph(child, nodes_[number].inside);
+      nodes_[number].dependencies = std::move(ends);
+      nodes_[number].action = ChildNode{nodes_.size() - number - 1};
       return;
     }
-    case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
+    case CU_GRAPH_NODE_TYPE_MEM_ALLOC: {
+      CUDA_MEM_ALLOC_NODE_PARAMS given{};
+      ask(device.cuGraphMemAllocNodeGetParams(handle, &given));
+      action = AllocationNode{given.dptr, given.bytesize, given.poolProps.location};
+      return;
+    }
     case CU_GRAPH_NODE_TYPE_MEM_FREE:
-      return read_memory_node(handle, type);
+      return ask(device.cuGraphMemFreeNodeGetParams(handle, &action.emplace<FreeNode>().address));
+    case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP: {
+      CUDA_BATCH_MEM_OP_NODE_PARAMS given{};
+      ask(device.cuGraphBatchMemOpNodeGetParams(handle, &given));
+      action = BatchNode::of(given);
+      return;
+    }
     case CU_GRAPH_NODE_TYPE_CONDITIONAL:
-      return make_opaque("it has conditional nodes");
+      return read_conditional(number, graph, handle);
     default:
-      return make_opaque("it has semaphore or batched memory nodes, or nodes that reprise does not know");
+      return make_opaque("it has semaphore nodes, or nodes that reprise does not know");
   }
 }
 
-void GraphModel::read_memory_node(CUgraphNode handle, CUgraphNodeType type) {
-  make_opaque("it allocates or frees memory");
-  // A graph may use one address for several allocations in turn.
-  if (type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
-    ask(sources_.device.cuGraphMemFreeNodeGetParams(handle, &released_.emplace_back()));
-    allocations_.erase(released_.back());
-    return;
+void GraphModel::read_conditional(std::size_t number, CUgraph graph, CUgraphNode handle) {
+  has_conditionals_ = true;
+  std::optional<ConditionalOrigin> origin = sources_.origins.find_conditional(graph, handle);
+  if (!origin) return make_opaque("it has a conditional node that reprise did not see being made");
+  if (const auto own = bodies_.find(origin->made_in); own != bodies_.end()) origin->condition.made_in = own->second;
+  for (std::uint32_t index = 0; CUgraph body : origin->bodies) {
+    const std::vector<std::size_t> ends =
+        read_graph(body, bodies_[body] = {static_cast<std::uint32_t>(number), index++});
+    std::ranges::copy(ends, std::back_inserter(nodes_[number].dependencies));
   }
-  CUDA_MEM_ALLOC_NODE_PARAMS allocation{};
-  ask(sources_.device.cuGraphMemAllocNodeGetParams(handle, &allocation));
-  allocations_[allocation.dptr] = {allocation.bytesize, allocation.poolProps.location};
+  nodes_[number].action = ConditionalNode{nodes_.size() - number - 1, origin->condition};
+}
+
+// A graph may use one address for several allocations in turn.
+void GraphModel::sum_up_memory() {
+  for (const GraphNode& node : nodes_) {
+    if (const auto* made = std::get_if<AllocationNode>(&node.action)) memory_.lasting[made->address] = *made;
+    if (const auto* free = std::get_if<FreeNode>(&node.action)) {
+      const auto own = memory_.lasting.extract(free->address);
+      own ? memory_.temporary.push_back(own.mapped()) : memory_.freed.push_back(free->address);
+    }
+  }
 }
 
 void GraphModel::read_kernel(std::size_t number, CUgraphNode handle) {
@@ -256,13 +295,14 @@ std::optional<std::vector<std::size_t>> GraphModel::pair_with(const GraphModel& 
 void GraphModel::update(CUgraph graph) {
   GraphModel next{sources_, graph};
   make_opaque(next.opaque_);
-  allocations_ = std::move(next.allocations_);
-  released_ = std::move(next.released_);
+  memory_ = std::move(next.memory_);
   const auto ours = pair_with(next);
   if (!ours) return make_opaque(kLostTrack);
   for (std::size_t their = 0; their < ours->size(); ++their) {
     auto& action = nodes_[(*ours)[their]].action;
     if (!std::holds_alternative<ChildNode>(action)) action = std::move(next.nodes_[their].action);
+    if (auto* node = std::get_if<ConditionalNode>(&action); node != nullptr && node->condition.made_in)
+      node->condition.made_in->node = (*ours)[node->condition.made_in->node];
   }
   updated_numbers_ = std::move(next.numbers_);
   for (auto& [handle, number] : updated_numbers_) number = (*ours)[number];

@@ -20,6 +20,7 @@ void GraphTracker::destroying(CUgraphExec handle) {
   const auto node = executables_.extract(handle);
   lock.unlock();
   if (node.empty() || node.mapped()->done == nullptr) return;
+  if (node.mapped()->model.memory().is_used()) await_graph_memory(node.mapped().get());
   outlive_launches(*node.mapped());
   sources_.device.cuEventDestroy_v2(node.mapped()->done);
 }
@@ -80,10 +81,61 @@ std::string GraphTracker::why_opaque(const Executable& graph, const Stream& stre
   if (!graph.model.opaque().empty()) return graph.model.opaque();
   // Only a kernel that runs as part of a graph may launch one, and nothing says which kernels do.
   if (has_device_graphs_) return "its kernels may launch graphs";
+  if (graph.model.has_conditionals()) return "it has conditional nodes";
+  if (graph.model.memory().outlasts_launch()) return "it leaves memory allocated, or frees memory that it was given";
   if (!graph.logged && reads_own_pageable_memory(graph.model))
     return "it copies from pageable memory that its other nodes may write";
   const auto is_own = [&](CUcontext scope) { return scope == stream.scope; };
   return std::ranges::all_of(graph.model.scopes(), is_own) ? "" : "it has nodes of another context than its stream's";
+}
+
+std::string GraphTracker::why_not_stored(const Executable& graph, const Stream& stream) const {
+  if (!graph.model.opaque().empty()) return graph.model.opaque();
+  if (has_device_graphs_) return "its kernels may launch graphs";
+  if (std::ranges::any_of(graph.model.scopes(), [&](CUcontext scope) { return scope != stream.scope; }))
+    return "it has nodes of another context than its stream's";
+  for (const GraphNode& node : graph.model.nodes()) {
+    for (const Transfer& transfer : node.transfers())
+      if (!transfer.to.address || (!transfer.value && !allocations_.place_of(transfer.from.address.value_or(0)) &&
+                                   !graph.model.memory().holds(transfer.from.address.value_or(0))))
+        return "it copies from pageable memory, or to or from an array";
+    if (const auto* batch = std::get_if<BatchNode>(&node.action); batch != nullptr && batch->waits())
+      return "it waits for a value in memory";
+  }
+  return {};
+}
+
+std::unique_lock<std::mutex> GraphTracker::lock_graph_memory(const Stream& stream) {
+  std::unique_lock lock{graph_memory_mutex_};
+  if (last_mapped_) follow_last_launch(*last_mapped_, stream);
+  return lock;
+}
+
+// An upload does all the mappings of a launch, and runs no node.
+bool GraphTracker::map_graph_memory(const std::shared_ptr<Executable>& graph, CUgraphExec handle,
+                                    const Stream& stream) {
+  Device& device = sources_.device;
+  const ScopedContext scope{device, stream.scope};
+  const auto is_mapped = [&](CUdeviceptr address) {
+    unsigned answer = 0;
+    return device.cuPointerGetAttribute(&answer, CU_POINTER_ATTRIBUTE_MAPPED, address) == CUDA_SUCCESS && answer != 0;
+  };
+  const auto is_there = [&](const AllocationNode& node) {
+    return node.is_on(*stream.context) && is_mapped(node.address) && is_mapped(node.address + node.size - 1);
+  };
+  if (device.cuGraphUpload(handle, stream.handle) != CUDA_SUCCESS ||
+      !std::ranges::all_of(graph->model.memory().temporary, is_there))
+    return false;
+  last_mapped_ = graph;
+  return true;
+}
+
+void GraphTracker::await_graph_memory(const Executable* only_of) {
+  const std::lock_guard lock{graph_memory_mutex_};
+  const Executable* graph = only_of != nullptr ? only_of : last_mapped_.get();
+  if (graph != nullptr && graph->was_taken_apart && graph->done != nullptr)
+    sources_.device.cuEventSynchronize(graph->done);
+  if (graph == last_mapped_.get()) last_mapped_.reset();
 }
 
 }  // namespace reprise::interpose

@@ -18,6 +18,7 @@ struct Executable {
   std::vector<const Kernel*> kernels;
   std::vector<std::optional<std::uint32_t>> sites;
   bool has_host_nodes = false;
+  std::vector<EventNode> events;
   std::shared_ptr<LoggedGraph> logged;
   std::vector<capture::Setting> limits;  // of the context, when that was made
   // The driver runs a graph's launches one after another, but knows nothing of those that were taken apart.
@@ -47,6 +48,16 @@ class GraphTracker {
 
   // Why this launch cannot be taken apart, or nothing.
   std::string why_opaque(const Executable& graph, const Stream& stream) const;
+  // Why it cannot be replayed whole either, or nothing.
+  std::string why_not_stored(const Executable& graph, const Stream& stream) const;
+
+  // A graph that is taken apart uses its memory while the driver takes that to be free. So until its nodes have ended,
+  // no other graph that allocates may run, and the driver must not unmap it. Hold this lock around a launch of one.
+  std::unique_lock<std::mutex> lock_graph_memory(const Stream& stream);
+  // With that lock. False if the driver does not show the memory to be there.
+  bool map_graph_memory(const std::shared_ptr<Executable>& graph, CUgraphExec handle, const Stream& stream);
+  void await_graph_memory(const Executable* only_of = nullptr);
+
   // Of one side of a copy.
   bool is_pageable(CUmemorytype type, const void* host, CUdeviceptr unified) const;
 
@@ -61,6 +72,8 @@ class GraphTracker {
   std::atomic<std::uint32_t> next_id_ = 0;
   UserObjects user_objects_{sources_.device};
   std::atomic<bool> has_device_graphs_ = false;
+  std::mutex graph_memory_mutex_;
+  std::shared_ptr<Executable> last_mapped_;  // of those that were taken apart
 };
 
 }  // namespace reprise::interpose

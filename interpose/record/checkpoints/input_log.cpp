@@ -222,7 +222,10 @@ void InputLog::transferred(const Stream& stream, const Transfer& transfer, bool 
 
 void InputLog::Use::add(const LaunchDetails& launch) {
   if (gap.empty()) gap = launch.record.skip_reason;
-  if (gap.empty() && !launch.record.opaque.empty()) gap = "a graph cannot be taken apart: " + launch.record.opaque;
+  if (gap.empty() && !launch.record.opaque.empty() && launch.record.nodes.empty())
+    gap = "a graph cannot be replayed: " + launch.record.opaque;
+  has_host_nodes |=
+      std::ranges::any_of(launch.record.nodes, [](const capture::StoredNode& node) { return node.host.has_value(); });
   roots.insert(roots.end(), launch.roots.begin(), launch.roots.end());
   if (launch.module && launch.module->has_managed_variables)
     roots.insert(roots.end(), launch.module->variables.begin(), launch.module->variables.end());

@@ -158,6 +158,7 @@ void ContextRecorder::take_before(const Stream& stream, const LaunchDetails& det
 
 void ContextRecorder::take_after(const Stream& stream, const LaunchDetails& details, PendingSnapshots& pending) {
   const ScopedContext scope{device_, stream.scope};
+  for (const std::uint64_t address : details.freed) scanner_->remove(address);
   for (const capture::Allocation& made : details.finish()) {
     journal_.add(made);
     if (!made.tracked) continue;

@@ -10,7 +10,7 @@ void Indexer::add(const Record& record, std::uint64_t offset, std::uint64_t next
     ++index_.recorded;
     index_.comparable += launch->after && launch->skip_reason.empty();
     index_.overlapped += launch->overlapped.has_value();
-    index_.opaque += !launch->opaque.empty();
+    index_.opaque += !launch->opaque.empty() && launch->nodes.empty();
     index_.seen = std::max(index_.seen, launch->number + 1);
     if (launch->collective) index_.has_collectives = true;
   } else if (const auto* repeat = std::get_if<Repeat>(&record)) {

@@ -111,6 +111,11 @@ void validate(const Launch& launch) {
     fail("launch {} is impossible", launch.number);
   for (const Tensor& tensor : launch.tensors) validate(tensor);
   for (const Block& block : launch.blocks) validate(block);
+  for (const StoredNode& node : launch.nodes) {
+    const auto is_whole = [](const Call& copy) { return copy.address && copy.size && (copy.value || copy.source); };
+    if (node.arguments.size() > kLargestArguments || !std::ranges::all_of(node.copies, is_whole))
+      fail("node {} of launch {} is impossible", node.number, launch.number);
+  }
 }
 
 void validate(const Readback& read) {

@@ -189,7 +189,9 @@ struct Allocation {
   std::optional<ArrayShape> array{};           // the allocation is a linear copy of this
   std::optional<std::uint32_t> stack{};
   std::optional<std::uint32_t> site{};
-  REPRISE_FIELDS(id, context, kind, address, size, tracked, module, name, reservation, physical, array, stack, site)
+  std::optional<bool> temporary{};  // it lasts only while a graph runs whole, so no snapshot has it
+  REPRISE_FIELDS(id, context, kind, address, size, tracked, module, name, reservation, physical, array, stack, site,
+                 temporary)
 
   bool holds(std::uint64_t pointer) const { return pointer - address < size; }
 };
@@ -299,48 +301,6 @@ struct GraphPlace {
   REPRISE_FIELDS(graph, launch, node, branch, follows, programmatic, splittable)
 };
 
-struct Launch {
-  static constexpr std::string_view kType = "launch";
-  std::uint64_t number = 0;
-  std::string call;
-  std::uint32_t kernel = 0;
-  std::uint32_t context = 0;
-  std::uint32_t stream = 0;
-  Dimensions grid{};
-  Dimensions block{};
-  std::uint32_t shared = 0;
-  Bytes arguments;
-  std::optional<bool> packed;  // the arguments came as one buffer
-  std::vector<LaunchAttribute> attributes;
-  std::vector<Setting> function_attributes;
-  std::vector<Setting> limits;
-  std::optional<std::uint64_t> before;  // offsets into the states file
-  std::optional<std::uint64_t> after;
-  std::string skip_reason;  // why it cannot be compared
-  std::optional<GraphPlace> graph;
-  std::string opaque;               // why the graph was not taken apart
-  std::optional<bool> overlapped;   // other work ran beside it, and may have made some of its changes
-  std::optional<bool> peers;        // GPUs of this process could reach one another's memory
-  std::vector<std::string> ranges;  // the NVTX ranges around it, outermost first
-  std::optional<bool> updated;      // its result is that of newer code than the one stored
-  std::optional<Catch> caught;
-  std::optional<std::uint32_t> stack;
-  std::optional<std::uint32_t> thread;  // of the host, in the order of their first records; none for the first
-  std::optional<std::uint32_t> site;
-  std::optional<std::uint64_t> iteration;  // which call of the outermost module it is in, from 1
-  std::vector<Tensor> tensors;             // that its arguments point to; one without a type is its block's own
-  std::vector<Block> blocks;               // of a node in a log of checkpoints: those that it had when it was captured
-  std::optional<bool> collective;          // in such a log: it is not replayed, and inputs give its results
-  std::optional<bool> unselected;          // in such a log: it is not blamed for a NaN
-  REPRISE_STORED_AS(skip_reason, "gap")
-  REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
-                 function_attributes, limits, before, after, skip_reason, graph, opaque, overlapped, peers, ranges,
-                 updated, caught, stack, thread, site, iteration, tensors, blocks, collective, unselected)
-};
-
-// It faulted, or never finished.
-inline bool has_failed(const Launch& launch) { return launch.before && !launch.after && launch.skip_reason.empty(); }
-
 // The bytes that a 2D or 3D copy or memset wrote, where they have gaps between them.
 struct Rows {
   std::uint64_t width = 0;
@@ -375,6 +335,104 @@ struct Call {
   REPRISE_FIELDS(name, result, stream, event, address, source, size, rows, source_rows, value, flags, thread,
                  next_launch, site, iteration, contents, source_tensor, graph)
 };
+
+// One of the graphs in a conditional node.
+struct Body {
+  std::uint32_t node = 0;
+  std::uint32_t index = 0;
+  REPRISE_FIELDS(node, index)
+  auto operator<=>(const Body&) const = default;
+};
+
+// Of a conditional node, as the driver numbers them.
+struct Condition {
+  std::uint32_t type = 0;
+  std::uint32_t bodies = 0;
+  std::uint64_t handle = 0;
+  std::uint32_t initial = 0;
+  std::uint32_t flags = 0;
+  std::optional<Body> made_in{};  // the handle's own graph, unless that is the outermost
+  REPRISE_FIELDS(type, bodies, handle, initial, flags, made_in)
+};
+
+// Of a graph that replays whole.
+struct StoredNode {
+  std::uint32_t number = 0;
+  std::optional<Body> inside{};
+  std::vector<std::uint32_t> after{};  // earlier nodes of the same body
+  // These are a launch's.
+  std::optional<std::uint32_t> kernel{};
+  Dimensions grid{};
+  Dimensions block{};
+  std::uint32_t shared = 0;
+  Bytes arguments{};
+  std::optional<bool> packed{};
+  std::vector<LaunchAttribute> attributes{};
+  std::vector<Setting> function_attributes{};
+
+  std::vector<Call> copies{};
+  std::optional<Condition> condition{};
+  std::optional<std::uint64_t> frees{};   // memory that the graph was given, which so has no result
+  std::optional<std::uint64_t> leaves{};  // memory that it allocates, which so has no earlier contents
+  std::optional<bool> host{};             // it calls a host function, which a replay leaves out
+  REPRISE_FIELDS(number, inside, after, kernel, grid, block, shared, arguments, packed, attributes, function_attributes,
+                 copies, condition, frees, leaves, host)
+};
+
+struct Launch {
+  static constexpr std::string_view kType = "launch";
+  std::uint64_t number = 0;
+  std::string call;
+  std::uint32_t kernel = 0;
+  std::uint32_t context = 0;
+  std::uint32_t stream = 0;
+  Dimensions grid{};
+  Dimensions block{};
+  std::uint32_t shared = 0;
+  Bytes arguments;
+  std::optional<bool> packed;  // the arguments came as one buffer
+  std::vector<LaunchAttribute> attributes;
+  std::vector<Setting> function_attributes;
+  std::vector<Setting> limits;
+  std::optional<std::uint64_t> before;  // offsets into the states file
+  std::optional<std::uint64_t> after;
+  std::string skip_reason;  // why it cannot be compared
+  std::optional<GraphPlace> graph;
+  std::string opaque;               // why the graph was not taken apart
+  std::optional<bool> overlapped;   // other work ran beside it, and may have made some of its changes
+  std::optional<bool> peers;        // GPUs of this process could reach one another's memory
+  std::vector<std::string> ranges;  // the NVTX ranges around it, outermost first
+  std::optional<bool> updated;      // its result is that of newer code than the one stored
+  std::optional<Catch> caught;
+  std::optional<std::uint32_t> stack;
+  std::optional<std::uint32_t> thread;  // of the host, in the order of their first records; none for the first
+  std::optional<std::uint32_t> site;
+  std::optional<std::uint64_t> iteration;  // which call of the outermost module it is in, from 1
+  std::vector<Tensor> tensors;             // that its arguments point to; one without a type is its block's own
+  std::vector<Block> blocks;               // of a node in a log of checkpoints: those that it had when it was captured
+  std::optional<bool> collective;          // in such a log: it is not replayed, and inputs give its results
+  std::optional<bool> unselected;          // in such a log: it is not blamed for a NaN
+  std::vector<StoredNode> nodes;  // of an opaque graph that can be replayed, each after those that it depends on
+  REPRISE_STORED_AS(skip_reason, "gap")
+  REPRISE_FIELDS(number, call, kernel, context, stream, grid, block, shared, arguments, packed, attributes,
+                 function_attributes, limits, before, after, skip_reason, graph, opaque, overlapped, peers, ranges,
+                 updated, caught, stack, thread, site, iteration, tensors, blocks, collective, unselected, nodes)
+};
+
+// A kernel node as a launch of its own, without memory.
+inline Launch launch_of(const Launch& graph, const StoredNode& node) {
+  Launch launch;
+  std::tie(launch.number, launch.context, launch.graph, launch.limits) =
+      std::tie(graph.number, graph.context, graph.graph, graph.limits);
+  std::tie(launch.kernel, launch.grid, launch.block, launch.shared) =
+      std::tie(node.kernel.value(), node.grid, node.block, node.shared);
+  std::tie(launch.arguments, launch.packed, launch.attributes, launch.function_attributes) =
+      std::tie(node.arguments, node.packed, node.attributes, node.function_attributes);
+  return launch;
+}
+
+// It faulted, or never finished.
+inline bool has_failed(const Launch& launch) { return launch.before && !launch.after && launch.skip_reason.empty(); }
 
 inline bool begins_capture(std::string_view call, std::uint32_t result) {
   return result == 0 && call.starts_with("cuStreamBegin") && !call.starts_with("cuStreamBeginCaptureToCig");
@@ -519,7 +577,7 @@ struct Index {
   std::uint64_t seen = 0;
   std::uint64_t recorded = 0;
   std::uint64_t comparable = 0;
-  std::uint64_t opaque = 0;
+  std::uint64_t opaque = 0;  // graphs that cannot be replayed
   std::uint64_t overlapped = 0;
   std::uint64_t audited = 0;
   std::vector<std::uint64_t> definitions;  // their offsets in the journal

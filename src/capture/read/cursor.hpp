@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <utility>
 
 #include "capture/format/launch_table.hpp"
 #include "capture/memory/launch_memory.hpp"
@@ -39,6 +40,19 @@ class Cursor final : public LaunchMemory {
   void rewind(const Mark& mark);
   // Until the next launch, memory() has only this part of what it had. The part has all that the launch changed.
   void narrow(const Excerpt& excerpt);
+
+  // While it lives, launch() and kernel() are those of a node of the launch that the cursor stands on.
+  class AtNode {
+   public:
+    AtNode(Cursor& cursor, const StoredNode& node)
+        : cursor_{cursor}, graph_{std::exchange(cursor.launch_, launch_of(cursor.launch_, node))} {}
+    AtNode(AtNode&&) = delete;
+    ~AtNode() { cursor_.launch_ = std::move(graph_); }
+
+   private:
+    Cursor& cursor_;
+    Launch graph_;
+  };
 
   const Process& process() const { return process_; }
   const Kernel& kernel() const override { return process_.kernel(launch_); }

@@ -12,11 +12,11 @@ namespace {
 using Settings = std::map<std::string, std::string>;
 
 // The kernel's own machine code and constants. Nothing, if the image does not hold them apart.
-std::optional<Bytes> machine_code(const capture::Cursor& cursor, const capture::Module& module) {
-  const capture::Process& process = cursor.process();
-  const std::string& symbol = process.kernel(cursor.launch()).symbol;
+std::optional<Bytes> machine_code(const capture::Process& process, const capture::Launch& launch,
+                                  const capture::Module& module) {
+  const std::string& symbol = process.kernel(launch).symbol;
   for (const image::Code& code :
-       image::choose_code(process.chunks().read_image(module), process.context(cursor.launch()).architecture)) {
+       image::choose_code(process.chunks().read_image(module), process.context(launch).architecture)) {
     if (code.kind != image::CodeKind::cubin) continue;
     const image::Cubin cubin{code.bytes};
     Bytes own;
@@ -33,15 +33,38 @@ std::optional<Bytes> machine_code(const capture::Cursor& cursor, const capture::
   return std::nullopt;
 }
 
-std::optional<bool> has_other_code(const LaunchPair& pair) {
-  const capture::Module* ours = pair.first.cursor().process().module(pair.first.cursor().launch());
-  const capture::Module* theirs = pair.second.cursor().process().module(pair.second.cursor().launch());
-  if (demangle(stable_symbol(pair.first.symbol())) != demangle(stable_symbol(pair.second.symbol()))) return true;
+std::optional<bool> has_other_code(const LaunchPair& pair, const capture::Launch& our_launch,
+                                   const capture::Launch& their_launch) {
+  const capture::Process& first = pair.first.cursor().process();
+  const capture::Process& second = pair.second.cursor().process();
+  const capture::Module* ours = first.module(our_launch);
+  const capture::Module* theirs = second.module(their_launch);
+  if (demangle(stable_symbol(first.kernel(our_launch).symbol)) !=
+      demangle(stable_symbol(second.kernel(their_launch).symbol)))
+    return true;
   if (ours == nullptr || theirs == nullptr || ours->chunks == theirs->chunks) return false;
   if (!pair.has_bytes()) return std::nullopt;
-  const auto code = machine_code(pair.first.cursor(), *ours);
-  const auto other_code = machine_code(pair.second.cursor(), *theirs);
+  const auto code = machine_code(first, our_launch, *ours);
+  const auto other_code = machine_code(second, their_launch, *theirs);
   return code && other_code ? std::optional{*code != *other_code} : std::nullopt;
+}
+
+// Addresses and the handles of conditions may differ between two runs of the same graph.
+Bytes arguments_as_in_first(const LaunchPair& pair, const capture::StoredNode& ours,
+                            const capture::StoredNode& theirs) {
+  Bytes arguments = theirs.arguments;
+  pair.equate_pointers(ours.arguments, arguments);
+  const auto is_handle = [](const LaunchBuffers& side, std::uint64_t word) {
+    return std::ranges::any_of(side.cursor().launch().nodes, [&](const capture::StoredNode& node) {
+      return node.condition && node.condition->handle == word;
+    });
+  };
+  for (std::size_t at = 0; at + 8 <= std::min(ours.arguments.size(), arguments.size()); at += 8)
+    if (const auto word = load<std::uint64_t>(ours.arguments, at);
+        word != load<std::uint64_t>(arguments, at) && is_handle(pair.first, word) &&
+        is_handle(pair.second, load<std::uint64_t>(arguments, at)))
+      store(arguments, at, word);
+  return arguments;
 }
 
 // A struct's padding holds whatever was on the host's stack, most often its addresses.
@@ -93,16 +116,55 @@ Settings settings_of(const capture::Process& process, bool with_libraries) {
 
 }  // namespace
 
-std::optional<bool> ChangeFinder::code(const LaunchPair& pair) {
-  const auto [entry, is_new] =
-      has_other_code_.try_emplace({pair.first.cursor().launch().kernel, pair.second.cursor().launch().kernel});
-  if (is_new) entry->second = has_other_code(pair);
+std::optional<bool> ChangeFinder::code(const LaunchPair& pair, const capture::Launch& ours,
+                                       const capture::Launch& theirs) {
+  const auto [entry, is_new] = has_other_code_.try_emplace({ours.kernel, theirs.kernel});
+  if (is_new) entry->second = has_other_code(pair, ours, theirs);
   return entry->second;
+}
+
+std::optional<bool> ChangeFinder::code(const LaunchPair& pair) {
+  const capture::Launch& ours = pair.first.cursor().launch();
+  return ours.opaque.empty() ? code(pair, ours, pair.second.cursor().launch()) : find_in_graph(pair).code;
+}
+
+LaunchChanges ChangeFinder::find_in_graph(const LaunchPair& pair) {
+  const capture::Launch& ours = pair.first.cursor().launch();
+  const capture::Launch& theirs = pair.second.cursor().launch();
+  LaunchChanges changes{.in_graph = std::vector<std::string>{}};
+  std::vector<std::string>& lines = *changes.in_graph;
+  if (ours.nodes.empty() || theirs.nodes.empty()) return changes;
+  const auto are_alike = [](const capture::StoredNode& one, const capture::StoredNode& other) {
+    return one.kernel.has_value() == other.kernel.has_value() && one.inside == other.inside && one.after == other.after;
+  };
+  if (!std::ranges::equal(ours.nodes, theirs.nodes, are_alike))
+    return lines.emplace_back("the graph has other nodes or edges"), changes.code = true, changes;
+  for (std::size_t index = 0; index < ours.nodes.size(); ++index) {
+    const capture::StoredNode& our = ours.nodes[index];
+    const capture::StoredNode& their = theirs.nodes[index];
+    if (!our.kernel) continue;
+    const capture::Launch launch = launch_of(ours, our);
+    const std::optional<bool> has_changed = code(pair, launch, launch_of(theirs, their));
+    const bool has_other_geometry =
+        std::tie(our.grid, our.block, our.shared) != std::tie(their.grid, their.block, their.shared);
+    if (changes.code != true && has_changed != false) changes.code = has_changed;
+    changes.geometry |= has_other_geometry;
+    const char* what = has_changed == true                                        ? "other code"
+                       : has_other_geometry                                       ? "another geometry"
+                       : arguments_as_in_first(pair, our, their) != our.arguments ? "other bytes in its arguments"
+                       : !has_changed                                             ? "a module that changed"
+                                                                                  : nullptr;
+    if (what != nullptr)
+      lines.push_back(fmt::format("node {}, {}, has {}", our.number,
+                                  short_name(pair.first.cursor().process().kernel(launch).symbol), what));
+  }
+  return changes;
 }
 
 LaunchChanges ChangeFinder::find(const LaunchPair& pair) {
   const capture::Launch& ours = pair.first.cursor().launch();
   const capture::Launch& theirs = pair.second.cursor().launch();
+  if (!ours.opaque.empty()) return find_in_graph(pair);
   LaunchChanges changes;
   changes.code = code(pair);
   changes.geometry = std::tie(ours.grid, ours.block, ours.shared) != std::tie(theirs.grid, theirs.block, theirs.shared);

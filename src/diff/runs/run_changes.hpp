@@ -9,8 +9,10 @@ namespace reprise::diff {
 struct LaunchChanges {
   std::optional<bool> code = false;  // nothing, if its module changed and the capture cannot tell where
   bool geometry = false;
-  std::vector<std::uint32_t> arguments;
-  std::vector<std::uint32_t> structs;  // arguments with other bytes, which may be only their padding
+  std::vector<std::uint32_t> arguments{};
+  std::vector<std::uint32_t> structs{};  // arguments with other bytes, which may be only their padding
+  std::optional<std::vector<std::string>>
+      in_graph{};  // for a whole graph, a line for each kernel that is known to differ
 
   bool any() const { return code == true || geometry || !arguments.empty(); }
   // Apart from such structs.
@@ -23,6 +25,9 @@ class ChangeFinder {
   std::optional<bool> code(const LaunchPair& pair);
 
  private:
+  std::optional<bool> code(const LaunchPair& pair, const capture::Launch& ours, const capture::Launch& theirs);
+  LaunchChanges find_in_graph(const LaunchPair& pair);
+
   std::map<std::pair<std::uint32_t, std::uint32_t>, std::optional<bool>>
       has_other_code_;  // by the ids of the two kernels
 };

@@ -54,7 +54,15 @@ Lines explanation(const LaunchDiff& launch) {
                                   has_moved ? fmt::format(", at {}:{}", site->python->file, site->python->line) : ""));
   }
   if (launch.blame) lines.push_back(blame_text(launch.process, *launch.blame));
-  if (launch.changes) lines.push_back(changes_text(*launch.changes));
+  constexpr std::size_t kMostNodes = 8;
+  if (const auto& changes = launch.changes; changes && changes->in_graph) {
+    std::ranges::copy_n(changes->in_graph->begin(), std::min(kMostNodes, changes->in_graph->size()),
+                        std::back_inserter(lines));
+    if (changes->in_graph->size() > kMostNodes)
+      lines.push_back(fmt::format("and {} more nodes differ", changes->in_graph->size() - kMostNodes));
+  } else if (changes) {
+    lines.push_back(changes_text(*changes));
+  }
   extend(lines, rule_lines(rules_for(launch)));
   return lines;
 }
@@ -136,6 +144,7 @@ Json launch_json(KernelNames& names, const LaunchDiff& launch) {
     object["changes"] = {
         {"code", encode(changes->code)}, {"geometry", changes->geometry}, {"arguments", changes->arguments}};
   if (launch.changes && !launch.changes->structs.empty()) object["changes"]["structs"] = launch.changes->structs;
+  if (launch.changes && launch.changes->in_graph) object["changes"]["nodes"] = *launch.changes->in_graph;
   return object;
 }
 

@@ -19,6 +19,8 @@ LaunchId id_of(const ReplayedLaunch& launch) { return {launch.process, launch.nu
 Lines explanation(const ReplayedLaunch& launch) {
   Lines lines = launch.access ? access_lines(*launch.access) : Lines{};
   extend(lines, launch.access_details);
+  if (launch.launches_inside)
+    lines.push_back(fmt::format("it is a whole graph, which ran {}", counted(*launch.launches_inside, "launch")));
   const results::Spread& spread = launch.spread;
   if (launch.replays > 1 && spread.differing != 0) {
     lines.push_back(
@@ -92,6 +94,13 @@ Lines replay_caveats(const ReplayResult& result) {
   if (result.ignored != 0)
     notes.push_back(fmt::format("Left out: {} that the rules ignore.", counted(result.ignored, "launch")));
   if (result.is_forward && result.compared_any()) notes.push_back(forward_comparisons(result));
+  if (const auto graphs = std::ranges::count_if(
+          result.launches, [](const ReplayedLaunch& one) { return one.launches_inside.has_value(); })) {
+    std::uint64_t inside = 0;
+    for (const ReplayedLaunch& launch : result.launches) inside += launch.launches_inside.value_or(0);
+    notes.push_back(
+        fmt::format("{} ran whole, with {} inside.", counted(graphs, "graph launch"), counted(inside, "launch")));
+  }
   if (result.is_regenerated) notes.emplace_back("The memory around these launches came from a forward replay.");
   if (!result.compared_any()) notes.emplace_back("Nothing was compared.");
   if (!result.tool_failure.empty()) notes.push_back(fmt::format("The tool reported errors ({}).", result.tool_failure));
@@ -176,6 +185,7 @@ Json replayed_launch_json(KernelNames& names, const ReplayedLaunch& launch) {
                  {"phase", encode(launch.phase)},
                  {"argument", encode(launch.argument)},
                  {"replays", launch.replays},
+                 {"launches_inside", encode(launch.launches_inside)},
                  {"spread", encode(launch.spread)},
                  {"beyond_rounding", launch.beyond_rounding},
                  {"undecided", launch.is_undecided},

@@ -7,6 +7,7 @@ namespace reprise::test {
 namespace {
 
 using Graphs = DriverTest;
+using GraphsOnStandIn = StandInTest;
 using Runtime = GpuOnlyTest;
 
 TEST_F(Graphs, EachNodeOfEachLaunchIsALaunchThatNamesItsPlace) {
@@ -86,20 +87,62 @@ TEST_F(Graphs, BranchesThatWaitForEachOtherDoNotDeadlock) {
   EXPECT_THAT(replay().each("/reason"), testing::Each(HasSubstr("overlapped")));
 }
 
-TEST_F(Graphs, OneThatAllocatesIsAnOpaqueStepAndWhatItLeavesIsTracked) {
+TEST_F(Graphs, OneThatLeavesOrFreesMemoryReplaysWhole) {
   for (const char* scope : {"all", "reachable"}) {
-    EXPECT_THAT(record_unnoticed({"graphs", "allocating"}, {"--force", "--scope", scope}).err,
-                HasSubstr("3 graph launches could not be taken apart"));
-    const Finished replayed = replay();
-    EXPECT_EQ(replayed.status, 3);
-    EXPECT_THAT(replayed.each("/verdict"), ElementsAre("skipped", "exact", "skipped", "exact", "skipped", "exact"));
-    EXPECT_THAT(replayed.at("/launches/0/reason"), HasSubstr("allocates"));
+    expect_round_trip({"graphs", "allocating"}, 6, {"--force", "--scope", scope});
+    EXPECT_THAT(replay().each("/launches_inside"), ElementsAre("3", "null", "3", "null", "2", "null"));
 
     record({"graphs", "allocating"}, {"--force", "--scope", scope, "-o", "again"});
     record({"graphs", "allocating", "2"}, {"--force", "--scope", scope, "-o", "other"});
     EXPECT_EQ(reprise({"diff", "capture.reprise", "again"}).status, 0);
     EXPECT_EQ(reprise({"diff", "--json", "capture.reprise", "other"}).at("/first_divergence/id"), "0:0");
   }
+}
+
+TEST_F(Graphs, ThoseWithScratchMemoryOrBatchesOfValuesComeApart) {
+  for (const char* kind : {"scratch", "batch"}) {
+    expect_round_trip({"graphs", kind}, 4, {"--force"});
+    EXPECT_THAT(show().each("/opaque"), testing::Each("null"));
+    expect_round_trip({"graphs", kind}, 1, {"--force", "--skip", "3"});
+  }
+}
+
+TEST_F(GraphsOnStandIn, OneWhoseMemoryCannotBeHadApartReplaysWhole) {
+  environment["STANDIN_UPLOAD_MAPS"] = "0";
+  expect_round_trip({"graphs", "scratch"}, 2);
+  EXPECT_THAT(replay().each("/launches_inside"), ElementsAre("2", "2"));
+}
+
+TEST_F(Graphs, AllKindsReplayForward) {
+  for (const char* kind : {"scratch", "batch", "conditional"}) {
+    record_unnoticed({"graphs", kind}, {"--force", "--state", "checkpoint"});
+    const Finished replayed = reprise({"replay", "capture.reprise"});
+    EXPECT_EQ(replayed.status, 0) << kind << replayed.out;
+  }
+}
+
+TEST_F(Graphs, ConditionalNodesReplayWholeAndTheLaunchesInsideAreCounted) {
+  expect_round_trip({"graphs", "conditional"}, 2);
+  EXPECT_THAT(replay().each("/launches_inside"), ElementsAre("14", "6"));
+  EXPECT_THAT(reprise({"show", "capture.reprise", "0"}).out, HasSubstr("loops_halve, in body 0 of node 4"));
+  EXPECT_THAT(reprise({"bench", "capture.reprise", "0"}).out, HasSubstr("whole graph"));
+
+  record({"graphs", "conditional"}, {"-o", "true"});
+  copy_with_lie(scratch / "true", scratch / "lie", {1, [](Bytes& chunk) { chunk[9] ^= std::byte{1}; }});
+  EXPECT_THAT(reprise({"replay", "--json", "lie"}).each("/verdict"), ElementsAre("exact", "mismatch"));
+}
+
+TEST_F(Graphs, ABugInAConditionalNodesBodyIsFoundByDiffAndByNewCode) {
+  record({"graphs", "conditional"});
+  record({"graphs", "conditional"}, {"-o", "again"});
+  record({"graphs", "conditional", "2"}, {"-o", "bug"});
+  EXPECT_EQ(reprise({"diff", "capture.reprise", "again"}).status, 0);
+  const Finished compared = reprise({"diff", "capture.reprise", "bug"});
+  EXPECT_EQ(compared.status, 1);
+  EXPECT_THAT(compared.out,
+              testing::AllOf(HasSubstr("loops_halve, has other code"), Not(HasSubstr("loops_repeat, has other"))));
+  EXPECT_EQ(replay({"--with", program("images/loops-first.fatbin")}).status, 0);
+  EXPECT_THAT(replay({"--with", program("images/loops-second.fatbin")}).each("/verdict"), testing::Each("mismatch"));
 }
 
 TEST_F(Graphs, MemoryOfAnUnselectedGraphIsTracked) {
@@ -111,9 +154,10 @@ TEST_F(Graphs, ACaptureStaysValidAndHoldsNoNodeOfOurs) {
   expect_all_exact(12);
 }
 
-TEST_F(Runtime, AConditionalNodeMakesAnOpaqueStepThatDiffCompares) {
+TEST_F(Runtime, AConditionalNodeOfTheRuntimeReplaysWhole) {
   record_unnoticed({"device_side", "conditional"});
-  EXPECT_THAT(replay().each("/verdict"), ElementsAre("skipped", "exact"));
+  EXPECT_THAT(replay().each("/verdict"), ElementsAre("exact", "exact"));
+  EXPECT_EQ(replay().at("/launches/0/launches_inside"), "5");
   EXPECT_THAT(show().at("/launches/0/opaque"), HasSubstr("conditional"));
   record({"device_side", "conditional", "6"}, {"-o", "other"});
   EXPECT_EQ(reprise({"diff", "--json", "capture.reprise", "other"}).at("/first_divergence/id"), "0:0");

@@ -196,7 +196,7 @@ TEST_F(Forward, AFaultComesAgainAndCanBeExtracted) {
 }
 
 TEST_F(Forward, WhatIsNotLoggedIsSkippedWithItsReason) {
-  for (const auto& [program, reason] : {std::pair{"graphs allocating", "cannot be taken apart"},
+  for (const auto& [program, reason] : {std::pair{"graphs pageable", "cannot be replayed"},
                                         {"graphs updated", "its own host function"},
                                         {"host_writes beside", "the host may have written it"},
                                         {"contexts", "one context at a time"},
