@@ -150,6 +150,13 @@ std::vector<std::string> parameter_types(const std::string& symbol) {
   return types;
 }
 
+// NCCL has named its kernels ncclKernel_*, ncclDevKernel_* and ncclSymDevKernel_*.
+bool is_collective(const std::string& symbol) {
+  if (symbol.find("nccl") == std::string::npos) return false;
+  const std::string name = short_name(symbol);
+  return name.starts_with("nccl") && name.find("Kernel") != std::string::npos;
+}
+
 std::string pattern_for(const std::string& symbol) {
   constexpr std::size_t kMostLetters = 400;
   const std::string name = demangle(symbol);

@@ -24,6 +24,9 @@ std::string template_name(const std::string& symbol);
 // As the demangler spells them. None, if the name does not give them.
 std::vector<std::string> parameter_types(const std::string& symbol);
 
+// It is NCCL's, and waits for kernels of other ranks.
+bool is_collective(const std::string& symbol);
+
 // One that matches this kernel alone, or with a very long name, those that start like it.
 std::string pattern_for(const std::string& symbol);
 

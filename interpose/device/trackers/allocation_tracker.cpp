@@ -1,6 +1,7 @@
 #include "device/trackers/allocation_tracker.hpp"
 
 #include "capture/memory/arguments.hpp"
+#include "device/caller.hpp"
 
 namespace reprise::interpose {
 namespace {
@@ -11,6 +12,13 @@ using capture::MemoryKind;
 constexpr AddressSpan kEverywhere{0, UINT64_MAX};
 constexpr std::uint64_t kFarthestBase = 1 << 20;
 constexpr std::uint64_t kFarthestBaseInNeighbour = 64;
+
+// Its proxy thread and its peers write these buffers at any time, and only collectives use them. Pointers to them lie
+// in GPU memory, so they would be in every snapshot. NCCL has the CUDA runtime linked in, and so is the direct caller.
+bool is_for_nccl(MemoryKind kind) {
+  return (kind == MemoryKind::pinned || kind == MemoryKind::registered || kind == MemoryKind::imported) &&
+         calling_library().starts_with("libnccl");
+}
 
 }  // namespace
 
@@ -41,6 +49,7 @@ Allocation AllocationTracker::add_quietly(std::uint64_t pointer, Allocation allo
 std::uint32_t AllocationTracker::add(std::uint64_t pointer, Allocation allocation) {
   if (allocation.size == 0) return 0;
   release({pointer, allocation.size}, {.is_gone = true});
+  if (observer_.checkpoint_lock() == nullptr && is_for_nccl(allocation.kind)) return 0;
   allocation = add_quietly(pointer, std::move(allocation));
   observer_.allocated(allocation);
 

@@ -15,13 +15,6 @@ bool driver_ignores_cubins() {
   return forced != nullptr && std::string_view{forced} == "1";
 }
 
-// NCCL has named its kernels ncclKernel_*, ncclDevKernel_* and ncclSymDevKernel_*.
-bool is_collective(const std::string& symbol) {
-  if (symbol.find("nccl") == std::string::npos) return false;
-  const std::string name = short_name(symbol);
-  return name.starts_with("nccl") && name.find("Kernel") != std::string::npos;
-}
-
 capture::MemoryKind memory_kind(image::VariableKind kind) {
   if (kind == image::VariableKind::managed) return capture::MemoryKind::managed_global;
   return kind == image::VariableKind::constant ? capture::MemoryKind::constant : capture::MemoryKind::global;

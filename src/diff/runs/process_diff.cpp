@@ -4,6 +4,7 @@
 #include "base/thread.hpp"
 #include "diff/refactoring/lasting.hpp"
 #include "diff/refactoring/region_verdicts.hpp"
+#include "diff/runs/collectives.hpp"
 #include "diff/runs/read_blame.hpp"
 #include "diff/runs/run_reader.hpp"
 #include "diff/runs/unrecorded_effects.hpp"
@@ -125,7 +126,8 @@ class ProcessDiff {
     } else if (!is_log(first_) && !is_log(second_)) {
       const bool had_diverged = has_diverged_;
       compare_results(launch);
-      if (launch.outcome == Outcome::different || launch.is_undecided) excuse_within_call(launch, had_diverged);
+      if ((launch.outcome == Outcome::different && !is_collective(launch.symbol())) || launch.is_undecided)
+        excuse_within_call(launch, had_diverged);
       // Only now, so that no verdict depends on whether there is a GPU.
       if (auto blame = std::exchange(traced_blame_, {}); blame && launch.blame) set_blame(launch, std::move(*blame));
     } else if (launch.is_renamed && !noise_.explain_absence(launch)) {
@@ -237,10 +239,34 @@ class ProcessDiff {
              launch.first ? "removed: only the first run has it" : "added: only the second run has it");
   }
 
+  void compare_collectives(LaunchDiff& launch) {
+    using enum Collectives::Comparison;
+    const auto [input, delivered] =
+        collectives_[0].compare(launch.first.value().number, collectives_[1], launch.second.value().number);
+    launch.was_given_other_input = input == different && (has_diverged_ || delivered == different);
+    if (delivered == equal) return;
+    if (delivered == unknown)
+      return conclude(launch, Outcome::skipped,
+                      "it is a collective, and no later snapshot shows just what it delivered");
+    // The launches that use it are judged by their values.
+    if (rules_.has_tolerance() || noise_.has_good_runs() || has_other_architectures_ ||
+        rules_.policy(launch.symbol(), {}).nondeterministic)
+      return conclude(launch, Outcome::skipped,
+                      "it is a collective that delivered other bytes, which may be within the tolerance or the noise");
+    conclude(launch, Outcome::different,
+             fmt::format("it is a collective that delivered other values{}",
+                         input == equal       ? ", although this rank's input was equal"
+                         : input == different ? ", and this rank's input differed"
+                                              : ""));
+    has_diverged_ = true;
+  }
+
   void compare_results(LaunchDiff& launch) {
     RunReader::Place& ours = first_reader_.at(launch.first->number);
     RunReader::Place& theirs = second_reader_.at(launch.second->number);
     launch.origin = origin_of(first_, ours.cursor.launch());
+    if (collectives_[0].has(launch.first->number) && collectives_[1].has(launch.second->number))
+      return compare_collectives(launch);
     if (lacks_results(ours.cursor.launch(), theirs.cursor.launch(), launch)) return;
     if (first_.index().has_parts != second_.index().has_parts &&
         (first_.info().state != capture::StateLevel::full || second_.info().state != capture::StateLevel::full))
@@ -398,6 +424,7 @@ class ProcessDiff {
   std::array<std::uint64_t, 2> after_last_pair_{};  // launch numbers
   RunReader first_reader_;
   RunReader second_reader_;
+  std::array<Collectives, 2> collectives_{Collectives{first_}, Collectives{second_}};
   Correspondence known_;
   ChangeFinder change_finder_;
   Refactorings refactorings_;

@@ -12,8 +12,9 @@ constexpr std::size_t kMostListed = 20'000;
 constexpr std::size_t kMostListedWithEqual = 500'000;
 constexpr std::size_t kMostOthers = 5;
 
-void add(RunDiff& result, LaunchDiff launch, bool lists_all) {
-  const bool is_first_of_its_kind = result.counts.at(static_cast<std::size_t>(launch.outcome))++ == 0;
+void add(RunDiff& result, LaunchDiff launch, bool lists_all, bool is_first_difference) {
+  const bool is_first_of_its_kind =
+      result.counts.at(static_cast<std::size_t>(launch.outcome))++ == 0 || is_first_difference;
   result.causes += launch.outcome == Outcome::different && launch.blame && launch.blame->role == Role::cause;
   // What is discounted by its hash alone, or for having no twin, shows nothing about the second run.
   const auto has_values = [](const Difference& difference) { return difference.values.has_value(); };
@@ -98,17 +99,41 @@ NoiseProfile learn_noise(const Process& process, const DiffOptions& options, Wor
   return noise;
 }
 
+// Ranks make the same collectives in the same order, so their count is a clock that all share.
+struct RankProgress {
+  std::uint64_t collectives = 0;
+  std::optional<std::pair<std::uint64_t, bool>> diverged{};  // at that count, and whether in a collective
+  std::optional<std::pair<std::uint64_t, LaunchId>> other_input{};
+  std::unordered_map<const capture::Kernel*, bool> kinds{};
+
+  // True for its first difference.
+  bool add(const LaunchDiff& launch) {
+    const auto [kind, is_new] = kinds.try_emplace(launch.either().kernel);
+    if (is_new) kind->second = is_collective(launch.symbol());
+    const bool is_first = launch.outcome == Outcome::different && !diverged;
+    if (is_first) diverged = {collectives, kind->second};
+    if (launch.was_given_other_input && !other_input) other_input = {collectives, launch.id()};
+    collectives += kind->second && launch.first;
+    return is_first;
+  }
+};
+
 }  // namespace
 
+const LaunchDiff* RunDiff::first_difference() const {
+  const auto found = std::ranges::find_if(launches, [&](const LaunchDiff& one) {
+    return one.outcome == Outcome::different && one.process == first_process;
+  });
+  return found != launches.end() ? &*found : nullptr;
+}
+
 const LaunchDiff* RunDiff::first_divergence() const {
-  const auto found = std::ranges::find(launches, Outcome::different, &LaunchDiff::outcome);
-  if (found == launches.end()) return nullptr;
   const auto is_lasting = [&](const LaunchDiff& one) {
-    return one.outcome == Outcome::different &&
-           (!one.first || (one.process == first_lasting->process && one.first->number == first_lasting->number));
+    return one.outcome == Outcome::different && one.process == first_process &&
+           (!one.first || one.first->number == first_lasting);
   };
-  const auto lasting = first_lasting ? std::find_if(found, launches.end(), is_lasting) : found;
-  return lasting != launches.end() ? &*lasting : &*found;
+  const auto lasting = first_lasting ? std::ranges::find_if(launches, is_lasting) : launches.end();
+  return lasting != launches.end() ? &*lasting : first_difference();
 }
 
 bool RunDiff::compared_nothing() const {
@@ -134,22 +159,34 @@ RunDiff compare_runs(const Capture& first, const Capture& second, const DiffOpti
   result.warnings = first.omissions();
   std::ranges::move(second.omissions(), std::back_inserter(result.warnings));
   compare_settings(first, second, options.rules, result);
+  std::optional<std::pair<std::uint64_t, bool>> earliest;
+  std::uint64_t earliest_input = UINT64_MAX;
   try {
     for (const Process& process : first.processes()) {
       const Process* other = second.find(process.number());
       if (other == nullptr) continue;
-      const auto take = [&](LaunchDiff launch) { add(result, std::move(launch), options.lists_all); };
+      RankProgress rank;
+      const auto take = [&](LaunchDiff launch) {
+        const bool is_first = rank.add(launch);
+        if (is_first && (!earliest || rank.diverged < earliest))
+          std::tie(earliest, result.first_process, result.first_lasting) =
+              std::tuple{rank.diverged, process.number(), std::nullopt};
+        add(result, std::move(launch), options.lists_all, is_first);
+      };
       WorkNoise work_noise;
       const auto take_other = [&](WorkDiff found) {
         if (!work_noise.explains(found) &&
             result.other_counts.at(static_cast<std::size_t>(found.level))++ < kMostOthers)
           result.others.push_back(std::move(found));
       };
-      const bool had_diverged = result.count(Outcome::different) != 0;
       const auto [ignored, first_lasting] = compare_processes(
           process, *other, options, learn_noise(process, options, work_noise, progress), take, take_other, progress);
       result.ignored += ignored;
-      if (first_lasting && !had_diverged) result.first_lasting = {process.number(), *first_lasting};
+      if (result.first_process == process.number()) result.first_lasting = first_lasting;
+      if (!rank.other_input || rank.other_input->first > earliest_input) continue;
+      if (std::exchange(earliest_input, rank.other_input->first) != rank.other_input->first)
+        result.first_inputs.clear();
+      result.first_inputs.push_back({process.info().rank.value_or(process.number()), rank.other_input->second});
     }
   } catch (const capture::Damage& damage) {
     if (!result.damage) result.damage = damage.what();

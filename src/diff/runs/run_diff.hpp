@@ -34,8 +34,9 @@ struct LaunchDiff {
   bool is_undecided = false;  // it is skipped although it differs, so --allow-skipped does not pass it
   bool needs_bytes = false;
   bool wrote_nothing = false;
-  bool is_ignored = false;     // the rules left nothing of it to compare
-  bool is_refactored = false;  // it was judged by what leaves its region
+  bool is_ignored = false;             // the rules left nothing of it to compare
+  bool is_refactored = false;          // it was judged by what leaves its region
+  bool was_given_other_input = false;  // of a collective
   capture::Origin origin{};
   std::vector<Difference> differences{};
   std::optional<Blame> blame{};
@@ -81,7 +82,15 @@ struct RunDiff {
   // In order, and always with the first divergence. Past a limit they are only counted, so that memory does not grow.
   std::vector<LaunchDiff> launches;
   std::uint64_t unlisted = 0;
-  std::optional<LaunchId> first_lasting;  // of the first process that diverges
+  // The process that diverges first. With collectives, that is the one which had made the fewest of them by then.
+  std::uint32_t first_process = 0;
+  std::optional<std::uint64_t> first_lasting;  // of that process
+  // The first collective that any rank gave other input, in each rank that did.
+  struct RankInput {
+    std::uint32_t rank;
+    LaunchId collective;
+  };
+  std::vector<RankInput> first_inputs;
   // Copies, memsets and order. The first few of each level are listed.
   std::array<std::uint64_t, 3> other_counts{};
   std::vector<WorkDiff> others;
@@ -95,6 +104,7 @@ struct RunDiff {
   std::uint64_t count(WorkDiff::Level level) const { return other_counts.at(static_cast<std::size_t>(level)); }
   std::uint64_t total() const { return counts[0] + counts[1] + counts[2] + counts[3] + counts[4]; }
   bool compared_nothing() const;
+  const LaunchDiff* first_difference() const;
   // The first that lasts, or else the first.
   const LaunchDiff* first_divergence() const;
   ExitStatus exit_status(bool allow_skipped) const;

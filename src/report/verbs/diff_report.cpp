@@ -99,8 +99,13 @@ Lines notes(const RunDiff& result, const Lines& fetch) {
   if (result.added + result.removed + result.renamed != 0)
     notes.push_back(fmt::format("In the second run: {} added, {} removed, {} renamed.", result.added, result.removed,
                                 result.renamed));
-  if (const LaunchDiff* first = result.first_divergence();
-      first != nullptr && first != &*std::ranges::find(result.launches, Outcome::different, &LaunchDiff::outcome))
+  if (const auto& inputs = result.first_inputs; !inputs.empty()) {
+    std::string ranks;
+    for (const auto& [rank, collective] : inputs) ranks += fmt::format("{}{}", ranks.empty() ? "" : ", ", rank);
+    notes.push_back(fmt::format("The first input to a collective that differs is from rank{} {}, in launch {}.",
+                                inputs.size() > 1 ? "s" : "", ranks, to_string(inputs[0].collective)));
+  }
+  if (result.first_divergence() != result.first_difference())
     notes.emplace_back("Earlier launches differ too, but only in tensors that were freed without passing that on.");
   if (result.unlisted != 0)
     notes.push_back(fmt::format("{} later launches are counted, and not listed.", result.unlisted));
@@ -206,8 +211,12 @@ void print_diff_json(const RunDiff& result, const Lines& fetch, const Json& more
   Json others = Json::array();
   for (const diff::WorkDiff& other : result.others)
     others.push_back({{"outcome", name_of(other.level)}, {"reason", other.reason}});
+  Json inputs = Json::array();
+  for (const auto& [rank, collective] : result.first_inputs)
+    inputs.push_back({{"rank", rank}, {"id", to_string(collective)}});
   Json head{{"summary", summary},
             {"first_divergence", first != nullptr ? launch_json(names, *first) : Json{}},
+            {"first_differing_inputs", inputs},
             {"copies_and_order", others},
             {"settings", result.settings},
             {"lacks_tolerance", result.lacks_tolerance},

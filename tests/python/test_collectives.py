@@ -1,0 +1,71 @@
+"""What replay and diff make of a job's collectives."""
+
+import shutil
+import sys
+import textwrap
+
+from recording import BUILD, PRELUDE, TensorCase
+
+# Each rank has the same sum delivered, as an all-reduce would.
+JOB = """
+    import os
+    rank = int(os.environ["RANK"])
+
+    def all_reduce(x, word):
+        theirs = gpu.make("cuMemAllocHost_v2", ctypes.c_size_t(8))
+        ctypes.c_uint.from_address(theirs.value).value = word
+        values = [ctypes.c_uint64(theirs.value + 4), theirs, ctypes.c_uint64(x.address), ctypes.c_uint(1000)]
+        pointers = (ctypes.c_void_p * 4)(*map(ctypes.addressof, values))
+        kernel = gpu.make("cuModuleGetFunction", gpu.module, b"ncclDevKernel_Exchange")
+        gpu.call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, gpu.stream, pointers, None)
+        gpu.call("cuCtxSynchronize")
+
+    for step in range(3):
+        is_planted = "plant" in flags and step == 1
+        gradient = ramp(64, first=ONE + (1000 if is_planted and rank == 1 else 0))
+        all_reduce(gradient, ONE + 7 + (is_planted or ("network" in flags and step == 1)))
+        if "unused" not in flags:
+            result = clone(gradient)
+"""
+
+
+class Collectives(TensorCase):
+    def record_job(self, capture, *flags, state="full"):
+        (self.folder / "train.py").write_text(textwrap.dedent(PRELUDE) + textwrap.dedent(JOB))
+        ranks = 'for rank in 0 1; do RANK=$rank WORLD_SIZE=2 "$0" -B train.py "$@"; done'
+        self.reprise("record", "--force", "-o", capture, "--state", state, "--", "sh", "-c", ranks, sys.executable, *flags)
+
+    def test_diff_names_the_rank_whose_input_differed_first(self):
+        for state in ("full", "digest"):
+            self.record_job("good", state=state)
+            self.record_job("again", state=state)
+            self.record_job("bad", "plant", state=state)
+            self.reprise("diff", "good", "again")
+            report = self.json("diff", "good", "bad", status=1)
+            self.assertEqual(report["first_divergence"]["id"], "1:4")
+            self.assertEqual(report["first_differing_inputs"], [{"rank": 1, "id": "1:5"}])
+            reasons = {launch["id"]: launch["reason"] for launch in report["launches"]}
+            self.assertIn("although this rank's input was equal", reasons["0:5"])
+        self.assertIn("is from rank 1, in launch 1:5", self.reprise("diff", "good", "bad", status=1).stdout)
+
+    def test_a_collective_that_alone_goes_wrong_blames_no_rank(self):
+        self.record_job("good")
+        self.record_job("bad", "network")
+        report = self.json("diff", "good", "bad", status=1)
+        self.assertEqual((report["first_divergence"]["id"], report["first_differing_inputs"]), ("0:5", []))
+
+    def test_a_result_that_nothing_uses_is_not_compared(self):
+        self.record_job("good", "unused")
+        self.record_job("bad", "unused", "network")
+        self.assertIn("no later snapshot shows", self.reprise("diff", "good", "bad", status=3).stdout)
+
+    def test_only_nccl_s_own_pinned_memory_is_left_out_of_snapshots(self):
+        program = """
+            assert ctypes.CDLL(sys.argv[1]).start_proxy() == 0
+            for _ in range(8):
+                ramp(1 << 16)
+        """
+        self.run_program(program, str(BUILD / "test/libnccl_proxy.so"))
+        self.reprise("replay", "run")
+        self.run_program(program, shutil.copy(BUILD / "test/libnccl_proxy.so", self.folder / "libother.so"))
+        self.assertIn("the host may have written", self.reprise("replay", "run", status=3).stdout)
