@@ -9,6 +9,12 @@
 namespace reprise::interpose {
 namespace {
 
+#ifdef __x86_64__
+constexpr const char* kFirstGlibc = "GLIBC_2.2.5";
+#else
+constexpr const char* kFirstGlibc = "GLIBC_2.17";
+#endif
+
 // RTLD_DEFAULT also searches the libraries that the caller was loaded with.
 void* find_beside_caller(void* caller, const char* name) {
   Dl_info info{};
@@ -45,7 +51,7 @@ void* find_unknown_symbol(void* handle, const char* name) {
 Dlsym real_dlsym() {
   static void* cached = nullptr;
   void* real = __atomic_load_n(&cached, __ATOMIC_RELAXED);
-  if (real == nullptr) real = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+  if (real == nullptr) real = dlvsym(RTLD_NEXT, "dlsym", kFirstGlibc);
   __atomic_store_n(&cached, real, __ATOMIC_RELAXED);
   return reinterpret_cast<Dlsym>(real);
 }
@@ -64,9 +70,33 @@ extern "C" [[gnu::used]] Dlsym reprise_route_dlsym(void* /*handle*/, const char*
 
 // The real dlsym finds RTLD_NEXT from its return address, so it must be jumped to and not called. No compiler promises
 // a tail call at every optimisation level.
-#ifndef __x86_64__
-#error "the dlsym hook is written for x86-64"
-#endif
+#ifdef __aarch64__
+asm(R"(
+  .pushsection .text
+  .balign 4
+  .globl dlsym
+  .type dlsym, %function
+dlsym:
+  .cfi_startproc
+  hint 34  // bti c
+  stp x29, x30, [sp, -32]!
+  .cfi_def_cfa_offset 32
+  .cfi_offset x29, -32
+  .cfi_offset x30, -24
+  stp x0, x1, [sp, 16]
+  bl reprise_route_dlsym
+  mov x16, x0
+  ldp x0, x1, [sp, 16]
+  ldp x29, x30, [sp], 32
+  .cfi_restore x30
+  .cfi_restore x29
+  .cfi_def_cfa_offset 0
+  br x16
+  .cfi_endproc
+  .size dlsym, . - dlsym
+  .popsection
+)");
+#else
 asm(R"(
   .pushsection .text
   .globl dlsym
@@ -92,3 +122,4 @@ dlsym:
   .size dlsym, . - dlsym
   .popsection
 )");
+#endif

@@ -76,6 +76,49 @@ extern "C" [[gnu::used]] void* reprise_route_stub(std::uint32_t index) {
 }  // namespace reprise::interpose
 
 // Every register that can hold an argument is kept, and the jump leaves the stack as the caller made it.
+#ifdef __aarch64__
+asm(R"(
+  .pushsection .text
+  .globl reprise_stubs
+  .hidden reprise_stubs
+  .balign 16
+reprise_stubs:
+  .cfi_startproc
+  .set .Lreprise_stub, 0
+  .rept )" REPRISE_TEXT(REPRISE_STUB_COUNT) R"(
+  hint 34  // bti c
+  mov w17, .Lreprise_stub
+  b .Lreprise_stub_body
+  .balign 16
+  .set .Lreprise_stub, .Lreprise_stub + 1
+  .endr
+.Lreprise_stub_body:
+  stp x29, x30, [sp, -224]!
+  .cfi_def_cfa_offset 224
+  .cfi_offset x29, -224
+  .cfi_offset x30, -216
+  .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+  str x\n, [sp, 16 + 8 * \n]
+  str q\n, [sp, 96 + 16 * \n]
+  .endr
+  str x8, [sp, 80]
+  mov w0, w17
+  bl reprise_route_stub
+  mov x16, x0
+  .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+  ldr x\n, [sp, 16 + 8 * \n]
+  ldr q\n, [sp, 96 + 16 * \n]
+  .endr
+  ldr x8, [sp, 80]
+  ldp x29, x30, [sp], 224
+  .cfi_restore x30
+  .cfi_restore x29
+  .cfi_def_cfa_offset 0
+  br x16
+  .cfi_endproc
+  .popsection
+)");
+#else
 asm(R"(
   .pushsection .text
   .globl reprise_stubs
@@ -117,3 +160,4 @@ reprise_stubs:
   .cfi_endproc
   .popsection
 )");
+#endif

@@ -5,8 +5,10 @@
 #include <link.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <mutex>
 #include <span>
@@ -20,7 +22,13 @@
 namespace reprise::interpose {
 namespace {
 
-constexpr std::uintptr_t kPageSize = 4096;
+#ifdef __aarch64__
+constexpr std::array kAddressTypes{R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT, R_AARCH64_ABS64};
+#else
+constexpr std::array kAddressTypes{R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT, R_X86_64_64};
+#endif
+
+std::uintptr_t page_size() { return getpagesize(); }
 
 struct Import {
   std::string library;
@@ -64,15 +72,14 @@ void find_imports(const dl_phdr_info& object, std::vector<Import>& found) {
   const auto relro = std::ranges::find(segments, Elf64_Word{PT_GNU_RELRO}, &Elf64_Phdr::p_type);
   const auto is_read_only = [&](std::uintptr_t offset) {
     return relro != segments.end() && offset >= relro->p_vaddr &&
-           offset < (relro->p_vaddr + relro->p_memsz) / kPageSize * kPageSize;
+           offset < (relro->p_vaddr + relro->p_memsz) / page_size() * page_size();
   };
   const auto data = table(DT_RELA, DT_RELASZ);
   // The relative ones come first, and a large library has a million.
   for (const auto relocations :
        {table(DT_JMPREL, DT_PLTRELSZ), data.subspan(std::min(data.size(), value(DT_RELACOUNT)))}) {
     for (const Elf64_Rela& relocation : relocations) {
-      const auto type = ELF64_R_TYPE(relocation.r_info);
-      if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) continue;
+      if (std::ranges::count(kAddressTypes, static_cast<int>(ELF64_R_TYPE(relocation.r_info))) == 0) continue;
       const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
       const char* name = names + symbol.st_name;
       if (symbol.st_shndx == SHN_UNDEF && name[0] == 'c' && is_unknown_call(name))
@@ -112,10 +119,11 @@ bool redirect(const Import& import) {
     was_bound = *import.place == target;
     const bool is_lazy =
         dladdr(*import.place, &present) != 0 && dladdr(import.place, &own) != 0 && present.dli_fbase == own.dli_fbase;
-    void* const page = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(import.place) / kPageSize * kPageSize);
-    if ((was_bound || is_lazy) && (!import.is_read_only || mprotect(page, kPageSize, PROT_READ | PROT_WRITE) == 0)) {
+    void* const page =
+        reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(import.place) / page_size() * page_size());
+    if ((was_bound || is_lazy) && (!import.is_read_only || mprotect(page, page_size(), PROT_READ | PROT_WRITE) == 0)) {
       std::atomic_ref{*import.place}.store(entry_point_for(import.symbol.c_str(), target));
-      if (import.is_read_only) mprotect(page, kPageSize, PROT_READ);
+      if (import.is_read_only) mprotect(page, page_size(), PROT_READ);
     }
   }
   dlclose(library);

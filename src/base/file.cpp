@@ -220,8 +220,9 @@ std::size_t File::read_some(std::uint64_t offset, std::span<std::byte> into) con
 }
 
 Bytes File::read(std::uint64_t offset, std::uint64_t size) const {
-  // The size is checked first because it may come from a damaged file.
-  if (const std::uint64_t end = this->size(); offset <= end && size <= end - offset) {
+  // A large size is checked first because it may come from a damaged file.
+  constexpr std::uint64_t kSmall = 1 << 20;
+  if (const std::uint64_t end = size <= kSmall ? INT64_MAX / 2 : this->size(); offset <= end && size <= end - offset) {
     Bytes bytes(size);
     if (read_some(offset, bytes) == size) return bytes;
   }

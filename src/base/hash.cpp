@@ -1,12 +1,15 @@
 #include "base/hash.hpp"
 
+#ifdef __x86_64__
 #include <immintrin.h>
+#endif
 
 #include <array>
 
 #include "base/thread.hpp"
 
 namespace reprise {
+#ifdef __x86_64__
 namespace {
 
 constexpr std::size_t kWordsAtOnce = 4;
@@ -44,11 +47,17 @@ constexpr std::size_t kWordsAtOnce = 4;
 }
 
 }  // namespace
+#endif
 
 Hash hash_bytes(ByteView bytes) {
+#ifdef __x86_64__
   const std::size_t grouped =
       __builtin_cpu_supports("avx2") ? round_down(bytes.size(), kWordsAtOnce * sizeof(Word)) : 0;
   Word sum = grouped != 0 ? sum_with_avx2(bytes.first(grouped)) : Word{};
+#else
+  const std::size_t grouped = 0;
+  Word sum{};
+#endif
   for (std::size_t at = grouped; at < bytes.size(); at += sizeof(Word)) {
     Word word{};
     std::memcpy(&word, &bytes[at], std::min(sizeof word, bytes.size() - at));

@@ -51,7 +51,7 @@ REPRISE_HOST_DEVICE inline Word absorb(Word sum, Word word, std::uint32_t index)
 
 // Linux puts a program's heap, libraries and stack here, and the driver most GPU memory.
 inline constexpr std::uint64_t kLowestHostAddress = 0x55ULL << 40;
-inline constexpr std::uint64_t kHostAddressEnd = 1ULL << 47;
+inline constexpr std::uint64_t kHostAddressEnd = 1ULL << REPRISE_ADDRESS_BITS;
 REPRISE_HOST_DEVICE constexpr bool is_like_host_address(std::uint64_t value) {
   return value % 8 == 0 && value >= kLowestHostAddress && value < kHostAddressEnd;
 }

@@ -40,17 +40,23 @@ concept Emptiable = requires(T list) {
   list.empty();
 };
 
+template <class T>
+inline constexpr auto kKeys = [] {
+  std::string_view names = T::kFieldNames;
+  std::array<std::string_view, std::ranges::count(T::kFieldNames, ',') + 1> keys;
+  for (std::string_view& key : keys) {
+    const std::size_t comma = std::min(names.find(','), names.size());
+    key = names.substr(0, comma);
+    if constexpr (requires { T::kStoredAs; }) key = key == T::kStoredAs.first ? T::kStoredAs.second : key;
+    names.remove_prefix(std::min(comma + 2, names.size()));
+  }
+  return keys;
+}();
+
 template <class T, class Visit>
 void each_field(T& object, const Visit& visit) {
-  std::string_view names = T::kFieldNames;
-  const auto next = [&](auto& member) {
-    const std::size_t comma = std::min(names.find(','), names.size());
-    std::string_view key = names.substr(0, comma);
-    if constexpr (requires { T::kStoredAs; }) key = key == T::kStoredAs.first ? T::kStoredAs.second : key;
-    visit(std::string{key}, member);
-    names.remove_prefix(std::min(comma + 2, names.size()));
-  };
-  std::apply([&](auto&... members) { (next(members), ...); }, object.fields());
+  auto key = kKeys<std::remove_const_t<T>>.begin();
+  std::apply([&](auto&... members) { (visit(*key++, members), ...); }, object.fields());
 }
 
 template <class T>
@@ -67,8 +73,8 @@ Json encode(const T& value) {
   using namespace json_detail;
   if constexpr (Described<T>) {
     Json object = Json::object();
-    each_field(value, [&](const std::string& key, const auto& member) {
-      if (!is_absent(member)) object[key] = encode(member);
+    each_field(value, [&](std::string_view key, const auto& member) {
+      if (!is_absent(member)) object[std::string{key}] = encode(member);
     });
     return object;
   } else if constexpr (std::same_as<T, Hash>) {
@@ -94,8 +100,8 @@ void decode(const Json& json, T& value) {
   using namespace json_detail;
   if constexpr (Described<T>) {
     if (!json.is_object()) fail("expected an object");
-    each_field(value, [&](const std::string& key, auto& member) {
-      if (const auto found = json.find(key); found != json.end()) decode(*found, member);
+    each_field(value, [&](std::string_view key, auto& member) {
+      if (const auto found = json.find(std::string{key}); found != json.end()) decode(*found, member);
     });
   } else if constexpr (std::same_as<T, Hash>) {
     Bytes bytes;

@@ -52,6 +52,7 @@ constexpr std::int64_t sign_extended(ElementType type, std::uint64_t bits) {
                                ? (rest == 0x7f ? Limits::quiet_NaN() : std::bit_cast<double>(rest << 49) * 0x1p1016)
                            : rest > 0x7c00  ? Limits::quiet_NaN()
                            : rest == 0x7c00 ? Limits::infinity()
+                           : rest < 0x400   ? static_cast<int>(rest) * 0x1p-24  // arithmetic on subnormals is slow
                                             : std::bit_cast<double>(rest << 42) * 0x1p1008;
   return std::bit_cast<double>(std::bit_cast<std::uint64_t>(magnitude) | sign);
 }
@@ -67,6 +68,12 @@ constexpr std::int64_t sign_extended(ElementType type, std::uint64_t bits) {
   const std::uint64_t from = rank_of(first);
   const std::uint64_t to = rank_of(second);
   return std::max(from, to) - std::min(from, to);
+}
+
+inline unsigned nonzero_bytes(std::uint64_t word) {
+  constexpr std::uint64_t kLow = 0x7f7f7f7f7f7f7f7f;
+  const std::uint64_t flags = ((((word & kLow) + kLow) | word) & ~kLow) >> 7;
+  return (flags * 0x0101010101010101) >> 56;
 }
 
 // Zero, or a normal number of a size that integers read as floats seldom have.

@@ -29,12 +29,6 @@ struct Value {
   std::array<double, 2> numbers;
 };
 
-unsigned nonzero_bytes(std::uint64_t word) {
-  constexpr std::uint64_t kLow = 0x7f7f7f7f7f7f7f7f;
-  const std::uint64_t flags = ((((word & kLow) + kLow) | word) & ~kLow) >> 7;
-  return (flags * 0x0101010101010101) >> 56;
-}
-
 template <ElementType kType>
 [[gnu::flatten]] ValueDifference compare_as(const TypeGuess& guess, const std::optional<Tolerance>& tolerance,
                                             const Versions& versions) {

@@ -69,7 +69,7 @@ class Module(unittest.TestCase):
 
     def test_is_typed_and_has_the_version_of_its_package(self):
         self.assertTrue(resources.files(reprise).joinpath("py.typed").is_file())
-        self.assertEqual(reprise.__version__, metadata.version("reprise"))
+        self.assertEqual(reprise.__version__, metadata.version("reprise-cuda"))
 
 
 if __name__ == "__main__":

@@ -169,8 +169,13 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
 CUresult cuGetProcAddress_v2(const char* symbol, void** address, int version, cuuint64_t flags,
                              CUdriverProcAddressQueryResult* status) {
   if (symbol == nullptr || address == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  // The real dlsym, since the real driver gives its own addresses whatever is preloaded.
-  const auto lookup = reinterpret_cast<void* (*)(void*, const char*)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"));
+    // The real dlsym, since the real driver gives its own addresses whatever is preloaded.
+#ifdef __x86_64__
+  constexpr const char* kFirstGlibc = "GLIBC_2.2.5";
+#else
+  constexpr const char* kFirstGlibc = "GLIBC_2.17";
+#endif
+  const auto lookup = reinterpret_cast<void* (*)(void*, const char*)>(dlvsym(RTLD_DEFAULT, "dlsym", kFirstGlibc));
   void* self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   const std::string name = symbol;
   const bool second_version = version >= (name == "cuGetProcAddress"   ? 12000

@@ -34,7 +34,7 @@ inline void __threadfence() {
   std::atomic_signal_fence(std::memory_order_seq_cst);
   if (::standin::running.is_side_by_side) std::this_thread::sleep_for(std::chrono::microseconds{20});
 }
-inline void __threadfence_system() { asm volatile("mfence" ::: "memory"); }
+inline void __threadfence_system() { __sync_synchronize(); }
 inline void __nanosleep(unsigned nanoseconds) { std::this_thread::sleep_for(std::chrono::nanoseconds{nanoseconds}); }
 inline std::uint32_t __shfl_xor_sync(unsigned /*mask*/, std::uint32_t value, int /*distance*/) { return value; }
 inline float __uint_as_float(std::uint32_t bits) { return std::bit_cast<float>(bits); }

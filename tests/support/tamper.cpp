@@ -10,14 +10,14 @@ using namespace capture;
 void copy_with_lie(const fs::path& from, const fs::path& to, const Tampering& tampering) {
   const Capture source{from};
   const Process& process = source.processes().at(0);
-  const File states = File::open(process.files().states());
+  StateReader states{process.files().states()};
   create_or_join(to, source.manifest());
   ProcessWriter writer{to, process.info(), [](std::uint64_t) {}};
 
   const auto copy_chunk = [&](Hash hash) { writer.chunks().store(hash, process.chunks().read(hash, kChunkSize)); };
   std::optional<ChunkChange> truth;
   const auto copy_state = [&](std::uint64_t offset, bool lie) {
-    StateChange change = read_state(states, offset).change;
+    StateChange change = states.read(offset).change;
     const auto same_place = [&](const ChunkChange& other) {
       return other.allocation == truth->allocation && other.chunk == truth->chunk;
     };

@@ -34,6 +34,13 @@ foreach(architecture IN LISTS known_architectures)
 endforeach()
 set(REPRISE_ALL_ARCHITECTURES -gencode arch=compute_75,code=compute_75 ${REPRISE_NATIVE_ARCHITECTURES})
 
+# Of the host's addresses. nvcc cannot tell that by itself when the build is for another processor.
+set(REPRISE_ADDRESS_BITS 47)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(REPRISE_ADDRESS_BITS 48)
+endif()
+add_compile_definitions(REPRISE_ADDRESS_BITS=${REPRISE_ADDRESS_BITS})
+
 # reprise_nvcc(<output> <source> <nvcc options>...)
 function(reprise_nvcc output source)
   cmake_path(ABSOLUTE_PATH source)
@@ -46,7 +53,8 @@ function(reprise_nvcc output source)
   endif()
   add_custom_command(
     OUTPUT "${output}"
-    COMMAND "${REPRISE_NVCC}" -std=c++20 ${strict} "-I${PROJECT_SOURCE_DIR}/src" "-L${REPRISE_CUDA_ROOT}/lib"
+    COMMAND "${REPRISE_NVCC}" -std=c++20 ${strict} -DREPRISE_ADDRESS_BITS=${REPRISE_ADDRESS_BITS}
+            "-I${PROJECT_SOURCE_DIR}/src" "-L${REPRISE_CUDA_ROOT}/lib"
             -MD -MF "${dependencies}" "${source}" -o "${output}" ${ARGN}
     DEPENDS "${source}"
     DEPFILE "${dependencies}"

@@ -1,5 +1,6 @@
 #include "record/sites/models.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <utility>
@@ -11,7 +12,7 @@ constexpr std::size_t kMostMissed = 1 << 12;
 constexpr std::size_t kMostThreads = 1 << 12;
 
 struct Thread {
-  pid_t id = gettid();
+  pid_t id = static_cast<pid_t>(syscall(SYS_gettid));  // glibc 2.28 has no wrapper
   pid_t process = getpid();
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/json.hpp"
 #include "capture/format/layout.hpp"
+#include "capture/format/line_reader.hpp"
 
 namespace reprise::capture {
 namespace {
@@ -18,7 +19,7 @@ void write_value(std::string& text, const T& value);
 
 template <class T>
 void write_members(std::string& text, const T& object) {
-  json_detail::each_field(object, [&](const std::string& key, const auto& member) {
+  json_detail::each_field(object, [&](std::string_view key, const auto& member) {
     if (json_detail::is_absent(member)) return;
     text.append(text.ends_with('{') ? "\"" : ",\"").append(key).append("\":");
     write_value(text, member);
@@ -62,9 +63,8 @@ void verify_line(std::string_view line) {
 }
 
 Json parse(std::string_view line) {
-  static constexpr int kDeepest = 8;
   return Json::parse(line, [](int depth, Json::parse_event_t, Json&) {
-    if (depth > kDeepest) fail("it is nested deeper than {}", kDeepest);
+    if (depth > kDeepestLine) fail("it is nested deeper than {}", kDeepestLine);
     return true;
   });
 }
@@ -128,14 +128,17 @@ void validate(const Readback& read) {
 void validate(const auto& /*record*/) {}
 
 template <std::size_t Alternative = 0>
-std::optional<Record> decode_as(std::string_view type, const Json& json) {
+std::optional<Record> decode_as(std::string_view type, std::string_view line) {
   if constexpr (Alternative == std::variant_size_v<Record>) {
     return std::nullopt;
   } else {
     using Type = std::variant_alternative_t<Alternative, Record>;
-    if (type != Type::kType) return decode_as<Alternative + 1>(type, json);
-    auto record = decoded<Type>(json);
-    validate(record);
+    if (type != Type::kType) return decode_as<Alternative + 1>(type, line);
+    std::optional<Record> record{std::in_place, std::in_place_type<Type>};
+    LineReader reader{line};
+    reader.read(std::get<Type>(*record));
+    reader.expect_end();
+    validate(std::get<Type>(*record));
     return record;
   }
 }
@@ -182,12 +185,11 @@ ProcessListEntry decode_process_list_entry(std::string_view line, const fs::path
 
 std::optional<Record> decode_record(std::string_view line) {
   verify_line(line);
-  try {
-    const Json json = parse(line);
-    return decode_as(json.at("type").get_ref<const std::string&>(), json);
-  } catch (const Json::exception& error) {
-    fail("{}", error.what());
-  }
+  std::optional<std::string> type;
+  LineReader reader{line};
+  reader.each_member([&](std::string_view key) { return key == "type" ? reader.read(type) : reader.skip(), !type; });
+  if (!type) fail("it has no type");
+  return decode_as(*type, line);
 }
 
 Manifest read_manifest(const fs::path& file) {

@@ -50,22 +50,31 @@ Bytes encode_state(const StateChange& change, std::uint64_t offset) {
   return record;
 }
 
-StoredState read_state(const File& states, std::uint64_t offset) {
+ByteView StateReader::bytes_at(std::uint64_t offset, std::uint64_t size) {
+  constexpr std::uint64_t kAhead = 16 << 10;
+  if (offset < start_ || offset - start_ > window_.size() || size > window_.size() - (offset - start_)) {
+    const std::uint64_t end = file_.size();
+    window_ = file_.read(offset, std::max(size, std::min(kAhead, end - std::min(offset, end))));
+    start_ = offset;
+  }
+  return ByteView{window_}.subspan(offset - start_, size);
+}
+
+StoredState StateReader::read(std::uint64_t offset) {
   try {
-    const auto header = load<Header>(states.read(offset, sizeof(Header)));
+    const auto header = load<Header>(bytes_at(offset, sizeof(Header)));
     if (header.magic != kStateMagic || header.check != header_check(header)) fail("its header's checksum is wrong");
     if ((header.flags & kHasPlace) != 0 && (header.flags & ~kFollowsUnrecordedWork) != place_flags(offset))
       fail("it belongs elsewhere");
     const std::uint64_t chunks_size = std::uint64_t{header.chunk_count} * sizeof(ChunkChange);
-    const Bytes body = states.read(offset + sizeof header, chunks_size + header.reached_count * sizeof(std::uint32_t));
+    const ByteView body = bytes_at(offset + sizeof header, chunks_size + header.reached_count * sizeof(std::uint32_t));
     if (checksum(body) != header.body_check) fail("its checksum is wrong");
-    return {
-        {load_list<ChunkChange>(ByteView{body}.first(chunks_size)),
-         load_list<std::uint32_t>(ByteView{body}.subspan(chunks_size)), (header.flags & kFollowsUnrecordedWork) != 0},
-        offset + sizeof header + body.size()};
+    return {{load_list<ChunkChange>(body.first(chunks_size)), load_list<std::uint32_t>(body.subspan(chunks_size)),
+             (header.flags & kFollowsUnrecordedWork) != 0},
+            offset + sizeof header + body.size()};
   } catch (const Error& error) {
-    fail<Damage>("{} is damaged in the record at byte {} ({}); copy or record the capture again",
-                 states.path().string(), offset, error.what());
+    fail<Damage>("{} is damaged in the record at byte {} ({}); copy or record the capture again", path().string(),
+                 offset, error.what());
   }
 }
 

@@ -30,7 +30,22 @@ struct StoredState {
   StateChange change;
   std::uint64_t end = 0;
 };
-// Throws Damage.
-StoredState read_state(const File& states, std::uint64_t offset);
+
+// Most records are tiny and are read in order, so it reads ahead.
+class StateReader {
+ public:
+  explicit StateReader(const fs::path& path) : file_{File::open(path)} {}
+
+  const fs::path& path() const { return file_.path(); }
+  // Throws Damage.
+  StoredState read(std::uint64_t offset);
+
+ private:
+  ByteView bytes_at(std::uint64_t offset, std::uint64_t size);
+
+  File file_;
+  Bytes window_;
+  std::uint64_t start_ = 0;
+};
 
 }  // namespace reprise::capture

@@ -26,10 +26,10 @@ Cursor::Cursor(const Process& process, std::uint64_t first_launch)
     : LaunchMemory{process.info()},
       process_{process},
       journal_{process.journal(first_launch)},
-      states_{File::open(process.files().states())} {}
+      states_{process.files().states()} {}
 
-StateChange Cursor::read(std::uint64_t offset) const {
-  StateChange change = read_state(states_, offset).change;
+StateChange Cursor::read(std::uint64_t offset) {
+  StateChange change = states_.read(offset).change;
   try {
     for (const ChunkChange& chunk : change.chunks) memory_.check(chunk);
   } catch (const Error& error) {
@@ -162,10 +162,10 @@ void verify(const Process& process, const std::function<void(std::uint64_t bytes
   while (cursor.next()) check_launch();
 
   // The cursor passed over the states of keyframes.
-  const File states = File::open(process.files().states());
+  StateReader states{process.files().states()};
   for (const JournalPlace& place : process.index().keyframes) {
     const auto record = JournalReader{process.files().journal(), place.offset, UINT64_MAX}.next();
-    if (const auto* keyframe = record ? std::get_if<Keyframe>(&*record) : nullptr) read_state(states, keyframe->state);
+    if (const auto* keyframe = record ? std::get_if<Keyframe>(&*record) : nullptr) states.read(keyframe->state);
   }
 }
 

@@ -63,7 +63,7 @@ class Cursor final : public LaunchMemory {
   const std::vector<Call>& copies() const { return copies_; }
 
  private:
-  StateChange read(std::uint64_t offset) const;
+  StateChange read(std::uint64_t offset);
   void apply(const StateChange& change);
   void follow(const Record& record);
   void enter(Launch launch);
@@ -73,7 +73,7 @@ class Cursor final : public LaunchMemory {
 
   const Process& process_;
   JournalReader journal_;
-  File states_;
+  StateReader states_;
   std::optional<LaunchList> table_;  // from the first launch on
   std::function<void(const ChunkChange&)> watcher_;
   std::function<void(std::uint32_t)> allocation_watcher_;

@@ -16,7 +16,7 @@ MemoryState memory_of(const Keyframe& keyframe, const StateChange& state) {
 }
 
 void copy_segment(const ProcessFiles& segment, bool is_first, ProcessWriter& writer, std::vector<Hash>& needed) {
-  const File states = File::open(segment.states());
+  StateReader states{segment.states()};
   const auto need = [&](const StateChange& state) {
     for (const ChunkChange& change : state.chunks) needed.push_back(change.hash);
   };
@@ -29,7 +29,7 @@ void copy_segment(const ProcessFiles& segment, bool is_first, ProcessWriter& wri
     moved.emplace_back(journal.record_offset(), writer.journal_size());
     if (const auto* keyframe = std::get_if<Keyframe>(&*record)) {
       if (std::exchange(has_begun, true) || !is_first) continue;
-      const StateChange state = read_state(states, keyframe->state).change;
+      const StateChange state = states.read(keyframe->state).change;
       need(state);
       writer.begin_at(memory_of(*keyframe, state), keyframe->next_launch);
       continue;
@@ -37,7 +37,7 @@ void copy_segment(const ProcessFiles& segment, bool is_first, ProcessWriter& wri
     has_begun |= !is_definition(*record);
     if (std::holds_alternative<Count>(*record) || (!has_begun && !is_first)) continue;
     if (auto* state = std::get_if<State>(&*record)) {
-      const StateChange change = read_state(states, state->offset).change;
+      const StateChange change = states.read(state->offset).change;
       if (!state->unstored) need(change);
       state->offset = writer.append_state(change);
     } else if (auto* repeat = std::get_if<Repeat>(&*record)) {

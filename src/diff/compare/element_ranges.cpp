@@ -8,7 +8,8 @@ std::uint64_t ElementRanges::rank(std::uint64_t element) const {
 }
 
 void ElementRanges::widen(std::uint64_t address, ByteView reference, ByteView good) {
-  std::vector<Range>& ranges = pieces_[address];
+  std::vector<Range>& ranges = pieces_.at(address);
+  ranges.reserve(aligned_words(address, reference));
   for (std::size_t index = ranges.size(); index < aligned_words(address, reference); ++index)
     ranges.push_back({aligned_word(address, reference, index), aligned_word(address, reference, index)});
   each_unequal_word(address, reference, good, [&](std::size_t index, std::uint64_t /*first*/, std::uint64_t word) {

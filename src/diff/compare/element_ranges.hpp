@@ -40,7 +40,9 @@ class ElementRanges {
 
   explicit ElementRanges(unsigned bits) : bits_{bits} {}
 
-  // A piece of the buffer is known by its address, and always comes with the same reference, which is a good run too.
+  void add_piece(std::uint64_t address) { pieces_[address]; }
+  // Several threads may call it for different pieces. A piece of the buffer is known by its address, and always comes
+  // with the same reference, which is a good run too.
   void widen(std::uint64_t address, ByteView reference, ByteView good);
 
   // Calls visit(address, bits, range) for each element of `result` that lies outside its range.

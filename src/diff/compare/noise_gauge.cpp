@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/thread.hpp"
 #include "numeric/arithmetic.hpp"
 
 namespace reprise::diff {
@@ -29,6 +30,33 @@ constexpr std::size_t kF32 = 1;
 // Integers, pointers and clocks read as floats have absurd magnitudes.
 bool is_plausible(double magnitude) { return magnitude > 1e-30 && magnitude < 1e30; }
 
+template <std::size_t kIndex>
+[[gnu::flatten]] NoiseGauge::Distance measure_as(const NoiseGauge::Part& part) {
+  static constexpr FloatType kType = kFloatTypes[kIndex];
+  constexpr std::uint64_t kMask = ~std::uint64_t{0} >> (64 - kType.bits);
+  NoiseGauge::Distance distance;
+  const auto add = [&](std::uint64_t first, std::uint64_t second) {
+    const double value = value_of(kType.type, first);
+    const double change = value_of(kType.type, second) - value;
+    if constexpr (kType.bits == 16) {
+      distance.growth += value < 0 ? -change : change;
+      distance.squares += change * change;
+    }
+    distance.largest =
+        std::isfinite(change) ? std::max(distance.largest, std::abs(change)) : std::numeric_limits<double>::infinity();
+    distance.scale = std::max(distance.scale, std::abs(value));
+    ++distance.elements;
+    distance.coarse_elements += (std::max(first, second) - std::min(first, second)) >> (kType.bits / 2 - 1) != 0;
+  };
+  each_unequal_word(part.address, part.reference, part.bytes,
+                    [&](std::size_t /*index*/, std::uint64_t first, std::uint64_t second) {
+                      for (unsigned shift = 0; shift < 64; shift += kType.bits)
+                        if (((first ^ second) >> shift & kMask) != 0)
+                          add(first >> shift & kMask, second >> shift & kMask);
+                    });
+  return distance;
+}
+
 }  // namespace
 
 NoiseGauge::NoiseGauge(const numeric::TypeGuess& guess) : guess_{guess} {
@@ -41,31 +69,29 @@ bool NoiseGauge::may_be(std::size_t type) const {
 }
 
 NoiseGauge::Distances NoiseGauge::measure(const Run& run) const {
-  Distances distances;
-  const auto add = [](Distance& distance, const FloatType& type, std::uint64_t first, std::uint64_t second) {
-    const double value = value_of(type.type, first);
-    const double change = value_of(type.type, second) - value;
-    distance.growth += value < 0 ? -change : change;
-    distance.squares += change * change;
-    distance.largest =
-        std::isfinite(change) ? std::max(distance.largest, std::abs(change)) : std::numeric_limits<double>::infinity();
-    distance.scale = std::max(distance.scale, std::abs(value));
-    ++distance.elements;
-    distance.coarse_elements += (std::max(first, second) - std::min(first, second)) >> (type.bits / 2 - 1) != 0;
-  };
-  for (const auto& [address, reference, bytes] : run) {
-    each_unequal_word(address, reference, bytes, [&](std::size_t /*index*/, std::uint64_t first, std::uint64_t second) {
-      for (unsigned shift = 0; shift < 64; shift += 8) distances.bytes += ((first ^ second) >> shift & 0xff) != 0;
-      for (std::size_t index = 0; index < kTypes; ++index) {
-        const FloatType& type = kFloatTypes.at(index);
-        const std::uint64_t mask = ~std::uint64_t{0} >> (64 - type.bits);
-        for (unsigned shift = 0; shift < 64 && may_be(index); shift += type.bits)
-          if (((first ^ second) >> shift & mask) != 0)
-            add(distances.by_type.at(index), type, first >> shift & mask, second >> shift & mask);
-      }
-    });
+  std::vector<Distances> parts(run.size());
+  parallel_for(run.size(), [&](std::size_t index) {
+    const Part& part = run[index];
+    std::uint64_t bytes = 0;
+    each_unequal_word(part.address, part.reference, part.bytes,
+                      [&](std::size_t /*index*/, std::uint64_t first, std::uint64_t second) {
+                        bytes += numeric::nonzero_bytes(first ^ second);
+                      });
+    parts[index] = {{may_be(0) ? measure_as<0>(part) : Distance{}, may_be(1) ? measure_as<1>(part) : Distance{},
+                     may_be(2) ? measure_as<2>(part) : Distance{}, may_be(3) ? measure_as<3>(part) : Distance{}},
+                    bytes};
+  });
+  Distances all;
+  for (const Distances& part : parts) {
+    all.bytes += part.bytes;
+    for (std::size_t type = 0; type < kTypes; ++type) {
+      Distance& sum = all.by_type.at(type);
+      const Distance& more = part.by_type.at(type);
+      sum = {std::max(sum.largest, more.largest),        std::max(sum.scale, more.scale), sum.elements + more.elements,
+             sum.coarse_elements + more.coarse_elements, sum.growth + more.growth,        sum.squares + more.squares};
+    }
   }
-  return distances;
+  return all;
 }
 
 void NoiseGauge::add_good(const Run& run) {
@@ -93,8 +119,11 @@ std::optional<std::size_t> NoiseGauge::rounding_type() const {
 double NoiseGauge::most_noise(std::size_t type) { return kFloatTypes.at(type).most_noise; }
 
 void NoiseGauge::add_recording(const Run& run) {
-  for (auto& [bits, ranges] : ranges_)
-    for (const auto& [address, reference, bytes] : run) ranges.widen(address, reference, bytes);
+  for (auto& entry : ranges_) {
+    ElementRanges& ranges = entry.second;
+    for (const Part& part : run) ranges.add_piece(part.address);
+    parallel_for(run.size(), [&](std::size_t i) { ranges.widen(run[i].address, run[i].reference, run[i].bytes); });
+  }
 }
 
 bool NoiseGauge::is_rounding(std::size_t type) const {

@@ -56,7 +56,7 @@ class NoiseGauge {
     double scale = 0;
     std::uint64_t elements = 0;
     std::uint64_t coarse_elements = 0;  // these differ in their upper half, and not by a carry
-    double growth = 0;                  // the sum of their changes away from zero
+    double growth = 0;                  // of 16-bit types: the sum of their changes away from zero
     double squares = 0;
   };
   struct Distances {

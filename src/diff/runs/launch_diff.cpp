@@ -272,7 +272,7 @@ bool are_untracked_addresses(const LaunchPair& pair, const Difference& differenc
   Bytes their_bytes = pair.second.read(theirs->address + start, size, true);
   pair.equate_pointers(our_bytes, their_bytes);
   const auto is_address = [&](const LaunchBuffers& side, std::uint64_t word) {
-    return (has_heap ? word > UINT32_MAX && word >> 47 == 0 : is_like_host_address(word)) &&
+    return (has_heap ? word > UINT32_MAX && word < kHostAddressEnd : is_like_host_address(word)) &&
            side.cursor().memory().holding(word) == nullptr;
   };
   std::uint64_t bytes_seen = 0;

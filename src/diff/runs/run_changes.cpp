@@ -69,7 +69,7 @@ Bytes arguments_as_in_first(const LaunchPair& pair, const capture::StoredNode& o
 
 // A struct's padding holds whatever was on the host's stack, most often its addresses.
 bool is_host_address(const capture::Cursor& cursor, std::uint64_t word) {
-  return word >> 46 == 1 && cursor.memory().holding(word) == nullptr;
+  return word >> 46 != 0 && word < kHostAddressEnd && cursor.memory().holding(word) == nullptr;
 }
 
 bool are_same_argument(const LaunchPair& pair, std::uint32_t argument, ByteView ours, Bytes theirs) {

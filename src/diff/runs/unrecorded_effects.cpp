@@ -17,7 +17,7 @@ std::optional<std::uint32_t> argument_to_nowhere(const LaunchBuffers& side) {
         (!type.empty() && type.find('*') == std::string::npos))
       continue;
     const auto value = load<std::uint64_t>(bytes);
-    if (value < kLowestPlausible || value >> 47 != 0 || cursor.memory().holding(value) != nullptr ||
+    if (value < kLowestPlausible || value >= kHostAddressEnd || cursor.memory().holding(value) != nullptr ||
         cursor.memory().holding(value - 1) != nullptr)
       continue;
     const auto is_just_above = [&](const auto& entry) {

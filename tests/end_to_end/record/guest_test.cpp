@@ -46,7 +46,7 @@ TEST_F(GuestOnStandIn, OnlyThePublicPartOfGlibcIsNeeded) {
     for (std::string word, library; words >> word;) {
       if (word != "NEEDED") continue;
       words >> library;
-      EXPECT_THAT(library, testing::MatchesRegex("(libc|libm|ld-linux-x86-64)\\.so.*"));
+      EXPECT_THAT(library, testing::MatchesRegex("(libc|libm|libdl|libpthread|librt|ld-linux-.*)\\.so.*"));
     }
   }
 }

@@ -326,7 +326,7 @@ TEST(Format, AStateThatClaimsBillionsOfChunksIsRefusedWithoutAllocating) {
   store(record, 16, std::uint32_t{0xffffffff});
   store(record, 0, checksum(ByteView{record}.subspan(8)));
   write_text(folder / "states.bin", text_of(record));
-  EXPECT_THROW(read_state(File::open(folder / "states.bin"), 0), Damage);
+  EXPECT_THROW(StateReader{folder / "states.bin"}.read(0), Damage);
 }
 
 TEST(Format, UnknownRecordsAndKeysArePassedOver) {
@@ -354,6 +354,23 @@ TEST(Lines, AreTheJsonOfTheirRecords) {
   expected.update(encode(launch));
   const std::string text = json_text(expected);
   EXPECT_THAT(encode_line(launch), testing::StartsWith(text.substr(0, text.size() - 1) + R"(,"check":")"));
+}
+
+TEST(Lines, AreReadBackWhateverTheirStringsHold) {
+  std::mt19937 random{3};
+  constexpr std::array kPieces{"\"", "\\", "\n", "é", "}", "]", ",", " ", "a", "\\u0041"};
+  for (int trial = 0; trial < 500; ++trial) {
+    Launch launch;
+    launch.ranges.resize(random() % 3);
+    for (std::string& range : launch.ranges)
+      while (random() % 6 != 0) range += kPieces.at(random() % kPieces.size());
+    launch.limits = {{3, -static_cast<std::int64_t>(random())}};
+    launch.nodes = {
+        {.number = 1, .inside = Body{2, 3}, .copies = {{.name = "copy", .address = 4, .source = 5, .size = 6}}}};
+    const std::string line = encode_line(launch);
+    const auto read = std::get<Launch>(decode_record(std::string_view{line}.substr(0, line.size() - 1)).value());
+    ASSERT_EQ(encode(read), encode(launch));
+  }
 }
 
 }  // namespace
