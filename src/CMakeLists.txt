@@ -12,6 +12,7 @@ reprise_layer(runs diff/runs diff/timeline diff/refactoring USES compare)
 reprise_layer(results results USES compare)
 reprise_layer(import import USES results)
 reprise_layer(describe describe USES compare options)
+reprise_layer(golden golden USES describe)
 reprise_layer(check check USES describe results)
 reprise_layer(report report USES check describe results runs pugixml)
 

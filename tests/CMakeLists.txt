@@ -174,7 +174,7 @@ endif()
 
 add_library(fuzz_readers STATIC fuzz/readers.cpp)
 target_include_directories(fuzz_readers PUBLIC .)
-target_link_libraries(fuzz_readers PUBLIC reprise_import reprise_record reprise_report)
+target_link_libraries(fuzz_readers PUBLIC reprise_golden reprise_import reprise_record reprise_report)
 add_executable(fuzz_seeds fuzz/seeds.cpp)
 target_link_libraries(fuzz_seeds PRIVATE test_support)
 if(REPRISE_SANITIZERS MATCHES fuzzer)

@@ -38,6 +38,12 @@ typedef struct RepriseLaunch {
   uint32_t shared; /* dynamic, in bytes */
   uint32_t stream;
   int has_result; /* it has both its snapshots */
+  /* Where in the program it comes from. Each text is null, and the line 0, if that is not known. */
+  const char* file;
+  uint32_t line;
+  const char* function;
+  const char* operation;
+  const char* module; /* of PyTorch; the outermost has the empty path */
 } RepriseLaunch;
 
 /* `launches` is as on the command line, such as "17 2:5-9 failed", and `kernel` a regular expression. Null or empty
@@ -69,7 +75,9 @@ typedef struct RepriseBuffer {
 typedef struct RepriseScene RepriseScene;
 RepriseScene* reprise_open_scene(const RepriseCapture* capture, uint32_t process, uint64_t number);
 void reprise_close_scene(RepriseScene* scene);
-/* These two give null past the last one. */
+/* These four give null past the last one. */
+const char* reprise_range(const RepriseScene* scene, size_t index);         /* of NVTX, outermost first */
+const char* reprise_argument_type(const RepriseScene* scene, size_t index); /* as C++ spells it, or empty */
 const void* reprise_argument(const RepriseScene* scene, size_t index, size_t* size);
 const RepriseBuffer* reprise_buffer(const RepriseScene* scene, size_t index);
 /* Fails unless the capture has all those bytes. */

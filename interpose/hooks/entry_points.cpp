@@ -73,7 +73,7 @@ class Entry {
   bool nested_;
 };
 
-void at_exit(void (Recorder::*step)()) {
+void run_between_calls(void (Recorder::*step)()) {
   // A signal handler that calls exit may have stopped this thread while it held our locks. The capture then stays
   // incomplete, as after any abrupt end.
   if (inside_hook && !Plugin::is_running_here()) return;
@@ -82,8 +82,8 @@ void at_exit(void (Recorder::*step)()) {
   if (Recording* active = current) (active->recorder.*step)();
 }
 
-void drain_recording() { at_exit(&Recorder::drain); }
-[[gnu::destructor]] void finish_recording() { at_exit(&Recorder::finish); }
+void drain_recording() { run_between_calls(&Recorder::drain); }
+[[gnu::destructor]] void finish_recording() { run_between_calls(&Recorder::finish); }
 
 }  // namespace
 
@@ -100,6 +100,37 @@ void name_array(std::uint64_t address, std::uint64_t size, const char* name) try
 void report_unseen_work() {
   if (Recording* active = current) active->recorder.untracked_work();
 }
+
+// What the Python module calls, if it finds them in its process.
+#pragma GCC visibility push(default)
+extern "C" {
+
+void reprise_program_select(int is_inside) try {
+  const Entry entry;
+  const FastPath::Suspension suspension;
+  Recording* active = current;
+  Recorder::select(active != nullptr ? &active->recorder : nullptr, is_inside != 0);
+} catch (const std::exception& error) {
+  tell_user(error.what());
+}
+
+// Gives the capture's folder, or null until the program has begun to use CUDA.
+const char* reprise_program_position(std::uint32_t* process, std::uint64_t* next_launch) {
+  const Recording* active = current;
+  const auto position = active != nullptr ? active->recorder.position() : std::nullopt;
+  if (!position) return nullptr;
+  *process = position->process;
+  *next_launch = position->next_launch;
+  return position->folder;
+}
+
+void reprise_program_persist() try { run_between_calls(&Recorder::persist); } catch (const std::exception& error) {
+  tell_user(error.what());
+}
+
+void reprise_program_finish() { finish_recording(); }
+}
+#pragma GCC visibility pop
 
 }  // namespace reprise::interpose
 

@@ -80,6 +80,7 @@ void Recorder::start() {
         options_.ends_at_hang ? end_if_hung(failure) : raise(failure);
       });
     if (options_.paused) look_for_resumption();  // a process that starts after it misses no launch
+    is_open_ = true;
     phase_ = Phase::recording;
     on_start_();
     if (!options_.nvtx.empty() && !OpenRanges::is_the_tool())
@@ -178,6 +179,17 @@ void Recorder::drain() {
   for (const auto all = contexts(); const auto& [id, context] : *all) context->drain();
   if (const auto own = checkpoints()) own->drain(CheckpointRecorder::Contents::unstored);
   journal_.persist_finished();
+}
+
+void Recorder::persist() {
+  if (phase_ != Phase::recording) return;
+  drain();
+  journal_.persist_all();
+}
+
+std::optional<Recorder::Position> Recorder::position() const {
+  if (!is_open_) return std::nullopt;
+  return Position{folder_.c_str(), journal_.files().number(), journal_.next_launch()};
 }
 
 void Recorder::finish() {
@@ -379,11 +391,21 @@ void Recorder::refused(const Kernel& kernel, const std::string& limit) {
       fmt::format("the driver refused a launch of {}: {}", printable(short_name(kernel.record.symbol)), limit));
 }
 
+// So that the last launches' temporaries do not pass for their results.
+void Recorder::selection_ends() {
+  if (tensors_ && selector_.may_select_soon()) tensors_->log_blocks();
+}
+
 void Recorder::profiler_range(bool inside) {
-  // So that the last launches' temporaries do not pass for their results.
-  if (tensors_ && !inside && selector_.may_select_soon()) tensors_->log_blocks();
+  if (!inside) selection_ends();
   selector_.set_inside_range(inside);
   follow_frameworks();
+}
+
+void Recorder::select(Recorder* recorder, bool is_inside) {
+  if (recorder != nullptr && !is_inside && recorder->phase_ == Phase::recording) recorder->selection_ends();
+  Selector::set_by_program(is_inside);
+  if (recorder != nullptr) recorder->follow_frameworks();
 }
 
 void Recorder::unsupported(std::string_view call) {

@@ -24,6 +24,17 @@ class Recorder final : public Observer {
   // Call it once this recorder is there to stay. It must come before PyTorch starts the operator of the first launch.
   void follow_frameworks();
   void name_array(std::uint64_t address, std::uint64_t size, const std::string& name);
+  // For reprise.recording(). The selection holds for a recorder that is yet to be made, too.
+  static void select(Recorder* recorder, bool is_inside);
+  struct Position {
+    const char* folder;
+    std::uint32_t process;
+    std::uint64_t next_launch;
+  };
+  // Nothing, until the capture has been opened.
+  std::optional<Position> position() const;
+  // Returns once a reader can find every launch so far, with its result.
+  void persist();
   // Waits for the GPU to finish the snapshots that are queued.
   void drain();
   // Seals the capture. Later calls are forwarded and not recorded.
@@ -73,6 +84,7 @@ class Recorder final : public Observer {
   std::unique_ptr<Tensors> make_tensors();
   void start();
   void start_plugin();
+  void selection_ends();
   // True once there is no need to look again.
   bool look_for_request();
   bool look_for_resumption();
@@ -92,6 +104,8 @@ class Recorder final : public Observer {
   // Marks the launch as one, and returns where its results may be.
   std::vector<AddressSpan> as_collective(LaunchDetails& details);
   bool run_for_replay(const Stream& stream, LoggedWork& work, LaunchEntry& entry, DriverCall& call);
+  bool selects_by_site() const { return sites_ && (options_.filter.has_sites() || options_.skips_pytorch); }
+  bool is_at_selected_site(const Kernel& kernel, std::optional<std::uint32_t> site);
   bool is_selected(const Kernel& kernel, std::span<const Kernel* const> contains);
   std::shared_ptr<LoggedGraph> describe_for_replay(const GraphLaunch& graph);
   void log_for_replay(const Launch& launch, DriverCall& call);
@@ -135,6 +149,7 @@ class Recorder final : public Observer {
   StreamLocks stream_locks_;
   std::atomic<bool> has_ended_early_ = false;
   std::atomic<bool> is_summarised_ = false;
+  std::atomic<bool> is_open_ = false;
   fs::path folder_;
   std::chrono::steady_clock::time_point next_look_;  // for the trigger, on the journal's thread
   std::atomic<Phase> phase_ = Phase::waiting;

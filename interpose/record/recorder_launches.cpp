@@ -176,12 +176,18 @@ NodeOrigin Recorder::node_made(const std::function<KernelArguments()>& arguments
   return origin;
 }
 
+bool Recorder::is_at_selected_site(const Kernel& kernel, std::optional<std::uint32_t> site) {
+  if (options_.skips_pytorch && is_of_pytorch(kernel.record.symbol, site ? sites_->operator_of(*site) : ""))
+    return false;
+  return !options_.filter.has_sites() || sites_->is_selected(site);
+}
+
 void Recorder::launch(const Launch& launch, DriverCall& call) {
   if (launch.contains.empty()) follow_frameworks();  // a graph's lock may be held
   if (phase_ != Phase::recording) return;
   if (checkpoints()) return log_for_replay(launch, call);
   const Choice choice = selector_.choose(launch.kernel, launch.contains, [&] {
-    return !options_.filter.has_sites() || sites_->is_selected(sites_->here().site);
+    return !selects_by_site() || is_at_selected_site(launch.kernel, sites_->here().site);
   });
   if (sites_ && choice != Choice::selected && sites_->is_following()) sites_->count_call();
   launch_observed(launch, choice, call);
@@ -195,7 +201,7 @@ void Recorder::graph_launch(const GraphLaunch& graph, DriverCall& call) {
   choices.reserve(graph.kernels.size());
   for (const Kernel* kernel : graph.kernels)
     choices.push_back(selector_.choose(
-        *kernel, {}, [&] { return !options_.filter.has_sites() || sites_->is_selected(graph.sites[choices.size()]); }));
+        *kernel, {}, [&] { return !selects_by_site() || is_at_selected_site(*kernel, graph.sites[choices.size()]); }));
 
   StreamProgress* marks = choices.empty() ? nullptr : marks_for(graph.stream);
   if ((std::ranges::count(choices, Choice::selected) != 0 && (plugin_ != nullptr || can_snapshot(graph.stream))) ||

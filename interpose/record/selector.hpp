@@ -31,7 +31,9 @@ class Selector {
   bool may_select_soon() const { return has_wanted_kernel_ && !selects_nothing(); }
 
   void set_inside_range(bool inside) { inside_range_ = inside; }
-  bool is_paused() const { return is_paused_; }
+  // Once the program has said so, it outweighs --paused and --profiler-range.
+  static void set_by_program(bool inside) { by_program = inside ? ByProgram::inside : ByProgram::outside; }
+  bool is_paused() const { return is_paused_ && by_program != ByProgram::inside; }
   // Returns whether it was paused.
   bool resume() {
     const FastPath::Suspension suspension;
@@ -55,7 +57,13 @@ class Selector {
   void take_back(Choice choice) { matched_ -= choice != Choice::no_match; }
 
  private:
-  bool is_outside() const { return is_paused_ || (needs_range_ && !inside_range_); }
+  enum class ByProgram { unsaid, inside, outside };
+  static constinit inline std::atomic<ByProgram> by_program = ByProgram::unsaid;
+
+  bool is_outside() const {
+    if (const ByProgram said = by_program; said != ByProgram::unsaid) return said == ByProgram::outside;
+    return is_paused_ || (needs_range_ && !inside_range_);
+  }
 
   KernelPattern pattern_;
   KernelPattern range_pattern_;

@@ -146,7 +146,7 @@ void check_context(const capture::Process& process, std::uint32_t context, const
   total.checked += result.checked;
   total.harmless += result.harmless;
   total.excused += result.excused;
-  for (const auto& [reason, first, launches] : result.incomplete) total.add_incomplete(first, reason, launches);
+  for (const results::IncompleteLaunches& some : result.incomplete) total.add_incomplete(some);
   for (std::string& warning : result.warnings) total.add_warning(std::move(warning));
   const analysis::Rules none;
   checking::Findings findings{total, none};
@@ -173,16 +173,15 @@ void check_process(const capture::Process& process, const CheckOptions& options,
   result.launches += launches;
   if (!stores_bytes(process.info().state)) {
     if (launches != 0)
-      result.add_incomplete(last,
-                            fmt::format("--state {} keeps no memory; run the program under 'reprise check'",
-                                        name_of(process.info().state)),
-                            launches);
+      result.add_incomplete({fmt::format("--state {} keeps no memory; run the program under 'reprise check'",
+                                         name_of(process.info().state)),
+                             last, launches});
     return;
   }
   if (contexts.size() > 1) result.add_warning("races between contexts");
   for (const std::uint32_t context : contexts) check_context(process, context, options, progress, result);
   if (accounted() < result.launches)
-    result.add_incomplete(last, "an earlier launch had failed", result.launches - accounted());
+    result.add_incomplete({"an earlier launch had failed", last, result.launches - accounted()});
 }
 
 std::vector<std::optional<Answer>> ask_if_possible(const capture::Process& process, std::vector<Question> questions,

@@ -18,6 +18,7 @@ bool Findings::count_if_known(const Finding& finding) {
   Finding& first = result_.findings[known->second.first];
   if (first.is_undecided || !first.untried.empty()) return false;
   first.occurrences += finding.occurrences;
+  first.also_in.add(finding.occurs_in());
   return true;
 }
 
@@ -33,7 +34,8 @@ void Findings::add(Finding finding) {
     return result_.findings.push_back(std::move(finding));
   Finding& first = result_.findings[cause.first];
   const std::uint64_t occurrences = first.occurrences + finding.occurrences;
-  if (!finding.is_undecided && finding.untried.empty()) first = std::move(finding);
+  if (!finding.is_undecided && finding.untried.empty()) std::swap(first, finding);
+  first.also_in.add(finding.occurs_in());
   first.occurrences = occurrences;
 }
 

@@ -157,6 +157,13 @@ bool is_collective(const std::string& symbol) {
   return name.starts_with("nccl") && name.find("Kernel") != std::string::npos;
 }
 
+bool is_of_pytorch(std::string_view symbol, std::string_view operation) {
+  for (const std::string_view space : {"aten::", "c10d::", "_c10d_functional::"})
+    if (operation.starts_with(space)) return true;
+  // Inductor's names are triton_poi_fused_add_0 and the like.
+  return symbol.starts_with("triton_") && symbol.size() > 10 && symbol.substr(10).starts_with("_fused");
+}
+
 std::string pattern_for(const std::string& symbol) {
   constexpr std::size_t kMostLetters = 400;
   const std::string name = demangle(symbol);

@@ -27,6 +27,9 @@ std::vector<std::string> parameter_types(const std::string& symbol);
 // It is NCCL's, and waits for kernels of other ranks.
 bool is_collective(const std::string& symbol);
 
+// It serves one of PyTorch's own operators, or torch.compile generated it.
+bool is_of_pytorch(std::string_view symbol, std::string_view operation);
+
 // One that matches this kernel alone, or with a very long name, those that start like it.
 std::string pattern_for(const std::string& symbol);
 

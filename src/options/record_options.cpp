@@ -169,6 +169,7 @@ RecordOptions RecordOptions::from_environment(bool has_launcher) {
     return parse_size(text);
   });
   if (launched) read_option("spool", options.spool, [](const std::string& text) { return text; });
+  if (launched) read_option("skips-pytorch", options.skips_pytorch, parse_switch);
   if (launched) read_option("ends-at-hang", options.ends_at_hang, parse_switch);
   if (options.state == capture::StateLevel::checkpoint) check_for_checkpoints(options);
   return options;

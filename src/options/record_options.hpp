@@ -46,7 +46,8 @@ struct RecordOptions {
   bool stacks = false;
   bool framework = true;
   std::string observer;
-  // These two come from the launcher.
+  // These three come from the launcher.
+  bool skips_pytorch = false;  // for goldens
   std::string spool;
   bool ends_at_hang = false;  // for `check --timeout`, which cannot begin until the program has ended
 

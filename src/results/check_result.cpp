@@ -23,10 +23,33 @@ std::string Finding::cause() const {
   return fmt::format("{} {} {}", name_of(kind), places[0], places[1]);
 }
 
-void CheckResult::add_incomplete(const Work& first, const std::string& reason, std::uint64_t count) {
-  auto known = std::ranges::find(incomplete, reason, &IncompleteLaunches::reason);
-  if (known == incomplete.end()) known = incomplete.insert(known, {reason, first});
-  known->launches += count;
+std::vector<std::string> LaunchSet::ranges() const {
+  std::vector<std::string> texts;
+  numbers_.each_range([&](std::uint64_t start, std::uint64_t count) {
+    const std::uint64_t first = start % (std::uint64_t{1} << kNumberBits);
+    texts.push_back(
+        fmt::format("{}:{}{}", start >> kNumberBits, first, count > 1 ? fmt::format("-{}", first + count - 1) : ""));
+  });
+  return texts;
+}
+
+LaunchSet Finding::occurs_in() const {
+  LaunchSet all = also_in;
+  all.add(side.work);
+  return all;
+}
+
+void CheckResult::add_incomplete(const Work& launch, const std::string& reason) {
+  IncompleteLaunches one{reason, launch, 1};
+  one.which.add(launch);
+  add_incomplete(one);
+}
+
+void CheckResult::add_incomplete(const IncompleteLaunches& some) {
+  const auto known = std::ranges::find(incomplete, some.reason, &IncompleteLaunches::reason);
+  if (known == incomplete.end()) return incomplete.push_back(some);
+  known->launches += some.launches;
+  known->which.add(some.which);
 }
 
 void CheckResult::add_warning(std::string text) {

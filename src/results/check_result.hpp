@@ -41,6 +41,21 @@ struct Side {
   REPRISE_FIELDS(work, access)
 };
 
+class LaunchSet {
+ public:
+  void add(const Work& work) { numbers_.add(std::uint64_t{work.process} << kNumberBits | work.launch, 1); }
+  void add(const LaunchSet& other) {
+    other.numbers_.each_range([this](std::uint64_t start, std::uint64_t count) { numbers_.add(start, count); });
+  }
+  // Such as "0:17" and "0:20-22".
+  std::vector<std::string> ranges() const;
+  REPRISE_FIELDS(numbers_)
+
+ private:
+  static constexpr unsigned kNumberBits = 40;
+  ByteSet numbers_;
+};
+
 struct Finding {
   FindingKind kind = FindingKind::fault;
   Side side{};
@@ -51,8 +66,10 @@ struct Finding {
   bool is_undecided = false;
   // It counts only if the result of the side that reads these bytes depends on them, which is yet to be tried.
   ByteSet untried{};
-  REPRISE_FIELDS(kind, side, other, place, details, occurrences, is_undecided, untried)
+  LaunchSet also_in{};  // where it occurs, beside its own launch
+  REPRISE_FIELDS(kind, side, other, place, details, occurrences, is_undecided, untried, also_in)
 
+  LaunchSet occurs_in() const;
   // Equal for two occurrences of one mistake.
   std::string cause() const;
 };
@@ -62,7 +79,8 @@ struct IncompleteLaunches {
   std::string reason{};
   Work first{};
   std::uint64_t launches = 0;
-  REPRISE_FIELDS(reason, first, launches)
+  LaunchSet which{};  // empty if that is not known
+  REPRISE_FIELDS(reason, first, launches, which)
 };
 
 struct CheckResult {
@@ -77,7 +95,8 @@ struct CheckResult {
   std::optional<std::string> damage{};
   REPRISE_FIELDS(launches, checked, findings, incomplete, warnings, excused, harmless, gpu, damage)
 
-  void add_incomplete(const Work& first, const std::string& reason, std::uint64_t count = 1);
+  void add_incomplete(const Work& launch, const std::string& reason);
+  void add_incomplete(const IncompleteLaunches& some);
   void add_warning(std::string text);
   std::uint64_t decided() const;
   ExitStatus exit_status(bool allow_skipped) const;

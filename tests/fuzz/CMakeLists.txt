@@ -1,4 +1,4 @@
-foreach(reader IN ITEMS capture fatbin cubin ocelot xla)
+foreach(reader IN ITEMS capture fatbin cubin ocelot xla golden)
   add_executable(fuzz_${reader} entry.cpp)
   target_compile_definitions(fuzz_${reader} PRIVATE READER=read_${reader})
   target_link_libraries(fuzz_${reader} PRIVATE fuzz_readers)

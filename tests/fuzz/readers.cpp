@@ -7,6 +7,7 @@
 #include "capture/read/selection.hpp"
 #include "describe/launch_brief.hpp"
 #include "describe/launch_details.hpp"
+#include "golden/golden.hpp"
 #include "image/cubin.hpp"
 #include "image/instructions.hpp"
 #include "image/kernel_finder.hpp"
@@ -146,6 +147,16 @@ void read_fatbin(ByteView input) {
 }
 
 void read_cubin(ByteView input) { use_code({image::CodeKind::cubin, copy_of(input)}); }
+
+void read_golden(ByteView input) {
+  attempt([&] { golden::parse_golden(input); });
+  Bytes file = golden::file_bytes({});
+  file.resize(text_of(file).find('\n') + 1);
+  append(file, input);
+  const std::uint64_t sum = checksum(file);
+  append(file, object_bytes(sum));
+  attempt([&] { golden::file_bytes(golden::parse_golden(file)); });
+}
 
 void read_xla(ByteView input) {
   interpose::xla_operation(text_of(input));

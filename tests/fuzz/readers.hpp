@@ -14,5 +14,7 @@ void read_fatbin(ByteView input);
 void read_cubin(ByteView input);
 void read_ocelot(ByteView input);
 void read_xla(ByteView input);
+// Without its first line and its checksum, which are added.
+void read_golden(ByteView input);
 
 }  // namespace reprise::fuzz

@@ -16,7 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["REPRISE_BUILD"])
-OLDEST_GLIBC = re.search(r"glibc (\d+\.\d+) or later", (ROOT / "README.md").read_text())[1]
+OLDEST_GLIBC = "2.35"  # of a plain build; tools/wheel tests its own
 PACKAGES_ARE_BUILT_ON_GLIBC = "2.36"
 
 
@@ -169,7 +169,9 @@ class Packages(unittest.TestCase):
             "--no-cache-dir",
             f"--config-settings=cmake.define.CMAKE_CXX_COMPILER_LAUNCHER={ROOT}/tests/packages/reuse_objects",
             "--config-settings=cmake.define.REPRISE_ARCHITECTURES=90",
+            "--no-compile",
             f"git+file://{repository}",
+            *("pytest", "pytest-xdist", "pandas"),
             TMPDIR=self.scratch,
             **self.toolchain,
         )
@@ -177,6 +179,11 @@ class Packages(unittest.TestCase):
         self.expect_self_contained(prefix)
         self.expect_round_trip(prefix / "bin/reprise")
         self.use(prefix / "bin/python", ROOT / "tests/packages/test_module.py")
+        tests = [ROOT / f"tests/packages/test_{name}.py" for name in ("plugin", "commands", "manual")]
+        options = ["-p", "no:cacheprovider", "-n", "2", "--basetemp", self.scratch / "pytest"]
+        print(
+            run(prefix / "bin/pytest", *options, *tests, cwd=self.work, PYTHONPYCACHEPREFIX=self.scratch / "bytecode")
+        )
 
 
 if __name__ == "__main__":

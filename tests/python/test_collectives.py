@@ -33,7 +33,9 @@ class Collectives(TensorCase):
     def record_job(self, capture, *flags, state="full"):
         (self.folder / "train.py").write_text(textwrap.dedent(PRELUDE) + textwrap.dedent(JOB))
         ranks = 'for rank in 0 1; do RANK=$rank WORLD_SIZE=2 "$0" -B train.py "$@"; done'
-        self.reprise("record", "--force", "-o", capture, "--state", state, "--", "sh", "-c", ranks, sys.executable, *flags)
+        self.reprise(
+            "record", "--force", "-o", capture, "--state", state, "--", "sh", "-c", ranks, sys.executable, *flags
+        )
 
     def test_diff_names_the_rank_whose_input_differed_first(self):
         for state in ("full", "digest"):

@@ -53,6 +53,8 @@ int run(const Words& words) {
     replay::run_worker(words[1], {words[2], words[3], words[4], words[5]});
   } else if (words[0] == kSelfTestVerb && words.size() == 2) {
     run_self_test_program(words[1]);
+  } else if (words[0] == "record-tests" && words.size() > 1) {
+    return record_tests({words.begin() + 1, words.end()});
   } else {
     const Verb* verb = std::ranges::find(kVerbs, words[0], &Verb::name);
     if (verb == std::end(kVerbs)) fail("there is no command '{}'; see 'reprise --help'", words[0]);

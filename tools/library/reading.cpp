@@ -84,6 +84,8 @@ int reprise_each_launch(const RepriseCapture* capture, const char* launches, con
         if (!goes_on) return;
         const std::string& symbol = process.kernel(launch).symbol;
         if (!names.contains(launch.kernel)) names[launch.kernel] = demangle(symbol);
+        const capture::Site* site = process.labels().site(launch.site);
+        const capture::PythonLine* line = site != nullptr && site->python ? &*site->python : nullptr;
         const RepriseLaunch described{sizeof described,
                                       process.number(),
                                       launch.number,
@@ -93,7 +95,12 @@ int reprise_each_launch(const RepriseCapture* capture, const char* launches, con
                                       {launch.block[0], launch.block[1], launch.block[2]},
                                       launch.shared,
                                       launch.stream,
-                                      launch.after && launch.skip_reason.empty()};
+                                      launch.after && launch.skip_reason.empty(),
+                                      line != nullptr ? line->file.c_str() : nullptr,
+                                      line != nullptr ? line->line : 0,
+                                      line != nullptr ? line->function.c_str() : nullptr,
+                                      site != nullptr && !site->operation.empty() ? site->operation.c_str() : nullptr,
+                                      site != nullptr && site->module ? site->module->c_str() : nullptr};
         goes_on = visit(user, &described) == 0;
       });
     }
@@ -110,6 +117,15 @@ RepriseScene* reprise_open_scene(const RepriseCapture* capture, uint32_t process
 }
 
 void reprise_close_scene(RepriseScene* scene) { delete scene; }
+
+const char* reprise_range(const RepriseScene* scene, size_t index) {
+  const std::vector<std::string>& ranges = scene->cursor.launch().ranges;
+  return index < ranges.size() ? ranges[index].c_str() : nullptr;
+}
+
+const char* reprise_argument_type(const RepriseScene* scene, size_t index) {
+  return index < scene->cursor.kernel().parameters.size() ? scene->buffers->type_name(index).c_str() : nullptr;
+}
 
 const void* reprise_argument(const RepriseScene* scene, size_t index, size_t* size) {
   const std::vector<capture::Parameter>& parameters = scene->cursor.kernel().parameters;

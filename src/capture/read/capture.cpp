@@ -44,7 +44,9 @@ Process::Process(const fs::path& capture, std::uint32_t number)
   } catch (const Damage& error) {
     damage_ = error.what();
   }
-  if (!seal_) read_unsealed();
+  if (seal_) return;
+  notes_.clear();
+  read_on();
 }
 
 void Process::check_sizes(const Seal& seal) const {
@@ -68,19 +70,20 @@ void Process::read_sealed() {
   seal_ = std::move(seal);
 }
 
-void Process::read_unsealed() {
-  notes_.clear();
-  Indexer indexer;
-  JournalReader reader{files_.journal(), 0, UINT64_MAX};
+void Process::read_on() {
+  if (seal_) return;
+  JournalReader reader{files_.journal(), indexed_, UINT64_MAX};
   try {
     while (auto record = reader.next_as_stored()) {
-      indexer.add(*record, reader.record_offset(), reader.offset());
+      indexed_ = reader.offset();
+      indexer_.add(*record, reader.record_offset(), indexed_);
       define(std::move(*record));
     }
   } catch (const Damage& error) {
     if (!damage_) damage_ = error.what();
   }
-  index_ = indexer.index();
+  index_ = indexer_.index();
+  if (chunks_) chunks_->read_on();
 }
 
 void Process::define(Record record) {

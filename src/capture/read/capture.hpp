@@ -4,6 +4,7 @@
 #include <mutex>
 #include <set>
 
+#include "capture/format/indexer.hpp"
 #include "capture/format/layout.hpp"
 #include "capture/format/process_list.hpp"
 #include "capture/memory/labels.hpp"
@@ -16,6 +17,9 @@ namespace reprise::capture {
 class Process {
  public:
   Process(const fs::path& capture, std::uint32_t number);
+
+  // Takes in what a running process has written since. Nothing that reads this one may be alive.
+  void read_on();
 
   std::uint32_t number() const { return files_.number(); }
   const ProcessFiles& files() const { return files_; }
@@ -66,12 +70,13 @@ class Process {
   void check_sizes(const Seal& seal) const;
   void define(Record record);
   void read_sealed();
-  void read_unsealed();
 
   ProcessFiles files_;
   ProcessInfo info_;
   std::optional<Seal> seal_;
   Index index_;
+  Indexer indexer_;  // these two serve a process without a seal
+  std::uint64_t indexed_ = 0;
   std::optional<std::string> damage_;
   std::map<std::uint32_t, Context> contexts_;
   std::map<std::uint32_t, Kernel> kernels_;

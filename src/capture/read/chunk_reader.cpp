@@ -8,13 +8,11 @@ namespace reprise::capture {
 
 ChunkReader::ChunkReader(ProcessFiles files, const std::optional<Seal>& seal)
     : files_{std::move(files)}, sealed_{seal.has_value()} {
-  while (seal ? packs_.size() < seal->pack_sizes.size() : is_present(files_.pack(packs_.size())))
-    packs_.push_back(File::open(files_.pack(packs_.size())));
   if (!seal) {
-    for (std::uint32_t pack = 0; pack < packs_.size(); ++pack) list_pack(pack, places_);
-    std::ranges::sort(places_, {}, &ChunkPlace::hash);
+    read_on();
     return;
   }
+  while (packs_.size() < seal->pack_sizes.size()) packs_.push_back(File::open(files_.pack(packs_.size())));
   const File index = File::open(files_.chunk_index());
   places_.resize(index.size() / sizeof(ChunkPlace));
   const std::span bytes = std::as_writable_bytes(std::span{places_});
@@ -25,8 +23,16 @@ ChunkReader::ChunkReader(ProcessFiles files, const std::optional<Seal>& seal)
                  files_.seal().string());
 }
 
-std::uint64_t ChunkReader::list_pack(std::uint32_t pack, std::vector<ChunkPlace>& places) const {
-  std::uint64_t offset = 0;
+void ChunkReader::read_on() {
+  while (is_present(files_.pack(packs_.size()))) packs_.push_back(File::open(files_.pack(packs_.size())));
+  listed_.resize(packs_.size());
+  const auto known = std::ssize(places_);
+  for (std::uint32_t pack = 0; pack < packs_.size(); ++pack) listed_[pack] = list_pack(pack, listed_[pack], places_);
+  std::ranges::sort(places_.begin() + known, places_.end(), {}, &ChunkPlace::hash);
+  std::ranges::inplace_merge(places_, places_.begin() + known, {}, &ChunkPlace::hash);
+}
+
+std::uint64_t ChunkReader::list_pack(std::uint32_t pack, std::uint64_t offset, std::vector<ChunkPlace>& places) const {
   while (const auto header = read_pack_header(packs_[pack], offset)) {
     places.push_back({header->hash, pack, static_cast<std::uint32_t>(offset)});
     offset += sizeof(PackHeader) + header->stored_size;
@@ -76,7 +82,7 @@ Bytes ChunkReader::read_image(const Module& module) const {
 void ChunkReader::verify(const std::function<void(std::uint64_t)>& progress) const {
   for (std::uint32_t pack = 0; pack < packs_.size(); ++pack) {
     std::vector<ChunkPlace> places;
-    const std::uint64_t end = list_pack(pack, places);
+    const std::uint64_t end = list_pack(pack, 0, places);
     if (sealed_ && end != packs_[pack].size())
       fail<Damage>("{} is damaged at byte {}; copy or record the capture again", packs_[pack].path().string(), end);
     parallel_for(places.size(), [&](std::size_t i) { read_at(places[i]); });

@@ -14,6 +14,9 @@ class ChunkReader {
   // Without a seal, the index is rebuilt from the packs.
   ChunkReader(ProcessFiles files, const std::optional<Seal>& seal);
 
+  // Indexes what has been added to the packs since.
+  void read_on();
+
   bool has(Hash hash) const { return hash.is_zero() || find(hash) != nullptr; }
   // Exactly `size` bytes. Throws Damage.
   Bytes read(Hash hash, std::uint64_t size) const;
@@ -29,12 +32,13 @@ class ChunkReader {
   const ChunkPlace& place_of(Hash hash) const;
   Bytes read_at(const ChunkPlace& place) const;
   // Returns where the last whole record ends.
-  std::uint64_t list_pack(std::uint32_t pack, std::vector<ChunkPlace>& places) const;
+  std::uint64_t list_pack(std::uint32_t pack, std::uint64_t offset, std::vector<ChunkPlace>& places) const;
 
   ProcessFiles files_;
   bool sealed_;
   std::vector<File> packs_;
-  std::vector<ChunkPlace> places_;  // sorted by hash
+  std::vector<std::uint64_t> listed_;  // of each pack, without a seal
+  std::vector<ChunkPlace> places_;     // sorted by hash
 };
 
 }  // namespace reprise::capture

@@ -160,7 +160,7 @@ void print_findings(const results::CheckResult& result) {
     print_indented(side_lines(finding.side));
     print_indented(finding_lines(finding));
   }
-  for (const auto& [reason, first, launches] : result.incomplete)
+  for (const auto& [reason, first, launches, which] : result.incomplete)
     print_line(fmt::format("incomplete  {} {}{}: {}", to_string(id_of_work(first)), short_name(first.symbol),
                            launches > 1 ? fmt::format(", and {} more", launches - 1) : "", reason));
   print_line(findings_headline(result));
@@ -189,12 +189,16 @@ void print_findings_json(const results::CheckResult& result, const Json& more) {
     object.update(place_json(finding.place));
     object.update({{"details", finding.details},
                    {"occurrences", finding.occurrences},
+                   {"occurs_in", finding.occurs_in().ranges()},
                    {"other", finding.other ? side_json(names, *finding.other) : Json{}},
                    {"rules", rules_json({rule_to_allow(finding)})}});
     report[finding.is_undecided ? "undecided" : "findings"].push_back(std::move(object));
   }
-  for (const auto& [reason, first, launches] : result.incomplete)
-    report["incomplete"].push_back({{"reason", reason}, {"launches", launches}, {"first", work_json(names, first)}});
+  for (const auto& [reason, first, launches, which] : result.incomplete)
+    report["incomplete"].push_back({{"reason", reason},
+                                    {"launches", launches},
+                                    {"first", work_json(names, first)},
+                                    {"occurs_in", which.ranges()}});
   report.update(more);
   fmt::print("{}\n", json_text(report));
 }
@@ -217,7 +221,7 @@ CheckReport findings_check(const results::CheckResult& result) {
                               std::move(lines),
                               none});
   }
-  for (const auto& [reason, first, launches] : result.incomplete)
+  for (const auto& [reason, first, launches, which] : result.incomplete)
     check.launches.push_back({id_of_work(first),
                               first.symbol,
                               "incomplete",

@@ -40,6 +40,13 @@ TEST(FuzzTargets, Capture) {
     expect_to_survive_damage(test_folder() / "captures" / name);
 }
 
+TEST(FuzzTargets, Golden) {
+  expect_to_survive_damage(&fuzz::read_golden,
+                           R"({"launches":[{"kernel":"k","outputs":[{"argument":1,"dtype":"u16","shape":[1],)"
+                           R"("written":[{"line":10,"mask":3},{"line":11,"mask":0}]}]}]})"
+                           "\nab");
+}
+
 TEST(FuzzTargets, Xla) {
   expect_to_survive_damage(&fuzz::read_xla,
                            "Thunk:#name=a/b,hlo_op=c#\n- a.py:7:1[&lt;module&gt;]\n-- b.py:3:2[f] g\n");

@@ -101,6 +101,13 @@ capture could not be written. Under --on, it is 1 whenever a fault, nan, inf or 
 
 }  // namespace
 
+int record_tests(const Words& program) {
+  unsetenv(options::kRunVariable);
+  const Recording recording = record_program(RecordOptions::from_environment(true), program, {.summarises = false});
+  const int program_status = pass_on_status(recording.wait_status);
+  return program_status != 0 ? program_status : status_code(recording.status);
+}
+
 int record_verb(const Words& words) {
   Words program;
   const auto options = parse_options(words, program);

@@ -10,6 +10,8 @@ namespace reprise::cli {
 // Each takes the words after its name, and returns the exit status.
 int record_verb(const Words& words);
 int trigger_verb(const Words& words);
+// For the pytest plug-in: the options are in the environment, and only the program speaks.
+int record_tests(const Words& program);
 int show_verb(const Words& words);
 int replay_verb(const Words& words);
 int check_verb(const Words& words);

@@ -1,6 +1,9 @@
 """The functions of libreprise.so, as reprise/capture_abi.h declares them."""
 
+from __future__ import annotations
+
 import ctypes
+from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
@@ -17,6 +20,11 @@ class PlainLaunch(ctypes.Structure):
         ("shared", c_uint32),
         ("stream", c_uint32),
         ("has_result", c_int),
+        ("file", c_char_p),
+        ("line", c_uint32),
+        ("function", c_char_p),
+        ("operation", c_char_p),
+        ("module", c_char_p),
     )
 
 
@@ -58,3 +66,35 @@ _declare("reprise_close_scene", None, c_void_p)
 _declare("reprise_argument", c_void_p, c_void_p, c_size_t, POINTER(c_size_t))
 _declare("reprise_buffer", POINTER(PlainBuffer), c_void_p, c_size_t)
 _declare("reprise_read", c_int, c_void_p, c_uint64, c_size_t, c_int, c_void_p)
+_declare("reprise_range", c_char_p, c_void_p, c_size_t)
+_declare("reprise_argument_type", c_char_p, c_void_p, c_size_t)
+_declare("reprise_goldens", c_char_p, c_char_p)
+
+
+class Error(Exception):
+    """Its message names the cause and, where there is one, the remedy."""
+
+
+def text(plain: bytes) -> str:
+    return plain.decode(errors="replace")
+
+
+def last_error() -> Error:
+    return Error(text(library.reprise_error()))
+
+
+class Handle:
+    """An object of the library's. It keeps its owner open."""
+
+    def __init__(self, pointer: int | None, close: Callable[[int | None], None], owner: Handle | None = None) -> None:
+        self._as_parameter_ = pointer
+        self._close = close
+        self._owner = owner
+        if pointer is None:
+            raise last_error()
+
+    def __del__(self) -> None:
+        self._close(self._as_parameter_)
+
+    def __reduce__(self) -> str:
+        raise TypeError("an open capture cannot be copied or pickled; open it again by its path")

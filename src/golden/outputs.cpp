@@ -1,0 +1,250 @@
+#include "golden/outputs.hpp"
+
+#include <fmt/ranges.h>
+
+#include "base/quantity.hpp"
+#include "describe/differences.hpp"
+#include "describe/tensor_text.hpp"
+
+namespace reprise::golden {
+namespace {
+
+using analysis::Buffer;
+using analysis::LaunchBuffers;
+
+struct Written {
+  Buffer buffer;
+  ByteSet bytes;  // from its start
+};
+
+ByteSet changed_bytes(const LaunchBuffers& buffers) {
+  ByteSet all;
+  for (const auto& [key, pieces] : buffers.touched()) {
+    ByteSet changed;
+    for (const analysis::Piece& piece : pieces) {
+      const Bytes earlier = buffers.before(piece.chunk);
+      const Bytes now = buffers.after(piece.chunk);
+      const std::uint64_t base = piece.buffer.start() + piece.offset - piece.start;
+      for (std::size_t at = piece.start, end = piece.start + piece.size; at < end; ++at) {
+        const std::size_t start = at;
+        while (at < end && earlier[at] != now[at]) ++at;
+        changed.add(base + start, at - start);
+      }
+    }
+    all |= changed;
+  }
+  return all;
+}
+
+// In an order that does not depend on addresses, and without those that the rules ignore.
+std::vector<Written> written_buffers(const LaunchBuffers& buffers, const ByteSet* traced) {
+  const capture::Cursor& cursor = buffers.cursor();
+  const ByteSet written = traced != nullptr ? *traced : changed_bytes(buffers);
+  std::map<Buffer::Key, Written> extents;
+  for (auto at = written.first_from(0); at;) {
+    const capture::Allocation* allocation = cursor.memory().holding(*at);
+    if (allocation == nullptr || !cursor.in_scope(*allocation))
+      fail("it wrote to memory that its arguments do not lead to; set REPRISE_SCOPE=all");
+    const auto chunk = static_cast<std::uint32_t>((*at - allocation->address) / kChunkSize);
+    for (const analysis::Piece& piece : buffers.pieces_of({allocation->id, chunk}))
+      extents.try_emplace(piece.buffer.key(), Written{piece.buffer, {}})
+          .first->second.bytes.add(piece.buffer.start() + piece.offset, piece.size);
+    at = written.first_from(allocation->address + capture::chunk_offset(chunk) +
+                            capture::chunk_size(*allocation, chunk));
+  }
+  std::vector<Written> found;
+  for (const auto& [key, extent] : extents)
+    if (const ByteSet own = extent.bytes & written; !own.empty() && !buffers.policy_of(extent.buffer).ignore)
+      found.push_back({extent.buffer, own.moved_by(-extent.buffer.start())});
+  std::ranges::sort(found, {}, [](const Written& one) {
+    const auto& [allocation, pointer, block] = one.buffer;
+    return pointer != nullptr ? std::tuple{pointer->argument, std::string{}, std::uint64_t{pointer->offset}}
+                              : std::tuple{UINT32_MAX, stable_symbol(allocation->name),
+                                           block != nullptr ? block->id : std::uint64_t{allocation->id}};
+  });
+  return found;
+}
+
+// Fewer where the buffer's memory ends.
+Bytes values_at(const LaunchBuffers& buffers, const Buffer& buffer, const ByteSet& bytes) {
+  constexpr std::uint64_t kWindow = 1 << 20;
+  const std::uint64_t end = bytes.end();
+  Bytes values;
+  Bytes window;
+  std::uint64_t window_start = 0;
+  bool is_cut = false;
+  bytes.each_range([&](std::uint64_t start, std::uint64_t size) {
+    while (size != 0 && !is_cut) {
+      if (start >= window_start + window.size())
+        window = buffers.read(buffer.start() + (window_start = start), std::min(kWindow, end - start), true);
+      const ByteView part = ByteView{window}.subspan(start - window_start);
+      const std::uint64_t taken = std::min<std::uint64_t>(size, part.size());
+      append(values, part.first(taken));
+      start += taken, size -= taken, is_cut = taken == 0;
+    }
+  });
+  return values;
+}
+
+// A guess goes by the values alone, since what changed depends on what the memory held before.
+numeric::TypeGuess type_of_values(const LaunchBuffers& buffers, const Buffer& buffer, ByteView values) {
+  constexpr std::size_t kSampled = 16 << 10;
+  if (const numeric::TypeGuess& type = buffers.type_of(buffer); type.is_stated()) return type;
+  const ByteView sample = values.first(std::min(kSampled, values.size()));
+  return guess_type(buffers.hints_of(buffer), {copy_of(sample), sample.size(), 0});
+}
+
+ByteSet whole_elements(const ByteSet& bytes, std::uint64_t width) {
+  ByteSet whole;
+  bytes.each_range([&](std::uint64_t start, std::uint64_t size) {
+    whole.add(round_down(start, width), round_up(start + size, width) - round_down(start, width));
+  });
+  return whole;
+}
+
+std::optional<analysis::KnownTensor> tensor_of(const LaunchBuffers& buffers, const Buffer& buffer) {
+  auto tensor = analysis::tensor_at(buffers.scene(), buffer.start());
+  return tensor && tensor->layout.dtype ? tensor : std::nullopt;
+}
+
+diff::Difference difference_at(const LaunchBuffers& buffers, const Buffer& buffer, std::uint64_t offset) {
+  diff::Difference difference;
+  difference.argument = buffer.argument();
+  if (buffer.pointer != nullptr && buffers.is_member(*buffer.pointer)) difference.member = buffer.pointer->offset;
+  difference.argument_offset = offset;
+  difference.allocation = buffer.allocation->id;
+  difference.kind = buffer.allocation->kind;
+  difference.name = buffer.allocation->name;
+  difference.place = analysis::place_at(buffers.scene(), buffer.start() + offset);
+  return difference;
+}
+
+std::string label_of(const LaunchBuffers& buffers, const Buffer& buffer) {
+  return describe::buffer_text(difference_at(buffers, buffer, 0));
+}
+
+// Where the byte with that number in the set lies.
+std::uint64_t place_in(const ByteSet& bytes, std::uint64_t number) {
+  std::optional<std::uint64_t> place;
+  bytes.each_range([&](std::uint64_t start, std::uint64_t size) {
+    if (!place && number < size) place = start + number;
+    number -= size;
+  });
+  return place.value();
+}
+
+describe::Lines compare_values_of(const Output& output, const ByteSet& written, const LaunchBuffers& buffers,
+                                  const Buffer& buffer) {
+  const auto tensor = tensor_of(buffers, buffer);
+  if (tensor && output.shape && *output.shape != tensor->layout.shape)
+    return {
+        fmt::format("{} had the shape [{}] in the golden", label_of(buffers, buffer), fmt::join(*output.shape, ", "))};
+  const bool fits = buffer.block == nullptr || buffer.start() + written.end() <= buffer.block->end();
+  const Bytes values = fits ? values_at(buffers, buffer, written) : Bytes{};
+  if (values.size() != output.values.size())
+    return {fmt::format("{} is smaller than it was in the golden", label_of(buffers, buffer))};
+  numeric::TypeGuess type = type_of_values(buffers, buffer, output.values);
+  if (type.type != output.dtype) {
+    if (type.is_stated() && output.dtype != numeric::ElementType::bytes && output.shape && tensor &&
+        type.certainty != numeric::Certainty::given)
+      return {fmt::format("{} was of type {} in the golden", label_of(buffers, buffer), name_of(output.dtype))};
+    if (whole_elements(written, size_of(type.type)) != written) type = {};
+  }
+
+  const auto tolerance = buffers.policy_of(buffer).tolerance;
+  const auto compare = [&](std::size_t start, std::size_t size) {
+    const ByteView expected = ByteView{output.values}.subspan(start, size);
+    const ByteView actual = ByteView{values}.subspan(start, size);
+    // With each as the other's earlier state, every element that differs counts.
+    return numeric::compare_values(type, tolerance, {actual, expected, expected, actual});
+  };
+  numeric::ValueDifference all = compare(0, values.size());
+  if (all.beyond_tolerance == 0 && all.undecided == 0) return {};
+
+  // The element to show is the first that fails, and not the first that differs.
+  const std::size_t width = size_of(type.type);
+  std::size_t first = 0;
+  for (std::size_t count = values.size() / width; count > 1;) {
+    const numeric::ValueDifference half = compare(first * width, count / 2 * width);
+    const bool has_it = (all.beyond_tolerance != 0 ? half.beyond_tolerance : half.undecided) != 0;
+    first += has_it ? 0 : count / 2;
+    count = has_it ? count / 2 : count - count / 2;
+  }
+  const std::uint64_t offset = place_in(written, first * width);
+  const numeric::ValueDifference shown = compare(first * width, width);
+  std::tie(all.element, all.expected, all.actual) = std::tuple{offset / width, shown.expected, shown.actual};
+  diff::Difference difference = difference_at(buffers, buffer, offset);
+  difference.count = all.bytes;
+  difference.expected = copy_of(ByteView{output.values}.subspan(first * width, width));
+  difference.actual = copy_of(ByteView{values}.subspan(first * width, width));
+  difference.standing = all.beyond_tolerance != 0 ? diff::Standing::beyond : diff::Standing::undecided;
+  difference.values = all;
+  describe::Lines lines = describe::difference_lines({difference}, {"golden", "now"});
+  if (all.beyond_tolerance == 0)
+    lines.push_back(fmt::format(
+        "    it is within the tolerance only if its type was guessed right; state that in the rules file: {}",
+        fmt::join(diff::rules_to_state_types(buffers.symbol(), {difference}), ", ")));
+  return lines;
+}
+
+}  // namespace
+
+GoldenLaunch golden_of(const LaunchBuffers& buffers, const ByteSet* traced, std::uint64_t& room) {
+  GoldenLaunch launch{template_name(stable_symbol(buffers.symbol()))};
+  for (auto& [buffer, bytes] : written_buffers(buffers, traced)) {
+    // Part of a number often stays as it was.
+    if (traced == nullptr) bytes = whole_elements(bytes, size_of(buffers.type_of(buffer).type));
+    if (bytes.size() > room)
+      fail(
+          "the test's kernels wrote more than {}, which is too much for a golden; use smaller tensors, or mark it "
+          "reprise(skip=True)",
+          format_size(kLargestGolden / 2));
+    room -= bytes.size();
+    Output output{buffer.argument()};
+    if (buffer.pointer != nullptr && buffers.is_member(*buffer.pointer)) output.member = buffer.pointer->offset;
+    output.values = values_at(buffers, buffer, bytes);
+    output.written = bytes.steps();
+    if (const auto type = type_of_values(buffers, buffer, output.values).type;
+        whole_elements(bytes, size_of(type)) == bytes)
+      output.dtype = type;
+    if (const auto tensor = tensor_of(buffers, buffer)) output.shape = tensor->layout.shape;
+    launch.outputs.push_back(std::move(output));
+  }
+  return launch;
+}
+
+describe::Lines compare_outputs(const GoldenLaunch& golden, const LaunchBuffers& buffers, const ByteSet* traced) {
+  std::vector<Written> rest = written_buffers(buffers, traced);
+  auto unnamed = std::ranges::find_if(rest, [](const Written& one) { return one.buffer.pointer == nullptr; });
+  describe::Lines lines;
+  for (const Output& output : golden.outputs) {
+    if (buffers.policy_of(output.argument).ignore) continue;
+    const auto pointer = std::ranges::find_if(buffers.pointers(), [&](const capture::ArgumentPointer& one) {
+      return one.argument == output.argument && one.offset == output.member.value_or(0);
+    });
+    if (output.argument ? pointer == buffers.pointers().end() : unnamed == rest.end()) {
+      lines.push_back(
+          output.argument
+              ? fmt::format("in the golden it wrote through argument {}, which is no pointer now", *output.argument)
+              : "in the golden it wrote one more buffer that no argument points to");
+      continue;
+    }
+    const Buffer buffer = output.argument ? buffers.buffer_of(*pointer) : (unnamed++)->buffer;
+    const ByteSet written = ByteSet::of_steps(output.written);
+    describe::extend(lines, compare_values_of(output, written, buffers, buffer));
+    for (Written& one : rest)
+      if (one.buffer.key() == buffer.key()) one.bytes -= written;
+  }
+  for (const auto& [buffer, bytes] : rest) {
+    if (bytes.empty()) continue;
+    const diff::Difference first = difference_at(buffers, buffer, bytes.first());
+    lines.push_back(fmt::format("{}: it wrote {} that it left alone in the golden, the first at {}",
+                                label_of(buffers, buffer), counted(bytes.size(), "byte"),
+                                first.place && first.place->index
+                                    ? fmt::format("[{}]", fmt::join(*first.place->index, ", "))
+                                    : fmt::format("byte {}", bytes.first())));
+  }
+  return lines;
+}
+
+}  // namespace reprise::golden

@@ -1,0 +1,20 @@
+#pragma once
+
+// Makes a launch's part of a golden, and compares a launch with it.
+
+#include "describe/text.hpp"
+#include "diff/compare/difference.hpp"
+#include "golden/golden.hpp"
+
+namespace reprise::golden {
+
+// `traced` has the bytes that the launch wrote, where it could be traced. Otherwise only those that it changed are
+// known, which depend on what the memory held before.
+// `room` is lessened by the bytes taken. Throws an Error once there is none.
+GoldenLaunch golden_of(const analysis::LaunchBuffers& buffers, const ByteSet* traced, std::uint64_t& room);
+
+// What is beyond the tolerance, in words.
+describe::Lines compare_outputs(const GoldenLaunch& golden, const analysis::LaunchBuffers& buffers,
+                                const ByteSet* traced);
+
+}  // namespace reprise::golden

@@ -1,0 +1,84 @@
+"""Runs pytest again under the recorder, and afterwards writes the goldens that it asked for."""
+
+import contextlib
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+
+import reprise
+from reprise._commands import command
+
+from . import SCRATCH_VARIABLE, shared
+
+# These options of the recorder's would leave launches, or what they wrote, out.
+_DROPPED = "KERNEL MODULE OPERATOR AT NVTX SKIP COUNT PROFILER_RANGE PAUSED ON KEEP RULES RANK JOB NO_FRAMEWORK".split()
+_PYTEST = "import json, sys; sys.path[:] = json.loads(sys.argv.pop(1)); import pytest; sys.exit(pytest.main())"
+
+
+def _environment(config: pytest.Config, mode: str, scratch: Path) -> dict[str, str]:
+    environment = dict(os.environ)
+    for name in _DROPPED:
+        environment.pop(f"REPRISE_{name}", None)
+    if mode == "check":
+        defaults, fixed = {"CHECKPOINT_EVERY": "30s", "HOLD": "5s"}, {"STATE": "checkpoint"}
+    else:
+        skips_pytorch = "0" if config.getini("reprise_pytorch") else "1"
+        defaults, fixed = {"SCOPE": "reachable"}, {"STATE": "full", "PAUSED": "1", "SKIPS_PYTORCH": skips_pytorch}
+    fixed["OUTPUT"] = str(scratch / "tests.reprise").replace("%", "%%")
+    for name, value in (defaults | fixed).items():
+        if name in fixed or f"REPRISE_{name}" not in environment:
+            environment[f"REPRISE_{name}"] = value
+    return environment | {SCRATCH_VARIABLE: str(scratch)}
+
+
+def _wait_for(child: subprocess.Popen[bytes]) -> int:
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            earlier = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+            stack.callback(signal.signal, signal.SIGTERM, earlier)
+        while True:
+            with contextlib.suppress(KeyboardInterrupt):  # the terminal has sent it to the tests too
+                status = child.wait()
+                return status if status >= 0 else 128 - status
+
+
+def _write_goldens(scratch: Path) -> bool:
+    """It comes last, since tracing needs the GPU's memory that the tests held."""
+    wanted = sorted(shared.read_notes(scratch, "update"), key=lambda note: note["process"])
+    outcomes = []
+    for process, group in itertools.groupby(wanted, lambda note: note["process"]):
+        notes = list(group)
+        outcomes += shared.ask("write", notes[0]["capture"], process, [note["test"] for note in notes])
+    for note, outcome in zip(wanted, outcomes, strict=True):
+        if failure := outcome.get("failure"):
+            print(f"reprise: no golden was written for {note['id']}: {' '.join(failure)}")
+        elif outcome["untraced"]:
+            print(f"reprise: a launch of {note['id']} cannot be traced, so its golden has only the bytes that changed")
+    sizes = [outcome["size"] for outcome in outcomes if outcome["size"]]
+    print(f"reprise: wrote {shared.counted(len(sizes), 'golden')}, {sum(sizes):,} bytes")
+    return not any(outcome.get("failure") for outcome in outcomes)
+
+
+def run_recorded(config: pytest.Config, mode: str) -> int:
+    if capturing := config.pluginmanager.getplugin("capturemanager"):
+        capturing.stop_global_capturing()  # it holds standard input, which a debugger needs
+    with tempfile.TemporaryDirectory(prefix="reprise-pytest-") as scratch:
+        interpreter = [sys.executable, *subprocess._args_from_interpreter_flags()]  # type: ignore[attr-defined]
+        path = json.dumps(list(map(str, sys.path)))
+        words = [command(), "record-tests", *interpreter, "-c", _PYTEST, path, *config.invocation_params.args]
+        status = _wait_for(subprocess.Popen(words, env=_environment(config, mode, Path(scratch))))
+        if mode != "update" or status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+            return status
+        try:
+            return status if _write_goldens(Path(scratch)) else pytest.ExitCode.TESTS_FAILED
+        except reprise.Error as error:
+            print(f"reprise: {error}", file=sys.stderr)
+            return pytest.ExitCode.TESTS_FAILED
