@@ -173,7 +173,8 @@ def test_shared_fixtures_tuning_and_random_inputs_do_not_depend_on_the_order(sui
 def test_an_output_behind_a_table_is_compared_even_if_it_did_not_change(suite):
     suite.write("""
         def test_through():
-            source, target, table = ramp(64, first=ONE + (CHANGE == "bug")), ramp(64, step=64 if CHANGE else 0), empty(4)
+            source, table = ramp(64, first=ONE + (CHANGE == "bug")), empty(4)
+            target = ramp(64, step=64 if CHANGE else 0)
             data = struct.pack("QQ", target.address, source.address)
             gpu.call("cuMemcpyHtoDAsync_v2", u64(table.address), data, size_t(16), gpu.stream)
             launch("through", 64, table)
