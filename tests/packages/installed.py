@@ -15,6 +15,8 @@ PRELUDE = "import os, gpu, pool\nfrom tensors import *\nfrom checked import *\nC
 def use_standin(monkeypatch):
     packages = [ROOT / "tests/python/site-packages", ROOT / "tests/python/imitation/site-packages"]
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, packages)))
+    if "REPRISE_TEST_GPU" in os.environ:
+        return
     monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "test/standin"))
     monkeypatch.setenv("REPRISE_SANITIZER", str(BUILD / "test/standin/libcuda.so.1"))
 
