@@ -256,7 +256,7 @@ CUgraph add_conditional(CUgraph graph, const Nodes& after, CUgraphConditionalHan
 // A loop of five turns, of which the odd ones copy and halve. Its limit is changed for a second launch.
 void conditional(const Work& work, unsigned build) {
   CUmodule loops = nullptr;
-  CHECK(cuModuleLoad(&loops, image_path(build == 1 ? "loops-first.fatbin" : "loops-second.fatbin").c_str()));
+  CHECK(cuModuleLoad(&loops, image_path(build == 2 ? "loops-second.fatbin" : "loops-first.fatbin").c_str()));
   CUgraph graph = new_graph();
   CUgraphConditionalHandle again = 0;
   CUgraphConditionalHandle is_odd = 0;
@@ -267,7 +267,7 @@ void conditional(const Work& work, unsigned build) {
   CUgraphNode counted = add_kernel(loop, {}, {1, 1}, kernel(loops, "loops_repeat"), again, work.total, 5U);
   CUgraphNode chosen = add_kernel(loop, {counted}, {1, 1}, kernel(loops, "loops_choose"), is_odd, work.total);
   capture_into(add_conditional(loop, {chosen}, is_odd, CU_GRAPH_COND_TYPE_IF), work, {}, [&] {
-    CHECK(cuMemcpyDtoDAsync(work.right, work.left, 64, work.stream));
+    CHECK(cuMemcpyDtoDAsync(work.right, work.left, build == 3 ? 32 : 64, work.stream));
     launch({1, 32, work.stream}, kernel(loops, "loops_halve"), work.left);
   });
   CUgraphExec executable = instantiate(graph);

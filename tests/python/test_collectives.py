@@ -20,9 +20,28 @@ JOB = """
         gpu.call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, gpu.stream, pointers, None)
         gpu.call("cuCtxSynchronize")
 
+    if "uneven" in flags and rank == 1:
+        for _ in range(4):
+            all_reduce(own := ramp(64), ONE), clone(own)
+    if "view" in flags:
+        block = Tensor((64,))
+        gpu.call("cuMemsetD32_v2", ctypes.c_uint64(block.address), int("other" in flags), ctypes.c_size_t(64))
+        ramp(1), all_reduce(block, ONE), clone(Tensor((1,), block=block.block))
+    if "received" in flags:
+        received = ramp(1, first=ONE + ("plant" in flags and rank == 0))
+        all_reduce(received, ONE + 5), clone(received)
+    if "table" in flags:
+        reduced, later, table = ramp(64), ramp(64, first=ONE + ("other" in flags)), Tensor((4,), "i32")
+        pool.launch("link", 1, table, later, reduced)
+        all_reduce(reduced, ONE + 7), pool.launch("follow", 64, table), clone(reduced)
+
     for step in range(3):
         is_planted = "plant" in flags and step == 1
         gradient = ramp(64, first=ONE + (1000 if is_planted and rank == 1 else 0))
+        if "copied" in flags and step == 0:
+            word = ctypes.c_uint(ONE + ("plant" in flags and rank == 1))
+            gpu.call("cuMemcpyHtoD_v2", ctypes.c_uint64(gradient.address), ctypes.byref(word), ctypes.c_size_t(4))
+            is_planted = "plant" in flags
         all_reduce(gradient, ONE + 7 + (is_planted or ("network" in flags and step == 1)))
         if "unused" not in flags:
             result = clone(gradient)
@@ -55,6 +74,23 @@ class Collectives(TensorCase):
         self.record_job("bad", "network")
         report = self.json("diff", "good", "bad", status=1)
         self.assertEqual((report["first_divergence"]["id"], report["first_differing_inputs"]), ("0:5", []))
+
+    def report_of(self, kind, change, status=1):
+        self.record_job("good", kind)
+        self.record_job("bad", kind, change)
+        return self.json("diff", "good", "bad", status=status)
+
+    def test_no_rank_is_named_without_a_common_count_or_after_an_unknown_input(self):
+        report = self.report_of("uneven", "plant")
+        self.assertEqual((report["first_divergence"]["id"], report["first_differing_inputs"]), ("1:16", []))
+        self.assertEqual(self.report_of("copied", "plant")["first_differing_inputs"], [])
+
+    def test_what_a_result_replaced_is_no_input(self):
+        self.assertEqual([one["rank"] for one in self.report_of("received", "plant")["first_differing_inputs"]], [1])
+
+    def test_bytes_that_it_did_not_deliver_are_not_held_against_a_collective(self):
+        for report in (self.report_of("view", "other", status=3), self.report_of("table", "other")):
+            self.assertNotIn("delivered other values", str(report["launches"]))
 
     def test_a_result_that_nothing_uses_is_not_compared(self):
         self.record_job("good", "unused")

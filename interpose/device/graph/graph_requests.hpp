@@ -51,8 +51,9 @@ class NodeRequest {
 
 // Readers tell copies and memsets by the start of their names.
 inline LoggedCall as_node(const Transfer& transfer, const Stream& launched_in) {
-  return transfer.logged(transfer.value ? "cuMemset (a graph's memset node)" : "cuMemcpy (a graph's copy node)",
-                         CUDA_SUCCESS, launched_in.id);
+  return transfer.logged(
+      transfer.value ? "cuMemset (a graph's memset or write node)" : "cuMemcpy (a graph's copy node)", CUDA_SUCCESS,
+      launched_in.id);
 }
 
 inline LaunchDetails as_one_step(const Executable& graph, const Kernel& kernel, const Stream& stream, std::string why) {

@@ -26,7 +26,7 @@ std::vector<AddressRange> given_to(const capture::Cursor& cursor) {
   return ranges;
 }
 
-std::optional<Hash> contents_of(const capture::Cursor& cursor, AddressRange range) {
+std::optional<Hash> contents_of(const capture::Cursor& cursor, AddressRange range, bool after_launch = false) {
   const capture::Allocation* allocation = cursor.memory().holding(range.start);
   if (allocation == nullptr || range.end > allocation->address + allocation->size) return std::nullopt;
   Bytes hashes;
@@ -35,13 +35,23 @@ std::optional<Hash> contents_of(const capture::Cursor& cursor, AddressRange rang
     const std::uint64_t start = allocation->address + capture::chunk_offset(chunk);
     const std::uint64_t size = capture::chunk_size(*allocation, chunk);
     const std::uint64_t end = std::min(start + size, range.end);
-    Hash hash = cursor.memory().hash(allocation->id, chunk);
+    Hash hash = after_launch ? cursor.hash_after(allocation->id, chunk) : cursor.memory().hash(allocation->id, chunk);
     if (end - at != size && cursor.info().state == capture::StateLevel::full)
       hash = hash_bytes(slice(cursor.read_chunk(hash, size), at - start, end - at));
     append(hashes, object_bytes(hash));
     at = end;
   }
   return hash_bytes(hashes);
+}
+
+bool is_changed_by_launch(const capture::Cursor& cursor, AddressRange range) {
+  const auto lies_there = [&](const capture::ChunkChange& change) {
+    const capture::Allocation* allocation = cursor.memory().find(change.allocation);
+    const std::uint64_t start = allocation != nullptr ? allocation->address + capture::chunk_offset(change.chunk) : 0;
+    return meet(range, {start, start + kChunkSize});
+  };
+  return std::ranges::any_of(cursor.after().chunks, lies_there) &&
+         contents_of(cursor, range) != contents_of(cursor, range, true);
 }
 
 }  // namespace
@@ -83,6 +93,8 @@ void Collectives::add_copy(const capture::Call& copy) {
 void Collectives::add_collective(const capture::Cursor& cursor) {
   constexpr std::size_t kMostPending = 1024;
   const bool has_tensors = !cursor.launch().tensors.empty();
+  const std::string operation = origin_of(cursor.labels(), cursor.launch()).site.operation;
+  const auto is_named = [&](const char* word) { return operation.find(word) != std::string::npos; };
   std::vector<Buffer>& buffers = buffers_[cursor.launch().number];
   for (const AddressRange range : given_to(cursor)) {
     const capture::Allocation* allocation = cursor.memory().holding(range.start);
@@ -93,6 +105,8 @@ void Collectives::add_collective(const capture::Cursor& cursor) {
     const bool is_all = range.start == allocation->address && range.end == allocation->address + allocation->size;
     Buffer& buffer = buffers.emplace_back(Buffer{range, (range.start - allocation->address) % kChunkSize});
     buffer.is_exact = has_tensors && (is_all || cursor.info().state == capture::StateLevel::full);
+    buffer.is_of_operator = !operation.empty();
+    buffer.may_only_receive = is_named("broadcast") || is_named("recv");
     if (std::ranges::none_of(unseen_, [&](AddressRange written) { return meet(written, range); }))
       buffer.before = contents_of(cursor, range);
   }
@@ -109,7 +123,8 @@ void Collectives::add_launch(const capture::Cursor& cursor) {
   std::erase_if(pending_, [&](const Pending& one) {
     const AddressRange own = one.buffer->range;
     if (!one.was_read && std::ranges::none_of(given, [&](AddressRange range) { return meet(range, own); }))
-      return false;
+      // It got there by a pointer in memory, unless the change is that of a collective that ran beside it.
+      return !cursor.launch().overlapped.value_or(false) && is_changed_by_launch(cursor, own);
     const capture::Allocation* allocation = cursor.memory().holding(own.start);
     if (allocation != nullptr && cursor.in_scope(*allocation)) one.buffer->after = contents_of(cursor, own);
     return true;
@@ -128,6 +143,7 @@ Collectives::Compared Collectives::compare(std::uint64_t ours, const Collectives
   const bool has_result = std::ranges::any_of(first, &Buffer::has_changed);
   std::optional<Comparison> input;
   Comparison delivered = Comparison::equal;
+  bool is_sure = false;
   for (std::size_t index = 0; index < first.size(); ++index) {
     const Buffer& our = first[index];
     const Buffer& their = second[index];
@@ -139,10 +155,19 @@ Collectives::Compared Collectives::compare(std::uint64_t ours, const Collectives
     // With several buffers, it sends those that it leaves as they were.
     const bool is_only_sent =
         first.size() > 1 && has_result && !our.has_changed() && !their.has_changed() && our.before && their.before;
-    if (first.size() == 1 || is_only_sent) input = std::max(input.value_or(Comparison::equal), by(&Buffer::before));
-    if (!is_only_sent) delivered = std::max(delivered, by(&Buffer::after));
+    // What a buffer held before a result replaced it is no input, or none that mattered.
+    const bool is_replaced = our.has_changed() || their.has_changed();
+    if (first.size() == 1 && (by(&Buffer::after) == Comparison::equal || (our.may_only_receive && is_replaced))) {
+      input = Comparison::equal;
+    } else if (first.size() == 1 || is_only_sent) {
+      input = std::max(input.value_or(Comparison::equal), by(&Buffer::before));
+    }
+    if (is_only_sent) continue;
+    delivered = std::max(delivered, by(&Buffer::after));
+    is_sure |=
+        by(&Buffer::after) == Comparison::different && (our.is_of_operator || by(&Buffer::before) == Comparison::equal);
   }
-  return {input.value_or(Comparison::unknown), delivered};
+  return {input.value_or(Comparison::unknown), delivered, !is_sure};
 }
 
 }  // namespace reprise::diff

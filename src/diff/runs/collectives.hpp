@@ -15,6 +15,7 @@ class Collectives {
   struct Compared {
     Comparison input = Comparison::unknown;
     Comparison delivered = Comparison::unknown;
+    bool may_be_unused = false;  // what differs may lie in a part of the block that it was not given
   };
 
   // Reads the process's whole log, if it has a collective. Throws Damage.
@@ -27,8 +28,10 @@ class Collectives {
  private:
   struct Buffer {
     capture::AddressRange range{};
-    std::uint64_t phase = 0;  // where it begins in its first chunk
-    bool is_exact = false;    // its hashes cover no other bytes
+    std::uint64_t phase = 0;      // where it begins in its first chunk
+    bool is_exact = false;        // its hashes cover no other bytes
+    bool is_of_operator = false;  // otherwise its range is only that of the block
+    bool may_only_receive = false;
     std::optional<Hash> before{};
     std::optional<Hash> after{};
 

@@ -241,8 +241,10 @@ class ProcessDiff {
 
   void compare_collectives(LaunchDiff& launch) {
     using enum Collectives::Comparison;
-    const auto [input, delivered] =
+    auto [input, delivered, may_be_unused] =
         collectives_[0].compare(launch.first.value().number, collectives_[1], launch.second.value().number);
+    launch.may_have_other_input = input == unknown && (has_diverged_ || delivered == different);
+    if (delivered == different && may_be_unused && !has_diverged_) delivered = unknown;
     launch.was_given_other_input = input == different && (has_diverged_ || delivered == different);
     if (delivered == equal) return;
     if (delivered == unknown)

@@ -67,6 +67,34 @@ Bytes arguments_as_in_first(const LaunchPair& pair, const capture::StoredNode& o
   return arguments;
 }
 
+bool has_other_scalars(const capture::Kernel& kernel, ByteView ours, ByteView theirs) {
+  return ours.size() != theirs.size() || std::ranges::any_of(kernel.parameters, [&](const capture::Parameter& one) {
+           return one.size <= 8 && one.offset + one.size <= ours.size() &&
+                  !std::ranges::equal(ours.subspan(one.offset, one.size), theirs.subspan(one.offset, one.size));
+         });
+}
+
+// Of a node that is no kernel, or null.
+const char* other_work_of(const LaunchPair& pair, const capture::StoredNode& ours, const capture::StoredNode& theirs) {
+  const auto is_same_place = [&](std::optional<std::uint64_t> our, std::optional<std::uint64_t> their) {
+    // Memory that no snapshot has may lie anywhere.
+    if (!our || !their || pair.first.scene().memory().holding(*our) == nullptr)
+      return our.has_value() == their.has_value();
+    return *our == *their || pair.is_same_pointer(*our, *their);
+  };
+  const auto are_same = [&](const capture::Call& our, const capture::Call& their) {
+    return our.size == their.size && our.value == their.value && is_same_place(our.address, their.address) &&
+           is_same_place(our.source, their.source);
+  };
+  if (!std::ranges::equal(ours.copies, theirs.copies, are_same))
+    return "a copy or a memset, has another size, value or address";
+  const auto terms = [](const capture::StoredNode& node) {
+    const capture::Condition condition = node.condition.value_or(capture::Condition{});
+    return std::tuple{node.condition.has_value(), condition.type, condition.initial, condition.flags};
+  };
+  return terms(ours) != terms(theirs) ? "a conditional node, has another kind or default value" : nullptr;
+}
+
 // A struct's padding holds whatever was on the host's stack, most often its addresses.
 bool is_host_address(const capture::Cursor& cursor, std::uint64_t word) {
   return word >> 46 != 0 && word < kHostAddressEnd && cursor.memory().holding(word) == nullptr;
@@ -142,21 +170,27 @@ LaunchChanges ChangeFinder::find_in_graph(const LaunchPair& pair) {
   for (std::size_t index = 0; index < ours.nodes.size(); ++index) {
     const capture::StoredNode& our = ours.nodes[index];
     const capture::StoredNode& their = theirs.nodes[index];
-    if (!our.kernel) continue;
+    if (!our.kernel) {
+      if (const char* what = other_work_of(pair, our, their))
+        lines.push_back(fmt::format("node {}, {}", our.number, what)), changes.nodes = true;
+      continue;
+    }
     const capture::Launch launch = launch_of(ours, our);
     const std::optional<bool> has_changed = code(pair, launch, launch_of(theirs, their));
     const bool has_other_geometry =
         std::tie(our.grid, our.block, our.shared) != std::tie(their.grid, their.block, their.shared);
     if (changes.code != true && has_changed != false) changes.code = has_changed;
     changes.geometry |= has_other_geometry;
-    const char* what = has_changed == true                                        ? "other code"
-                       : has_other_geometry                                       ? "another geometry"
-                       : arguments_as_in_first(pair, our, their) != our.arguments ? "other bytes in its arguments"
-                       : !has_changed                                             ? "a module that changed"
-                                                                                  : nullptr;
+    const capture::Kernel& kernel = pair.first.cursor().process().kernel(launch);
+    const Bytes arguments = arguments_as_in_first(pair, our, their);
+    changes.nodes |= has_other_scalars(kernel, our.arguments, arguments);
+    const char* what = has_changed == true          ? "other code"
+                       : has_other_geometry         ? "another geometry"
+                       : arguments != our.arguments ? "other bytes in its arguments"
+                       : !has_changed               ? "a module that changed"
+                                                    : nullptr;
     if (what != nullptr)
-      lines.push_back(fmt::format("node {}, {}, has {}", our.number,
-                                  short_name(pair.first.cursor().process().kernel(launch).symbol), what));
+      lines.push_back(fmt::format("node {}, {}, has {}", our.number, short_name(kernel.symbol), what));
   }
   return changes;
 }

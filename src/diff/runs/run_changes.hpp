@@ -12,9 +12,10 @@ struct LaunchChanges {
   std::vector<std::uint32_t> arguments{};
   std::vector<std::uint32_t> structs{};  // arguments with other bytes, which may be only their padding
   std::optional<std::vector<std::string>>
-      in_graph{};  // for a whole graph, a line for each kernel that is known to differ
+      in_graph{};      // for a whole graph, a line for each node that is known to differ
+  bool nodes = false;  // their arguments, copies or conditions do, and not only in padding
 
-  bool any() const { return code == true || geometry || !arguments.empty(); }
+  bool any() const { return code == true || geometry || nodes || !arguments.empty(); }
   // Apart from such structs.
   bool none() const { return code == false && !any(); }
 };

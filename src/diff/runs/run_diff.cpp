@@ -99,11 +99,14 @@ NoiseProfile learn_noise(const Process& process, const DiffOptions& options, Wor
   return noise;
 }
 
-// Ranks make the same collectives in the same order, so their count is a clock that all share.
+// Where all ranks make as many collectives, their count is a clock that all share.
 struct RankProgress {
-  std::uint64_t collectives = 0;
+  const Process* process;
+  std::vector<std::uint64_t> collectives{};                  // their launches
   std::optional<std::pair<std::uint64_t, bool>> diverged{};  // at that count, and whether in a collective
+  std::optional<std::uint64_t> first_lasting{};
   std::optional<std::pair<std::uint64_t, LaunchId>> other_input{};
+  std::uint64_t unknown_input = UINT64_MAX;  // the first that may have differed
   std::unordered_map<const capture::Kernel*, bool> kinds{};
 
   // True for its first difference.
@@ -111,12 +114,45 @@ struct RankProgress {
     const auto [kind, is_new] = kinds.try_emplace(launch.either().kernel);
     if (is_new) kind->second = is_collective(launch.symbol());
     const bool is_first = launch.outcome == Outcome::different && !diverged;
-    if (is_first) diverged = {collectives, kind->second};
-    if (launch.was_given_other_input && !other_input) other_input = {collectives, launch.id()};
-    collectives += kind->second && launch.first;
+    if (is_first) diverged = {collectives.size(), kind->second};
+    if (launch.was_given_other_input && !other_input) other_input = {collectives.size(), launch.id()};
+    if (launch.may_have_other_input) unknown_input = std::min<std::uint64_t>(unknown_input, collectives.size());
+    if (kind->second && launch.first) collectives.push_back(launch.first->number);
     return is_first;
   }
+
+  // What differed before that was passed on to nothing.
+  void take_lasting(std::optional<std::uint64_t> launch) {
+    first_lasting = launch;
+    if (!launch || !diverged) return;
+    const auto next = std::ranges::lower_bound(collectives, *launch);
+    diverged = {next - collectives.begin(), next != collectives.end() && *next == *launch};
+  }
 };
+
+void find_first_rank(const std::vector<RankProgress>& ranks, RunDiff& result) {
+  std::set<std::size_t> totals;
+  std::uint64_t earliest_input = UINT64_MAX;
+  std::uint64_t earliest_unknown = UINT64_MAX;
+  for (const RankProgress& rank : ranks) {
+    if (!rank.collectives.empty()) totals.insert(rank.collectives.size());
+    if (rank.other_input) earliest_input = std::min(earliest_input, rank.other_input->first);
+    earliest_unknown = std::min(earliest_unknown, rank.unknown_input);
+  }
+  const bool has_clock = totals.size() <= 1;
+  // Without one, a rank that began to differ in its own work is the likelier cause.
+  const auto order = [&](const RankProgress& rank) {
+    const auto [count, is_in_collective] = rank.diverged.value_or(std::pair{UINT64_MAX, true});
+    return std::tuple{!has_clock && is_in_collective, count, is_in_collective};
+  };
+  if (const auto first = std::ranges::min_element(ranks, {}, order); first != ranks.end())
+    std::tie(result.first_process, result.first_lasting) = std::tuple{first->process->number(), first->first_lasting};
+  if (!has_clock || earliest_unknown < earliest_input) return;
+  for (const RankProgress& rank : ranks)
+    if (rank.other_input && rank.other_input->first == earliest_input)
+      result.first_inputs.push_back(
+          {rank.process->info().rank.value_or(rank.process->number()), rank.other_input->second});
+}
 
 }  // namespace
 
@@ -159,18 +195,14 @@ RunDiff compare_runs(const Capture& first, const Capture& second, const DiffOpti
   result.warnings = first.omissions();
   std::ranges::move(second.omissions(), std::back_inserter(result.warnings));
   compare_settings(first, second, options.rules, result);
-  std::optional<std::pair<std::uint64_t, bool>> earliest;
-  std::uint64_t earliest_input = UINT64_MAX;
+  std::vector<RankProgress> ranks;
   try {
     for (const Process& process : first.processes()) {
       const Process* other = second.find(process.number());
       if (other == nullptr) continue;
-      RankProgress rank;
+      RankProgress& rank = ranks.emplace_back(RankProgress{&process});
       const auto take = [&](LaunchDiff launch) {
         const bool is_first = rank.add(launch);
-        if (is_first && (!earliest || rank.diverged < earliest))
-          std::tie(earliest, result.first_process, result.first_lasting) =
-              std::tuple{rank.diverged, process.number(), std::nullopt};
         add(result, std::move(launch), options.lists_all, is_first);
       };
       WorkNoise work_noise;
@@ -182,15 +214,12 @@ RunDiff compare_runs(const Capture& first, const Capture& second, const DiffOpti
       const auto [ignored, first_lasting] = compare_processes(
           process, *other, options, learn_noise(process, options, work_noise, progress), take, take_other, progress);
       result.ignored += ignored;
-      if (result.first_process == process.number()) result.first_lasting = first_lasting;
-      if (!rank.other_input || rank.other_input->first > earliest_input) continue;
-      if (std::exchange(earliest_input, rank.other_input->first) != rank.other_input->first)
-        result.first_inputs.clear();
-      result.first_inputs.push_back({process.info().rank.value_or(process.number()), rank.other_input->second});
+      rank.take_lasting(first_lasting);
     }
   } catch (const capture::Damage& damage) {
     if (!result.damage) result.damage = damage.what();
   }
+  find_first_rank(ranks, result);
   return result;
 }
 

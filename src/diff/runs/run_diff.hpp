@@ -37,6 +37,7 @@ struct LaunchDiff {
   bool is_ignored = false;             // the rules left nothing of it to compare
   bool is_refactored = false;          // it was judged by what leaves its region
   bool was_given_other_input = false;  // of a collective
+  bool may_have_other_input = false;
   capture::Origin origin{};
   std::vector<Difference> differences{};
   std::optional<Blame> blame{};

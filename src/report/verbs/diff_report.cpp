@@ -101,9 +101,9 @@ Lines notes(const RunDiff& result, const Lines& fetch) {
                                 result.renamed));
   if (const auto& inputs = result.first_inputs; !inputs.empty()) {
     std::string ranks;
-    for (const auto& [rank, collective] : inputs) ranks += fmt::format("{}{}", ranks.empty() ? "" : ", ", rank);
-    notes.push_back(fmt::format("The first input to a collective that differs is from rank{} {}, in launch {}.",
-                                inputs.size() > 1 ? "s" : "", ranks, to_string(inputs[0].collective)));
+    for (const auto& [rank, collective] : inputs)
+      ranks += fmt::format("{}rank {}, in launch {}", ranks.empty() ? "" : "; ", rank, to_string(collective));
+    notes.push_back(fmt::format("The first input to a collective that differs is from {}.", ranks));
   }
   if (result.first_divergence() != result.first_difference())
     notes.emplace_back("Earlier launches differ too, but only in tensors that were freed without passing that on.");

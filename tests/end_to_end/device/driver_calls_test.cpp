@@ -51,11 +51,11 @@ TEST_F(Transfers, OneThatWasOnlyCapturedIsNotLogged) {
 }
 
 TEST_F(Transfers, NodesAreLoggedInTheirPlacesWhetherOrNotTheGraphIsTakenApart) {
-  const std::string set = "cuMemset (a graph's memset node): 100 bytes at values+16 = 505050505050505";
+  const std::string set = "cuMemset (a graph's memset or write node): 100 bytes at values+16 = 505050505050505";
   const std::string copy = "cuMemcpy (a graph's copy node): 64 bytes at values+512 = other+0";
   expect_round_trip({"transfers", "launched"}, 3);
   EXPECT_THAT(logged(), ElementsAre("launch", set, "launch", copy, "launch"));
-  EXPECT_THAT(reprise({"show", "capture.reprise", "1", "--history", "0"}).out, HasSubstr("memset node"));
+  EXPECT_THAT(reprise({"show", "capture.reprise", "1", "--history", "0"}).out, HasSubstr("memset or write node"));
   record({"transfers", "launched"}, {"--force", "--state", "none"});
   EXPECT_THAT(logged(), ElementsAre("launch", set, "launch", copy, "launch"));
   record({"transfers", "launched"}, {"--force", "--kernel", "fill"});

@@ -141,6 +141,8 @@ TEST_F(Graphs, ABugInAConditionalNodesBodyIsFoundByDiffAndByNewCode) {
   EXPECT_EQ(compared.status, 1);
   EXPECT_THAT(compared.out,
               testing::AllOf(HasSubstr("loops_halve, has other code"), Not(HasSubstr("loops_repeat, has other"))));
+  record({"graphs", "conditional", "3"}, {"-o", "short"});
+  EXPECT_THAT(reprise({"diff", "capture.reprise", "short"}).out, HasSubstr("a copy or a memset, has another size"));
   EXPECT_EQ(replay({"--with", program("images/loops-first.fatbin")}).status, 0);
   EXPECT_THAT(replay({"--with", program("images/loops-second.fatbin")}).each("/verdict"), testing::Each("mismatch"));
 }

@@ -74,7 +74,8 @@ TEST_F(Explanations, AMemsetInAGraphIsAnAuthorOnlyOnceItRuns) {
   const Finished before = show({"1", "--history", "0"});
   EXPECT_EQ(before.at("/history/0/writers/0/id"), "0:0");
   EXPECT_THAT(before.out, Not(HasSubstr("cuMemset (")));
-  EXPECT_THAT(show({"2", "--history", "0"}).at("/history/0/writers/0/call"), HasSubstr("a graph's memset node"));
+  EXPECT_THAT(show({"2", "--history", "0"}).at("/history/0/writers/0/call"),
+              HasSubstr("a graph's memset or write node"));
 }
 
 TEST_F(Explanations, RowsLeaveTheirGapsToEarlierAuthors) {
