@@ -254,6 +254,19 @@ std::map<std::uint64_t, checking::Accesses> exact_accesses(const capture::Proces
   return accesses;
 }
 
+std::map<std::uint64_t, ByteSet> exact_writes(const capture::Process& process,
+                                              const std::vector<std::uint64_t>& launches,
+                                              const ReplayOptions& options) {
+  std::vector<Question> questions;
+  questions.reserve(launches.size());
+  for (const std::uint64_t launch : launches) questions.push_back({Question::Kind::writes, launch});
+  std::map<std::uint64_t, ByteSet> writes;
+  for (std::optional<Answer>& answer : ask(process, std::move(questions), options, [](std::uint64_t, std::uint64_t) {}))
+    if (answer && answer->seen && answer->seen->has_reads)
+      writes.emplace(launches[answer->question], std::move(answer->seen->accesses.writes));
+  return writes;
+}
+
 results::CheckResult check_capture(const capture::Capture& capture, const CheckOptions& options,
                                    const Progress& progress) {
   results::CheckResult result{.damage = capture.damage()};

@@ -58,6 +58,8 @@ void answer_questions(TraceRig& rig, const TraceJob& job) {
       if (question.kind == QuestionKind::accesses) {
         answer.seen = rig.tracer.trace_alone();
         rig.experimenter.touch_all();
+      } else if (question.kind == QuestionKind::writes) {
+        answer.seen = rig.experimenter.observe(ownership.given().bytes);
       } else {
         if (!seen) seen = rig.experimenter.observe(ownership.given().bytes);
         answer_by_watching(rig, *seen, question, answer);

@@ -17,6 +17,7 @@ struct FatalExperiment {
 struct Question {
   enum class Kind {
     accesses,    // all that it reads and writes
+    writes,      // the same, with the stores that only experiments show
     access,      // which thread touches `address`; and whether its result depends on `untried`
     inner_race,  // two of its threads that race for `address` or in shared memory; and else the one that writes
                  // `address`
@@ -30,8 +31,8 @@ struct Question {
   ByteSet untried{};
   REPRISE_FIELDS(kind, launch, address, is_write, untried)
 };
-constexpr std::array<std::string_view, 5> enum_names(Question::Kind /*unused*/) {
-  return {"accesses", "access", "inner_race", "fault", "hang"};
+constexpr std::array<std::string_view, 6> enum_names(Question::Kind /*unused*/) {
+  return {"accesses", "writes", "access", "inner_race", "fault", "hang"};
 }
 
 struct Answer {

@@ -39,7 +39,9 @@ ByteSet changed_bytes(const LaunchBuffers& buffers) {
 // In an order that does not depend on addresses, and without those that the rules ignore.
 std::vector<Written> written_buffers(const LaunchBuffers& buffers, const ByteSet* traced) {
   const capture::Cursor& cursor = buffers.cursor();
-  const ByteSet written = traced != nullptr ? *traced : changed_bytes(buffers);
+  ByteSet written = traced != nullptr ? *traced : ByteSet{};
+  // A launch may write other places in each run. But what changed beside other work may be that work's.
+  if (traced == nullptr || !cursor.launch().overlapped.value_or(false)) written |= changed_bytes(buffers);
   std::map<Buffer::Key, Written> extents;
   for (auto at = written.first_from(0); at;) {
     const capture::Allocation* allocation = cursor.memory().holding(*at);
@@ -238,7 +240,7 @@ describe::Lines compare_outputs(const GoldenLaunch& golden, const LaunchBuffers&
   for (const auto& [buffer, bytes] : rest) {
     if (bytes.empty()) continue;
     const diff::Difference first = difference_at(buffers, buffer, bytes.first());
-    lines.push_back(fmt::format("{}: it wrote {} that it left alone in the golden, the first at {}",
+    lines.push_back(fmt::format("{}: it wrote {} that it did not write when the golden was made, the first at {}",
                                 label_of(buffers, buffer), counted(bytes.size(), "byte"),
                                 first.place && first.place->index
                                     ? fmt::format("[{}]", fmt::join(*first.place->index, ", "))

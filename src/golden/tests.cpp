@@ -148,7 +148,7 @@ std::vector<Outcome> write_goldens(const capture::Process& process, const std::v
         golden.launches.push_back(golden_of(buffers, writes_of(traced, buffers), room));
         outcome.untraced += writes_of(traced, buffers) == nullptr;
       });
-      if (golden.launches.empty()) fs::remove(tests[i].golden);
+      if (golden.launches.empty()) outcome.is_removed = fs::remove(tests[i].golden);
       if (!golden.launches.empty()) outcome.size = write_golden(tests[i].golden, golden);
     } catch (const std::exception& error) {
       outcome.failure = {error.what()};

@@ -23,7 +23,8 @@ struct Outcome {
   describe::Lines failure{};
   std::uint64_t size = 0;      // of the golden that was written
   std::uint64_t untraced = 0;  // launches in it
-  REPRISE_FIELDS(launches, failure, size, untraced)
+  bool is_removed = false;
+  REPRISE_FIELDS(launches, failure, size, untraced, is_removed)
 };
 
 // The bytes that each of those launches wrote, if it can be traced. They are all in one context.

@@ -171,7 +171,7 @@ class Packages(unittest.TestCase):
             "--config-settings=cmake.define.REPRISE_ARCHITECTURES=90",
             "--no-compile",
             f"git+file://{repository}",
-            *("pytest", "pytest-xdist", "pandas"),
+            *("pytest>=9", "pytest-xdist", "pandas"),
             TMPDIR=self.scratch,
             **self.toolchain,
         )

@@ -61,7 +61,7 @@ def test_a_bug_fails_its_own_test_with_the_kernel_tensor_index_and_error(suite):
     suite.write(SCALE)
     assert "has no golden for its 1 launch" in suite.run("--reprise", passed=1, failed=3)
     assert "wrote 3 goldens" in suite.run("--reprise-update", passed=4)
-    assert "3 tests as in the goldens; 1 had nothing to compare" in suite.run("--reprise", change="upgrade", passed=4)
+    assert "3 tests as in the goldens; 1 had no launch" in suite.run("--reprise", change="upgrade", passed=4)
     suite.run("--reprise", "-k", "4096", change="warps", passed=1, deselected=3)
     suite.run("--reprise", "-n", "2", "--junitxml=out.xml", change="bug", passed=3, failed=1)
     (case,) = (one for one in tree.parse(suite.path / "out.xml").iter("testcase") if one.find("failure") is not None)
@@ -88,7 +88,7 @@ def test_goldens_hold_only_what_was_written_whatever_the_memory_held(suite):
     assert suite.goldens() == goldens
     suite.run("--reprise", *backwards, passed=3)
     said = suite.run("--reprise", backwards[0], change="more", failed=1)
-    assert "that it left alone in the golden, the first at [32]" in said
+    assert "when the golden was made, the first at [32]" in said
     assert "f32[4096] at [31]" in suite.run("--reprise", backwards[0], change="fewer", failed=1)
 
 
@@ -184,6 +184,57 @@ def test_an_output_behind_a_table_is_compared_even_if_it_did_not_change(suite):
     assert "f32[64] at [0]" in suite.run("--reprise", change="bug", failed=1)
 
 
+def test_stores_that_a_trace_does_not_show_are_kept(suite):
+    suite.write("""
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_by_tma(turn):
+            launch("unannounced", 64, empty(64), 3.0 if CHANGE else 2.0)
+    """)
+    suite.run("--reprise-update", passed=2)
+    assert len(set(suite.goldens().values())) == 1
+    suite.run("--reprise", passed=2)
+    suite.run("--reprise", change="yes", failed=2)
+
+
+def test_a_failure_in_a_subtest_or_a_teardown_keeps_the_golden(suite):
+    suite.write("""
+        @pytest.fixture
+        def checked_later():
+            yield
+            assert not CHANGE
+
+        def test_teardown(checked_later):
+            full(3.0 if CHANGE else 2.0, 32)
+
+        def test_subtest(subtests):
+            with subtests.test():
+                full(3.0 if CHANGE else 2.0, 32)
+                assert not CHANGE
+    """)
+    suite.run("--reprise-update", passed=2)
+    goldens = suite.goldens()
+    assert "wrote 0 goldens" in suite.run("--reprise-update", change="yes")
+    assert len(goldens) == 2 and suite.goldens() == goldens
+
+
+def test_a_check_that_ends_early_passes_nothing_unchecked(suite):
+    suite.write("""
+        def test_overrun():
+            launch("fill", 160, empty(100), 2.0)
+
+        def test_ends():
+            if CHANGE == "interrupt":
+                raise KeyboardInterrupt
+            pytest.exit("enough", 0) if CHANGE == "exit" else pytest.fail()
+
+        def test_last():
+            pass
+    """)
+    assert "past f32[100]" in suite.run("--reprise-check", change="exit", failed=1)
+    assert "not checked: the run was interrupted" in suite.run("--reprise-check", change="interrupt")
+    suite.run("--reprise-check", "-x", "-o", "addopts=--reprise", failed=2)
+
+
 def test_goldens_without_a_test_are_listed_and_removed_on_request(suite):
     suite.write(SCALE)
     suite.write(SCALE, name="test_gone")
@@ -193,10 +244,12 @@ def test_goldens_without_a_test_are_listed_and_removed_on_request(suite):
     suite.write(SCALE.replace("64, 96", "96"))
     suite.write("pytest.importorskip('no_such_module')", name="test_skipped")
     before = suite.goldens().keys()
+    (other_tools := suite.path / "goldens/test_kernels/picture.golden").write_text("not reprise's")
     assert "--reprise-prune removes 4 goldens without a test" in suite.run("--reprise", passed=3, skipped=1)
     suite.run("--reprise-prune", "test_kernels.py::test_scale[96]", passed=1)
-    assert len(suite.goldens()) == 6
+    assert len(suite.goldens()) == 7
     suite.run("--reprise-prune", "-k", "host", passed=1, skipped=1, deselected=2)
+    assert other_tools.exists()
     assert {name for name in before - suite.goldens().keys() if "gone" not in name} == {
         "goldens/test_kernels/test_scale[64].golden"
     }

@@ -33,10 +33,7 @@ golden::Trace tracer_of(const capture::Process& process, const fs::path& command
     if (!replay::find_sanitizer(command)) fail("goldens need NVIDIA's Sanitizer API; {}", replay::kSanitizerRemedy);
     replay::ReplayOptions options;
     options.worker_executable = command;
-    std::map<std::uint64_t, ByteSet> writes;
-    for (auto& [launch, accesses] : replay::exact_accesses(process, launches, options))
-      writes[launch] = std::move(accesses.writes);
-    return writes;
+    return replay::exact_writes(process, launches, options);
   };
 }
 

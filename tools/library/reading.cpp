@@ -151,7 +151,8 @@ int reprise_read(const RepriseScene* scene, uint64_t address, size_t size, int a
     for (std::uint64_t done = 0; done < size;) {
       const capture::Allocation* allocation = cursor.memory().holding(address + done);
       if (allocation == nullptr || !cursor.in_scope(*allocation))
-        fail("the snapshots of launch {} have no memory at {:#x}", launch.number, address + done);
+        fail("the snapshots of launch {} have no memory at {:#x}{}", launch.number, address + done,
+             done != 0 ? fmt::format("; ask for at most {} bytes", done) : "");
       const std::uint64_t part =
           std::min({kPiece, size - done, allocation->address + allocation->size - (address + done)});
       const Bytes bytes = scene->buffers->read(address + done, part, after_launch != 0);

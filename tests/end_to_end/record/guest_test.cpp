@@ -32,7 +32,8 @@ TEST_F(GuestOnStandIn, OnlyTheHooksAreExported) {
   std::istringstream symbols{run({"nm", "-D", "--defined-only", "-j", preload_library()}).out};
   std::size_t count = 0;
   for (std::string symbol; symbols >> symbol; ++count)
-    EXPECT_THAT(symbol, testing::MatchesRegex("cu[A-Z].*|dlsym|kokkosp_.*|InitializeInjectionNvtx(2|Extension)"));
+    EXPECT_THAT(symbol, testing::MatchesRegex(
+                            "cu[A-Z].*|dlsym|kokkosp_.*|reprise_program_.*|InitializeInjectionNvtx(2|Extension)"));
   EXPECT_GT(count, 100);
 }
 

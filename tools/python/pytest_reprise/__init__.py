@@ -30,9 +30,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("reprise_pytorch", "keep PyTorch's own kernels in goldens too", type="bool", default=False)
 
 
-def _mode(options: Any) -> str | None:
+def _mode(config: pytest.Config, options: Any) -> str | None:
     compares = options.reprise or options.reprise_prune
-    if options.reprise_check and (compares or options.reprise_update):
+    # A --reprise in addopts gives way.
+    if options.reprise_check and (
+        "--reprise" in config.invocation_params.args or options.reprise_prune or options.reprise_update
+    ):
         raise pytest.UsageError("--reprise-check records in another way than goldens need; run it by itself")
     if options.help or options.version or options.collectonly:
         return None
@@ -41,7 +44,7 @@ def _mode(options: Any) -> str | None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
-    mode = _mode(early_config.known_args_namespace)
+    mode = _mode(early_config, early_config.known_args_namespace)
     if mode and SCRATCH_VARIABLE not in os.environ:
         # The tests run in another process. A conftest may take seconds to import PyTorch, so this one loads none.
         early_config.stash[_LAUNCHES] = mode
@@ -62,7 +65,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "reprise(rtol=0, atol=0, ulp=0, skip=False): the tolerance of a test's golden, or no golden at all"
     )
-    if mode := _mode(config.option):
+    if mode := _mode(config, config.option):
         from .checking import Checking
         from .goldens import Goldens
 

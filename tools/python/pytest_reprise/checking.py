@@ -36,6 +36,8 @@ class Checking:
         self.capture = shared.scratch() / "tests.reprise"
         self.rules = settings.rules_file(config)
         self.tests: list[Test] = []
+        self.is_wanted = True
+        self.failed = 0  # by themselves
         self.problems: list[str] = []  # that belong to no test
         self.summary = "no launch was recorded, so nothing was checked"
         config.option.dist = "no"  # xdist would report a test before it has been checked
@@ -45,21 +47,41 @@ class Checking:
         first = shared.next_launch()
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
         self.tests.append(Test(item, reports, first, shared.next_launch()))
+        self.failed += any(report.failed for report in reports)
+        if self.failed == item.config.option.maxfail != 0:
+            item.session.shouldfail = f"stopping after {self.failed} failures"
         return True
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         try:
-            result = yield
-            self._check()
-        except reprise.Error as error:
-            self._blame(self.tests, [f"the test was not checked: {error}"])
-            self.summary, result = "nothing was checked", True
+            return (yield)
+        except KeyboardInterrupt as interruption:
+            self.is_wanted = isinstance(interruption, pytest.Session.Interrupted)
+            raise
         finally:
+            self._check_and_report(session)
+
+    def _check_and_report(self, session: pytest.Session) -> None:
+        why_not: str | None = "the run was interrupted"
+        try:
+            if self.is_wanted:
+                self._check()
+                why_not = None
+        except reprise.Error as error:
+            why_not = str(error)
+        finally:
+            if why_not:
+                self._blame(self.tests, [f"the test was not checked: {why_not}"])
+                self.summary = "nothing was checked"
             for test in self.tests:
                 self._report(test)
-        session.testsfailed += bool(self.problems)
-        return result
+            session.testsfailed += bool(self.problems)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        # pytest.exit() may have given 0 before the findings were known.
+        if session.testsfailed and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.write_line(f"reprise: {self.summary}")

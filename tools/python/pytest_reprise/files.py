@@ -1,5 +1,6 @@
 """Where each test's golden lies, and which goldens have no test."""
 
+import glob
 import hashlib
 import re
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import pytest
 from . import settings
 
 SUFFIX = ".golden"
+_MAGIC = b"reprise golden "
 
 
 def folder_of(config: pytest.Config, test_file: Path) -> Path:
@@ -29,20 +31,33 @@ def golden_of(item: pytest.Item) -> Path:
     return folder_of(item.config, item.path) / (plain + SUFFIX)
 
 
-def _of_deleted_files(config: pytest.Config, test_folder: Path) -> Iterator[Path]:
-    # Without a configuration file, the root depends on the arguments, so these could be another folder's goldens.
-    if settings.shared_folder(config) and not config.inipath:
-        return
-    for golden in folder_of(config, test_folder / "any.py").parent.glob(f"*/*{SUFFIX}"):
-        name = golden.parent.name
-        if not any(entry.stem == name and entry.is_file() for entry in test_folder.iterdir()):
+def _of_deleted_files(config: pytest.Config, test_folders: set[Path]) -> Iterator[Path]:
+    shared = settings.shared_folder(config)
+    if shared is None:
+        places = [(file, folder) for folder in test_folders for file in folder.glob(f"goldens/*/*{SUFFIX}")]
+    else:
+        # Without a configuration file, the root depends on the arguments, so these could be another folder's goldens.
+        goldens = shared.rglob(f"*/*{SUFFIX}") if config.inipath else ()
+        places = [(file, config.rootpath / file.parent.parent.relative_to(shared)) for file in goldens]
+    for golden, folder in places:
+        if not any(entry.is_file() for entry in folder.glob(glob.escape(golden.parent.name) + ".*")):
             yield golden
+
+
+def _is_ours(file: Path) -> bool:
+    """Other tools call their files goldens too."""
+    if not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        return stream.read(len(_MAGIC)) == _MAGIC
 
 
 def stale_goldens(config: pytest.Config, collected: dict[Path, set[Path]], partial: set[Path]) -> set[Path]:
     """`collected` has the goldens of each file's tests. The files in `partial` may have more tests."""
-    stale = {golden for folder in {file.parent for file in collected} for golden in _of_deleted_files(config, folder)}
+    stale = set(_of_deleted_files(config, {file.parent for file in collected}))
     for file in collected.keys() - partial:
         stale |= set(folder_of(config, file).glob(f"*{SUFFIX}"))
     unsure = {folder_of(config, file) for file in partial}
-    return {golden for golden in stale.difference(*collected.values()) if golden.parent not in unsure}
+    return {
+        golden for golden in stale.difference(*collected.values()) if golden.parent not in unsure and _is_ours(golden)
+    }

@@ -22,7 +22,8 @@ class Goldens:
         self.partial: set[Path] = set()
         self.selection = contextlib.ExitStack()
         self.first = 0
-        self.has_run = False
+        self.has_run = self.has_failed = False
+        self.notes: dict[str, shared.Json] = {}  # of the running test
         config.option.randomly_reset_seed = False  # pytest-randomly would seed each run in another way
 
     # ---- Which tests exist
@@ -50,8 +51,8 @@ class Goldens:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self.first, self.has_run, self.name = shared.next_launch(), False, files.golden_of(item).name
-        repeatable.seed(self.name)
+        self.first, self.has_run, self.has_failed, self.notes = shared.next_launch(), False, False, {}
+        repeatable.seed(files.golden_of(item).name)
         if not settings.is_skipped(item):
             self.selection.enter_context(reprise.recording())
         repeatable.leave_out_autotuning()
@@ -62,12 +63,8 @@ class Goldens:
         if request.scope == "function":
             return (yield)
         # It runs for whichever test needs it first, so it belongs to none.
-        with _program.not_recording():
-            repeatable.seed(fixturedef.argname)
-            try:
-                return (yield)
-            finally:
-                repeatable.seed(self.name)
+        with _program.not_recording(), repeatable.own_seed(fixturedef.argname):
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None, None, None]:
@@ -93,7 +90,21 @@ class Goldens:
                 failure = [str(error)]
             if failure:
                 shared.fail_report(item, report, failure)
+        self.has_failed |= report.failed
         return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+        result = yield
+        # A subtest or a teardown can fail although the call has passed.
+        if self.has_failed and "update" in self.notes:
+            self.notes.clear()
+        for kind, note in self.notes.items():
+            shared.add_note(self.scratch, kind, note)
+        return result
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.has_failed |= report.failed
 
     def _judge(self, item: pytest.Item) -> list[str]:
         golden = files.golden_of(item)
@@ -106,11 +117,11 @@ class Goldens:
             action = "survey" if self.updates else "compare"
             (outcome,) = shared.ask(action, position.capture, position.process, [test])
             if self.updates and "failure" not in outcome:
-                shared.add_note(self.scratch, "update", position._asdict() | {"id": item.nodeid, "test": test})
+                self.notes["update"] = position._asdict() | {"id": item.nodeid, "test": test}
         elif golden.exists():
             # It stays even under --reprise-update, since this may be a machine without a GPU.
             outcome["failure"] = [f"the test has the golden {golden}, but reprise has seen no use of a GPU"]
-        shared.add_note(self.scratch, "judged", {"launches": outcome["launches"], "fails": "failure" in outcome})
+        self.notes["judged"] = {"launches": outcome["launches"], "fails": "failure" in outcome}
         failure: list[str] = outcome.get("failure", [])
         return failure
 
@@ -134,7 +145,7 @@ class Goldens:
         equal = shared.counted(len(judged) - failed - idle, "test")
         parts = [f"{equal} recorded" if self.updates else f"{equal} as in the goldens"]
         parts += [f"{failed} failed"] if failed else []
-        parts += [f"{idle} had nothing to compare, with no kernel or only PyTorch's"] if idle else []
+        parts += [f"{idle} had no launch that a golden would hold"] if idle else []
         terminalreporter.write_line("reprise: " + "; ".join(parts), yellow=idle == len(judged))
         if self.stale:
             done = "removed" if self.config.option.reprise_prune else "--reprise-prune removes"

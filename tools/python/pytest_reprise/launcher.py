@@ -53,6 +53,7 @@ def _wait_for(child: subprocess.Popen[bytes]) -> int:
 def _write_goldens(scratch: Path) -> bool:
     """It comes last, since tracing needs the GPU's memory that the tests held."""
     wanted = sorted(shared.read_notes(scratch, "update"), key=lambda note: note["process"])
+    print("reprise: replaying the launches, to learn which bytes they write", flush=True)
     outcomes = []
     for process, group in itertools.groupby(wanted, lambda note: note["process"]):
         notes = list(group)
@@ -60,6 +61,8 @@ def _write_goldens(scratch: Path) -> bool:
     for note, outcome in zip(wanted, outcomes, strict=True):
         if failure := outcome.get("failure"):
             print(f"reprise: no golden was written for {note['id']}: {' '.join(failure)}")
+        elif outcome["is_removed"]:
+            print(f"reprise: removed the golden of {note['id']}, which no longer launches a kernel of its own")
         elif outcome["untraced"]:
             print(f"reprise: a launch of {note['id']} cannot be traced, so its golden has only the bytes that changed")
     sizes = [outcome["size"] for outcome in outcomes if outcome["size"]]
@@ -68,6 +71,8 @@ def _write_goldens(scratch: Path) -> bool:
 
 
 def run_recorded(config: pytest.Config, mode: str) -> int:
+    if config.invocation_params.plugins:
+        raise pytest.UsageError("reprise runs the tests in another process; name plug-ins with -p, not with plugins=")
     if capturing := config.pluginmanager.getplugin("capturemanager"):
         capturing.stop_global_capturing()  # it holds standard input, which a debugger needs
     with tempfile.TemporaryDirectory(prefix="reprise-pytest-") as scratch:
@@ -75,7 +80,10 @@ def run_recorded(config: pytest.Config, mode: str) -> int:
         path = json.dumps(list(map(str, sys.path)))
         words = [command(), "record-tests", *interpreter, "-c", _PYTEST, path, *config.invocation_params.args]
         status = _wait_for(subprocess.Popen(words, env=_environment(config, mode, Path(scratch))))
-        if mode != "update" or status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+        if mode != "update":
+            return status
+        if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+            print("reprise: no golden was written, since pytest did not get through its tests")
             return status
         try:
             return status if _write_goldens(Path(scratch)) else pytest.ExitCode.TESTS_FAILED

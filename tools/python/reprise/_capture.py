@@ -7,7 +7,7 @@ import itertools
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex, overload
 
 from numpy.typing import NDArray
 
@@ -16,6 +16,8 @@ from ._display import MOST_ROWS, Row, as_html, as_text
 from ._formats import Scalar, scalar_of
 from ._library import Error, Handle, PlainLaunch, Visitor, last_error, library, text
 from ._reports import Line
+
+_COLUMNS = ("id", "kernel", "line", "operator", "module", "grid", "block", "shared", "stream")
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,9 @@ class Launch:
         """By argument, those that hold no pointer. A type is guessed, unless the signature or `dtypes` gives it."""
         scene = self._open()
         pointers = {buffer.argument for buffer in self.buffers()}
+        for index in dtypes or ():
+            if index in pointers or not 0 <= index < len(self.arguments()):
+                raise Error(f"launch {self.id} has no scalar as argument {index}; arguments count from 0")
         return {
             index: scalar_of(plain, text(library.reprise_argument_type(scene, index)), (dtypes or {}).get(index))
             for index, plain in enumerate(self.arguments())
@@ -91,9 +96,7 @@ class Launch:
         return Handle(scene, library.reprise_close_scene, self._capture)
 
     def _row(self) -> Row:
-        site = {"line": self.line and str(self.line), "operator": self.operator, "module": self.module}
-        shape = {"grid": self.grid, "block": self.block, "shared": self.shared, "stream": self.stream}
-        return {"id": self.id, "kernel": self.kernel, **site, **shape}
+        return {name: getattr(self, name) for name in _COLUMNS} | {"line": self.line and str(self.line)}
 
     def _repr_html_(self) -> str:
         rows: list[Row] = [{"argument": index, "value": repr(value)} for index, value in self.scalars().items()]
@@ -106,11 +109,18 @@ class Launch:
 
 
 class Launches(list[Launch]):
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Launch: ...
+    @overload
+    def __getitem__(self, index: slice) -> Launches: ...
+    def __getitem__(self, index: SupportsIndex | slice) -> Launch | Launches:
+        return Launches(super().__getitem__(index)) if isinstance(index, slice) else super().__getitem__(index)
+
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each launch."""
         import pandas  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
-        return pandas.DataFrame([launch._row() for launch in self])
+        return pandas.DataFrame([launch._row() for launch in self], columns=_COLUMNS)
 
     def _table(self) -> tuple[list[str], list[Row], int]:
         return [f"launches: {len(self)}"], [launch._row() for launch in self[:MOST_ROWS]], len(self)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import numbers
 import os
 import subprocess
 from collections.abc import Iterable, Sequence
@@ -52,7 +53,7 @@ def _files(files: File | Capture | Iterable[File | Capture]) -> list[str]:
 def _launches(which: Which) -> list[str]:
     if isinstance(which, Launch):
         return [which.id]
-    if isinstance(which, str | int):
+    if isinstance(which, str | int | numbers.Integral):
         return str(which).split()
     words = [word for one in which for word in _launches(one)]
     if not words:

@@ -30,7 +30,8 @@ _DECLARED = {
 }
 
 
-def type_name(given: str) -> str:
+def type_name(given: str | type[np.generic] | np.dtype[Any]) -> str:
+    given = given if isinstance(given, str) else np.dtype(given).name
     dtype = OTHER_NAMES.get(given, given)
     if dtype not in STORED_AS:
         raise Error(f"{dtype!r} is not a type; give one of {', '.join(STORED_AS)}")
