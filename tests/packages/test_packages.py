@@ -181,9 +181,9 @@ class Packages(unittest.TestCase):
         self.use(prefix / "bin/python", ROOT / "tests/packages/test_module.py")
         tests = [ROOT / f"tests/packages/test_{name}.py" for name in ("plugin", "commands", "manual")]
         options = ["-p", "no:cacheprovider", "-n", "2", "--basetemp", self.scratch / "pytest"]
-        print(
-            run(prefix / "bin/pytest", *options, *tests, cwd=self.work, PYTHONPYCACHEPREFIX=self.scratch / "bytecode")
-        )
+        # They start Python a hundred times, which should compile pytest only once.
+        bytecode = {"PYTHONPYCACHEPREFIX": self.scratch / "bytecode", "PYTHONDONTWRITEBYTECODE": ""}
+        print(run(prefix / "bin/pytest", *options, *tests, cwd=self.work, **bytecode))
 
 
 if __name__ == "__main__":
