@@ -7,9 +7,10 @@
 #include "replay/worker/replayer.hpp"
 
 namespace reprise::replay {
-namespace {
 
 using Outcome = results::ReplayedInterval::Outcome;
+
+namespace {
 
 std::optional<std::chrono::milliseconds> timeout_of(const ForwardJob& job) {
   return job.timeout_ms ? std::optional{std::chrono::milliseconds{*job.timeout_ms}} : std::nullopt;
