@@ -184,6 +184,13 @@ void check_process(const capture::Process& process, const CheckOptions& options,
     result.add_incomplete({"an earlier launch had failed", last, result.launches - accounted()});
 }
 
+std::vector<Question> questions_for(const std::vector<std::uint64_t>& launches, Question::Kind kind) {
+  std::vector<Question> questions;
+  questions.reserve(launches.size());
+  for (const std::uint64_t launch : launches) questions.push_back({kind, launch});
+  return questions;
+}
+
 std::vector<std::optional<Answer>> ask_if_possible(const capture::Process& process, std::vector<Question> questions,
                                                    const ReplayOptions& options) {
   try {
@@ -244,9 +251,7 @@ void locate_failures(const capture::Capture& capture, const ReplayOptions& optio
 std::map<std::uint64_t, checking::Accesses> exact_accesses(const capture::Process& process,
                                                            const std::vector<std::uint64_t>& launches,
                                                            const ReplayOptions& options) {
-  std::vector<Question> questions;
-  questions.reserve(launches.size());
-  for (const std::uint64_t launch : launches) questions.push_back({Question::Kind::accesses, launch});
+  std::vector<Question> questions = questions_for(launches, Question::Kind::accesses);
   std::map<std::uint64_t, checking::Accesses> accesses;
   for (std::optional<Answer>& answer : ask_if_possible(process, std::move(questions), options))
     if (answer && answer->seen && answer->seen->incomplete.empty())
@@ -257,9 +262,7 @@ std::map<std::uint64_t, checking::Accesses> exact_accesses(const capture::Proces
 std::map<std::uint64_t, ByteSet> exact_writes(const capture::Process& process,
                                               const std::vector<std::uint64_t>& launches,
                                               const ReplayOptions& options) {
-  std::vector<Question> questions;
-  questions.reserve(launches.size());
-  for (const std::uint64_t launch : launches) questions.push_back({Question::Kind::writes, launch});
+  std::vector<Question> questions = questions_for(launches, Question::Kind::writes);
   std::map<std::uint64_t, ByteSet> writes;
   for (std::optional<Answer>& answer : ask(process, std::move(questions), options, [](std::uint64_t, std::uint64_t) {}))
     if (answer && answer->seen && answer->seen->has_reads)

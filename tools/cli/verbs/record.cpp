@@ -99,23 +99,23 @@ capture could not be written. Under --on, it is 1 whenever a fault, nan, inf or 
   return parsed;
 }
 
+int exit_code_of(const Recording& recording) {
+  if (recording.status == ExitStatus::finding) return status_code(recording.status);
+  const int program_status = pass_on_status(recording.wait_status);
+  return program_status != 0 ? program_status : status_code(recording.status);
+}
+
 }  // namespace
 
 int record_tests(const Words& program) {
   unsetenv(options::kRunVariable);
-  const Recording recording = record_program(RecordOptions::from_environment(true), program, {.summarises = false});
-  const int program_status = pass_on_status(recording.wait_status);
-  return program_status != 0 ? program_status : status_code(recording.status);
+  return exit_code_of(record_program(RecordOptions::from_environment(true), program, {.summarises = false}));
 }
 
 int record_verb(const Words& words) {
   Words program;
   const auto options = parse_options(words, program);
-  if (!options) return 0;
-  const Recording recording = record_program(*options, program);
-  if (recording.status == ExitStatus::finding) return status_code(recording.status);
-  const int program_status = pass_on_status(recording.wait_status);
-  return program_status != 0 ? program_status : status_code(recording.status);
+  return options ? exit_code_of(record_program(*options, program)) : 0;
 }
 
 }  // namespace reprise::cli
