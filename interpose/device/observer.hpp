@@ -25,6 +25,10 @@ class Observer {
   // If not, it puts nothing into the program's streams, and leaves graphs whole.
   virtual bool queues_own_work() const = 0;
 
+  // Queues a copy or a memset as a kernel. Empty if it has no kernels in the context.
+  using TransferKernel = std::function<CUresult(CUstream, const Transfer&)>;
+  virtual TransferKernel transfer_kernel(const Context& context) = 0;
+
   // Null unless it takes checkpoints. An Operation shares this lock.
   virtual SubmissionLock* checkpoint_lock() = 0;
   // Only within an Operation that is logged for replay: held from before a call until that is in the log.

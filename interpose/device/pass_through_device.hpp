@@ -151,7 +151,7 @@ class PassThroughDevice final : public Device {
   void store_nodes(const GraphModel& model, const Stream& stream, LaunchDetails& details);
   std::vector<std::uint64_t> add_temporaries(const GraphMemory& memory, const Stream& stream);
   void launch_nodes(Executable& graph, const Stream& stream, DriverCall& call);
-  CUresult run_node(const GraphNode& node, const Stream& stream);
+  CUresult run_node(const GraphNode& node, const GraphMemory& memory, const Stream& stream);
   void log_node(const GraphNode& node, const Stream& launched_in);
 
   Device& inner_;

@@ -44,6 +44,7 @@ class Recorder final : public Observer {
   bool queues_own_work() const override {
     return takes_snapshots() || options_.follows_progress() || !options_.observer.empty();
   }
+  TransferKernel transfer_kernel(const Context& context) override;
   SubmissionLock* checkpoint_lock() override { return takes_checkpoints() ? &checkpoint_lock_ : nullptr; }
   StreamLocks::Guard lock_stream(std::uint32_t stream) override;
   void context_opened(const Context& context) override;

@@ -39,6 +39,22 @@ void Recorder::stream_work(const Stream& stream, const Work& work, DriverCall& c
   run_in_contexts(stream, work, std::cref(run), call);
 }
 
+Observer::TransferKernel Recorder::transfer_kernel(const Context& context) {
+  auto own = find(context.record.id);
+  if (!own) return {};
+  return [own = std::move(own)](CUstream stream, const Transfer& transfer) {
+    const auto bytes_of = [](const Area& area) {
+      const capture::Rows rows = area.rows.value_or(capture::Rows{area.size, 1});
+      return snapshot::PitchedBytes{reinterpret_cast<std::uint8_t*>(area.address.value_or(0)), rows.width, rows.height,
+                                    rows.pitch, rows.layer_pitch};
+    };
+    const auto& rows = transfer.to.rows;
+    return own->kernels().launch(
+        stream, snapshot::TransferParameters{bytes_of(transfer.to), bytes_of(transfer.from), transfer.value.value_or(0),
+                                             rows ? rows->width * rows->height * rows->depth : transfer.to.size});
+  };
+}
+
 std::optional<FastPathTerms> Recorder::fast_path_terms(const Stream& stream) {
   if (is_only_a_log() || phase_ != Phase::recording || marks_for(stream) != nullptr) return std::nullopt;
   const auto own = contexts()->size() == 1 ? find(stream.context->record.id) : nullptr;

@@ -59,7 +59,7 @@ void answer_questions(TraceRig& rig, const TraceJob& job) {
         answer.seen = rig.tracer.trace_alone();
         rig.experimenter.touch_all();
       } else if (question.kind == QuestionKind::writes) {
-        answer.seen = rig.experimenter.observe(ownership.given().bytes);
+        answer.seen = rig.experimenter.observe(ownership.given().bytes, true);
       } else {
         if (!seen) seen = rig.experimenter.observe(ownership.given().bytes);
         answer_by_watching(rig, *seen, question, answer);

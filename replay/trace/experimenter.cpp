@@ -194,7 +194,7 @@ void Experimenter::reorder_blocks(checking::Observation& seen) {
   }
 }
 
-checking::Observation Experimenter::observe(const ByteSet& given) {
+checking::Observation Experimenter::observe(const ByteSet& given, bool doubts_trace) {
   update_copy();
   has_result_ = false;
   experiments_ = 0;
@@ -206,7 +206,7 @@ checking::Observation Experimenter::observe(const ByteSet& given) {
   // has shown the need.
   KernelHistory& history = kernels_[cursor_.launch().kernel];
   const image::Instructions code = tracer_.instructions();
-  history.has_unseen_writes |= code.stores_by_tma || code.reduces_by_tma || code.writes_surfaces;
+  history.has_unseen_writes |= doubts_trace || code.stores_by_tma || code.reduces_by_tma || code.writes_surfaces;
   const bool is_first = history.launches++ == 0;
   const ByteSet reached = given | seen.accesses.reads;
   const ByteSet scope = !seen.has_reads || history.writes_elsewhere || (is_first && !memory_.uses_host()) ? pages_

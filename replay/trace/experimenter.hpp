@@ -21,8 +21,9 @@ class Experimenter final : public checking::Experiments {
   void touch(const ByteSet& bytes) { touched_ |= bytes; }
   void touch_all() { touches_all_ = true; }
 
-  // It leaves the result of a run without patches in memory. `given` is where its pointers lead.
-  checking::Observation observe(const ByteSet& given);
+  // It leaves the result of a run without patches in memory. `given` is where its pointers lead. With
+  // `doubts_trace`, it seeks stores that no trace shows even where nothing hints at one.
+  checking::Observation observe(const ByteSet& given, bool doubts_trace = false);
   // Whether memory has changed where no launch was seen to write.
   bool has_missed_writes();
 

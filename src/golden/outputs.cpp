@@ -37,16 +37,16 @@ ByteSet changed_bytes(const LaunchBuffers& buffers) {
 }
 
 // In an order that does not depend on addresses, and without those that the rules ignore.
-std::vector<Written> written_buffers(const LaunchBuffers& buffers, const ByteSet* traced) {
+std::vector<Written> written_buffers(const LaunchBuffers& buffers, const checking::Accesses* traced) {
   const capture::Cursor& cursor = buffers.cursor();
-  ByteSet written = traced != nullptr ? *traced : ByteSet{};
+  ByteSet written = traced != nullptr ? traced->writes : ByteSet{};
   // A launch may write other places in each run. But what changed beside other work may be that work's.
   if (traced == nullptr || !cursor.launch().overlapped.value_or(false)) written |= changed_bytes(buffers);
   std::map<Buffer::Key, Written> extents;
   for (auto at = written.first_from(0); at;) {
     const capture::Allocation* allocation = cursor.memory().holding(*at);
     if (allocation == nullptr || !cursor.in_scope(*allocation))
-      fail("it wrote to memory that its arguments do not lead to; set REPRISE_SCOPE=all");
+      fail("it wrote to memory that was not recorded, since its arguments do not lead there");
     const auto chunk = static_cast<std::uint32_t>((*at - allocation->address) / kChunkSize);
     for (const analysis::Piece& piece : buffers.pieces_of({allocation->id, chunk}))
       extents.try_emplace(piece.buffer.key(), Written{piece.buffer, {}})
@@ -125,6 +125,11 @@ std::string label_of(const LaunchBuffers& buffers, const Buffer& buffer) {
   return describe::buffer_text(difference_at(buffers, buffer, 0));
 }
 
+std::string index_text(const LaunchBuffers& buffers, const Buffer& buffer, std::uint64_t offset) {
+  const auto place = analysis::place_at(buffers.scene(), buffer.start() + offset);
+  return place && place->index ? fmt::format("[{}]", fmt::join(*place->index, ", ")) : fmt::format("byte {}", offset);
+}
+
 // Where the byte with that number in the set lies.
 std::uint64_t place_in(const ByteSet& bytes, std::uint64_t number) {
   std::optional<std::uint64_t> place;
@@ -191,7 +196,7 @@ describe::Lines compare_values_of(const Output& output, const ByteSet& written, 
 
 }  // namespace
 
-GoldenLaunch golden_of(const LaunchBuffers& buffers, const ByteSet* traced, std::uint64_t& room) {
+GoldenLaunch golden_of(const LaunchBuffers& buffers, const checking::Accesses* traced, std::uint64_t& room) {
   GoldenLaunch launch{template_name(stable_symbol(buffers.symbol()))};
   for (auto& [buffer, bytes] : written_buffers(buffers, traced)) {
     // Part of a number often stays as it was.
@@ -215,10 +220,11 @@ GoldenLaunch golden_of(const LaunchBuffers& buffers, const ByteSet* traced, std:
   return launch;
 }
 
-describe::Lines compare_outputs(const GoldenLaunch& golden, const LaunchBuffers& buffers, const ByteSet* traced) {
+Compared compare_outputs(const GoldenLaunch& golden, const LaunchBuffers& buffers, const checking::Accesses* traced) {
   std::vector<Written> rest = written_buffers(buffers, traced);
   auto unnamed = std::ranges::find_if(rest, [](const Written& one) { return one.buffer.pointer == nullptr; });
-  describe::Lines lines;
+  Compared compared;
+  describe::Lines& lines = compared.failure;
   for (const Output& output : golden.outputs) {
     if (buffers.policy_of(output.argument).ignore) continue;
     const auto pointer = std::ranges::find_if(buffers.pointers(), [&](const capture::ArgumentPointer& one) {
@@ -233,20 +239,29 @@ describe::Lines compare_outputs(const GoldenLaunch& golden, const LaunchBuffers&
     }
     const Buffer buffer = output.argument ? buffers.buffer_of(*pointer) : (unnamed++)->buffer;
     const ByteSet written = ByteSet::of_steps(output.written);
-    describe::extend(lines, compare_values_of(output, written, buffers, buffer));
-    for (Written& one : rest)
-      if (one.buffer.key() == buffer.key()) one.bytes -= written;
+    const describe::Lines differences = compare_values_of(output, written, buffers, buffer);
+    describe::extend(lines, differences);
+    ByteSet unstored = written;
+    for (Written& one : rest) {
+      if (one.buffer.key() != buffer.key()) continue;
+      unstored -= whole_elements(one.bytes & written, size_of(output.dtype));
+      one.bytes -= written;
+    }
+    compared.has_unchanged |= !unstored.empty();
+    if (traced == nullptr || !differences.empty()) continue;
+    // An update in place may spare itself the store of what it has just read.
+    unstored -= traced->reads.moved_by(-buffer.start());
+    if (!unstored.empty())
+      lines.push_back(fmt::format(
+          "{}: it no longer writes {}, which only happened to be right already, the first at {}",
+          label_of(buffers, buffer), counted(unstored.size(), "byte"), index_text(buffers, buffer, unstored.first())));
   }
-  for (const auto& [buffer, bytes] : rest) {
-    if (bytes.empty()) continue;
-    const diff::Difference first = difference_at(buffers, buffer, bytes.first());
-    lines.push_back(fmt::format("{}: it wrote {} that it did not write when the golden was made, the first at {}",
-                                label_of(buffers, buffer), counted(bytes.size(), "byte"),
-                                first.place && first.place->index
-                                    ? fmt::format("[{}]", fmt::join(*first.place->index, ", "))
-                                    : fmt::format("byte {}", bytes.first())));
-  }
-  return lines;
+  for (const auto& [buffer, bytes] : rest)
+    if (!bytes.empty())
+      lines.push_back(fmt::format("{}: it wrote {} that it did not write when the golden was made, the first at {}",
+                                  label_of(buffers, buffer), counted(bytes.size(), "byte"),
+                                  index_text(buffers, buffer, bytes.first())));
+  return compared;
 }
 
 }  // namespace reprise::golden

@@ -7,8 +7,10 @@
 namespace reprise::golden {
 namespace {
 
-using Traced = std::map<std::uint64_t, ByteSet>;
+using Traced = std::map<std::uint64_t, checking::Accesses>;
 using LaunchesByContext = std::map<std::uint32_t, std::vector<std::uint64_t>>;
+
+constexpr std::string_view kRemedy = "if that is right, accept it with --reprise-update";
 
 analysis::Rules rules_of_test(const Test& test) {
   std::vector<analysis::Rule> rules = test.defaults;
@@ -39,11 +41,12 @@ std::string why_no_result(const analysis::LaunchBuffers& buffers) {
 
 Traced trace_all(const LaunchesByContext& launches, const Trace& trace) {
   Traced traced;
-  for (const auto& [context, some] : launches) traced.merge(trace(some));
+  for (const auto& [context, some] : launches)
+    if (!some.empty()) traced.merge(trace(some));
   return traced;
 }
 
-const ByteSet* writes_of(const Traced& traced, const analysis::LaunchBuffers& buffers) {
+const checking::Accesses* accesses_in(const Traced& traced, const analysis::LaunchBuffers& buffers) {
   const auto found = traced.find(buffers.scene().launch().number);
   return found != traced.end() ? &found->second : nullptr;
 }
@@ -79,14 +82,16 @@ std::optional<std::string> how_launches_differ(const Golden& golden, const std::
       now != kernels.end() ? printable(*now) : "missing", counted(golden.launches.size(), "launch"), kernels.size());
 }
 
-describe::Lines failure_of(const capture::Process& process, const Test& test, const Golden& golden,
-                           const Traced& traced) {
+Outcome outcome_of(const capture::Process& process, const Test& test, const Golden& golden, const Traced& traced) {
   constexpr std::uint64_t kMostShown = 3;
-  describe::Lines failure;
-  std::uint64_t index = 0;
+  Outcome outcome;
+  describe::Lines& failure = outcome.failure;
+  std::uint64_t& index = outcome.launches;
   std::uint64_t failed = 0;
   each_launch_of(process, test, [&](const analysis::LaunchBuffers& buffers) {
-    const describe::Lines lines = compare_outputs(golden.launches.at(index), buffers, writes_of(traced, buffers));
+    const checking::Accesses* accesses = accesses_in(traced, buffers);
+    const auto [lines, has_unchanged] = compare_outputs(golden.launches.at(index), buffers, accesses);
+    if (has_unchanged && accesses == nullptr) outcome.to_trace.push_back(buffers.scene().launch().number);
     if (!lines.empty() && ++failed <= kMostShown) {
       failure.push_back(heading_of(buffers, index) + " differs from its golden");
       for (const std::string& line : lines) failure.push_back("  " + line);
@@ -94,7 +99,8 @@ describe::Lines failure_of(const capture::Process& process, const Test& test, co
     ++index;
   });
   if (failed > kMostShown) failure.push_back("and " + counted(failed - kMostShown, "more launch"));
-  return failure;
+  if (failed != 0) failure.emplace_back(kRemedy);
+  return outcome;
 }
 
 bool has_unnamed_outputs(const GoldenLaunch& launch) {
@@ -115,13 +121,26 @@ Outcome compare_test(const capture::Process& process, const Test& test, const Tr
     return outcome;
   }
   const Golden golden = read_golden(test.golden);
-  const auto difference = how_launches_differ(golden, kernels);
-  outcome.failure = difference ? describe::Lines{*difference} : failure_of(process, test, golden, {});
+  if (const auto difference = how_launches_differ(golden, kernels))
+    return {outcome.launches, {*difference, std::string{kRemedy}}};
+  outcome = outcome_of(process, test, golden, {});
   // Such an output shows only if it changed, and it may have held these very values before.
-  if (!difference && !outcome.failure.empty() && std::ranges::any_of(golden.launches, has_unnamed_outputs))
-    outcome.failure = failure_of(process, test, golden, trace_all(launches, trace));
-  if (!outcome.failure.empty()) outcome.failure.emplace_back("if that is right, accept it with --reprise-update");
+  if (!outcome.failure.empty() && std::ranges::any_of(golden.launches, has_unnamed_outputs))
+    outcome = outcome_of(process, test, golden, trace_all(launches, trace));
   return outcome;
+}
+
+std::vector<Outcome> find_dropped_stores(const capture::Process& process, const std::vector<Test>& tests,
+                                         const Trace& trace) {
+  LaunchesByContext launches;
+  for (const Test& test : tests)
+    for (const auto& [context, all] : survey_of(process, test).launches)
+      std::ranges::set_intersection(all, test.to_trace, std::back_inserter(launches[context]));
+  const Traced traced = trace_all(launches, trace);
+  std::vector<Outcome> outcomes;
+  outcomes.reserve(tests.size());
+  for (const Test& test : tests) outcomes.push_back(outcome_of(process, test, read_golden(test.golden), traced));
+  return outcomes;
 }
 
 std::vector<Outcome> write_goldens(const capture::Process& process, const std::vector<Test>& tests,
@@ -145,8 +164,8 @@ std::vector<Outcome> write_goldens(const capture::Process& process, const std::v
       Golden golden;
       std::uint64_t room = kLargestGolden / 2;  // the rest is for saying which bytes they are
       each_launch_of(process, tests[i], [&](const analysis::LaunchBuffers& buffers) {
-        golden.launches.push_back(golden_of(buffers, writes_of(traced, buffers), room));
-        outcome.untraced += writes_of(traced, buffers) == nullptr;
+        golden.launches.push_back(golden_of(buffers, accesses_in(traced, buffers), room));
+        outcome.untraced += accesses_in(traced, buffers) == nullptr;
       });
       if (golden.launches.empty()) outcome.is_removed = fs::remove(tests[i].golden);
       if (!golden.launches.empty()) outcome.size = write_golden(tests[i].golden, golden);

@@ -15,7 +15,8 @@ struct Test {
   std::vector<analysis::Rule> defaults{};
   std::string rules{};
   std::vector<analysis::Rule> own{};
-  REPRISE_FIELDS(first, end, golden, defaults, rules, own)
+  std::vector<std::uint64_t> to_trace{};  // as compare_test gave them
+  REPRISE_FIELDS(first, end, golden, defaults, rules, own, to_trace)
 };
 
 struct Outcome {
@@ -24,16 +25,20 @@ struct Outcome {
   std::uint64_t size = 0;      // of the golden that was written
   std::uint64_t untraced = 0;  // launches in it
   bool is_removed = false;
-  REPRISE_FIELDS(launches, failure, size, untraced, is_removed)
+  std::vector<std::uint64_t> to_trace{};  // launches that may have dropped a store unseen
+  REPRISE_FIELDS(launches, failure, size, untraced, is_removed, to_trace)
 };
 
-// The bytes that each of those launches wrote, if it can be traced. They are all in one context.
-using Trace = std::function<std::map<std::uint64_t, ByteSet>(const std::vector<std::uint64_t>& launches)>;
+// The accesses of each of those launches, if it can be traced. They are all in one context.
+using Trace = std::function<std::map<std::uint64_t, checking::Accesses>(const std::vector<std::uint64_t>& launches)>;
 
 // It fails if a launch has no result that a golden could take.
 Outcome survey_test(const capture::Process& process, const Test& test);
 Outcome compare_test(const capture::Process& process, const Test& test, const Trace& trace);
-// Tracing takes seconds to start, so it is done for all at once. A test without launches loses its golden.
+// Tracing takes seconds to start, so these two do it for all tests at once.
+std::vector<Outcome> find_dropped_stores(const capture::Process& process, const std::vector<Test>& tests,
+                                         const Trace& trace);
+// A test without launches loses its golden.
 std::vector<Outcome> write_goldens(const capture::Process& process, const std::vector<Test>& tests, const Trace& trace);
 
 }  // namespace reprise::golden

@@ -230,6 +230,22 @@ struct ProbeParameters {
   std::uint32_t count;
 };
 
+// Bytes in rows and layers. Those without gaps are one row.
+struct PitchedBytes {
+  std::uint8_t* start;
+  std::uint64_t width;
+  std::uint64_t height;
+  std::uint64_t pitch;
+  std::uint64_t layer_pitch;
+};
+
+struct TransferParameters {
+  PitchedBytes to;
+  PitchedBytes from;    // without a start, it is a fill
+  std::uint64_t value;  // of a fill, repeated to fill 8 bytes
+  std::uint64_t size;
+};
+
 struct CompeteParameters {
   std::uint32_t* scratch;
   std::uint32_t scratch_words;

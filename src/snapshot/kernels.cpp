@@ -29,6 +29,7 @@ Kernels::Kernels(Device& device, std::uint32_t multiprocessors) : device_{device
   translate_ = load("reprise_translate");
   probe_ = load("reprise_probe");
   compete_ = load("reprise_compete");
+  transfer_ = load("reprise_transfer");
 }
 
 void Kernels::launch(CUstream stream, const EditParameters& parameters) const {
@@ -58,6 +59,12 @@ void Kernels::launch(CUstream stream, const ProbeParameters& parameters) const {
 
 void Kernels::launch(CUstream stream, const CompeteParameters& parameters) const {
   launch(compete_, 1 + parameters.seed % (multiprocessors_ * kBlocksPerMultiprocessor), stream, &parameters);
+}
+
+CUresult Kernels::launch(CUstream stream, TransferParameters parameters) const {
+  void* argument = &parameters;
+  return device_.cuLaunchKernel(transfer_, multiprocessors_ * kBlocksPerMultiprocessor, 1, 1, kBlockThreads, 1, 1, 0,
+                                stream, &argument, nullptr);
 }
 
 void Kernels::launch(CUfunction kernel, unsigned blocks, CUstream stream, const void* parameters) const {

@@ -246,6 +246,21 @@ extern "C" __global__ void reprise_probe(const __grid_constant__ ProbeParameters
   }
 }
 
+// A copy or a memset, for memory that the driver's own calls refuse.
+extern "C" __global__ void reprise_transfer(const __grid_constant__ TransferParameters transfer) {
+  const auto byte_at = [](const PitchedBytes& bytes, std::uint64_t index) {
+    if (index < bytes.width) return bytes.start + index;
+    const std::uint64_t row = index / bytes.width;
+    return bytes.start + row / bytes.height * bytes.layer_pitch + row % bytes.height * bytes.pitch +
+           index % bytes.width;
+  };
+  const std::uint64_t step = std::uint64_t{gridDim.x} * blockDim.x;
+  for (std::uint64_t at = blockIdx.x * blockDim.x + threadIdx.x; at < transfer.size; at += step)
+    *byte_at(transfer.to, at) = transfer.from.start != nullptr
+                                    ? *byte_at(transfer.from, at)
+                                    : static_cast<std::uint8_t>(transfer.value >> at % 8 * 8);
+}
+
 // Takes multiprocessors and memory bandwidth for a time that differs from block to block, to shake the scheduling of
 // a launch that runs beside it.
 extern "C" __global__ void reprise_compete(const __grid_constant__ CompeteParameters compete) {

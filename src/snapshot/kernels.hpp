@@ -17,13 +17,15 @@ class Kernels {
   void launch(CUstream stream, const TranslateParameters& parameters) const;
   void launch(CUstream stream, const ProbeParameters& parameters) const;
   void launch(CUstream stream, const CompeteParameters& parameters) const;
+  // It does the program's own work, so a failure is the program's to see.
+  [[nodiscard]] CUresult launch(CUstream stream, TransferParameters parameters) const;
 
  private:
   void launch(CUfunction kernel, unsigned blocks, CUstream stream, const void* parameters) const;
 
   Device& device_;
   std::uint32_t multiprocessors_;
-  CUfunction edit_, list_, scan_, count_, translate_, probe_, compete_;
+  CUfunction edit_, list_, scan_, count_, translate_, probe_, compete_, transfer_;
 };
 
 }  // namespace reprise::snapshot

@@ -92,6 +92,31 @@ def test_goldens_hold_only_what_was_written_whatever_the_memory_held(suite):
     assert "f32[4096] at [31]" in suite.run("--reprise", backwards[0], change="fewer", failed=1)
 
 
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_a_dropped_store_fails_although_the_value_was_there_already(suite, workers):
+    suite.write("""
+        def test_again():
+            out = empty(64)
+            launch("fill", 64, out, 5.0, block=1)
+            launch("fill", 64 - (CHANGE == "fewer"), out, 5.0, block=1)
+    """)
+    suite.run("--reprise-update", passed=1)
+    suite.run("--reprise", "-n", workers, passed=1)
+    said = suite.run("--reprise", "-n", workers, "--junitxml=out.xml", change="fewer", passed=1, failed=1)
+    assert "no longer writes 4 bytes, which only happened to be right already, the first at [63]" in said
+    assert "launch 2 of the test" in tree.parse(suite.path / "out.xml").find(".//failure").text
+
+
+def test_a_store_into_a_tensor_that_the_launch_was_not_given_fails(suite):
+    suite.write("""
+        def test_spill():
+            out, neighbour = empty(128), ramp(128)
+            launch("fill", 128 + (CHANGE == "more"), out, 5.0, block=1)
+    """)
+    suite.run("--reprise-update", passed=1)
+    assert "that it did not write when the golden was made" in suite.run("--reprise", change="more", failed=1)
+
+
 def test_tolerances_come_from_the_configuration_then_the_rules_then_the_marker(suite):
     suite.write(SCALE)
     suite.run("--reprise-update", passed=4)

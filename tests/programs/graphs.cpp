@@ -1,9 +1,11 @@
 // Graphs: "captured", "built" by hand, "updated", "alternating" between streams, "allocating", with "scratch" memory,
-// a "batch" of writes, a "pageable" copy, "conditional" nodes, or "branches" that wait for each other.
+// "scratch-copies" or a "scratch-download", a "batch" of writes, a "pageable" copy, "conditional" nodes, or "branches"
+// that wait for each other.
 
 #include <algorithm>
 #include <array>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "program.hpp"
@@ -243,6 +245,35 @@ void with_scratch(const Work& work, bool writes_values) {
   CHECK(cuGraphExecDestroy(executable));
 }
 
+// Two graphs take turns on two streams. Each fills rows of its scratch memory, and copies it here and there.
+void copy_scratch(const Work& work) {
+  std::array<CUgraphExec, 2> executables{};
+  for (unsigned value = 0x0102; CUgraphExec & executable : executables) {
+    CUgraph graph = new_graph();
+    capture_into(graph, work, {}, [&] {
+      CUdeviceptr scratch = 0;
+      CHECK(cuMemAllocAsync(&scratch, kBytes, work.stream));
+      CHECK(cuMemcpyDtoDAsync(scratch, work.total, kBytes, work.stream));
+      CHECK(cuMemsetD2D16Async(scratch + 2, 32, ++value, 5, 3, work.stream));
+      launch({.stream = work.stream}, kernel(work.module, "add"), scratch, work.total);
+      CUDA_MEMCPY2D rows{};
+      rows.srcMemoryType = rows.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+      std::tie(rows.srcDevice, rows.srcPitch) = std::tuple{scratch + 1, 32};
+      std::tie(rows.dstDevice, rows.dstPitch) = std::tuple{work.left, 64};
+      std::tie(rows.WidthInBytes, rows.Height) = std::tuple{13, 4};
+      CHECK(cuMemcpy2DAsync(&rows, work.stream));
+      CHECK(cuMemcpyDtoHAsync(staged.data(), scratch, staged.size_bytes(), work.stream));
+      CHECK(cuMemFreeAsync(scratch, work.stream));
+    });
+    executable = instantiate(graph);
+  }
+  for (CUstream stream : {work.stream, new_stream()}) {
+    for (CUgraphExec executable : executables) CHECK(cuGraphLaunch(executable, stream));
+    CHECK(cuStreamSynchronize(stream));
+  }
+  for (const unsigned value : staged) std::printf("%x\n", value);
+}
+
 CUgraph add_conditional(CUgraph graph, const Nodes& after, CUgraphConditionalHandle handle,
                         CUgraphConditionalNodeType type) {
   CUgraphNodeParams given{};
@@ -291,13 +322,15 @@ int main(int argc, char** argv) {
   const std::string kind = mode(argc, argv);
   const unsigned seed = argc > 2 ? std::stoi(argv[2]) : 1;
   std::array<unsigned, 16> pageable{};
-  staged = {kind == "pageable" ? pageable.data() : const_cast<unsigned*>(new_flags()), pageable.size()};
+  staged = {kind == "pageable" || kind == "scratch-download" ? pageable.data() : const_cast<unsigned*>(new_flags()),
+            pageable.size()};
   if (kind == "captured") captured(work);
   if (kind == "built" || kind == "pageable") built(work, seed);
   if (kind == "alternating") alternating(work);
   if (kind == "updated") updated(work);
   if (kind == "allocating") allocating(work, seed);
   if (kind == "scratch" || kind == "batch") with_scratch(work, kind == "batch");
+  if (kind == "scratch-copies" || kind == "scratch-download") copy_scratch(work);
   if (kind == "conditional") conditional(work, seed);
   if (kind == "branches") branches(work);
   CHECK(cuStreamSynchronize(work.stream));

@@ -35,6 +35,21 @@ JOB = """
         pool.launch("link", 1, table, later, reduced)
         all_reduce(reduced, ONE + 7), pool.launch("follow", 64, table), clone(reduced)
 
+    if "moved" in flags:
+        if "other" in flags:
+            displacing = Tensor((256,))
+        bucket = ramp(40_000)
+        all_reduce(bucket, ONE + ("network" in flags)), clone(bucket)
+    if "exchanged" in flags:
+        # As a job's ranks check their shapes at the start: no launch is given the result.
+        gathered, halves, zeros = ramp(2), [Tensor((1,)), Tensor((1,))], (ctypes.c_uint * 2)()
+        all_reduce(gathered, ONE + ("network" in flags))
+        for at, half in enumerate(halves):
+            to, source = ctypes.c_uint64(half.address), ctypes.c_uint64(gathered.address + 4 * at)
+            gpu.call("cuMemcpyDtoDAsync_v2", to, source, ctypes.c_size_t(4), gpu.stream)
+        gpu.call("cuCtxSynchronize")
+        gpu.call("cuMemcpyHtoD_v2", ctypes.c_uint64(gathered.address), zeros, ctypes.c_size_t(8))
+
     for step in range(3):
         is_planted = "plant" in flags and step == 1
         gradient = ramp(64, first=ONE + (1000 if is_planted and rank == 1 else 0))
@@ -91,6 +106,13 @@ class Collectives(TensorCase):
     def test_bytes_that_it_did_not_deliver_are_not_held_against_a_collective(self):
         for report in (self.report_of("view", "other", status=3), self.report_of("table", "other")):
             self.assertNotIn("delivered other values", str(report["launches"]))
+
+    def test_a_result_is_compared_wherever_it_lies_or_was_copied(self):
+        for kind in ("moved", "exchanged"):
+            report = self.report_of(kind, "other", status=3 if kind == "moved" else 0)
+            self.assertNotIn("ncclDevKernel", str(report["launches"]))
+            self.record_job("bad", kind, "other", "network")
+            self.assertEqual(self.json("diff", "good", "bad", status=1)["first_divergence"]["id"], "0:2")
 
     def test_a_result_that_nothing_uses_is_not_compared(self):
         self.record_job("good", "unused")

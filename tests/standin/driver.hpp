@@ -6,7 +6,6 @@
 //   STANDIN_FIRST_ADDRESS       where allocations start
 //   STANDIN_TAKEN_ADDRESSES     "always", or a file: addresses are refused until a process has created it
 //   STANDIN_HANG                a kernel that spins for a few seconds, whatever its inputs
-//   STANDIN_UPLOAD_MAPS         0: a graph's memory is there only while the graph runs
 //   STANDIN_BROKEN              a kernel that does nothing
 //   STANDIN_IN_ORDER            a kernel whose blocks always run in the same order
 //   STANDIN_SIDE_BY_SIDE        a kernel whose blocks run at the same time, and not one after another
@@ -76,7 +75,7 @@ struct Allocation {
   std::size_t size;
   Memory kind;
   const Context* context;
-  bool is_uploaded = false;  // of a graph
+  bool is_scratch = false;  // of a graph that frees it again
 };
 
 struct Driver {
@@ -131,6 +130,8 @@ void submit(Stream& stream, const CUDA_MEMCPY3D& copy);
 void submit(Stream& stream, const CUDA_MEMSET_NODE_PARAMS& set);
 void submit(Stream& stream, std::span<const CUstreamBatchMemOpParams> given);
 bool is_allocated(CUdeviceptr address, std::size_t size);
+// As with the real driver, calls refuse such memory unless they are captured. Kernels reach it.
+bool is_scratch(CUdeviceptr address);
 
 void submit(Stream& stream, Operation operation);
 CUresult await(Stream& stream, Lock& lock);

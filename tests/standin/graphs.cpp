@@ -249,7 +249,11 @@ void capture_allocation(Graph& graph, CUdeviceptr address, std::size_t size, CUd
   append_in_line(graph, allocation_node(memory));
 }
 
-void capture_free(Graph& graph, CUdeviceptr address) { append_in_line(graph, free_node(address)); }
+void capture_free(Graph& graph, CUdeviceptr address) {
+  driver().allocations.at(address).is_scratch =
+      std::ranges::any_of(graph.nodes, [&](const GraphNode& node) { return node.memory.dptr == address; });
+  append_in_line(graph, free_node(address));
+}
 
 // It has no parameters to give, so it is of a type that makes the graph opaque.
 void capture_other(Graph& graph, Operation operation) {
@@ -348,6 +352,8 @@ CUresult cuGraphAddKernelNode_v2(NODE_PLACE, const CUDA_KERNEL_NODE_PARAMS* give
   return ADD(kernel_node(*given, context));
 }
 CUresult cuGraphAddMemcpyNode(NODE_PLACE, const CUDA_MEMCPY3D* given, CUcontext /*unused*/) {
+  if (const Lock lock{driver().mutex}; is_scratch(given->srcDevice) || is_scratch(given->dstDevice))
+    return CUDA_ERROR_INVALID_VALUE;
   return ADD(copy_node(*given));
 }
 CUresult cuGraphAddMemsetNode(NODE_PLACE, const CUDA_MEMSET_NODE_PARAMS* given, CUcontext /*unused*/) {
@@ -468,11 +474,8 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) { return graph_of(executable
 
 CUresult cuGraphUpload(CUgraphExec executable, CUstream handle) {
   return with_stream(handle, [&](Stream& stream, Lock&) {
-    for (const GraphNode& node : graph_of(executable).nodes) {
-      if (node.type != CU_GRAPH_NODE_TYPE_MEM_ALLOC || setting("STANDIN_UPLOAD_MAPS", 1) == 0) continue;
-      driver().allocations.at(node.memory.dptr).is_uploaded = true;
-      submit(stream, node.run);
-    }
+    for (const GraphNode& node : graph_of(executable).nodes)
+      if (node.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) submit(stream, node.run);
     return CUDA_SUCCESS;
   });
 }

@@ -55,6 +55,10 @@ bool is_allocated(CUdeviceptr address, std::size_t size) {
          address + size <= std::prev(next)->first + std::prev(next)->second.size;
 }
 
+bool is_scratch(CUdeviceptr address) {
+  return is_allocated(address, 1) && std::prev(driver().allocations.upper_bound(address))->second.is_scratch;
+}
+
 bool map_at(CUdeviceptr address, std::size_t size, int protection, int placement) {
   return mmap(pointer(address), size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | placement, -1, 0) ==
          pointer(address);
@@ -170,12 +174,10 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
 
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
   return with_context([&](Context& context, Lock&) {
-    if (!is_allocated(address, 1)) return CUDA_ERROR_INVALID_VALUE;
+    if (!is_allocated(address, 1) || is_scratch(address)) return CUDA_ERROR_INVALID_VALUE;
     const Allocation& allocation = std::prev(driver().allocations.upper_bound(address))->second;
     if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
       return *static_cast<int*>(value) = CU_MEMORYTYPE_DEVICE, CUDA_SUCCESS;
-    if (attribute == CU_POINTER_ATTRIBUTE_MAPPED)
-      return *static_cast<bool*>(value) = allocation.is_uploaded, CUDA_SUCCESS;
     if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
       return *static_cast<int*>(value) = allocation.context->device, CUDA_SUCCESS;
     const bool is_reachable = allocation.kind != Memory::device || allocation.context == &context ||

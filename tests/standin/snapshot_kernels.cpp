@@ -15,6 +15,7 @@ standin::HostModule standin::snapshot_kernels() {
            {"reprise_count", host_kernel(&reprise_count)},
            {"reprise_translate", host_kernel(&reprise_translate)},
            {"reprise_probe", host_kernel(&reprise_probe)},
+           {"reprise_transfer", host_kernel(&reprise_transfer)},
            {"reprise_compete", host_kernel(&reprise_compete)}}};
 }
 

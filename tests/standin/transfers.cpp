@@ -10,7 +10,7 @@ enum class Wait { no, yes };
 template <class Transfer>
 CUresult transfer(CUstream handle, Wait wait, CUdeviceptr on_device, std::size_t size, const Transfer& what) {
   return with_stream(handle, [&](Stream& stream, Lock& lock) {
-    if (!is_allocated(on_device, size)) return CUDA_ERROR_INVALID_VALUE;
+    if (!is_allocated(on_device, size) || (!stream.capture && is_scratch(on_device))) return CUDA_ERROR_INVALID_VALUE;
     if constexpr (std::same_as<Transfer, CUDA_MEMCPY3D>) {
       // As the real driver does, it is done with a pageable source once the call returns.
       if (what.srcMemoryType == CU_MEMORYTYPE_HOST && what.dstMemoryType == CU_MEMORYTYPE_DEVICE &&

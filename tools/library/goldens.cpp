@@ -10,7 +10,7 @@ namespace reprise::library {
 namespace {
 
 struct GoldenRequest {
-  std::string action{};  // "survey" or "compare" for one test, or "write"
+  std::string action{};  // "survey" or "compare" for one test, or "write" or "trace" for many
   std::string capture{};
   std::uint32_t process = 0;
   std::string command{};
@@ -33,14 +33,15 @@ golden::Trace tracer_of(const capture::Process& process, const fs::path& command
     if (!replay::find_sanitizer(command)) fail("goldens need NVIDIA's Sanitizer API; {}", replay::kSanitizerRemedy);
     replay::ReplayOptions options;
     options.worker_executable = command;
-    return replay::exact_writes(process, launches, options);
+    return replay::observed_accesses(process, launches, options);
   };
 }
 
 std::vector<golden::Outcome> outcomes_of(const GoldenRequest& request) {
-  if (request.action == "write") {
+  if (request.action == "write" || request.action == "trace") {
     const capture::Process process{request.capture, request.process};
-    return golden::write_goldens(process, request.tests, tracer_of(process, request.command));
+    const auto act = request.action == "write" ? golden::write_goldens : golden::find_dropped_stores;
+    return act(process, request.tests, tracer_of(process, request.command));
   }
   const capture::Process& process = recorded_so_far(request);
   if (request.action == "survey") return {golden::survey_test(process, request.tests.at(0))};

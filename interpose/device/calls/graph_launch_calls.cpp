@@ -80,12 +80,17 @@ void PassThroughDevice::log_node(const GraphNode& node, const Stream& launched_i
 }
 
 // Any node but a kernel.
-CUresult PassThroughDevice::run_node(const GraphNode& node, const Stream& stream) {
+CUresult PassThroughDevice::run_node(const GraphNode& node, const GraphMemory& memory, const Stream& stream) {
   const auto write = [&](std::optional<AddressSpan> written, DriverCall call) {
     guarded([&] { observer_.stream_work(stream, writing(stream, written), call); });
     return call.run();
   };
   if (!node.enabled) return CUDA_SUCCESS;
+  for (const Transfer& transfer : node.transfers()) {
+    if (!memory.is_used_by(transfer)) continue;
+    const auto queue = observer_.transfer_kernel(*stream.context);
+    if (queue) return write(transfer.written(), DriverCall([&] { return queue(stream.handle, transfer); }));
+  }
   if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&node.action))
     return write(transfer_of(copy).written(), DriverCall([&] { return queue_copy(inner_, *copy, stream); }));
   if (const auto* set = std::get_if<CUDA_MEMSET_NODE_PARAMS>(&node.action))
@@ -145,7 +150,7 @@ void PassThroughDevice::launch_nodes(Executable& graph, const Stream& stream, Dr
     std::size_t next = 0;
     return streams->queue([&](std::size_t number, const Stream& running_on) {
       const KernelNode* node = nodes[number].running_kernel();
-      if (node == nullptr) return run_node(nodes[number], running_on);
+      if (node == nullptr) return run_node(nodes[number], graph.model.memory(), running_on);
       const std::size_t index = next++;
       guarded([&] { log_transfers_before(index); });
       const SharedMemoryAllowance allowance{inner_, *node};
@@ -212,7 +217,7 @@ CUresult PassThroughDevice::cuGraphLaunch(DefaultStream mode, CUgraphExec handle
     std::string why = graphs_.why_opaque(*graph, *resolved);
     const bool may_come_apart = observer_.queues_own_work() && !operation.is_logged_for_replay();
     if (why.empty() && memory.is_used() && may_come_apart && !graphs_.map_graph_memory(graph, handle, *resolved))
-      why = "it allocates memory that is there only while it runs";
+      why = "its nodes could not reach its scratch memory outside the graph";
     // What its last launch left is freed as it starts, or else the driver refuses the launch.
     AllocationTracker::Released released;
     for (const auto& [address, node] : memory.lasting)

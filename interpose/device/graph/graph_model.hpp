@@ -84,6 +84,9 @@ struct GraphMemory {
     const auto has_it = [&](const AllocationNode& node) { return address - node.address < node.size; };
     return std::ranges::any_of(temporary, has_it) || std::ranges::any_of(lasting | std::views::values, has_it);
   }
+  bool is_used_by(const Transfer& transfer) const {
+    return holds(transfer.to.address.value_or(0)) || holds(transfer.from.address.value_or(0));
+  }
 };
 
 struct GraphNode {

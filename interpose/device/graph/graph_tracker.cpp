@@ -111,20 +111,35 @@ std::unique_lock<std::mutex> GraphTracker::lock_graph_memory(const Stream& strea
   return lock;
 }
 
+// The driver's calls refuse scratch memory outside its graph's launch, although it is mapped. Only kernels reach it.
+bool GraphTracker::can_run_by_kernels(const GraphModel& model, const Context& context) const {
+  const GraphMemory& memory = model.memory();
+  const auto can_reach = [&](const Area& area) {
+    using enum capture::MemoryKind;
+    if (!area.address || memory.holds(*area.address)) return area.address.has_value();
+    const auto place = allocations_.place_of(*area.address);
+    return place && place->context == context.record.id && place->holds(*area.address + area.size - 1) &&
+           (place->kind == device || place->kind == global || place->kind == pool || place->kind == pinned);
+  };
+  for (const GraphNode& node : model.nodes()) {
+    if (const auto* batch = std::get_if<BatchNode>(&node.action)) {
+      const auto is_there = [&](const CUstreamBatchMemOpParams& one) { return memory.holds(one.writeValue.address); };
+      if (std::ranges::any_of(batch->operations, is_there)) return false;
+    }
+    for (const Transfer& transfer : node.transfers())
+      if (memory.is_used_by(transfer) && !(observer_.transfer_kernel(context) && can_reach(transfer.to) &&
+                                           (transfer.value || can_reach(transfer.from))))
+        return false;
+  }
+  return std::ranges::all_of(memory.temporary, [&](const AllocationNode& node) { return node.is_on(context); });
+}
+
 // An upload does all the mappings of a launch, and runs no node.
 bool GraphTracker::map_graph_memory(const std::shared_ptr<Executable>& graph, CUgraphExec handle,
                                     const Stream& stream) {
-  Device& device = sources_.device;
-  const ScopedContext scope{device, stream.scope};
-  const auto is_mapped = [&](CUdeviceptr address) {
-    unsigned answer = 0;
-    return device.cuPointerGetAttribute(&answer, CU_POINTER_ATTRIBUTE_MAPPED, address) == CUDA_SUCCESS && answer != 0;
-  };
-  const auto is_there = [&](const AllocationNode& node) {
-    return node.is_on(*stream.context) && is_mapped(node.address) && is_mapped(node.address + node.size - 1);
-  };
-  if (device.cuGraphUpload(handle, stream.handle) != CUDA_SUCCESS ||
-      !std::ranges::all_of(graph->model.memory().temporary, is_there))
+  const ScopedContext scope{sources_.device, stream.scope};
+  if (!can_run_by_kernels(graph->model, *stream.context) ||
+      sources_.device.cuGraphUpload(handle, stream.handle) != CUDA_SUCCESS)
     return false;
   last_mapped_ = graph;
   return true;

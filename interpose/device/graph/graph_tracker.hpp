@@ -54,7 +54,7 @@ class GraphTracker {
   // A graph that is taken apart uses its memory while the driver takes that to be free. So until its nodes have ended,
   // no other graph that allocates may run, and the driver must not unmap it. Hold this lock around a launch of one.
   std::unique_lock<std::mutex> lock_graph_memory(const Stream& stream);
-  // With that lock. False if the driver does not show the memory to be there.
+  // With that lock. False if the nodes could not reach the memory when they run one by one.
   bool map_graph_memory(const std::shared_ptr<Executable>& graph, CUgraphExec handle, const Stream& stream);
   void await_graph_memory(const Executable* only_of = nullptr);
 
@@ -63,6 +63,7 @@ class GraphTracker {
 
  private:
   bool reads_own_pageable_memory(const GraphModel& model) const;
+  bool can_run_by_kernels(const GraphModel& model, const Context& context) const;
 
   GraphModel::Sources sources_;
   Observer& observer_;

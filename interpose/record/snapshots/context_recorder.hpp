@@ -45,6 +45,7 @@ class ContextRecorder {
   void settle(const Stream& stream);
   void close(const std::optional<Stream>& stream);
   Watchdog& watchdog() { return watchdog_; }
+  const snapshot::Kernels& kernels() const { return scanner_->kernels(); }
 
   // Whether the context has had a fault. If so, the snapshots that remain are given up.
   bool check_failed();

@@ -26,22 +26,17 @@ std::vector<AddressRange> given_to(const capture::Cursor& cursor) {
   return ranges;
 }
 
-std::optional<Hash> contents_of(const capture::Cursor& cursor, AddressRange range, bool after_launch = false) {
-  const capture::Allocation* allocation = cursor.memory().holding(range.start);
-  if (allocation == nullptr || range.end > allocation->address + allocation->size) return std::nullopt;
-  Bytes hashes;
+bool meet(std::span<const AddressRange> some, AddressRange other) {
+  return std::ranges::any_of(some, [&](AddressRange one) { return meet(one, other); });
+}
+
+bool is_in_scope(const capture::Cursor& cursor, AddressRange range) {
   for (std::uint64_t at = range.start; at < range.end;) {
-    const auto chunk = static_cast<std::uint32_t>((at - allocation->address) / kChunkSize);
-    const std::uint64_t start = allocation->address + capture::chunk_offset(chunk);
-    const std::uint64_t size = capture::chunk_size(*allocation, chunk);
-    const std::uint64_t end = std::min(start + size, range.end);
-    Hash hash = after_launch ? cursor.hash_after(allocation->id, chunk) : cursor.memory().hash(allocation->id, chunk);
-    if (end - at != size && cursor.info().state == capture::StateLevel::full)
-      hash = hash_bytes(slice(cursor.read_chunk(hash, size), at - start, end - at));
-    append(hashes, object_bytes(hash));
-    at = end;
+    const capture::Allocation* allocation = cursor.memory().holding(at);
+    if (allocation == nullptr || !cursor.in_scope(*allocation)) return false;
+    at = allocation->address + allocation->size;
   }
-  return hash_bytes(hashes);
+  return true;
 }
 
 bool is_changed_by_launch(const capture::Cursor& cursor, AddressRange range) {
@@ -50,8 +45,9 @@ bool is_changed_by_launch(const capture::Cursor& cursor, AddressRange range) {
     const std::uint64_t start = allocation != nullptr ? allocation->address + capture::chunk_offset(change.chunk) : 0;
     return meet(range, {start, start + kChunkSize});
   };
-  return std::ranges::any_of(cursor.after().chunks, lies_there) &&
-         contents_of(cursor, range) != contents_of(cursor, range, true);
+  if (std::ranges::none_of(cursor.after().chunks, lies_there)) return false;
+  const auto before = RangeContents::of(cursor, {&range, 1});
+  return !before || before->compare(RangeContents::of(cursor, {&range, 1}, true).value()) != Comparison::equal;
 }
 
 }  // namespace
@@ -62,30 +58,63 @@ Collectives::Collectives(const capture::Process& process) {
     if (is_collective(kernel.symbol)) kernels.insert(id);
   if (kernels.empty() || !has_snapshots(process.info().state)) return;
   capture::Cursor cursor{process};
-  cursor.watch_calls([this](const capture::Call& call) {
-    if (is_copy(call)) add_copy(call);
-  });
-  cursor.watch_frees([this](const capture::BlockFree& free) { drop_pending({free.address, free.address + 1}); });
-  for (std::uint64_t next = 0; cursor.next(); next = cursor.launch().number + 1) {
+  std::uint64_t next = 0;
+  while (const auto record = cursor.next_record()) {
+    if (const auto* call = std::get_if<capture::Call>(&*record); call != nullptr && is_copy(*call))
+      add_copy(cursor, *call);
+    // A block keeps its bytes, but nothing else would show when the collective has ended.
+    if (const auto* free = std::get_if<capture::BlockFree>(&*record))
+      std::erase_if(pending_, [&](const Pending& one) {
+        return !one.has_ended && meet(one.places, {free->address, free->address + 1});
+      });
+    if (const auto* free = std::get_if<capture::Free>(&*record); free != nullptr && !free->divided.value_or(false))
+      for (const AddressRange place : pending_places())
+        if (cursor.memory().holding(place.start) == nullptr) note_written(place);
+    if (!std::holds_alternative<capture::Launch>(*record)) continue;
     const capture::Launch& launch = cursor.launch();
     const bool is_one = kernels.contains(launch.kernel);
     // Work without snapshots may have written anywhere.
     if (launch.number != next || (!is_one && !launch.after)) pending_.clear(), unseen_ = {{0, UINT64_MAX}};
     if (is_one) add_collective(cursor);
     if (!is_one && launch.after) add_launch(cursor);
+    next = launch.number + 1;
   }
 }
 
-void Collectives::drop_pending(AddressRange range) {
-  std::erase_if(pending_, [&](const Pending& one) { return meet(one.buffer->range, range); });
+std::vector<AddressRange> Collectives::pending_places() const {
+  std::vector<AddressRange> places;
+  for (const Pending& one : pending_) {
+    places.insert(places.end(), one.places.begin(), one.places.end());
+    places.insert(places.end(), one.copies.begin(), one.copies.end());
+  }
+  return places;
 }
 
-void Collectives::add_copy(const capture::Call& copy) {
+// A result that was copied whole lives on in its copies.
+void Collectives::note_written(AddressRange range) {
+  for (Pending& one : pending_) {
+    if (meet(one.copies, range)) one.copies.clear(), one.copied = 0;
+    if (!meet(one.places, range)) continue;
+    const bool is_whole = std::exchange(one.copied, 0) == one.buffer->range.end - one.buffer->range.start;
+    one.places = std::exchange(one.copies, {});
+    if (!is_whole) one.places.clear();
+  }
+  std::erase_if(pending_, [](const Pending& one) { return one.places.empty(); });
+}
+
+void Collectives::add_copy(const capture::Cursor& cursor, const capture::Call& copy) {
   constexpr std::size_t kMostApart = 256;
   const AddressRange to{copy.address.value(), copy.address.value() + copy.size.value()};
-  drop_pending(to);
-  for (Pending& one : pending_)
-    one.was_read |= copy.source && meet(one.buffer->range, {*copy.source, *copy.source + 1});
+  note_written(to);
+  const capture::Allocation* target = cursor.memory().holding(to.start);
+  const bool can_be_followed = target != nullptr && !is_shared(target->kind) && !copy.rows && !copy.source_rows;
+  for (Pending& one : pending_) {
+    if (!copy.source || !meet(one.places, {*copy.source, *copy.source + 1})) continue;
+    for (Pending& other : pending_) other.has_ended |= other.launch == one.launch;
+    if (can_be_followed && one.places.size() == 1 && *copy.source == one.places[0].start + one.copied &&
+        *copy.source + *copy.size <= one.places[0].end)
+      one.copies.push_back(to), one.copied += *copy.size;
+  }
   unseen_.push_back(to);
   if (unseen_.size() > kMostApart) unseen_ = {{0, UINT64_MAX}};
 }
@@ -102,17 +131,14 @@ void Collectives::add_collective(const capture::Cursor& cursor) {
     if (allocation == nullptr || is_shared(allocation->kind) || (!has_tensors && !used_.contains(allocation->id)) ||
         std::ranges::any_of(buffers, [&](const Buffer& known) { return known.range.start == range.start; }))
       continue;
-    const bool is_all = range.start == allocation->address && range.end == allocation->address + allocation->size;
-    Buffer& buffer = buffers.emplace_back(Buffer{range, (range.start - allocation->address) % kChunkSize});
-    buffer.is_exact = has_tensors && (is_all || cursor.info().state == capture::StateLevel::full);
+    Buffer& buffer = buffers.emplace_back(Buffer{range, has_tensors});
     buffer.is_of_operator = !operation.empty();
     buffer.may_only_receive = is_named("broadcast") || is_named("recv");
-    if (std::ranges::none_of(unseen_, [&](AddressRange written) { return meet(written, range); }))
-      buffer.before = contents_of(cursor, range);
+    if (!meet(unseen_, range)) buffer.before = RangeContents::of(cursor, {&range, 1});
   }
-  for (const Buffer& buffer : buffers) drop_pending(buffer.range), unseen_.push_back(buffer.range);
+  for (const Buffer& buffer : buffers) note_written(buffer.range), unseen_.push_back(buffer.range);
   if (pending_.size() > kMostPending) pending_.erase(pending_.begin(), pending_.begin() + kMostPending / 2);
-  for (Buffer& buffer : buffers) pending_.push_back({&buffer});
+  for (Buffer& buffer : buffers) pending_.push_back({cursor.launch().number, &buffer, {buffer.range}});
 }
 
 // The program has waited for a collective before it uses that one's buffers.
@@ -121,12 +147,13 @@ void Collectives::add_launch(const capture::Cursor& cursor) {
   for (const AddressRange range : given)
     if (const capture::Allocation* allocation = cursor.memory().holding(range.start)) used_.insert(allocation->id);
   std::erase_if(pending_, [&](const Pending& one) {
-    const AddressRange own = one.buffer->range;
-    if (!one.was_read && std::ranges::none_of(given, [&](AddressRange range) { return meet(range, own); }))
+    const auto is_given = [&](AddressRange place) { return meet(given, place); };
+    const auto is_changed = [&](AddressRange place) { return is_changed_by_launch(cursor, place); };
+    if (!one.has_ended && std::ranges::none_of(one.places, is_given))
       // It got there by a pointer in memory, unless the change is that of a collective that ran beside it.
-      return !cursor.launch().overlapped.value_or(false) && is_changed_by_launch(cursor, own);
-    const capture::Allocation* allocation = cursor.memory().holding(own.start);
-    if (allocation != nullptr && cursor.in_scope(*allocation)) one.buffer->after = contents_of(cursor, own);
+      return !cursor.launch().overlapped.value_or(false) && std::ranges::any_of(one.places, is_changed);
+    const auto is_scanned = [&](AddressRange place) { return is_in_scope(cursor, place); };
+    if (std::ranges::all_of(one.places, is_scanned)) one.buffer->after = RangeContents::of(cursor, one.places);
     return true;
   });
   std::erase_if(unseen_, [&](AddressRange range) {
@@ -140,32 +167,31 @@ Collectives::Compared Collectives::compare(std::uint64_t ours, const Collectives
   const std::vector<Buffer>& first = buffers_.at(ours);
   const std::vector<Buffer>& second = other.buffers_.at(theirs);
   if (first.empty() || first.size() != second.size()) return {};
-  const bool has_result = std::ranges::any_of(first, &Buffer::has_changed);
+  const bool has_result = first.size() > 1 && std::ranges::any_of(first, &Buffer::has_changed);
   std::optional<Comparison> input;
   Comparison delivered = Comparison::equal;
   bool is_sure = false;
   for (std::size_t index = 0; index < first.size(); ++index) {
     const Buffer& our = first[index];
     const Buffer& their = second[index];
-    const auto by = [&](std::optional<Hash> Buffer::*hash) {
-      if (!(our.*hash) || !(their.*hash)) return Comparison::unknown;
-      if (our.*hash == their.*hash) return Comparison::equal;
-      return our.is_exact && their.is_exact && our.phase == their.phase ? Comparison::different : Comparison::unknown;
+    const auto by = [&](const std::optional<RangeContents>& one, const std::optional<RangeContents>& another) {
+      const Comparison found = one && another ? one->compare(*another) : Comparison::unknown;
+      return our.is_tensor && their.is_tensor ? found : std::min(found, Comparison::unknown);
     };
-    // With several buffers, it sends those that it leaves as they were.
-    const bool is_only_sent =
-        first.size() > 1 && has_result && !our.has_changed() && !their.has_changed() && our.before && their.before;
+    const Comparison before = by(our.before, their.before);
+    const Comparison after = by(our.after, their.after);
     // What a buffer held before a result replaced it is no input, or none that mattered.
     const bool is_replaced = our.has_changed() || their.has_changed();
-    if (first.size() == 1 && (by(&Buffer::after) == Comparison::equal || (our.may_only_receive && is_replaced))) {
+    // With several buffers, it sends those that it leaves as they were.
+    const bool is_only_sent = has_result && !is_replaced && our.before && their.before;
+    if (first.size() == 1 && (after == Comparison::equal || (our.may_only_receive && is_replaced))) {
       input = Comparison::equal;
     } else if (first.size() == 1 || is_only_sent) {
-      input = std::max(input.value_or(Comparison::equal), by(&Buffer::before));
+      input = std::max(input.value_or(Comparison::equal), before);
     }
     if (is_only_sent) continue;
-    delivered = std::max(delivered, by(&Buffer::after));
-    is_sure |=
-        by(&Buffer::after) == Comparison::different && (our.is_of_operator || by(&Buffer::before) == Comparison::equal);
+    delivered = std::max(delivered, after);
+    is_sure |= after == Comparison::different && (our.is_of_operator || before == Comparison::equal);
   }
   return {input.value_or(Comparison::unknown), delivered, !is_sure};
 }

@@ -5,13 +5,12 @@
 
 #include <set>
 
-#include "capture/read/cursor.hpp"
+#include "diff/runs/range_contents.hpp"
 
 namespace reprise::diff {
 
 class Collectives {
  public:
-  enum class Comparison { equal, unknown, different };
   struct Compared {
     Comparison input = Comparison::unknown;
     Comparison delivered = Comparison::unknown;
@@ -28,25 +27,30 @@ class Collectives {
  private:
   struct Buffer {
     capture::AddressRange range{};
-    std::uint64_t phase = 0;      // where it begins in its first chunk
-    bool is_exact = false;        // its hashes cover no other bytes
+    bool is_tensor = false;       // otherwise its range runs on to the end of its allocation
     bool is_of_operator = false;  // otherwise its range is only that of the block
     bool may_only_receive = false;
-    std::optional<Hash> before{};
-    std::optional<Hash> after{};
+    std::optional<RangeContents> before{};
+    std::optional<RangeContents> after{};
 
-    bool has_changed() const { return before && after && before != after; }
+    bool has_changed() const { return before && after && before->compare(*after) != Comparison::equal; }
+  };
+
+  struct Pending {
+    std::uint64_t launch;
+    Buffer* buffer;
+    std::vector<capture::AddressRange> places;    // where its result lies
+    std::vector<capture::AddressRange> copies{};  // of the result, from its start on
+    std::uint64_t copied = 0;
+    bool has_ended = false;  // a copy has read one of the collective's buffers
   };
 
   void add_collective(const capture::Cursor& cursor);
   void add_launch(const capture::Cursor& cursor);
-  void add_copy(const capture::Call& copy);
-  void drop_pending(capture::AddressRange range);
+  void add_copy(const capture::Cursor& cursor, const capture::Call& copy);
+  std::vector<capture::AddressRange> pending_places() const;
+  void note_written(capture::AddressRange range);
 
-  struct Pending {
-    Buffer* buffer;
-    bool was_read = false;  // by a copy
-  };
   std::map<std::uint64_t, std::vector<Buffer>> buffers_;  // by launch
   std::vector<Pending> pending_;                          // whose results have not been seen
   std::vector<capture::AddressRange> unseen_;             // written since the last snapshot

@@ -240,7 +240,7 @@ class ProcessDiff {
   }
 
   void compare_collectives(LaunchDiff& launch) {
-    using enum Collectives::Comparison;
+    using enum Comparison;
     auto [input, delivered, may_be_unused] =
         collectives_[0].compare(launch.first.value().number, collectives_[1], launch.second.value().number);
     launch.may_have_other_input = input == unknown && (has_diverged_ || delivered == different);

@@ -100,17 +100,16 @@ TEST_F(Graphs, OneThatLeavesOrFreesMemoryReplaysWhole) {
 }
 
 TEST_F(Graphs, ThoseWithScratchMemoryOrBatchesOfValuesComeApart) {
-  for (const char* kind : {"scratch", "batch"}) {
+  for (const char* kind : {"scratch", "scratch-copies", "batch"}) {
     expect_round_trip({"graphs", kind}, 4, {"--force"});
     EXPECT_THAT(show().each("/opaque"), testing::Each("null"));
     expect_round_trip({"graphs", kind}, 1, {"--force", "--skip", "3"});
   }
 }
 
-TEST_F(GraphsOnStandIn, OneWhoseMemoryCannotBeHadApartReplaysWhole) {
-  environment["STANDIN_UPLOAD_MAPS"] = "0";
-  expect_round_trip({"graphs", "scratch"}, 2);
-  EXPECT_THAT(replay().each("/launches_inside"), ElementsAre("2", "2"));
+TEST_F(Graphs, OneThatCopiesScratchMemoryWhereNoKernelReachesStaysWhole) {
+  record_unnoticed({"graphs", "scratch-download"});
+  EXPECT_THAT(show().each("/opaque"), testing::AllOf(testing::SizeIs(4), testing::Each(testing::Not("null"))));
 }
 
 TEST_F(Graphs, AllKindsReplayForward) {

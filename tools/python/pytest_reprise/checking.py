@@ -1,7 +1,5 @@
 """--reprise-check. The whole run is checked at once, so each test's reports wait until the end."""
 
-import gc
-import sys
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -95,13 +93,7 @@ class Checking:
         _program.finish()
         if not any(entry.is_dir() for entry in self.capture.iterdir()):
             return
-        # The replay needs as much of the GPU's memory as the tests did.
-        gc.collect()
-        if cuda := sys.modules.get("torch.cuda"):
-            try:
-                cuda.empty_cache()
-            except RuntimeError:
-                pass  # a kernel has faulted, which the check will report
+        shared.free_gpu_memory()
         self.process = position and position.process
         report = reprise.check(self.capture, rules=self.rules)
         self.summary = f"{report.summary['checked']} of {report.summary['launches']} launches were checked in full"

@@ -24,6 +24,8 @@ class Goldens:
         self.first = 0
         self.has_run = self.has_failed = False
         self.notes: dict[str, shared.Json] = {}  # of the running test
+        self.failed_late = 0
+        self.untraced: list[str] = []
         config.option.randomly_reset_seed = False  # pytest-randomly would seed each run in another way
 
     # ---- Which tests exist
@@ -116,8 +118,10 @@ class Goldens:
             test = {"first": self.first, "end": position.next_launch, "golden": str(golden), "own": own} | self.rules
             action = "survey" if self.updates else "compare"
             (outcome,) = shared.ask(action, position.capture, position.process, [test])
-            if self.updates and "failure" not in outcome:
-                self.notes["update"] = position._asdict() | {"id": item.nodeid, "test": test}
+            test["to_trace"] = outcome.get("to_trace", [])
+            if "failure" not in outcome and (self.updates or test["to_trace"]):
+                note = position._asdict() | {"id": item.nodeid, "location": item.location, "test": test}
+                self.notes["update" if self.updates else "trace"] = note
         elif golden.exists():
             # It stays even under --reprise-update, since this may be a machine without a GPU.
             outcome["failure"] = [f"the test has the golden {golden}, but reprise has seen no use of a GPU"]
@@ -126,6 +130,33 @@ class Goldens:
         return failure
 
     # ---- The end
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        result = yield
+        if not hasattr(self.config, "workerinput"):
+            self._find_dropped_stores(shared.read_notes(self.scratch, "trace"))
+        return result
+
+    def _find_dropped_stores(self, notes: list[shared.Json]) -> None:
+        """A trace takes too long to start for each test, so a test that has passed can still fail here."""
+        if not notes:
+            return
+        _program.finish()
+        shared.free_gpu_memory()
+        try:
+            answered = shared.ask_for_all("trace", notes)
+        except reprise.Error as error:
+            answered = [(note, {"failure": [f"its stores could not be checked: {error}"]}) for note in notes]
+        for note, outcome in answered:
+            if failure := outcome.get("failure"):
+                self.failed_late += 1
+                report = pytest.TestReport(
+                    note["id"], tuple(note["location"]), {}, "failed", "\n".join(failure), "call"
+                )
+                self.config.hook.pytest_runtest_logreport(report=report)
+            elif outcome.get("to_trace"):
+                self.untraced.append(note["id"])
 
     def pytest_sessionfinish(self) -> None:
         if hasattr(self.config, "workerinput"):
@@ -140,13 +171,17 @@ class Goldens:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         judged = shared.read_notes(self.scratch, "judged")
-        failed = sum(note["fails"] for note in judged)
+        failed = sum(note["fails"] for note in judged) + self.failed_late
         idle = sum(not note["fails"] and not note["launches"] for note in judged)
         equal = shared.counted(len(judged) - failed - idle, "test")
         parts = [f"{equal} recorded" if self.updates else f"{equal} as in the goldens"]
         parts += [f"{failed} failed"] if failed else []
         parts += [f"{idle} had no launch that a golden would hold"] if idle else []
         terminalreporter.write_line("reprise: " + "; ".join(parts), yellow=idle == len(judged))
+        for test in self.untraced:
+            terminalreporter.write_line(
+                f"reprise: a launch of {test} cannot be traced, so only its values were compared"
+            )
         if self.stale:
             done = "removed" if self.config.option.reprise_prune else "--reprise-prune removes"
             terminalreporter.write_line(f"reprise: {done} {shared.counted(len(self.stale), 'golden')} without a test:")

@@ -1,7 +1,6 @@
 """Runs pytest again under the recorder, and afterwards writes the goldens that it asked for."""
 
 import contextlib
-import itertools
 import json
 import os
 import signal
@@ -31,7 +30,7 @@ def _environment(config: pytest.Config, mode: str, scratch: Path) -> dict[str, s
         defaults, fixed = {"CHECKPOINT_EVERY": "30s", "HOLD": "5s"}, {"STATE": "checkpoint"}
     else:
         skips_pytorch = "0" if config.getini("reprise_pytorch") else "1"
-        defaults, fixed = {"SCOPE": "reachable"}, {"STATE": "full", "PAUSED": "1", "SKIPS_PYTORCH": skips_pytorch}
+        defaults, fixed = {"SCOPE": "all"}, {"STATE": "full", "PAUSED": "1", "SKIPS_PYTORCH": skips_pytorch}
     fixed["OUTPUT"] = str(scratch / "tests.reprise").replace("%", "%%")
     for name, value in (defaults | fixed).items():
         if name in fixed or f"REPRISE_{name}" not in environment:
@@ -52,22 +51,18 @@ def _wait_for(child: subprocess.Popen[bytes]) -> int:
 
 def _write_goldens(scratch: Path) -> bool:
     """It comes last, since tracing needs the GPU's memory that the tests held."""
-    wanted = sorted(shared.read_notes(scratch, "update"), key=lambda note: note["process"])
     print("reprise: replaying the launches, to learn which bytes they write", flush=True)
-    outcomes = []
-    for process, group in itertools.groupby(wanted, lambda note: note["process"]):
-        notes = list(group)
-        outcomes += shared.ask("write", notes[0]["capture"], process, [note["test"] for note in notes])
-    for note, outcome in zip(wanted, outcomes, strict=True):
+    answered = shared.ask_for_all("write", shared.read_notes(scratch, "update"))
+    for note, outcome in answered:
         if failure := outcome.get("failure"):
             print(f"reprise: no golden was written for {note['id']}: {' '.join(failure)}")
         elif outcome["is_removed"]:
             print(f"reprise: removed the golden of {note['id']}, which no longer launches a kernel of its own")
         elif outcome["untraced"]:
             print(f"reprise: a launch of {note['id']} cannot be traced, so its golden has only the bytes that changed")
-    sizes = [outcome["size"] for outcome in outcomes if outcome["size"]]
+    sizes = [outcome["size"] for _, outcome in answered if outcome["size"]]
     print(f"reprise: wrote {shared.counted(len(sizes), 'golden')}, {sum(sizes):,} bytes")
-    return not any(outcome.get("failure") for outcome in outcomes)
+    return not any(outcome.get("failure") for _, outcome in answered)
 
 
 def run_recorded(config: pytest.Config, mode: str) -> int:

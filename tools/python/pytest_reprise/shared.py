@@ -1,8 +1,11 @@
 """What the plug-in's parts and processes have in common."""
 
 import contextlib
+import gc
+import itertools
 import json
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -63,6 +66,23 @@ def ask(action: str, capture: str, process: int, tests: list[Json]) -> list[Json
         raise last_error()
     outcomes: list[Json] = json.loads(reply)
     return outcomes
+
+
+def ask_for_all(action: str, notes: list[Json]) -> list[tuple[Json, Json]]:
+    """Each note with the outcome of its test."""
+    notes = sorted(notes, key=lambda note: note["process"])
+    outcomes = []
+    for (capture, process), group in itertools.groupby(notes, lambda note: (note["capture"], note["process"])):
+        outcomes += ask(action, capture, process, [note["test"] for note in group])
+    return list(zip(notes, outcomes, strict=True))
+
+
+def free_gpu_memory() -> None:
+    """A replay needs as much of it as the tests did."""
+    gc.collect()
+    if cuda := sys.modules.get("torch.cuda"):
+        with contextlib.suppress(RuntimeError):  # a kernel has faulted, which is reported elsewhere
+            cuda.empty_cache()
 
 
 def fail_report(item: pytest.Item, report: pytest.TestReport, lines: list[str]) -> None:
