@@ -20,7 +20,7 @@ class WhyJob {
   results::Chain run() {
     std::vector<ElementInput> inputs;
     visit(query_.launch, [&](const checking::Observation& seen, const std::string& why_not) {
-      if (!why_not.empty()) fail("launch {} cannot be traced: {}", query_.launch, why_not);
+      if (!why_not.empty()) fail("the reads of launch {} are not known, because {}", query_.launch, why_not);
       const Element element = first_element(seen);
       inputs = seen.accesses.writes.overlaps(element.bytes())
                    ? add_launch(element, seen)

@@ -17,6 +17,8 @@ struct Written {
   ByteSet bytes;  // from its start
 };
 
+bool is_left_out(const analysis::Policy& policy) { return policy.ignore || policy.nondeterministic; }
+
 ByteSet changed_bytes(const LaunchBuffers& buffers) {
   ByteSet all;
   for (const auto& [key, pieces] : buffers.touched()) {
@@ -56,7 +58,7 @@ std::vector<Written> written_buffers(const LaunchBuffers& buffers, const checkin
   }
   std::vector<Written> found;
   for (const auto& [key, extent] : extents)
-    if (const ByteSet own = extent.bytes & written; !own.empty() && !buffers.policy_of(extent.buffer).ignore)
+    if (const ByteSet own = extent.bytes & written; !own.empty() && !is_left_out(buffers.policy_of(extent.buffer)))
       found.push_back({extent.buffer, own.moved_by(-extent.buffer.start())});
   std::ranges::sort(found, {}, [](const Written& one) {
     const auto& [allocation, pointer, block] = one.buffer;
@@ -226,7 +228,7 @@ Compared compare_outputs(const GoldenLaunch& golden, const LaunchBuffers& buffer
   Compared compared;
   describe::Lines& lines = compared.failure;
   for (const Output& output : golden.outputs) {
-    if (buffers.policy_of(output.argument).ignore) continue;
+    if (is_left_out(buffers.policy_of(output.argument))) continue;
     const auto pointer = std::ranges::find_if(buffers.pointers(), [&](const capture::ArgumentPointer& one) {
       return one.argument == output.argument && one.offset == output.member.value_or(0);
     });
@@ -247,7 +249,7 @@ Compared compare_outputs(const GoldenLaunch& golden, const LaunchBuffers& buffer
       unstored -= whole_elements(one.bytes & written, size_of(output.dtype));
       one.bytes -= written;
     }
-    compared.has_unchanged |= !unstored.empty();
+    compared.needs_trace |= !unstored.empty();
     if (traced == nullptr || !differences.empty()) continue;
     // An update in place may spare itself the store of what it has just read.
     unstored -= traced->reads.moved_by(-buffer.start());
@@ -256,11 +258,15 @@ Compared compare_outputs(const GoldenLaunch& golden, const LaunchBuffers& buffer
           "{}: it no longer writes {}, which only happened to be right already, the first at {}",
           label_of(buffers, buffer), counted(unstored.size(), "byte"), index_text(buffers, buffer, unstored.first())));
   }
+  // What changed beside other work may be that work's.
+  if (traced == nullptr && buffers.scene().launch().overlapped.value_or(false))
+    return compared.needs_trace = true, compared;
   for (const auto& [buffer, bytes] : rest)
     if (!bytes.empty())
-      lines.push_back(fmt::format("{}: it wrote {} that it did not write when the golden was made, the first at {}",
-                                  label_of(buffers, buffer), counted(bytes.size(), "byte"),
-                                  index_text(buffers, buffer, bytes.first())));
+      lines.push_back(fmt::format("{}{}: it wrote {} that it did not write when the golden was made, the first at {}",
+                                  label_of(buffers, buffer),
+                                  buffer.pointer == nullptr ? ", which no argument points to" : "",
+                                  counted(bytes.size(), "byte"), index_text(buffers, buffer, bytes.first())));
   return compared;
 }
 

@@ -15,8 +15,8 @@ namespace reprise::golden {
 GoldenLaunch golden_of(const analysis::LaunchBuffers& buffers, const checking::Accesses* traced, std::uint64_t& room);
 
 struct Compared {
-  describe::Lines failure{};   // what is beyond the tolerance, in words
-  bool has_unchanged = false;  // an element held its value already, so only a trace shows whether it was stored
+  describe::Lines failure{};  // what is beyond the tolerance, in words
+  bool needs_trace = false;   // to know what it stored, as when an element held its value already
 };
 Compared compare_outputs(const GoldenLaunch& golden, const analysis::LaunchBuffers& buffers,
                          const checking::Accesses* traced);

@@ -90,8 +90,8 @@ Outcome outcome_of(const capture::Process& process, const Test& test, const Gold
   std::uint64_t failed = 0;
   each_launch_of(process, test, [&](const analysis::LaunchBuffers& buffers) {
     const checking::Accesses* accesses = accesses_in(traced, buffers);
-    const auto [lines, has_unchanged] = compare_outputs(golden.launches.at(index), buffers, accesses);
-    if (has_unchanged && accesses == nullptr) outcome.to_trace.push_back(buffers.scene().launch().number);
+    const auto [lines, needs_trace] = compare_outputs(golden.launches.at(index), buffers, accesses);
+    if (needs_trace && accesses == nullptr) outcome.to_trace.push_back(buffers.scene().launch().number);
     if (!lines.empty() && ++failed <= kMostShown) {
       failure.push_back(heading_of(buffers, index) + " differs from its golden");
       for (const std::string& line : lines) failure.push_back("  " + line);

@@ -147,6 +147,7 @@ RecordOptions RecordOptions::from_environment(bool has_launcher) {
     constexpr std::uint64_t kMostKept = 100'000;
     const std::uint64_t keep = parse_count(text);
     if (options.on.empty()) fail("it says how many launches --on keeps; add --on fault, or use --count");
+    if (options.uses_spool()) fail("checkpoints keep all the work since the older one; drop it, or use --state full");
     if (keep == 0 || keep > kMostKept) fail("type a number from 1 to {}", kMostKept);
     return keep;
   });

@@ -98,11 +98,17 @@ def test_a_dropped_store_fails_although_the_value_was_there_already(suite, worke
         def test_again():
             out = empty(64)
             launch("fill", 64, out, 5.0, block=1)
-            launch("fill", 64 - (CHANGE == "fewer"), out, 5.0, block=1)
+            launch("fill", 64 - bool(CHANGE), out, 5.0, block=1)
+
+        def test_last():
+            if CHANGE == "exit":
+                pytest.exit("enough", 0)
     """)
-    suite.run("--reprise-update", passed=1)
-    suite.run("--reprise", "-n", workers, passed=1)
-    said = suite.run("--reprise", "-n", workers, "--junitxml=out.xml", change="fewer", passed=1, failed=1)
+    suite.run("--reprise-update", passed=2)
+    suite.run("--reprise", "-n", workers, passed=2)
+    if workers == "0":
+        suite.run("--reprise", change="exit", passed=1, failed=1)
+    said = suite.run("--reprise", "-n", workers, "--junitxml=out.xml", change="fewer", passed=2, failed=1)
     assert "no longer writes 4 bytes, which only happened to be right already, the first at [63]" in said
     assert "launch 2 of the test" in tree.parse(suite.path / "out.xml").find(".//failure").text
 
@@ -114,7 +120,7 @@ def test_a_store_into_a_tensor_that_the_launch_was_not_given_fails(suite):
             launch("fill", 128 + (CHANGE == "more"), out, 5.0, block=1)
     """)
     suite.run("--reprise-update", passed=1)
-    assert "that it did not write when the golden was made" in suite.run("--reprise", change="more", failed=1)
+    assert "f32[128], which no argument points to: it wrote" in suite.run("--reprise", change="more", failed=1)
 
 
 def test_tolerances_come_from_the_configuration_then_the_rules_then_the_marker(suite):

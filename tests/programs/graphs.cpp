@@ -257,10 +257,14 @@ void copy_scratch(const Work& work) {
       CHECK(cuMemsetD2D16Async(scratch + 2, 32, ++value, 5, 3, work.stream));
       launch({.stream = work.stream}, kernel(work.module, "add"), scratch, work.total);
       CUDA_MEMCPY2D rows{};
-      rows.srcMemoryType = rows.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+      rows.srcMemoryType = rows.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
       std::tie(rows.srcDevice, rows.srcPitch) = std::tuple{scratch + 1, 32};
       std::tie(rows.dstDevice, rows.dstPitch) = std::tuple{work.left, 64};
       std::tie(rows.WidthInBytes, rows.Height) = std::tuple{13, 4};
+      CHECK(cuMemcpy2DAsync(&rows, work.stream));
+      rows.dstDevice = scratch + 1024;
+      CHECK(cuMemcpy2DAsync(&rows, work.stream));
+      std::tie(rows.srcDevice, rows.dstDevice) = std::tuple{scratch + 1024, work.right};
       CHECK(cuMemcpy2DAsync(&rows, work.stream));
       CHECK(cuMemcpyDtoHAsync(staged.data(), scratch, staged.size_bytes(), work.stream));
       CHECK(cuMemFreeAsync(scratch, work.stream));

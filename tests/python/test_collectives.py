@@ -11,13 +11,16 @@ JOB = """
     import os
     rank = int(os.environ["RANK"])
 
+    def exchange(mine, theirs, result, stream):
+        values = [ctypes.c_uint64(mine), theirs, ctypes.c_uint64(result.address), ctypes.c_uint(4000)]
+        pointers = (ctypes.c_void_p * 4)(*map(ctypes.addressof, values))
+        kernel = gpu.make("cuModuleGetFunction", gpu.module, b"ncclDevKernel_Exchange")
+        gpu.call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, stream, pointers, None)
+
     def all_reduce(x, word):
         theirs = gpu.make("cuMemAllocHost_v2", ctypes.c_size_t(8))
         ctypes.c_uint.from_address(theirs.value).value = word
-        values = [ctypes.c_uint64(theirs.value + 4), theirs, ctypes.c_uint64(x.address), ctypes.c_uint(1000)]
-        pointers = (ctypes.c_void_p * 4)(*map(ctypes.addressof, values))
-        kernel = gpu.make("cuModuleGetFunction", gpu.module, b"ncclDevKernel_Exchange")
-        gpu.call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, gpu.stream, pointers, None)
+        exchange(theirs.value + 4, theirs, x, gpu.stream)
         gpu.call("cuCtxSynchronize")
 
     if "uneven" in flags and rank == 1:
@@ -49,6 +52,20 @@ JOB = """
             gpu.call("cuMemcpyDtoDAsync_v2", to, source, ctypes.c_size_t(4), gpu.stream)
         gpu.call("cuCtxSynchronize")
         gpu.call("cuMemcpyHtoD_v2", ctypes.c_uint64(gathered.address), zeros, ctypes.c_size_t(8))
+    if "sent" in flags:
+        # The program copies what it sends, and goes on, while the collective still waits for the other rank.
+        sent, received, kept = ramp(64, first=1), ramp(64), Tensor((64,))
+        theirs = gpu.make("cuMemAllocHost_v2", ctypes.c_size_t(8))
+        ctypes.c_uint.from_address(theirs.value).value = 0
+        gpu.call("cuCtxSynchronize")
+        with operator("c10d::allgather_", sent, received):
+            exchange(sent.address, theirs, received, gpu.make("cuStreamCreate", 1))
+        to, source = ctypes.c_uint64(kept.address), ctypes.c_uint64(sent.address)
+        gpu.call("cuMemcpyDtoDAsync_v2", to, source, ctypes.c_size_t(256), gpu.stream)
+        ramp(64), gpu.call("cuStreamSynchronize", gpu.stream)
+        ctypes.c_uint.from_address(theirs.value).value = ONE + ("other" in flags)
+        gpu.call("cuCtxSynchronize")
+        clone(received)
 
     for step in range(3):
         is_planted = "plant" in flags and step == 1
@@ -113,6 +130,9 @@ class Collectives(TensorCase):
             self.assertNotIn("ncclDevKernel", str(report["launches"]))
             self.record_job("bad", kind, "other", "network")
             self.assertEqual(self.json("diff", "good", "bad", status=1)["first_divergence"]["id"], "0:2")
+
+    def test_a_copy_of_what_it_sends_does_not_show_that_it_has_ended(self):
+        self.assertEqual(self.report_of("sent", "other")["first_divergence"]["short_name"], "ncclDevKernel_Exchange")
 
     def test_a_result_that_nothing_uses_is_not_compared(self):
         self.record_job("good", "unused")

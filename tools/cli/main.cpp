@@ -16,7 +16,7 @@ namespace {
 
 constexpr Verb kVerbs[] = {
     {"record", &record_verb, "Run a program and record its kernel launches"},
-    {"trigger", &trigger_verb, "Start a recording that is waiting under --paused"},
+    {"trigger", &trigger_verb, "Start a recording under --paused, or end one under --on"},
     {"show", &show_verb, "List a capture's launches, or describe one"},
     {"replay", &replay_verb, "Run launches again and compare with the recording"},
     {"check", &check_verb, "Find stray accesses, uninitialised reads and races in one run"},

@@ -110,8 +110,7 @@ void PassThroughDevice::launch_whole(Executable& graph, const Stream& stream, co
   // What it writes on the GPU is the step's own result. No snapshot shows what it copies to the host.
   for (const std::size_t number : model.order())
     if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&model.nodes()[number].action);
-        copy != nullptr && !model.memory().holds(transfer_of(copy).to.address.value_or(0)) &&
-        graphs_.is_pageable(copy->dstMemoryType, copy->dstHost, copy->dstDevice))
+        copy != nullptr && graphs_.is_pageable(model, copy->dstMemoryType, copy->dstHost, copy->dstDevice))
       log_node(model.nodes()[number], stream);
 }
 

@@ -57,8 +57,9 @@ void GraphTracker::mark_launch(Executable& graph, const Stream& stream) const {
   graph.last_stream = stream;
 }
 
-bool GraphTracker::is_pageable(CUmemorytype type, const void* host, CUdeviceptr unified) const {
-  return (type == CU_MEMORYTYPE_HOST || type == CU_MEMORYTYPE_UNIFIED) &&
+bool GraphTracker::is_pageable(const GraphModel& model, CUmemorytype type, const void* host,
+                               CUdeviceptr unified) const {
+  return (type == CU_MEMORYTYPE_HOST || (type == CU_MEMORYTYPE_UNIFIED && !model.memory().holds(unified))) &&
          !allocations_.place_of(type == CU_MEMORYTYPE_HOST ? address_of(host) : unified);
 }
 
@@ -69,10 +70,10 @@ bool GraphTracker::reads_own_pageable_memory(const GraphModel& model) const {
   for (const std::size_t number : model.order()) {
     const auto& action = model.nodes()[number].action;
     const auto* copy = std::get_if<CUDA_MEMCPY3D>(&action);
-    if (may_have_written && copy != nullptr && is_pageable(copy->srcMemoryType, copy->srcHost, copy->srcDevice))
+    if (may_have_written && copy != nullptr && is_pageable(model, copy->srcMemoryType, copy->srcHost, copy->srcDevice))
       return true;
     may_have_written |= std::holds_alternative<CUDA_HOST_NODE_PARAMS>(action) ||
-                        (copy != nullptr && is_pageable(copy->dstMemoryType, copy->dstHost, copy->dstDevice));
+                        (copy != nullptr && is_pageable(model, copy->dstMemoryType, copy->dstHost, copy->dstDevice));
   }
   return false;
 }
@@ -116,7 +117,7 @@ bool GraphTracker::can_run_by_kernels(const GraphModel& model, const Context& co
   const GraphMemory& memory = model.memory();
   const auto can_reach = [&](const Area& area) {
     using enum capture::MemoryKind;
-    if (!area.address || memory.holds(*area.address)) return area.address.has_value();
+    if (!area.address || area.size == 0 || memory.holds(*area.address)) return area.address.has_value();
     const auto place = allocations_.place_of(*area.address);
     return place && place->context == context.record.id && place->holds(*area.address + area.size - 1) &&
            (place->kind == device || place->kind == global || place->kind == pool || place->kind == pinned);

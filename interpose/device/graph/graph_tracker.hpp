@@ -59,7 +59,7 @@ class GraphTracker {
   void await_graph_memory(const Executable* only_of = nullptr);
 
   // Of one side of a copy.
-  bool is_pageable(CUmemorytype type, const void* host, CUdeviceptr unified) const;
+  bool is_pageable(const GraphModel& model, CUmemorytype type, const void* host, CUdeviceptr unified) const;
 
  private:
   bool reads_own_pageable_memory(const GraphModel& model) const;

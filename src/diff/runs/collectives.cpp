@@ -62,11 +62,7 @@ Collectives::Collectives(const capture::Process& process) {
   while (const auto record = cursor.next_record()) {
     if (const auto* call = std::get_if<capture::Call>(&*record); call != nullptr && is_copy(*call))
       add_copy(cursor, *call);
-    // A block keeps its bytes, but nothing else would show when the collective has ended.
-    if (const auto* free = std::get_if<capture::BlockFree>(&*record))
-      std::erase_if(pending_, [&](const Pending& one) {
-        return !one.has_ended && meet(one.places, {free->address, free->address + 1});
-      });
+    if (const auto* free = std::get_if<capture::BlockFree>(&*record)) add_free(free->address);
     if (const auto* free = std::get_if<capture::Free>(&*record); free != nullptr && !free->divided.value_or(false))
       for (const AddressRange place : pending_places())
         if (cursor.memory().holding(place.start) == nullptr) note_written(place);
@@ -79,6 +75,13 @@ Collectives::Collectives(const capture::Process& process) {
     if (!is_one && launch.after) add_launch(cursor);
     next = launch.number + 1;
   }
+}
+
+// A freed block keeps its bytes until something else is put there.
+void Collectives::add_free(std::uint64_t address) {
+  const auto is_there = [&](const Pending& one) { return meet(one.places, {address, address + 1}); };
+  for (Pending& one : pending_) one.is_final |= one.any_was_read && is_there(one);
+  std::erase_if(pending_, [&](const Pending& one) { return !one.is_final && is_there(one); });
 }
 
 std::vector<AddressRange> Collectives::pending_places() const {
@@ -110,7 +113,8 @@ void Collectives::add_copy(const capture::Cursor& cursor, const capture::Call& c
   const bool can_be_followed = target != nullptr && !is_shared(target->kind) && !copy.rows && !copy.source_rows;
   for (Pending& one : pending_) {
     if (!copy.source || !meet(one.places, {*copy.source, *copy.source + 1})) continue;
-    for (Pending& other : pending_) other.has_ended |= other.launch == one.launch;
+    one.is_final = true;
+    for (Pending& other : pending_) other.any_was_read |= other.launch == one.launch;
     if (can_be_followed && one.places.size() == 1 && *copy.source == one.places[0].start + one.copied &&
         *copy.source + *copy.size <= one.places[0].end)
       one.copies.push_back(to), one.copied += *copy.size;
@@ -149,7 +153,7 @@ void Collectives::add_launch(const capture::Cursor& cursor) {
   std::erase_if(pending_, [&](const Pending& one) {
     const auto is_given = [&](AddressRange place) { return meet(given, place); };
     const auto is_changed = [&](AddressRange place) { return is_changed_by_launch(cursor, place); };
-    if (!one.has_ended && std::ranges::none_of(one.places, is_given))
+    if (!one.is_final && std::ranges::none_of(one.places, is_given))
       // It got there by a pointer in memory, unless the change is that of a collective that ran beside it.
       return !cursor.launch().overlapped.value_or(false) && std::ranges::any_of(one.places, is_changed);
     const auto is_scanned = [&](AddressRange place) { return is_in_scope(cursor, place); };

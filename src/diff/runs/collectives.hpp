@@ -42,12 +42,14 @@ class Collectives {
     std::vector<capture::AddressRange> places;    // where its result lies
     std::vector<capture::AddressRange> copies{};  // of the result, from its start on
     std::uint64_t copied = 0;
-    bool has_ended = false;  // a copy has read one of the collective's buffers
+    bool is_final = false;      // the program is done with the collective's work on it
+    bool any_was_read = false;  // a copy has read one of the collective's buffers, which may be one that it only sends
   };
 
   void add_collective(const capture::Cursor& cursor);
   void add_launch(const capture::Cursor& cursor);
   void add_copy(const capture::Cursor& cursor, const capture::Call& copy);
+  void add_free(std::uint64_t address);
   std::vector<capture::AddressRange> pending_places() const;
   void note_written(capture::AddressRange range);
 

@@ -26,18 +26,16 @@ struct FindingsRequest : ReplayRequest {
   bool no_framework = false;
 };
 
-// A checkpoint costs more than checking the launches since the last one, but it lets the check go on after a gap.
 Recording record_to_check(const FindingsRequest& request, const fs::path& output) {
-  const auto set = [](const char* option, const std::string& value, bool overrides = true) {
-    setenv(options::option_variable(option).c_str(), value.c_str(), overrides ? 1 : 0);
+  const auto set = [](const char* option, const std::string& value) {
+    setenv(options::option_variable(option).c_str(), value.c_str(), 1);
   };
   unsetenv(options::kRunVariable);
   for (const char* option : {"on", "rules", "kernel", "module", "operator", "at"})
     unsetenv(options::option_variable(option).c_str());
   set("output", output);
   set("state", "checkpoint");
-  set("checkpoint-every", "30s", false);
-  set("hold", "5s", false);
+  set_defaults_for_check();
   if (request.force) set("force", "1");
   if (request.no_framework) set("no-framework", "1");
   if (!request.timeout.empty()) set("timeout", request.timeout), set("ends-at-hang", "1");
@@ -116,6 +114,12 @@ int check_and_report(const FindingsRequest& request, const ReportFiles& files) {
 }
 
 }  // namespace
+
+// A checkpoint costs more than checking the launches since the last one, but it lets the check go on after a gap.
+void set_defaults_for_check() {
+  for (const auto& [option, value] : {std::pair{"checkpoint-every", "30s"}, {"hold", "5s"}})
+    setenv(options::option_variable(option).c_str(), value, 0);
+}
 
 int check_verb(const Words& words) {
   FindingsRequest request;

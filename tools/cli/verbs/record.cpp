@@ -109,6 +109,7 @@ int exit_code_of(const Recording& recording) {
 
 int record_tests(const Words& program) {
   unsetenv(options::kRunVariable);
+  if (RecordOptions::from_environment(true).state == capture::StateLevel::checkpoint) set_defaults_for_check();
   return exit_code_of(record_program(RecordOptions::from_environment(true), program, {.summarises = false}));
 }
 

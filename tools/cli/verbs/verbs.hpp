@@ -12,6 +12,7 @@ int record_verb(const Words& words);
 int trigger_verb(const Words& words);
 // For the pytest plug-in: the options are in the environment, and only the program speaks.
 int record_tests(const Words& program);
+void set_defaults_for_check();
 int show_verb(const Words& words);
 int replay_verb(const Words& words);
 int check_verb(const Words& words);

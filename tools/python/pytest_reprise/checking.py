@@ -77,9 +77,7 @@ class Checking:
             session.testsfailed += bool(self.problems)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        # pytest.exit() may have given 0 before the findings were known.
-        if session.testsfailed and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        shared.keep_failures(session)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.write_line(f"reprise: {self.summary}")

@@ -133,13 +133,17 @@ class Goldens:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
-        result = yield
-        if not hasattr(self.config, "workerinput"):
-            self._find_dropped_stores(shared.read_notes(self.scratch, "trace"))
+        try:
+            result = yield
+        except pytest.exit.Exception:  # its status may be 0
+            self._find_dropped_stores()
+            raise
+        self._find_dropped_stores()
         return result
 
-    def _find_dropped_stores(self, notes: list[shared.Json]) -> None:
+    def _find_dropped_stores(self) -> None:
         """A trace takes too long to start for each test, so a test that has passed can still fail here."""
+        notes = [] if hasattr(self.config, "workerinput") else shared.read_notes(self.scratch, "trace")
         if not notes:
             return
         _program.finish()
@@ -158,7 +162,8 @@ class Goldens:
             elif outcome.get("to_trace"):
                 self.untraced.append(note["id"])
 
-    def pytest_sessionfinish(self) -> None:
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        shared.keep_failures(session)
         if hasattr(self.config, "workerinput"):
             return
         stale = {file for note in shared.read_notes(self.scratch, "stale") for file in note["files"]}

@@ -27,14 +27,11 @@ def _environment(config: pytest.Config, mode: str, scratch: Path) -> dict[str, s
     for name in _DROPPED:
         environment.pop(f"REPRISE_{name}", None)
     if mode == "check":
-        defaults, fixed = {"CHECKPOINT_EVERY": "30s", "HOLD": "5s"}, {"STATE": "checkpoint"}
+        fixed = {"STATE": "checkpoint"}
     else:
-        skips_pytorch = "0" if config.getini("reprise_pytorch") else "1"
-        defaults, fixed = {"SCOPE": "all"}, {"STATE": "full", "PAUSED": "1", "SKIPS_PYTORCH": skips_pytorch}
+        fixed = {"STATE": "full", "PAUSED": "1", "SKIPS_PYTORCH": "0" if config.getini("reprise_pytorch") else "1"}
     fixed["OUTPUT"] = str(scratch / "tests.reprise").replace("%", "%%")
-    for name, value in (defaults | fixed).items():
-        if name in fixed or f"REPRISE_{name}" not in environment:
-            environment[f"REPRISE_{name}"] = value
+    environment |= {f"REPRISE_{name}": value for name, value in fixed.items()}
     return environment | {SCRATCH_VARIABLE: str(scratch)}
 
 

@@ -85,6 +85,12 @@ def free_gpu_memory() -> None:
             cuda.empty_cache()
 
 
+def keep_failures(session: pytest.Session) -> None:
+    """pytest.exit() may have given 0 before they were known."""
+    if session.testsfailed and session.exitstatus == pytest.ExitCode.OK:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 def fail_report(item: pytest.Item, report: pytest.TestReport, lines: list[str]) -> None:
     if not report.passed:
         report.sections.append(("reprise", "\n".join(lines)))
