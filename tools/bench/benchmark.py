@@ -83,12 +83,12 @@ class Bench:
             "replay_one_s": run([self.reprise, "replay", self.capture, launches[len(launches) // 2]])["wall_s"],
         }
 
-    def read_log(self, launches: int) -> Figures:
-        self.record(self.loop(64, 1, launches), "--state", "none")
+    def read_log(self, launches: int, state: str = "none") -> Figures:
+        self.record(self.loop(64, 1, launches, "sparse"), "--state", state)
         show = run([self.reprise, "show", self.capture])
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             copy = shutil.copytree(self.capture, Path(folder) / "copy")
-            diff = run([self.reprise, "diff", self.capture, copy], (3,))
+            diff = run([self.reprise, "diff", self.capture, copy], (3,) if state == "none" else (0,))
         return {
             "show_s": show["wall_s"],
             "show_mib": show["peak_mib"],
@@ -265,6 +265,7 @@ class Bench:
                 {
                     f"{self.log_launches} launches": lambda: self.read_log(self.log_launches),
                     "10 times that": lambda: self.read_log(10 * self.log_launches),
+                    "with --state full": lambda: self.read_log(self.log_launches, "full"),
                 },
                 ("show_mib", "diff_s", "diff_mib"),
             ),
