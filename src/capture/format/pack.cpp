@@ -100,6 +100,44 @@ void flip_by(Bytes& bytes, ByteView mask) {
   for (std::size_t i = 0; i < std::min(bytes.size(), mask.size()); ++i) bytes[i] ^= mask[i];
 }
 
+constexpr std::string_view kCutShort = "it is cut short or zeroed";
+
+// `bytes` are those of the pack from `offset` on.
+std::optional<PackHeader> header_in(ByteView bytes, const File& pack, std::uint64_t offset, std::uint64_t pack_size) {
+  if (bytes.size() < sizeof(PackHeader)) return std::nullopt;
+  const auto header = load<PackHeader>(bytes);
+  if (std::ranges::count(object_bytes(header), std::byte{0}) == sizeof header) return std::nullopt;
+  if (header.magic != kPackMagic || header.check != header_check(header))
+    damaged(pack, offset, "its header's checksum is wrong");
+  if (header.size > kChunkSize || header.stored_size > header.size || header.codec > Codec::difference ||
+      header.size % plane_count(header.codec) != 0)
+    damaged(pack, offset, "its size or codec is impossible");
+  if (offset + sizeof header + header.stored_size > pack_size) return std::nullopt;
+  return header;
+}
+
+Bytes decode_chunk(const PackHeader& header, Bytes bytes, const File& pack, std::uint64_t offset,
+                   const ReadBase& read_base) {
+  if (header.codec != Codec::raw) {
+    if (checksum(bytes) != header.stored_check) damaged(pack, offset, "its checksum is wrong");
+    thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> expander{ZSTD_createDCtx(), &ZSTD_freeDCtx};
+    const Bytes payload = std::exchange(bytes, Bytes(header.size));
+    const bool is_difference = header.codec == Codec::difference;
+    if (is_difference && (!read_base || payload.size() < sizeof(Hash)))
+      damaged(pack, offset, "it is a difference from no whole chunk");
+    const ByteView frame = ByteView{payload}.subspan(is_difference ? sizeof(Hash) : 0);
+    if (ZSTD_decompressDCtx(expander.get(), bytes.data(), bytes.size(), frame.data(), frame.size()) != header.size)
+      damaged(pack, offset, "it does not decompress");
+    if (is_difference) flip_by(bytes, read_base(load<Hash>(payload)));
+    if (const std::size_t planes = plane_count(header.codec); planes > 1) {
+      const Bytes split = std::exchange(bytes, Bytes(header.size));
+      transpose(split, planes, split.size() / planes, bytes.data());
+    }
+  }
+  if (hash_bytes(bytes) != header.hash) damaged(pack, offset, "its hash is wrong");
+  return bytes;
+}
+
 }  // namespace
 
 PackHeader raw_header(Hash hash, std::uint32_t size) {
@@ -139,40 +177,48 @@ EncodedChunk encode_difference(const Chunk& chunk, const Chunk& base, Bytes& buf
 }
 
 std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offset) {
-  PackHeader header{};
-  if (pack.read_some(offset, std::as_writable_bytes(std::span{&header, 1})) != sizeof header) return std::nullopt;
-  if (std::ranges::count(object_bytes(header), std::byte{0}) == sizeof header) return std::nullopt;
-  if (header.magic != kPackMagic || header.check != header_check(header))
-    damaged(pack, offset, "its header's checksum is wrong");
-  if (header.size > kChunkSize || header.stored_size > header.size || header.codec > Codec::difference ||
-      header.size % plane_count(header.codec) != 0)
-    damaged(pack, offset, "its size or codec is impossible");
-  if (offset + sizeof header + header.stored_size > pack.size()) return std::nullopt;
-  return header;
+  Bytes bytes(sizeof(PackHeader));
+  bytes.resize(pack.read_some(offset, bytes));
+  return header_in(bytes, pack, offset, pack.size());
 }
 
-Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected, const std::function<Bytes(Hash)>& read_base) {
-  const auto header = read_pack_header(pack, offset);
-  if (!header) damaged(pack, offset, "it is cut short or zeroed");
-  Bytes bytes = pack.read(offset + sizeof(PackHeader), header->stored_size);
-  if (header->codec != Codec::raw) {
-    if (checksum(bytes) != header->stored_check) damaged(pack, offset, "its checksum is wrong");
-    thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> expander{ZSTD_createDCtx(), &ZSTD_freeDCtx};
-    const Bytes payload = std::exchange(bytes, Bytes(header->size));
-    const bool is_difference = header->codec == Codec::difference;
-    if (is_difference && (!read_base || payload.size() < sizeof(Hash)))
-      damaged(pack, offset, "it is a difference from no whole chunk");
-    const ByteView frame = ByteView{payload}.subspan(is_difference ? sizeof(Hash) : 0);
-    if (ZSTD_decompressDCtx(expander.get(), bytes.data(), bytes.size(), frame.data(), frame.size()) != bytes.size())
-      damaged(pack, offset, "it does not decompress");
-    if (is_difference) flip_by(bytes, read_base(load<Hash>(payload)));
-    if (const std::size_t planes = plane_count(header->codec); planes > 1) {
-      const Bytes split = std::exchange(bytes, Bytes(header->size));
-      transpose(split, planes, split.size() / planes, bytes.data());
+std::uint64_t list_records(const File& pack, std::uint64_t offset,
+                           const std::function<void(std::uint64_t, const PackHeader&)>& visit) {
+  // A system call for each small record would take longer than all the rest.
+  constexpr std::size_t kSmallRecord = 8 << 10;
+  constexpr std::size_t kWindow = 256 << 10;
+  const std::uint64_t size = pack.size();
+  Bytes window;
+  std::uint64_t start = offset;
+  for (bool was_small = false;;) {
+    if (offset + sizeof(PackHeader) > start + window.size()) {
+      window.resize(was_small ? kWindow : sizeof(PackHeader));
+      window.resize(pack.read_some(start = offset, window));
     }
+    const auto header = header_in(ByteView{window}.subspan(offset - start), pack, offset, size);
+    if (!header) return offset;
+    visit(offset, *header);
+    offset += sizeof(PackHeader) + header->stored_size;
+    was_small = header->stored_size <= kSmallRecord;
   }
-  if (header->hash != expected || hash_bytes(bytes) != expected) damaged(pack, offset, "its hash is wrong");
-  return bytes;
+}
+
+void verify_records(const File& pack, std::uint64_t start, std::uint64_t end, const ReadBase& read_base) {
+  const Bytes records = pack.read(start, end - start);
+  for (std::uint64_t offset = start; offset < end;) {
+    const ByteView record = ByteView{records}.subspan(offset - start);
+    const auto header = header_in(record, pack, offset, end);
+    if (!header) damaged(pack, offset, kCutShort);
+    decode_chunk(*header, copy_of(slice(record, sizeof(PackHeader), header->stored_size)), pack, offset, read_base);
+    offset += sizeof(PackHeader) + header->stored_size;
+  }
+}
+
+Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected, const ReadBase& read_base) {
+  const auto header = read_pack_header(pack, offset);
+  if (!header) damaged(pack, offset, kCutShort);
+  if (header->hash != expected) damaged(pack, offset, "its hash is wrong");
+  return decode_chunk(*header, pack.read(offset + sizeof(PackHeader), header->stored_size), pack, offset, read_base);
 }
 
 }  // namespace reprise::capture

@@ -49,10 +49,16 @@ EncodedChunk encode_chunk(const Chunk& chunk, Effort effort, Bytes& buffer);
 // As its difference from a chunk of the same size, if that takes less room.
 EncodedChunk encode_difference(const Chunk& chunk, const Chunk& base, Bytes& buffer);
 
-// Nothing when the file ends before the record does, or has room for it and no record yet. Both throw Damage.
+// The rest throw Damage. Without a way to read its base, a difference is damage.
+using ReadBase = std::function<Bytes(Hash)>;
+
+// Nothing when the file ends before the record does, or has room for it and no record yet.
 std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offset);
-// Without `read_base`, a difference is damage.
-Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected,
-                 const std::function<Bytes(Hash)>& read_base = {});
+// Gives each whole record's offset and header, and returns where the last one ends.
+std::uint64_t list_records(const File& pack, std::uint64_t offset,
+                           const std::function<void(std::uint64_t, const PackHeader&)>& visit);
+// Those between two offsets, in one read.
+void verify_records(const File& pack, std::uint64_t start, std::uint64_t end, const ReadBase& read_base);
+Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected, const ReadBase& read_base = {});
 
 }  // namespace reprise::capture

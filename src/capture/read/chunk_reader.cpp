@@ -27,17 +27,12 @@ void ChunkReader::read_on() {
   while (is_present(files_.pack(packs_.size()))) packs_.push_back(File::open(files_.pack(packs_.size())));
   listed_.resize(packs_.size());
   const auto known = std::ssize(places_);
-  for (std::uint32_t pack = 0; pack < packs_.size(); ++pack) listed_[pack] = list_pack(pack, listed_[pack], places_);
+  for (std::uint32_t pack = 0; pack < packs_.size(); ++pack)
+    listed_[pack] = list_records(packs_[pack], listed_[pack], [&](std::uint64_t offset, const PackHeader& header) {
+      places_.push_back({header.hash, pack, static_cast<std::uint32_t>(offset)});
+    });
   std::ranges::sort(places_.begin() + known, places_.end(), {}, &ChunkPlace::hash);
   std::ranges::inplace_merge(places_, places_.begin() + known, {}, &ChunkPlace::hash);
-}
-
-std::uint64_t ChunkReader::list_pack(std::uint32_t pack, std::uint64_t offset, std::vector<ChunkPlace>& places) const {
-  while (const auto header = read_pack_header(packs_[pack], offset)) {
-    places.push_back({header->hash, pack, static_cast<std::uint32_t>(offset)});
-    offset += sizeof(PackHeader) + header->stored_size;
-  }
-  return offset;
 }
 
 const ChunkPlace* ChunkReader::find(Hash hash) const {
@@ -53,9 +48,8 @@ const ChunkPlace& ChunkReader::place_of(Hash hash) const {
   return *place;
 }
 
-Bytes ChunkReader::read_at(const ChunkPlace& place) const {
-  return read_chunk(packs_[place.pack], place.offset, place.hash,
-                    [this](Hash base) { return read_chunk(packs_[place_of(base).pack], place_of(base).offset, base); });
+ReadBase ChunkReader::base_reader() const {
+  return [this](Hash base) { return read_chunk(packs_[place_of(base).pack], place_of(base).offset, base); };
 }
 
 std::uint64_t ChunkReader::stored_size(Hash hash) const {
@@ -67,7 +61,8 @@ std::uint64_t ChunkReader::stored_size(Hash hash) const {
 Bytes ChunkReader::read(Hash hash, std::uint64_t size) const {
   if (hash.is_zero()) return Bytes(size);
   // Chunks that differ only in their trailing zeros share a hash, and one stored copy.
-  Bytes bytes = read_at(place_of(hash));
+  const ChunkPlace& place = place_of(hash);
+  Bytes bytes = read_chunk(packs_[place.pack], place.offset, hash, base_reader());
   bytes.resize(size);
   return bytes;
 }
@@ -81,11 +76,15 @@ Bytes ChunkReader::read_image(const Module& module) const {
 
 void ChunkReader::verify(const std::function<void(std::uint64_t)>& progress) const {
   for (std::uint32_t pack = 0; pack < packs_.size(); ++pack) {
-    std::vector<ChunkPlace> places;
-    const std::uint64_t end = list_pack(pack, 0, places);
+    std::vector<std::uint64_t> batches;  // where each begins
+    const std::uint64_t end = list_records(packs_[pack], 0, [&](std::uint64_t offset, const PackHeader&) {
+      if (batches.empty() || offset - batches.back() >= kChunkSize / 2) batches.push_back(offset);
+    });
     if (sealed_ && end != packs_[pack].size())
       fail<Damage>("{} is damaged at byte {}; copy or record the capture again", packs_[pack].path().string(), end);
-    parallel_for(places.size(), [&](std::size_t i) { read_at(places[i]); });
+    batches.push_back(end);
+    parallel_for(batches.size() - 1,
+                 [&](std::size_t i) { verify_records(packs_[pack], batches[i], batches[i + 1], base_reader()); });
     progress(end);
   }
 }

@@ -30,9 +30,7 @@ class ChunkReader {
  private:
   const ChunkPlace* find(Hash hash) const;
   const ChunkPlace& place_of(Hash hash) const;
-  Bytes read_at(const ChunkPlace& place) const;
-  // Returns where the last whole record ends.
-  std::uint64_t list_pack(std::uint32_t pack, std::uint64_t offset, std::vector<ChunkPlace>& places) const;
+  ReadBase base_reader() const;
 
   ProcessFiles files_;
   bool sealed_;

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
@@ -35,11 +36,16 @@ def _environment(config: pytest.Config, mode: str, scratch: Path) -> dict[str, s
     return environment | {SCRATCH_VARIABLE: str(scratch)}
 
 
-def _wait_for(child: subprocess.Popen[bytes]) -> int:
+@contextlib.contextmanager
+def _on_sigterm(act: Callable[[], object]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            earlier = signal.signal(signal.SIGTERM, lambda *_: child.terminate())
-            stack.callback(signal.signal, signal.SIGTERM, earlier)
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: act()))
+        yield
+
+
+def _wait_for(child: subprocess.Popen[bytes]) -> int:
+    with _on_sigterm(child.terminate):
         while True:
             with contextlib.suppress(KeyboardInterrupt):  # the terminal has sent it to the tests too
                 status = child.wait()
@@ -78,7 +84,8 @@ def run_recorded(config: pytest.Config, mode: str) -> int:
             print("reprise: no golden was written, since pytest did not get through its tests")
             return status
         try:
-            return status if _write_goldens(Path(scratch)) else pytest.ExitCode.TESTS_FAILED
+            with _on_sigterm(lambda: sys.exit(128 + signal.SIGTERM)):  # so that the recording is removed
+                return status if _write_goldens(Path(scratch)) else pytest.ExitCode.TESTS_FAILED
         except reprise.Error as error:
             print(f"reprise: {error}", file=sys.stderr)
             return pytest.ExitCode.TESTS_FAILED
