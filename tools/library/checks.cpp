@@ -81,11 +81,12 @@ diff::RunDiff check_diff(const capture::Capture& first, const capture::Capture& 
   }
   const std::uint64_t total = first.total(&capture::Index::recorded) * (1 + good_runs.size());
   std::uint64_t done = 0;
+  // Equal hashes need no stored bytes, so nothing else reads those.
+  std::deque<DamageSearch> searches;
+  if (filter.is_empty()) searches.emplace_back(first), searches.emplace_back(second);
   diff::RunDiff result = diff::compare_runs(first, second, options, [&] { progress("comparing", ++done, total); });
-  // Equal hashes needed no stored bytes.
-  for (const capture::Capture* capture : {&first, &second})
-    if (filter.is_empty() && result.exit_status(allow_skipped) == ExitStatus::holds)
-      result.damage = find_damage(*capture, progress);
+  for (DamageSearch& search : searches)
+    if (result.exit_status(allow_skipped) == ExitStatus::holds) result.damage = search.result(progress);
   return result;
 }
 

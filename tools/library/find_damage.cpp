@@ -4,17 +4,17 @@
 
 namespace reprise::library {
 
-DamageSearch::DamageSearch(const capture::Capture& capture)
-    : capture_{capture}, found_{std::async(std::launch::async, [this] { return search(); })} {}
+DamageSearch::DamageSearch(const capture::Capture& capture, capture::Verification depth)
+    : capture_{capture}, found_{std::async(std::launch::async, [this, depth] { return search(depth); })} {}
 
-std::optional<std::string> DamageSearch::search() {
+std::optional<std::string> DamageSearch::search(capture::Verification depth) {
   if (capture_.damage()) return capture_.damage();
   const auto progress = [&](std::uint64_t bytes) {
     done_ += bytes;
     if (!is_wanted_) fail("nobody waits for the result");
   };
   try {
-    for (const capture::Process& process : capture_.processes()) capture::verify(process, progress);
+    for (const capture::Process& process : capture_.processes()) capture::verify(process, progress, depth);
   } catch (const capture::Damage& damage) {
     return damage.what();
   }

@@ -9,10 +9,11 @@ namespace reprise::library {
 
 using Progress = std::function<void(std::string_view stage, std::uint64_t done, std::uint64_t total)>;
 
-// Checks every stored byte, on threads of its own. Meanwhile nothing else in this process may read the chunks.
+// Checks every stored byte, on threads of its own.
 class DamageSearch {
  public:
-  explicit DamageSearch(const capture::Capture& capture);
+  explicit DamageSearch(const capture::Capture& capture,
+                        capture::Verification depth = capture::Verification::checksums);
   DamageSearch(DamageSearch&&) = delete;
   ~DamageSearch() { is_wanted_ = false; }
 
@@ -20,7 +21,7 @@ class DamageSearch {
   std::optional<std::string> result(const Progress& progress);
 
  private:
-  std::optional<std::string> search();
+  std::optional<std::string> search(capture::Verification depth);
 
   const capture::Capture& capture_;
   std::atomic<bool> is_wanted_ = true;
@@ -29,7 +30,7 @@ class DamageSearch {
 };
 
 inline std::optional<std::string> find_damage(const capture::Capture& capture, const Progress& progress) {
-  return DamageSearch{capture}.result(progress);
+  return DamageSearch{capture, capture::Verification::contents}.result(progress);
 }
 
 }  // namespace reprise::library

@@ -203,13 +203,17 @@ std::uint64_t list_records(const File& pack, std::uint64_t offset,
   }
 }
 
-void verify_records(const File& pack, std::uint64_t start, std::uint64_t end, const ReadBase& read_base) {
+void verify_records(const File& pack, std::uint64_t start, std::uint64_t end, Verification depth,
+                    const ReadBase& read_base) {
   const Bytes records = pack.read(start, end - start);
   for (std::uint64_t offset = start; offset < end;) {
     const ByteView record = ByteView{records}.subspan(offset - start);
     const auto header = header_in(record, pack, offset, end);
     if (!header) damaged(pack, offset, kCutShort);
-    decode_chunk(*header, copy_of(slice(record, sizeof(PackHeader), header->stored_size)), pack, offset, read_base);
+    const ByteView payload = slice(record, sizeof(PackHeader), header->stored_size);
+    const bool stands_alone = header->codec != Codec::raw && header->codec != Codec::difference;
+    if (depth == Verification::contents || !stands_alone || checksum(payload) != header->stored_check)
+      decode_chunk(*header, copy_of(payload), pack, offset, read_base);
     offset += sizeof(PackHeader) + header->stored_size;
   }
 }

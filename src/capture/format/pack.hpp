@@ -49,6 +49,9 @@ EncodedChunk encode_chunk(const Chunk& chunk, Effort effort, Bytes& buffer);
 // As its difference from a chunk of the same size, if that takes less room.
 EncodedChunk encode_difference(const Chunk& chunk, const Chunk& base, Bytes& buffer);
 
+// The checksum of a compressed record finds any damage since it was written, in a fraction of the time.
+enum class Verification { checksums, contents };
+
 // The rest throw Damage. Without a way to read its base, a difference is damage.
 using ReadBase = std::function<Bytes(Hash)>;
 
@@ -58,7 +61,8 @@ std::optional<PackHeader> read_pack_header(const File& pack, std::uint64_t offse
 std::uint64_t list_records(const File& pack, std::uint64_t offset,
                            const std::function<void(std::uint64_t, const PackHeader&)>& visit);
 // Those between two offsets, in one read.
-void verify_records(const File& pack, std::uint64_t start, std::uint64_t end, const ReadBase& read_base);
+void verify_records(const File& pack, std::uint64_t start, std::uint64_t end, Verification depth,
+                    const ReadBase& read_base);
 Bytes read_chunk(const File& pack, std::uint64_t offset, Hash expected, const ReadBase& read_base = {});
 
 }  // namespace reprise::capture

@@ -74,7 +74,7 @@ Bytes ChunkReader::read_image(const Module& module) const {
   return image;
 }
 
-void ChunkReader::verify(const std::function<void(std::uint64_t)>& progress) const {
+void ChunkReader::verify(Verification depth, const std::function<void(std::uint64_t)>& progress) const {
   for (std::uint32_t pack = 0; pack < packs_.size(); ++pack) {
     std::vector<std::uint64_t> batches;  // where each begins
     const std::uint64_t end = list_records(packs_[pack], 0, [&](std::uint64_t offset, const PackHeader&) {
@@ -83,9 +83,10 @@ void ChunkReader::verify(const std::function<void(std::uint64_t)>& progress) con
     if (sealed_ && end != packs_[pack].size())
       fail<Damage>("{} is damaged at byte {}; copy or record the capture again", packs_[pack].path().string(), end);
     batches.push_back(end);
-    parallel_for(batches.size() - 1,
-                 [&](std::size_t i) { verify_records(packs_[pack], batches[i], batches[i + 1], base_reader()); });
-    progress(end);
+    parallel_for(batches.size() - 1, [&](std::size_t i) {
+      verify_records(packs_[pack], batches[i], batches[i + 1], depth, base_reader());
+      progress(batches[i + 1] - batches[i]);
+    });
   }
 }
 

@@ -24,8 +24,8 @@ class ChunkReader {
   std::uint64_t stored_size(Hash hash) const;
   Bytes read_image(const Module& module) const;
 
-  // Reads every record of every pack. `progress` gets the bytes done since its last call.
-  void verify(const std::function<void(std::uint64_t)>& progress) const;
+  // Reads every record of every pack. `progress` gets the bytes done since its last call, on any thread.
+  void verify(Verification depth, const std::function<void(std::uint64_t)>& progress) const;
 
  private:
   const ChunkPlace* find(Hash hash) const;

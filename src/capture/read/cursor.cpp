@@ -132,9 +132,9 @@ void Cursor::rewind(const Mark& mark) {
   table_.reset();
 }
 
-void verify(const Process& process, const std::function<void(std::uint64_t bytes)>& progress) {
+void verify(const Process& process, const std::function<void(std::uint64_t bytes)>& progress, Verification depth) {
   const ChunkReader& chunks = process.chunks();
-  chunks.verify(progress);
+  chunks.verify(depth, progress);
 
   const bool has_bytes = stores_bytes(process.info().state);
   const auto require = [&](Hash hash) {

@@ -84,6 +84,7 @@ class Cursor final : public LaunchMemory {
 };
 
 // Reads every stored byte, and checks that all that the launches need is there. Throws Damage.
-void verify(const Process& process, const std::function<void(std::uint64_t bytes)>& progress);
+void verify(const Process& process, const std::function<void(std::uint64_t bytes)>& progress,
+            Verification depth = Verification::contents);
 
 }  // namespace reprise::capture

@@ -108,7 +108,8 @@ void expect_true_part(const fs::path& folder, const std::vector<Expected>& expec
   try {
     const Capture capture{folder};
     read_back(capture.processes().at(0), 0, launches);
-    verify(capture.processes()[0], [](std::uint64_t) {});
+    verify(
+        capture.processes()[0], [](std::uint64_t) {}, Verification::checksums);
     EXPECT_FALSE(capture.complete());
     EXPECT_THAT(capture.damage().value_or(""), HasSubstr(file.filename()));
   } catch (const Error& error) {
