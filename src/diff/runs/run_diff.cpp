@@ -105,7 +105,7 @@ struct RankProgress {
   std::vector<std::uint64_t> collectives{};                  // their launches
   std::optional<std::pair<std::uint64_t, bool>> diverged{};  // at that count, and whether in a collective
   std::optional<std::uint64_t> first_lasting{};
-  std::optional<std::pair<std::uint64_t, LaunchId>> other_input{};
+  std::optional<std::pair<std::uint64_t, RunDiff::RankInput>> other_input{};
   std::uint64_t unknown_input = UINT64_MAX;  // the first that may have differed
   std::unordered_map<const capture::Kernel*, bool> kinds{};
 
@@ -115,7 +115,9 @@ struct RankProgress {
     if (is_new) kind->second = is_collective(launch.symbol());
     const bool is_first = launch.outcome == Outcome::different && !diverged;
     if (is_first) diverged = {collectives.size(), kind->second};
-    if (launch.was_given_other_input && !other_input) other_input = {collectives.size(), launch.id()};
+    if (launch.was_given_other_input && !other_input)
+      other_input = {collectives.size(),
+                     {process->info().rank.value_or(process->number()), launch.id(), launch.may_not_use_it}};
     if (launch.may_have_other_input) unknown_input = std::min<std::uint64_t>(unknown_input, collectives.size());
     if (kind->second && launch.first) collectives.push_back(launch.first->number);
     return is_first;
@@ -150,8 +152,7 @@ void find_first_rank(const std::vector<RankProgress>& ranks, RunDiff& result) {
   if (!has_clock || earliest_unknown < earliest_input) return;
   for (const RankProgress& rank : ranks)
     if (rank.other_input && rank.other_input->first == earliest_input)
-      result.first_inputs.push_back(
-          {rank.process->info().rank.value_or(rank.process->number()), rank.other_input->second});
+      result.first_inputs.push_back(rank.other_input->second);
 }
 
 }  // namespace
