@@ -99,7 +99,9 @@ class Collectives(TensorCase):
             self.assertEqual(report["first_differing_inputs"], [{"rank": 1, "id": "1:5"}])
             reasons = {launch["id"]: launch["reason"] for launch in report["launches"]}
             self.assertIn("although this rank's input was equal", reasons["0:5"])
-        self.assertIn("is from rank 1, in launch 1:5 or a later one", self.reprise("diff", "good", "bad", status=1).stdout)
+        self.assertIn(
+            "is from rank 1, in launch 1:5 or a later one", self.reprise("diff", "good", "bad", status=1).stdout
+        )
 
     def test_a_collective_that_alone_goes_wrong_blames_no_rank(self):
         self.record_job("good")
