@@ -75,16 +75,16 @@ Bytes ChunkReader::read_image(const Module& module) const {
 }
 
 void ChunkReader::verify(Verification depth, const std::function<void(std::uint64_t)>& progress) const {
-  for (std::uint32_t pack = 0; pack < packs_.size(); ++pack) {
+  for (const File& pack : packs_) {
     std::vector<std::uint64_t> batches;  // where each begins
-    const std::uint64_t end = list_records(packs_[pack], 0, [&](std::uint64_t offset, const PackHeader&) {
+    const std::uint64_t end = list_records(pack, 0, [&](std::uint64_t offset, const PackHeader&) {
       if (batches.empty() || offset - batches.back() >= kChunkSize / 2) batches.push_back(offset);
     });
-    if (sealed_ && end != packs_[pack].size())
-      fail<Damage>("{} is damaged at byte {}; copy or record the capture again", packs_[pack].path().string(), end);
+    if (sealed_ && end != pack.size())
+      fail<Damage>("{} is damaged at byte {}; copy or record the capture again", pack.path().string(), end);
     batches.push_back(end);
     parallel_for(batches.size() - 1, [&](std::size_t i) {
-      verify_records(packs_[pack], batches[i], batches[i + 1], depth, base_reader());
+      verify_records(pack, batches[i], batches[i + 1], depth, base_reader());
       progress(batches[i + 1] - batches[i]);
     });
   }

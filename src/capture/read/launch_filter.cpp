@@ -1,5 +1,6 @@
 #include "capture/read/launch_filter.hpp"
 
+#include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/quantity.hpp"
 
