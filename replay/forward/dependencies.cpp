@@ -14,13 +14,4 @@ Dependencies::Places Dependencies::sources_of(std::uint32_t allocation, std::uin
   return sources;
 }
 
-void Dependencies::spread(Places& varying, const std::set<std::uint32_t>& kernels) const {
-  for (const Operation& operation : operations_) {
-    const auto varies = [&](std::uint32_t id) { return varies_at(varying, id, operation.place); };
-    if ((operation.kernel && kernels.contains(*operation.kernel)) || std::ranges::any_of(operation.allocations, varies))
-      for (const std::uint32_t id : operation.allocations)
-        if (!varies(id)) varying[id] = operation.place;
-  }
-}
-
 }  // namespace reprise::replay

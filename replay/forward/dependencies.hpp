@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
+#include <span>
 #include <vector>
+
+#include "capture/format/records.hpp"
 
 namespace reprise::replay {
 
@@ -13,9 +15,12 @@ namespace reprise::replay {
 class Dependencies {
  public:
   struct Operation {
+    enum class Kind : std::uint8_t { work, new_block, new_allocation };
     std::uint64_t place;  // in the journal
     std::optional<std::uint32_t> kernel;
     std::vector<std::uint32_t> allocations;
+    std::vector<capture::AddressRange> ranges{};  // in them, as narrow as the framework's blocks allow
+    Kind kind = Kind::work;
   };
   using Places = std::map<std::uint32_t, std::uint64_t>;  // by allocation
 
@@ -24,16 +29,10 @@ class Dependencies {
 
   // What that allocation may depend on at that place, each with the last place at which a write to it matters.
   Places sources_of(std::uint32_t allocation, std::uint64_t place) const;
-  // Adds what may depend on `varying` or on those kernels. Each has the first place from which it may.
-  void spread(Places& varying, const std::set<std::uint32_t>& kernels) const;
+  std::span<const Operation> operations() const { return operations_; }
 
  private:
   std::vector<Operation> operations_;
 };
-
-inline bool varies_at(const Dependencies::Places& varying, std::uint32_t allocation, std::uint64_t place) {
-  const auto found = varying.find(allocation);
-  return found != varying.end() && found->second <= place;
-}
 
 }  // namespace reprise::replay

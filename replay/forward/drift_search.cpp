@@ -3,6 +3,29 @@
 #include "capture/memory/arguments.hpp"
 
 namespace reprise::replay {
+namespace {
+
+// Four of these in a row are no likely number of any type.
+constexpr std::uint64_t kLeftoverPattern = 0xa7a7a7a7a7a7a7a7;
+
+capture::AddressRange extent_of(const capture::Allocation& allocation) {
+  return {allocation.address, allocation.address + allocation.size};
+}
+
+// The block that a pointer leads to, or else all that lies between the blocks there.
+capture::AddressRange extent_around(const capture::MemoryState& memory, const capture::Launch& launch,
+                                    const capture::Allocation& allocation, std::uint64_t pointer) {
+  for (const capture::Block& block : launch.blocks)
+    if (block.holds(pointer)) return {block.address, block.end()};
+  if (const capture::Block* block = memory.block_at(pointer)) return {block->address, block->end()};
+  capture::AddressRange gap = extent_of(allocation);
+  const auto next = memory.blocks().upper_bound(pointer);
+  if (next != memory.blocks().end()) gap.end = std::min(gap.end, next->first);
+  if (next != memory.blocks().begin()) gap.start = std::max(gap.start, std::prev(next)->second.end());
+  return gap;
+}
+
+}  // namespace
 
 bool DriftSearch::still_holds(const capture::Allocation& allocation, const capture::Readback& input) const {
   if (memory_.held().find(allocation.id) == nullptr || input.size() != allocation.size) return false;
@@ -19,53 +42,83 @@ Dependencies DriftSearch::dependencies() {
   for (const ChunkKey key : memory_.stale_chunks())
     if (const auto module = cursor_.memory().find(key.allocation)->module) variables[*module].insert(key.allocation);
 
+  using Kind = Dependencies::Operation::Kind;
   std::vector<Dependencies::Operation> operations;
-  const auto give = [&](std::uint64_t address) {
-    if (const capture::Allocation* allocation = cursor_.memory().holding(address))
+  const auto give = [&](std::size_t /*offset*/, std::uint64_t pointer) {
+    const capture::Allocation* allocation = cursor_.memory().holding(pointer);
+    if (allocation == nullptr) return;
+    operations.back().allocations.push_back(allocation->id);
+    operations.back().ranges.push_back(extent_around(cursor_.memory(), cursor_.launch(), *allocation, pointer));
+  };
+  const auto give_copy = [&](const capture::Call& copy) {
+    for (const std::uint64_t start : {copy.address.value(), copy.source.value_or(0)}) {
+      const capture::Allocation* allocation = cursor_.memory().holding(start);
+      if (allocation == nullptr || copy.size.value_or(0) == 0) continue;
+      const bool is_dense = !copy.rows && !copy.source_rows;
       operations.back().allocations.push_back(allocation->id);
+      operations.back().ranges.push_back(is_dense ? capture::AddressRange{start, start + *copy.size}
+                                                  : extent_around(cursor_.memory(), {}, *allocation, start));
+    }
   };
   intervals_.rewind();
+  std::set<std::uint64_t> blocks;  // one may be logged again
+  for (const auto& [address, block] : cursor_.memory().blocks()) blocks.insert(block.id);
   while (const auto record = intervals_.next()) {
     if (const auto* call = std::get_if<capture::Call>(&*record); call != nullptr && is_copy(*call) && call->source) {
       operations.push_back({cursor_.line(), {}, {}});
-      give(call->address.value());
-      give(*call->source);
+      give_copy(*call);
+    } else if (const auto* block = std::get_if<capture::Block>(&*record)) {
+      if (block->size != 0 && blocks.insert(block->id).second)
+        operations.push_back({cursor_.line(), {}, {}, {{block->address, block->end()}}, Kind::new_block});
+    } else if (const auto* made = std::get_if<capture::Allocation>(&*record)) {
+      operations.push_back({cursor_.line(), {}, {}, {extent_of(*made)}, Kind::new_allocation});
     } else if (const auto* input = std::get_if<capture::Readback>(&*record); input != nullptr && !input->output) {
       const capture::Allocation* given = cursor_.memory().holding(input->address);
       if (given != nullptr && given->module && still_holds(*given, *input)) variables[*given->module].erase(given->id);
     } else if (const auto* launch = std::get_if<capture::Launch>(&*record); launch != nullptr && !launch->collective) {
       operations.push_back({cursor_.line(), launch->kernel, {}});
-      capture::each_possible_pointer(launch->arguments, [&](std::size_t /*offset*/, std::uint64_t at) { give(at); });
+      capture::each_possible_pointer(launch->arguments, give);
       for (const capture::StoredNode& node : launch->nodes) {
-        capture::each_possible_pointer(node.arguments, [&](std::size_t /*offset*/, std::uint64_t at) { give(at); });
-        for (const capture::Call& copy : node.copies) give(copy.address.value()), give(copy.source.value_or(0));
+        capture::each_possible_pointer(node.arguments, give);
+        std::ranges::for_each(node.copies, give_copy);
       }
       if (const auto module = cursor_.process().kernel(*launch).module)
-        std::ranges::copy(variables[*module], std::back_inserter(operations.back().allocations));
+        for (const std::uint32_t id : variables[*module])
+          if (const capture::Allocation* variable = cursor_.memory().find(id)) give(0, variable->address);
     }
   }
   return Dependencies{std::move(operations)};
 }
 
-// What each of the first launches changed among the sources, with the operations since the launch before it.
+// What each of the first launches changed among the sources, with the operations since the launch before it. Those that
+// are known to vary do not run, since they would hide another in the same chunk.
 std::vector<DriftSearch::Traced> DriftSearch::trace(const Dependencies::Places& sources, std::uint64_t launches,
                                                     std::optional<std::uint32_t> seed) {
   intervals_.rewind();
   std::vector<Traced> traced;
   Interval unused;
-  play(unused, [&] {
+  const auto run_launch = [&](bool is_affected) {
+    Traced& own = traced.emplace_back(Traced{cursor_.launch().number, cursor_.launch().kernel, {}, {}});
+    if (is_affected) return traced.size() < launches;
     player_.launch(seed);
     player_.finish();
-    std::vector<capture::ChunkChange> changes = memory_.rescan();
-    std::erase_if(changes, [&](const capture::ChunkChange& change) {
-      const auto source = sources.find(change.allocation);
-      return source == sources.end() || source->second < cursor_.line();
-    });
-    std::ranges::sort(changes, {}, [](const capture::ChunkChange& one) { return ChunkKey{one.allocation, one.chunk}; });
-    traced.push_back({cursor_.launch().number, cursor_.launch().kernel, cursor_.line(),
-                      hash_bytes(std::as_bytes(std::span{changes}))});
+    std::map<std::uint32_t, std::vector<capture::ChunkChange>> changes;
+    for (const capture::ChunkChange& change : memory_.rescan())
+      if (const auto source = sources.find(change.allocation);
+          source != sources.end() && source->second >= cursor_.line())
+        changes[change.allocation].push_back(change);
+    for (auto& [id, chunks] : changes) {
+      std::ranges::sort(chunks, {}, &capture::ChunkChange::chunk);
+      own.changes[id] = hash_bytes(std::as_bytes(std::span{chunks}));
+      own.not_given[id] = extent_of(*cursor_.memory().find(id));
+    }
+    const auto operation =
+        std::ranges::lower_bound(flow_.operations(), cursor_.line(), {}, &Dependencies::Operation::place);
+    if (!cursor_.launch().collective)
+      for (const std::uint32_t id : operation->allocations) own.not_given.erase(id);
     return traced.size() < launches;
-  });
+  };
+  play(unused, run_launch, true);
   return traced;
 }
 
@@ -82,6 +135,10 @@ std::optional<DriftSearch::Traced> DriftSearch::first_varying_launch(const Depen
       const auto [ours, theirs] = std::ranges::mismatch(common, other, {}, &Traced::changes, &Traced::changes);
       if (ours == common.end() || theirs == other.end()) continue;
       first = *ours;
+      std::erase_if(first->not_given, [&, &other_changes = theirs->changes](const auto& entry) {
+        const auto same = other_changes.find(entry.first);
+        return same != other_changes.end() && same->second == first->changes.at(entry.first);
+      });
       common.erase(ours, common.end());
     }
     if (first) return first;
@@ -89,10 +146,28 @@ std::optional<DriftSearch::Traced> DriftSearch::first_varying_launch(const Depen
   return std::nullopt;
 }
 
-void DriftSearch::play(Interval& interval, std::function<bool()> run_launch) {
-  IntervalPlayer::Pass pass{std::move(run_launch)};
-  if (!varying_.empty())
-    pass.is_left_out = [this](std::uint32_t id) { return varies_at(varying_, id, cursor_.line()); };
+bool DriftSearch::holds_leftovers(const AffectedMemory& affected, const ByteSet& bytes) {
+  return std::ranges::any_of(affected.leftovers_in({bytes.first(), bytes.end()}), [&](capture::AddressRange part) {
+    const std::uint64_t size = part.end - part.start;
+    const Bytes held = player_.read({.address = part.start, .width = size, .pitch = size});
+    return !std::ranges::search(held, object_bytes(kLeftoverPattern).first(std::min<std::uint64_t>(size, 4))).empty();
+  });
+}
+
+// A new tensor may lie over an old one that varied. A pattern shows which of those bytes it has left as they were.
+void DriftSearch::play(Interval& interval, const std::function<bool(bool)>& run_launch, bool goes_past_drift) {
+  AffectedMemory affected{flow_.operations(), varying_};
+  IntervalPlayer::Pass pass{[&] { return run_launch(affected.affects_operation_at(cursor_.line())); }};
+  pass.goes_past_drift = goes_past_drift;
+  if (!varying_.empty()) {
+    pass.follow = [&](const capture::Record& /*record*/) {
+      for (const auto [start, end] : affected.advance(cursor_.line()))
+        player_.copy({.name = {}, .address = start, .size = end - start, .value = kLeftoverPattern});
+      return true;
+    };
+    pass.is_left_out = [&](capture::AddressRange range) { return affected.overlaps(range); };
+    pass.is_excused = [&](const ByteSet& bytes) { return holds_leftovers(affected, bytes); };
+  }
   intervals_.play(interval, pass);
 }
 
@@ -102,23 +177,24 @@ void DriftSearch::explain(Interval& interval) {
   const std::string first_reason = interval.reason;
   const Interval fresh{interval.process, interval.number, interval.first_launch, interval.launches};
   std::vector<std::uint64_t> launches;
-  std::set<std::uint32_t> kernels;
   while (interval.outcome == Interval::Outcome::drifted) {
     const IntervalPlayer::Difference difference = intervals_.difference().value();
     const auto last = intervals_.last_launch();
     const std::uint64_t earlier = last ? *last + 1 - interval.first_launch : 0;
-    const Dependencies flow = dependencies();
-    const auto varying = first_varying_launch(flow.sources_of(difference.allocation, difference.place), earlier);
+    flow_ = dependencies();
+    const auto varying = first_varying_launch(flow_.sources_of(difference.allocation, difference.place), earlier);
     if (!varying) {
       interval.reason += ", and no launch that leads there was seen to vary" + difference.hint;
       return;
     }
-    if (kernels.insert(varying->kernel).second) launches.push_back(varying->launch);
-    varying_[difference.allocation] = varying->place;
-    flow.spread(varying_, kernels);
+    launches.push_back(varying->launch);
+    const auto [kernel, is_new] = varying_.try_emplace(varying->kernel);
+    if (!is_new) return;  // a collective, whose results are inputs
+    for (const auto& [id, extent] : varying->not_given) kernel->second.push_back(extent);
     intervals_.rewind();
     Interval again = fresh;
-    play(again, [&] { return player_.launch(), true; });
+    play(
+        again, [&](bool /*is_affected*/) { return player_.launch(), true; }, false);
     interval = std::move(again);
   }
   if (interval.outcome == Interval::Outcome::skipped) interval.gap = interval.reason;

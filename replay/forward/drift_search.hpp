@@ -1,6 +1,6 @@
 #pragma once
 
-#include "replay/forward/dependencies.hpp"
+#include "replay/forward/affected_memory.hpp"
 #include "replay/forward/interval_player.hpp"
 
 namespace reprise::replay {
@@ -20,11 +20,13 @@ class DriftSearch {
   struct Traced {
     std::uint64_t launch;
     std::uint32_t kernel;
-    std::uint64_t place;
-    Hash changes;
+    std::map<std::uint32_t, Hash> changes;                     // by allocation
+    std::map<std::uint32_t, capture::AddressRange> not_given;  // of those
   };
 
-  void play(Interval& interval, std::function<bool()> run_launch);
+  // `run_launch` is told whether a kernel that is known to vary can affect the launch.
+  void play(Interval& interval, const std::function<bool(bool is_affected)>& run_launch, bool goes_past_drift);
+  bool holds_leftovers(const AffectedMemory& affected, const ByteSet& bytes);
   bool still_holds(const capture::Allocation& allocation, const capture::Readback& input) const;
   Dependencies dependencies();
   // Among so many from the start.
@@ -36,7 +38,8 @@ class DriftSearch {
   GpuMemory& memory_;
   IntervalPlayer& intervals_;
   LogPlayer& player_;
-  Dependencies::Places varying_;  // and so not compared
+  Dependencies flow_{{}};
+  AffectedMemory::Kernels varying_;
 };
 
 }  // namespace reprise::replay

@@ -109,10 +109,10 @@ void IntervalPlayer::conclude_equal(Interval& interval, const Pass& pass) const 
 bool IntervalPlayer::compare(const capture::Readback& output, Interval& interval, const Pass& pass) {
   if (interval.outcome == Outcome::drifted) return true;
   const capture::Allocation* allocation = cursor_.memory().holding(output.address);
-  if (allocation != nullptr && pass.is_left_out && pass.is_left_out(allocation->id)) return true;
+  const std::uint64_t span = output.pitch * (output.height - 1) + output.width;
+  if (pass.is_left_out && pass.is_left_out({output.address, output.address + span})) return true;
   const std::optional<std::uint64_t> equal = player_.compare(output);
   if (!equal) {
-    const std::uint64_t span = output.pitch * (output.height - 1) + output.width;
     if (pass.is_excused && pass.is_excused(ByteSet::of_range(output.address, span))) return true;
     conclude_drifted(interval, *allocation,
                      fmt::format("what went to the host from {}{} differs", analysis::allocation_label(*allocation),
@@ -127,8 +127,12 @@ bool IntervalPlayer::compare(const capture::Readback& output, Interval& interval
 void IntervalPlayer::compare_checkpoint(Interval& interval, const Pass& pass) {
   const auto is_compared = [&](std::uint32_t id) {
     // What no other launch is given may be the collectives' own.
-    return !is_shared(cursor_.memory().find(id)->kind) && !(pass.is_left_out && pass.is_left_out(id)) &&
+    return !is_shared(cursor_.memory().find(id)->kind) &&
            (!cursor_.process().index().has_collectives || given_.contains(id));
+  };
+  const auto is_left_out = [&](const capture::Allocation& allocation, std::uint32_t chunk) {
+    const std::uint64_t start = allocation.address + capture::chunk_offset(chunk);
+    return pass.is_left_out && pass.is_left_out({start, start + chunk_size(allocation, chunk)});
   };
   memory_.rescan();
   std::vector<ChunkKey> different = memory_.stale_chunks();
@@ -138,7 +142,8 @@ void IntervalPlayer::compare_checkpoint(Interval& interval, const Pass& pass) {
       return ByteSet::of_range(allocation.address + capture::chunk_offset(key.chunk),
                                chunk_size(allocation, key.chunk));
     };
-    return !is_compared(key.allocation) || (pass.is_excused && pass.is_excused(bytes()));
+    return !is_compared(key.allocation) || is_left_out(allocation, key.chunk) ||
+           (pass.is_excused && pass.is_excused(bytes()));
   });
   if (!different.empty()) {
     const capture::Allocation& allocation = *cursor_.memory().find(different[0].allocation);
@@ -147,8 +152,11 @@ void IntervalPlayer::compare_checkpoint(Interval& interval, const Pass& pass) {
         fmt::format("the checkpoint differs in {}, from byte {} of {} on", counted(different.size(), "chunk"),
                     capture::chunk_offset(different[0].chunk), analysis::allocation_label(allocation)));
   }
-  for (const auto& [id, entry] : memory_.held().entries())
-    if (is_compared(id)) interval.checkpoint_bytes += entry.allocation.size;
+  for (const auto& [id, entry] : memory_.held().entries()) {
+    if (!is_compared(id)) continue;
+    for (std::uint32_t chunk = 0; capture::chunk_offset(chunk) < entry.allocation.size; ++chunk)
+      if (!is_left_out(entry.allocation, chunk)) interval.checkpoint_bytes += chunk_size(entry.allocation, chunk);
+  }
   if (interval.checkpoint_bytes != 0) interval.equal_after = last_launch_;
   conclude_equal(interval, pass);
 }

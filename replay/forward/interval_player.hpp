@@ -14,8 +14,8 @@ class IntervalPlayer {
   struct Pass {
     std::function<bool()> run_launch;                      // false to stop
     std::function<bool(const capture::Record&)> follow{};  // before each is played; the same
-    // Of an allocation whose bytes are not to be compared, and of bytes that differ.
-    std::function<bool(std::uint32_t allocation)> is_left_out{};
+    // Of bytes that are not to be compared, and of bytes that differ.
+    std::function<bool(capture::AddressRange)> is_left_out{};
     std::function<bool(const ByteSet&)> is_excused{};
     bool goes_past_drift = false;
   };

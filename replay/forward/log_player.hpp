@@ -23,6 +23,7 @@ class LogPlayer {
   void give(const capture::Readback& input);
   // Returns how many of its bytes are equal, or nothing if some differ.
   std::optional<std::uint64_t> compare(const capture::Readback& output);
+  Bytes read(const capture::Readback& output) const;
   // An allocation of shared memory that held, in the recording, what the replay has not been seen to write there.
   std::optional<std::string> unexplained_write() const;
   void start_again();
@@ -45,7 +46,6 @@ class LogPlayer {
 
  private:
   void write(const capture::Readback& rows, ByteView bytes) const;
-  Bytes read(const capture::Readback& output) const;
   const capture::Allocation* held_at(std::uint64_t address) const;
   void count_launch();
   void run_whole_graph();

@@ -166,31 +166,51 @@ void Experimenter::find_variation(checking::Observation& seen, const ResultDiffe
   }
 }
 
-// A GPU tends to run blocks in the same order each time, so replays can agree in spite of a race between them. But any
-// order is allowed, unless the blocks wait for each other.
-void Experimenter::reorder_blocks(checking::Observation& seen) {
-  const ByteSet shared = std::exchange(seen.between_blocks, {}) & pages_;
-  const image::Instructions code = tracer_.instructions();
-  if (shared.empty() || code.orders_blocks || is_cooperative(cursor_.launch())) return;
+bool Experimenter::reorder_halves(checking::Observation& seen, unsigned split_bit, const ByteSet& shared) {
+  const bool has_atomics = tracer_.instructions().has_atomics;
   for (const unsigned first : {0U, 1U}) {
     bool is_apart = true;
-    const std::optional<ByteSet> changes = changes_by({}, code.has_atomics, [&] {
-      const std::optional<ByteSet> early = tracer_.trace_half(first);
-      const std::optional<ByteSet> late = tracer_.trace_half(1 - first);
+    const std::optional<ByteSet> changes = changes_by({}, has_atomics, [&] {
+      const std::optional<ByteSet> early = tracer_.trace_half(split_bit, first);
+      const std::optional<ByteSet> late = tracer_.trace_half(split_bit, 1 - first);
       is_apart = early && late;
       return is_apart ? (*early | *late) - writes_ : ByteSet{};
     });
     if (!is_apart || !changes) {
       if (seen.incomplete.empty()) seen.incomplete = "its blocks share memory, and cannot be run in another order";
-      return;
+      return false;
     }
     if (changes->empty()) continue;
     // The atomics alone may explain it, as with a float sum that cancels.
-    const bool is_clear = !code.has_atomics || seen.variation == Variation::large;
+    const bool is_clear = !has_atomics || seen.variation == Variation::large;
     if (seen.variation <= Variation::rounding) seen.varying = *changes;
     seen.variation = is_clear ? Variation::large : Variation::unclear;
     seen.between_blocks = shared;
-    return;
+    return false;
+  }
+  return true;
+}
+
+// A GPU tends to run blocks in the same order each time, so replays can agree in spite of a race between them. But any
+// order is allowed, unless the blocks wait for each other. Any two blocks differ in some bit of their indices.
+void Experimenter::reorder_blocks(checking::Observation& seen) {
+  ByteSet shared = std::exchange(seen.between_blocks, {});
+  if (tracer_.instructions().orders_blocks || is_cooperative(cursor_.launch())) return;
+  for (unsigned bits = tracer_.doubted_bits() | 1; bits != 0; bits &= bits - 1) {
+    const unsigned bit = std::countr_zero(bits);
+    bool is_known = bit == 0;
+    const auto trace_again = [&] {
+      checking::Observation split = tracer_.trace(bit);
+      shared = std::move(split.between_blocks);
+      is_known = split.has_reads;
+      return split.accesses.writes - writes_;
+    };
+    if (!is_known) changes_by({}, true, trace_again);
+    if (!is_known) {
+      if (seen.incomplete.empty()) seen.incomplete = "its blocks may share memory, and could not be traced again";
+      return;
+    }
+    if (shared.overlaps(pages_) && !reorder_halves(seen, bit, shared & pages_)) return;
   }
 }
 

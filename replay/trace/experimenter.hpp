@@ -53,6 +53,8 @@ class Experimenter final : public checking::Experiments {
   ResultDifference find_unseen_writes(checking::Observation& seen, const ByteSet& given, const ByteSet& changed);
   void find_variation(checking::Observation& seen, const ResultDifference& from_trace, int runs);
   void reorder_blocks(checking::Observation& seen);
+  // False once there is no need to go on.
+  bool reorder_halves(checking::Observation& seen, unsigned split_bit, const ByteSet& shared);
   ResultDifference difference(const ByteSet& within, bool may_round);
   void keep_result();
   // Nothing if it is known to fail.

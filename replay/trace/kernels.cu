@@ -17,7 +17,8 @@ extern "C" __global__ void reprise_mark_boxes(State* state, unsigned watches) {
       Event event = box.event;
       event.address = address;
       if (watches != 0) watch(*state, event, size);
-      if (watches == 0 || is_of_marked_block(*state, event)) mark_range(*state, address, size, event.flags);
+      // A box is listed once, whichever blocks load it.
+      if (watches == 0 || is_of_marked_block(*state, event)) mark_range(*state, address, size, event.flags, kAnyBlock);
     };
     if (threadIdx.x == 0) read(box.event.address, kMapSize);
     if (!each_row(box, threadIdx.x, blockDim.x, read)) state->has_unknown_box = 1;
@@ -31,6 +32,7 @@ extern "C" __global__ void reprise_list_steps(State* state, Step* steps, unsigne
     if (const unsigned index = atomicAdd(&state->step_count, 1U); index < room) steps[index] = {key, mask};
   };
   unsigned halves = 0;
+  unsigned doubted = 0;
   for (unsigned part = blockIdx.x; part < state->used_count * kPartsOfSpan; part += gridDim.x) {
     const unsigned slot = state->used[part / kPartsOfSpan];
     const Word* lines = planes_of(*state, slot);
@@ -39,15 +41,18 @@ extern "C" __global__ void reprise_list_steps(State* state, Step* steps, unsigne
       for (unsigned half = 0; half < 2; ++half)
         if ((marks_of_half(lines + line, half, kReads) | marks_of_half(lines + line, half, kWrites)) != 0)
           halves |= 1U << half;
+      doubted |= doubted_bits_of(lines + line);
       for (unsigned set = 0; set < kSets; ++set) {
         const Word first_key = Word{set} << kSetShift | (state->pages[slot] - 1) * kLinesInPage << 1;
-        const Word mask = mask_of(lines + line, set);
-        if (mask != (line == 0 ? 0 : mask_of(lines + line - 1, set))) add(first_key + Word{2} * line + 1, mask);
+        const Word mask = mask_of(lines + line, set, state->split_bit);
+        if (mask != (line == 0 ? 0 : mask_of(lines + line - 1, set, state->split_bit)))
+          add(first_key + Word{2} * line + 1, mask);
         if (mask != 0 && line + 1 == kLinesInPage) add(first_key + Word{2} * kLinesInPage, 0);
       }
     }
   }
   if ((state->marked_halves & halves) != halves) atomicOr(&state->marked_halves, halves);
+  if ((state->doubted_bits & doubted) != doubted) atomicOr(&state->doubted_bits, doubted);
 }
 
 extern "C" __global__ void reprise_clear_marks(State* state) {

@@ -44,13 +44,31 @@ REPRISE_INLINE Word marks_of_half(const Word* line, unsigned half, unsigned use)
   return line[Word{half * kSecondHalfPlanes + use} * kLinesInPage];
 }
 
-REPRISE_INLINE Word mask_of(const Word* line, unsigned set) {
-  if (set == kReads || set == kWrites) return marks_of_half(line, 0, set) | marks_of_half(line, 1, set);
+// Those in which the indices of the blocks that used the line differ.
+REPRISE_INLINE unsigned differing_bits(const Word* line) {
+  const Word blocks = line[Word{kBlocksPlane} * kLinesInPage];
+  return static_cast<unsigned>(blocks & blocks >> 32);
+}
+
+REPRISE_INLINE Word marks_of_both(const Word* line, unsigned use) {
+  return marks_of_half(line, 0, use) | marks_of_half(line, 1, use);
+}
+
+REPRISE_INLINE Word mask_of(const Word* line, unsigned set, unsigned split_bit = 0) {
   const Word atomics = marks_of_half(line, 0, kAtomics);
-  if (set == kAtomics) return atomics;
+  if (set != kBetweenBlocks) return set == kAtomics ? atomics : atomics | marks_of_both(line, set);
+  if ((differing_bits(line) >> split_bit & 1) == 0) return 0;
   const Word first = marks_of_half(line, 0, kWrites);
   const Word second = marks_of_half(line, 1, kWrites);
-  return ((first & (second | marks_of_half(line, 1, kReads))) | (second & marks_of_half(line, 0, kReads))) & ~atomics;
+  return (first & (second | marks_of_half(line, 1, kReads) | atomics)) |
+         (second & (marks_of_half(line, 0, kReads) | atomics));
+}
+
+// A race needs a byte that is stored and used besides, in a line that has several blocks.
+REPRISE_INLINE unsigned doubted_bits_of(const Word* line) {
+  const Word used = marks_of_both(line, kReads) | marks_of_half(line, 0, kAtomics);
+  const bool is_stored_twice = (line[Word{kBlocksPlane} * kLinesInPage] & kStoredTwice) != 0;
+  return is_stored_twice || (marks_of_both(line, kWrites) & used) != 0 ? differing_bits(line) : 0;
 }
 
 // Most bytes are touched many times, and a read is far cheaper than an atomic.
@@ -58,20 +76,37 @@ REPRISE_INLINE void set_bits(Word* word, Word mask) {
   if ((*word & mask) != mask) atomicOr(word, mask);
 }
 
-// The bytes lie in one line.
-REPRISE_INLINE void mark(State& state, Word address, unsigned size, unsigned flags) {
+// Among the lanes that are here with the same word.
+REPRISE_INLINE bool is_first_with([[maybe_unused]] const Word* word) {
+#ifdef __CUDA_ARCH__
+  unsigned below = 0;
+  asm("mov.u32 %0, %%lanemask_lt;" : "=r"(below));
+  return (__match_any_sync(__activemask(), reinterpret_cast<Word>(word)) & below) == 0;
+#else
+  return true;
+#endif
+}
+
+// The bytes lie in one line. `blocks` is as in that plane, and the same for a whole warp.
+REPRISE_INLINE void mark(State& state, Word address, unsigned size, unsigned flags, Word blocks) {
   Word* line = size == 0 ? nullptr : line_at(state, address);
   if (line == nullptr) return;
   const Word mask = ~Word{0} >> (64 - size) << (address & 63);
+  Word* of_blocks = line + Word{kBlocksPlane} * kLinesInPage;
+  if ((*of_blocks & blocks) != blocks && is_first_with(of_blocks)) atomicOr(of_blocks, blocks);
   Word* of_half = (flags & kSecondHalf) != 0 ? line + Word{kSecondHalfPlanes} * kLinesInPage : line;
-  if ((flags & kRead) != 0) set_bits(of_half + Word{kReads} * kLinesInPage, mask);
-  if ((flags & kWrite) != 0) set_bits(of_half + Word{kWrites} * kLinesInPage, mask);
-  if ((flags & (kRead | kWrite)) == (kRead | kWrite)) set_bits(line + Word{kAtomics} * kLinesInPage, mask);
+  if ((flags & (kRead | kWrite)) == (kRead | kWrite)) {
+    set_bits(line + Word{kAtomics} * kLinesInPage, mask);
+  } else if ((flags & kRead) != 0) {
+    set_bits(of_half + Word{kReads} * kLinesInPage, mask);
+  } else if ((flags & kWrite) != 0 && (atomicOr(of_half + Word{kWrites} * kLinesInPage, mask) & mask) != 0) {
+    set_bits(of_blocks, kStoredTwice);
+  }
 }
 
-REPRISE_INLINE void mark_range(State& state, Word start, Word size, unsigned flags) {
+REPRISE_INLINE void mark_range(State& state, Word start, Word size, unsigned flags, Word blocks) {
   for (const Word end = start + size; start < end; start = (start | 63) + 1)
-    mark(state, start, static_cast<unsigned>((end - 1 < (start | 63) ? end : (start | 63) + 1) - start), flags);
+    mark(state, start, static_cast<unsigned>((end - 1 < (start | 63) ? end : (start | 63) + 1) - start), flags, blocks);
 }
 
 REPRISE_INLINE void publish(Event& to, Event event) {

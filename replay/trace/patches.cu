@@ -30,12 +30,7 @@ REPRISE_INLINE Word block_in_grid() {
   return blockIdx.x + Word{gridDim.x} * (blockIdx.y + Word{gridDim.y} * blockIdx.z);
 }
 
-// Blocks 2n and 2n + 1 are never in the same half, so that two blocks are enough to show a race.
-REPRISE_INLINE unsigned half_of_block(const State& state) {
-  const auto block = static_cast<unsigned>(block_in_grid());
-  const unsigned mixed = (block / 2 + state.half_seed) * 0x9e3779b1U;
-  return ((mixed ^ mixed >> 15) * 0x85ebca6bU >> 31 ^ block) & 1;
-}
+REPRISE_INLINE unsigned half_of_block(const State& state) { return block_in_grid() >> state.split_bit & 1; }
 
 REPRISE_INLINE bool is_mapped(const State& state, Word address) {
   unsigned low = 0;
@@ -102,7 +97,9 @@ REPRISE_INLINE int access(void* data, Word pc, Word address, unsigned size, unsi
     if (!is_of_marked_block(state, event)) return 0;
   }
   flags |= half_of_block(state) * kSecondHalf;
-  is_bulk ? mark_range(state, address, size, flags) : mark(state, address, size, flags);
+  const auto block = static_cast<unsigned>(block_in_grid());
+  const Word blocks = (Word{~block} << 32 | block) & kAnyBlock;
+  is_bulk ? mark_range(state, address, size, flags, blocks) : mark(state, address, size, flags, blocks);
   return 0;
 }
 
@@ -132,7 +129,7 @@ REPRISE_INLINE int load_box(void* data, Word pc, Word map, int x, int y, int z, 
   const auto pair = [](unsigned high, unsigned low) { return Word{high} << 32 | low; };
   mix(0);
   for (unsigned i = 0; i < kMapWords / 2; ++i) mix(words[i]);
-  mix(pair(x, y)), mix(pair(z, w)), mix(pair(v, offsets & 0xffff)), mix(mode);
+  mix(pair(x, y)), mix(pair(z, w)), mix(pair(v, offsets & 0xffff)), mix(pair(mode, event.flags));
   Word* known = &state.box_hashes[(hash >> 32) % kMostBoxes];
   if (*known == hash || atomicExch(known, hash) == hash) return 0;
 

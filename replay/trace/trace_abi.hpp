@@ -13,10 +13,16 @@ inline constexpr unsigned kLineShift = 6;
 inline constexpr unsigned kPageShift = 21;
 inline constexpr unsigned kLinesInPage = 1U << (kPageShift - kLineShift);
 enum Use : std::uint8_t { kReads, kWrites, kAtomics, kUses };
-// A page that is touched gets a slot, with planes of one bit for each byte. A launch's blocks are divided into two
-// halves at random. The first has a plane for each use, and the second its own for reads and writes.
+// A page that is touched gets a slot, with planes of one bit for each byte. One bit of a block's index divides the
+// blocks into two halves. The first has a plane for each use, and the second its own for reads and writes.
 inline constexpr unsigned kSecondHalfPlanes = kUses;
-inline constexpr unsigned kPlanes = kUses + 2;
+// The last plane tells which blocks used a line. Its words have the bits that were set in some block's index, a flag
+// for a byte that was stored twice, and the bits that were clear in some index.
+inline constexpr unsigned kBlocksPlane = kUses + 2;
+inline constexpr unsigned kIndexBits = 31;
+inline constexpr Word kStoredTwice = Word{1} << kIndexBits;
+inline constexpr Word kAnyBlock = ~(kStoredTwice | kStoredTwice << 32);
+inline constexpr unsigned kPlanes = kBlocksPlane + 1;
 // The sets that are made of the planes: one for each use, and the bytes that one half writes and the other uses.
 inline constexpr unsigned kBetweenBlocks = kUses;
 inline constexpr unsigned kSets = kUses + 1;
@@ -91,7 +97,8 @@ struct State {
   Word* box_hashes;
   Word salt;  // makes those of earlier launches stale
   unsigned box_count;
-  unsigned half_seed;
+  unsigned split_bit;
+  unsigned doubted_bits;    // in which the indices of two blocks that may race differ
   unsigned skipped_halves;  // a bit for each, as in the next
   unsigned marked_halves;
 

@@ -91,7 +91,6 @@ void Tracer::run(Patches patches, trace::State state, bool marks, const std::fun
   if (!abilities_ && (code.copies_async || code.loads_by_tma)) abilities_ = test_sanitizer();
   const bool has_boxes = code.loads_by_tma && patches != Patches::shared;
   if (has_boxes) prepare_boxes(state);
-  state.half_seed = static_cast<unsigned>(cursor_.launch().number) << 20;
   state.knows_zero_fill = abilities_ && abilities_->knows_zero_fill;
   state.report = reinterpret_cast<trace::Report*>(report_.on_device(report_.host()));
   if (patches != Patches::trace) {
@@ -127,10 +126,13 @@ ByteSet Tracer::untraced_reads() {
   return reads;
 }
 
-checking::Observation Tracer::trace() {
+checking::Observation Tracer::trace(unsigned split_bit) {
+  trace::State split{};
+  split.split_bit = split_bit;
+  doubted_bits_ = 0;
   checking::Observation seen{.has_reads = false, .incomplete = why_not_};
   try {
-    if (sanitizer_ != nullptr) run(Patches::trace, {}, true), seen.has_reads = true;
+    if (sanitizer_ != nullptr) run(Patches::trace, split, true), seen.has_reads = true;
   } catch (const capture::Damage&) {
     throw;
   } catch (const Error& error) {
@@ -146,6 +148,8 @@ checking::Observation Tracer::trace() {
             .incomplete = accesses ? "the Sanitizer API did not patch its code"
                                    : "its accesses are too many, or too scattered, to hold"};
   }
+  const auto [x, y, z] = cursor_.launch().grid;
+  doubted_bits_ = state.doubted_bits & (std::bit_ceil(std::uint64_t{x} * y * z) - 1);
   seen.accesses = *accesses;
   seen.by_handle = untraced_reads();
   seen.accesses.reads |= seen.by_handle;
@@ -160,8 +164,9 @@ checking::Observation Tracer::trace() {
   return seen;
 }
 
-std::optional<ByteSet> Tracer::trace_half(unsigned half) {
+std::optional<ByteSet> Tracer::trace_half(unsigned split_bit, unsigned half) {
   trace::State state{};
+  state.split_bit = split_bit;
   state.skipped_halves = 2U >> half;
   run(Patches::trace, state, true);
   std::optional<checking::Accesses> accesses = marks_.collect();

@@ -20,9 +20,12 @@ class Tracer {
   image::Instructions instructions();
 
   // The bytes stay marked. If it cannot be traced, it runs all the same, and the result has no reads.
-  checking::Observation trace();
-  // Runs only one half of its blocks, as `trace` divides them. Gives what they wrote, or nothing if others ran too.
-  std::optional<ByteSet> trace_half(unsigned half);
+  // `between_blocks` is of the blocks whose indices differ in that bit.
+  checking::Observation trace(unsigned split_bit = 0);
+  // Of the last trace. Blocks that race differ in bit 0 or one of these.
+  unsigned doubted_bits() const { return doubted_bits_; }
+  // Runs only one half of its blocks. Gives what they wrote, or nothing if others ran too.
+  std::optional<ByteSet> trace_half(unsigned split_bit, unsigned half);
   // For one who has the launch's result from elsewhere. Its writes may lack some, but its reads lack none.
   checking::Observation trace_alone();
 
@@ -67,6 +70,7 @@ class Tracer {
   Sanitizer* sanitizer_;
   std::string why_not_;
   int slowdown_ = 1;
+  unsigned doubted_bits_ = 0;
   PinnedMemory report_;
   std::optional<Abilities> abilities_;
   trace::State boxes_{};

@@ -54,9 +54,18 @@ KERNEL checked_gather(float* out, const float* in, const int* indices) { PUT(out
 
 KERNEL checked_scatter(float* out, const int* indices) { PUT(out[GET(indices[OWN])], 1.0F); }
 
+KERNEL checked_far(float* out, const long long* offsets) { PUT(out[GET(offsets[OWN])], 1.0F); }
+
 KERNEL checked_through(float* const* table) { PUT(GET(table[0])[OWN], GET(GET(table[1])[OWN])); }
 
+KERNEL checked_pick(float* const* table, int which) { PUT(GET(table[which])[OWN], 1.0F); }
+
 KERNEL checked_count(int* counter) { ADD(*counter, 1); }
+
+KERNEL checked_recount(int* counter) {
+  if (OWN == 0) PUT(*counter, 0);
+  ADD(*counter, 1);
+}
 
 KERNEL checked_sum(float* sum, const float* in) { ADD(*sum, GET(in[OWN])); }
 

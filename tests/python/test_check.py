@@ -258,6 +258,30 @@ class Failures(CheckCase):
         self.assertEqual([finding["block_index"], finding["other"]["block_index"]], [[1, 0, 0], [0, 0, 0]])
         self.assertEqual(finding["index"], [32])
 
+    def test_a_race_between_any_one_pair_of_blocks_is_found(self):
+        self.environment["STANDIN_IN_ORDER"] = "checked_gather"
+        program = """
+            reader, writer = sorted(map(int, flags))
+            x = upload(*(100.0 + i for i in range(256)))
+            indices = [128 + i for i in range(128)]
+            indices[reader] = writer
+            launch("gather", 128, x, x, upload(*indices), block=8)
+        """
+        for reader, writer in ((3, 19), (3, 67), (32, 112)):
+            finding = self.finds("nondeterministic", program, str(reader), str(writer))
+            self.assertEqual(finding["index"], [writer])
+            blocks = [finding["block_index"][0], finding["other"]["block_index"][0]]
+            self.assertEqual(blocks, [writer // 8, reader // 8])
+
+    def test_blocks_may_update_their_own_parts_of_one_line(self):
+        self.check('x = full(1.0, 48)\nlaunch("scale", 48, x, x, 2.0, block=3)', status=0)
+
+    def test_one_block_may_not_clear_a_sum_that_others_add_to(self):
+        self.environment["STANDIN_IN_ORDER"] = "checked_recount"
+        self.check('launch("recount", 64, upload(0), block=1)', status=3)
+        (finding,) = self.report["undecided"]
+        self.assertEqual(finding["kind"], "nondeterministic")
+
     def test_blocks_may_store_the_same_value_or_order_themselves(self):
         program = """
             launch("scatter", 64, full(0.0, 32), upload(*[3] * 64))
