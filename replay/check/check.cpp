@@ -259,14 +259,14 @@ std::map<std::uint64_t, checking::Accesses> exact_accesses(const capture::Proces
   return accesses;
 }
 
-std::map<std::uint64_t, checking::Accesses> observed_accesses(const capture::Process& process,
-                                                              const std::vector<std::uint64_t>& launches,
-                                                              const ReplayOptions& options) {
+std::map<std::uint64_t, checking::Observation> observe_launches(const capture::Process& process,
+                                                                const std::vector<std::uint64_t>& launches,
+                                                                const ReplayOptions& options) {
   std::vector<Question> questions = questions_for(launches, Question::Kind::writes);
-  std::map<std::uint64_t, checking::Accesses> observed;
+  std::map<std::uint64_t, checking::Observation> observed;
   for (std::optional<Answer>& answer : ask(process, std::move(questions), options, [](std::uint64_t, std::uint64_t) {}))
     if (answer && answer->seen && answer->seen->has_reads)
-      observed.emplace(launches[answer->question], std::move(answer->seen->accesses));
+      observed.emplace(launches[answer->question], std::move(*answer->seen));
   return observed;
 }
 

@@ -28,9 +28,9 @@ std::optional<results::Finding> locate_failure(const capture::Process& process, 
 // Adds the thread and the line to the first few faults and hangs.
 void locate_failures(const capture::Capture& capture, const ReplayOptions& options, results::ReplayResult& result);
 // It takes longer than exact_accesses, and also finds stores that a trace does not show, such as TMA's.
-std::map<std::uint64_t, checking::Accesses> observed_accesses(const capture::Process& process,
-                                                              const std::vector<std::uint64_t>& launches,
-                                                              const ReplayOptions& options);
+std::map<std::uint64_t, checking::Observation> observe_launches(const capture::Process& process,
+                                                                const std::vector<std::uint64_t>& launches,
+                                                                const ReplayOptions& options);
 std::map<std::uint64_t, checking::Accesses> exact_accesses(const capture::Process& process,
                                                            const std::vector<std::uint64_t>& launches,
                                                            const ReplayOptions& options);

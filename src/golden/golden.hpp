@@ -4,27 +4,27 @@
 
 #include "base/byte_set.hpp"
 #include "base/file.hpp"
-#include "capture/format/records.hpp"
+#include "golden/route.hpp"
 
 namespace reprise::golden {
 
 inline constexpr std::uint64_t kLargestGolden = std::uint64_t{1} << 30;
 
-// One buffer that a launch wrote. One that no argument points to is known by its place among those.
+// One buffer that a launch wrote.
 struct Output {
-  std::optional<std::uint32_t> argument{};
-  std::optional<std::uint32_t> member{};  // where the pointer lies in an argument that is a struct
+  Route route{};
   numeric::ElementType dtype = numeric::ElementType::bytes;
   std::optional<capture::Extents> shape{};
   std::vector<ByteSet::Step> written{};  // from the buffer's start
   Bytes values{};                        // of those bytes, in order
-  REPRISE_FIELDS(argument, member, dtype, shape, written)
+  REPRISE_FIELDS(route, dtype, shape, written)
 };
 
 struct GoldenLaunch {
   std::string kernel{};  // without template arguments, which tuning changes
   std::vector<Output> outputs{};
-  REPRISE_FIELDS(kernel, outputs)
+  bool is_traced = false;  // in full
+  REPRISE_FIELDS(kernel, outputs, is_traced)
 };
 
 struct Golden {

@@ -38,7 +38,7 @@ ByteSet changed_bytes(const LaunchBuffers& buffers) {
   return all;
 }
 
-// In an order that does not depend on addresses, and without those that the rules ignore.
+// Without those that the rules ignore.
 std::vector<Written> written_buffers(const LaunchBuffers& buffers, const checking::Accesses* traced) {
   const capture::Cursor& cursor = buffers.cursor();
   ByteSet written = traced != nullptr ? traced->writes : ByteSet{};
@@ -48,7 +48,7 @@ std::vector<Written> written_buffers(const LaunchBuffers& buffers, const checkin
   for (auto at = written.first_from(0); at;) {
     const capture::Allocation* allocation = cursor.memory().holding(*at);
     if (allocation == nullptr || !cursor.in_scope(*allocation))
-      fail("it wrote to memory that was not recorded, since its arguments do not lead there");
+      fail("a launch wrote to memory that was not recorded, since its arguments do not lead there");
     const auto chunk = static_cast<std::uint32_t>((*at - allocation->address) / kChunkSize);
     for (const analysis::Piece& piece : buffers.pieces_of({allocation->id, chunk}))
       extents.try_emplace(piece.buffer.key(), Written{piece.buffer, {}})
@@ -60,12 +60,6 @@ std::vector<Written> written_buffers(const LaunchBuffers& buffers, const checkin
   for (const auto& [key, extent] : extents)
     if (const ByteSet own = extent.bytes & written; !own.empty() && !is_left_out(buffers.policy_of(extent.buffer)))
       found.push_back({extent.buffer, own.moved_by(-extent.buffer.start())});
-  std::ranges::sort(found, {}, [](const Written& one) {
-    const auto& [allocation, pointer, block] = one.buffer;
-    return pointer != nullptr ? std::tuple{pointer->argument, std::string{}, std::uint64_t{pointer->offset}}
-                              : std::tuple{UINT32_MAX, stable_symbol(allocation->name),
-                                           block != nullptr ? block->id : std::uint64_t{allocation->id}};
-  });
   return found;
 }
 
@@ -200,7 +194,11 @@ describe::Lines compare_values_of(const Output& output, const ByteSet& written, 
 
 GoldenLaunch golden_of(const LaunchBuffers& buffers, const checking::Accesses* traced, std::uint64_t& room) {
   GoldenLaunch launch{template_name(stable_symbol(buffers.symbol()))};
-  for (auto& [buffer, bytes] : written_buffers(buffers, traced)) {
+  std::vector<Written> all = written_buffers(buffers, traced);
+  std::vector<Buffer> wanted;
+  std::ranges::transform(all, std::back_inserter(wanted), &Written::buffer);
+  const std::vector<Route> routes = routes_to(buffers, wanted, traced != nullptr ? traced->reads : ByteSet{});
+  for (auto& [buffer, bytes] : all) {
     // Part of a number often stays as it was.
     if (traced == nullptr) bytes = whole_elements(bytes, size_of(buffers.type_of(buffer).type));
     if (bytes.size() > room)
@@ -209,8 +207,7 @@ GoldenLaunch golden_of(const LaunchBuffers& buffers, const checking::Accesses* t
           "reprise(skip=True)",
           format_size(kLargestGolden / 2));
     room -= bytes.size();
-    Output output{buffer.argument()};
-    if (buffer.pointer != nullptr && buffers.is_member(*buffer.pointer)) output.member = buffer.pointer->offset;
+    Output output{routes[launch.outputs.size()]};
     output.values = values_at(buffers, buffer, bytes);
     output.written = bytes.steps();
     if (const auto type = type_of_values(buffers, buffer, output.values).type;
@@ -219,27 +216,25 @@ GoldenLaunch golden_of(const LaunchBuffers& buffers, const checking::Accesses* t
     if (const auto tensor = tensor_of(buffers, buffer)) output.shape = tensor->layout.shape;
     launch.outputs.push_back(std::move(output));
   }
+  std::ranges::sort(launch.outputs, {}, &Output::route);
   return launch;
 }
 
-Compared compare_outputs(const GoldenLaunch& golden, const LaunchBuffers& buffers, const checking::Accesses* traced) {
-  std::vector<Written> rest = written_buffers(buffers, traced);
-  auto unnamed = std::ranges::find_if(rest, [](const Written& one) { return one.buffer.pointer == nullptr; });
-  Compared compared;
-  describe::Lines& lines = compared.failure;
+describe::Lines compare_outputs(const GoldenLaunch& golden, const LaunchBuffers& buffers,
+                                const checking::Accesses* traced) {
+  // What changed beside other work may be that work's.
+  const bool knows_writes = traced != nullptr || !buffers.scene().launch().overlapped.value_or(false);
+  std::vector<Written> rest = knows_writes ? written_buffers(buffers, traced) : std::vector<Written>{};
+  describe::Lines lines;
   for (const Output& output : golden.outputs) {
-    if (is_left_out(buffers.policy_of(output.argument))) continue;
-    const auto pointer = std::ranges::find_if(buffers.pointers(), [&](const capture::ArgumentPointer& one) {
-      return one.argument == output.argument && one.offset == output.member.value_or(0);
-    });
-    if (output.argument ? pointer == buffers.pointers().end() : unnamed == rest.end()) {
-      lines.push_back(
-          output.argument
-              ? fmt::format("in the golden it wrote through argument {}, which is no pointer now", *output.argument)
-              : "in the golden it wrote one more buffer that no argument points to");
+    if (is_left_out(buffers.policy_of(output.route.own_argument()))) continue;
+    const std::optional<Buffer> found = follow(buffers, output.route);
+    if (!found) {
+      lines.push_back(fmt::format("in the golden it wrote {}, and there is no such {} now", route_text(output.route),
+                                  output.route.argument || !output.route.through.empty() ? "pointer" : "memory"));
       continue;
     }
-    const Buffer buffer = output.argument ? buffers.buffer_of(*pointer) : (unnamed++)->buffer;
+    const Buffer& buffer = *found;
     const ByteSet written = ByteSet::of_steps(output.written);
     const describe::Lines differences = compare_values_of(output, written, buffers, buffer);
     describe::extend(lines, differences);
@@ -249,7 +244,6 @@ Compared compare_outputs(const GoldenLaunch& golden, const LaunchBuffers& buffer
       unstored -= whole_elements(one.bytes & written, size_of(output.dtype));
       one.bytes -= written;
     }
-    compared.needs_trace |= !unstored.empty();
     if (traced == nullptr || !differences.empty()) continue;
     // An update in place may spare itself the store of what it has just read.
     unstored -= traced->reads.moved_by(-buffer.start());
@@ -258,16 +252,13 @@ Compared compare_outputs(const GoldenLaunch& golden, const LaunchBuffers& buffer
           "{}: it no longer writes {}, which only happened to be right already, the first at {}",
           label_of(buffers, buffer), counted(unstored.size(), "byte"), index_text(buffers, buffer, unstored.first())));
   }
-  // What changed beside other work may be that work's.
-  if (traced == nullptr && buffers.scene().launch().overlapped.value_or(false))
-    return compared.needs_trace = true, compared;
   for (const auto& [buffer, bytes] : rest)
     if (!bytes.empty())
       lines.push_back(fmt::format("{}{}: it wrote {} that it did not write when the golden was made, the first at {}",
                                   label_of(buffers, buffer),
                                   buffer.pointer == nullptr ? ", which no argument points to" : "",
                                   counted(bytes.size(), "byte"), index_text(buffers, buffer, bytes.first())));
-  return compared;
+  return lines;
 }
 
 }  // namespace reprise::golden

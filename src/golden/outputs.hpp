@@ -14,11 +14,9 @@ namespace reprise::golden {
 // `room` is lessened by the bytes taken. Throws an Error once there is none.
 GoldenLaunch golden_of(const analysis::LaunchBuffers& buffers, const checking::Accesses* traced, std::uint64_t& room);
 
-struct Compared {
-  describe::Lines failure{};  // what is beyond the tolerance, in words
-  bool needs_trace = false;   // to know what it stored, as when an element held its value already
-};
-Compared compare_outputs(const GoldenLaunch& golden, const analysis::LaunchBuffers& buffers,
-                         const checking::Accesses* traced);
+// What is beyond the tolerance, in words. Without a trace, a store that changes nothing is not seen, nor is its
+// absence.
+describe::Lines compare_outputs(const GoldenLaunch& golden, const analysis::LaunchBuffers& buffers,
+                                const checking::Accesses* traced);
 
 }  // namespace reprise::golden

@@ -7,7 +7,7 @@
 namespace reprise::golden {
 namespace {
 
-using Traced = std::map<std::uint64_t, checking::Accesses>;
+using Traced = std::map<std::uint64_t, checking::Observation>;
 using LaunchesByContext = std::map<std::uint32_t, std::vector<std::uint64_t>>;
 
 constexpr std::string_view kRemedy = "if that is right, accept it with --reprise-update";
@@ -39,22 +39,34 @@ std::string why_no_result(const analysis::LaunchBuffers& buffers) {
                                                                                      : problem;
 }
 
-Traced trace_all(const LaunchesByContext& launches, const Trace& trace) {
+Traced trace_all(const capture::Process& process, const std::vector<Test>& tests, const Trace& trace) {
+  LaunchesByContext launches;
+  for (const Test& test : tests)
+    each_launch_of(process, test, [&](const analysis::LaunchBuffers& buffers) {
+      launches[buffers.scene().launch().context].push_back(buffers.scene().launch().number);
+    });
   Traced traced;
-  for (const auto& [context, some] : launches)
-    if (!some.empty()) traced.merge(trace(some));
+  for (const auto& [context, some] : launches) traced.merge(trace(some));
+  // Then it is the tracer that does not work.
+  if (traced.empty() && !launches.empty())
+    fail("no launch could be traced; run again with REPRISE_LOG=debug to see why");
   return traced;
 }
 
-const checking::Accesses* accesses_in(const Traced& traced, const analysis::LaunchBuffers& buffers) {
+struct TraceOfLaunch {
+  const checking::Accesses* accesses = nullptr;
+  std::string why_incomplete{};
+};
+
+TraceOfLaunch trace_in(const Traced& traced, const analysis::LaunchBuffers& buffers) {
   const auto found = traced.find(buffers.scene().launch().number);
-  return found != traced.end() ? &found->second : nullptr;
+  if (found == traced.end()) return {nullptr, "its replay fails, or gives no trace"};
+  return {&found->second.accesses, found->second.incomplete};
 }
 
 struct Survey {
   Outcome outcome{};
   std::vector<std::string> kernels{};
-  LaunchesByContext launches{};
 };
 
 Survey survey_of(const capture::Process& process, const Test& test) {
@@ -67,7 +79,6 @@ Survey survey_of(const capture::Process& process, const Test& test) {
       survey.outcome.failure = {
           fmt::format("{} has no result to compare: {}", heading_of(buffers, survey.outcome.launches), why)};
     survey.kernels.push_back(template_name(stable_symbol(buffers.symbol())));
-    survey.launches[buffers.scene().launch().context].push_back(buffers.scene().launch().number);
     ++survey.outcome.launches;
   });
   return survey;
@@ -82,16 +93,19 @@ std::optional<std::string> how_launches_differ(const Golden& golden, const std::
       now != kernels.end() ? printable(*now) : "missing", counted(golden.launches.size(), "launch"), kernels.size());
 }
 
-Outcome outcome_of(const capture::Process& process, const Test& test, const Golden& golden, const Traced& traced) {
+Outcome outcome_of(const capture::Process& process, const Test& test, const Golden& golden, const Traced* traced) {
   constexpr std::uint64_t kMostShown = 3;
   Outcome outcome;
   describe::Lines& failure = outcome.failure;
   std::uint64_t& index = outcome.launches;
   std::uint64_t failed = 0;
   each_launch_of(process, test, [&](const analysis::LaunchBuffers& buffers) {
-    const checking::Accesses* accesses = accesses_in(traced, buffers);
-    const auto [lines, needs_trace] = compare_outputs(golden.launches.at(index), buffers, accesses);
-    if (needs_trace && accesses == nullptr) outcome.to_trace.push_back(buffers.scene().launch().number);
+    const GoldenLaunch& expected = golden.launches.at(index);
+    const TraceOfLaunch trace = traced != nullptr ? trace_in(*traced, buffers) : TraceOfLaunch{};
+    describe::Lines lines = compare_outputs(expected, buffers, trace.accesses);
+    if (expected.is_traced && !trace.why_incomplete.empty())
+      lines.push_back("unlike the golden's, its stores are not all known: " + trace.why_incomplete);
+    outcome.untraced += !expected.is_traced;
     if (!lines.empty() && ++failed <= kMostShown) {
       failure.push_back(heading_of(buffers, index) + " differs from its golden");
       for (const std::string& line : lines) failure.push_back("  " + line);
@@ -103,16 +117,32 @@ Outcome outcome_of(const capture::Process& process, const Test& test, const Gold
   return outcome;
 }
 
-bool has_unnamed_outputs(const GoldenLaunch& launch) {
-  return std::ranges::any_of(launch.outputs, [](const Output& output) { return !output.argument; });
+Outcome or_failure(const std::function<Outcome()>& work) try { return work(); } catch (const std::exception& error) {
+  return {.failure = {error.what()}};
+}
+
+Outcome write_golden_of(const capture::Process& process, const Test& test, const Traced& traced) {
+  Outcome outcome = survey_of(process, test).outcome;
+  if (!outcome.failure.empty()) return outcome;
+  Golden golden;
+  std::uint64_t room = kLargestGolden / 2;  // the rest is for saying which bytes they are
+  each_launch_of(process, test, [&](const analysis::LaunchBuffers& buffers) {
+    const TraceOfLaunch trace = trace_in(traced, buffers);
+    golden.launches.push_back(golden_of(buffers, trace.accesses, room));
+    golden.launches.back().is_traced = trace.why_incomplete.empty();
+    outcome.untraced += !trace.why_incomplete.empty();
+  });
+  if (golden.launches.empty()) outcome.is_removed = fs::remove(test.golden);
+  if (!golden.launches.empty()) outcome.size = write_golden(test.golden, golden);
+  return outcome;
 }
 
 }  // namespace
 
 Outcome survey_test(const capture::Process& process, const Test& test) { return survey_of(process, test).outcome; }
 
-Outcome compare_test(const capture::Process& process, const Test& test, const Trace& trace) {
-  auto [outcome, kernels, launches] = survey_of(process, test);
+Outcome compare_test(const capture::Process& process, const Test& test) {
+  auto [outcome, kernels] = survey_of(process, test);
   if (!outcome.failure.empty()) return outcome;
   if (!fs::exists(test.golden)) {
     if (!kernels.empty())
@@ -123,56 +153,25 @@ Outcome compare_test(const capture::Process& process, const Test& test, const Tr
   const Golden golden = read_golden(test.golden);
   if (const auto difference = how_launches_differ(golden, kernels))
     return {outcome.launches, {*difference, std::string{kRemedy}}};
-  outcome = outcome_of(process, test, golden, {});
-  // Such an output shows only if it changed, and it may have held these very values before.
-  if (!outcome.failure.empty() && std::ranges::any_of(golden.launches, has_unnamed_outputs))
-    outcome = outcome_of(process, test, golden, trace_all(launches, trace));
-  return outcome;
+  return outcome_of(process, test, golden, nullptr);
 }
 
-std::vector<Outcome> find_dropped_stores(const capture::Process& process, const std::vector<Test>& tests,
-                                         const Trace& trace) {
-  LaunchesByContext launches;
-  for (const Test& test : tests)
-    for (const auto& [context, all] : survey_of(process, test).launches)
-      std::ranges::set_intersection(all, test.to_trace, std::back_inserter(launches[context]));
-  const Traced traced = trace_all(launches, trace);
+std::vector<Outcome> compare_stores(const capture::Process& process, const std::vector<Test>& tests,
+                                    const Trace& trace) {
+  const Traced traced = trace_all(process, tests, trace);
   std::vector<Outcome> outcomes;
   outcomes.reserve(tests.size());
-  for (const Test& test : tests) outcomes.push_back(outcome_of(process, test, read_golden(test.golden), traced));
+  for (const Test& test : tests)
+    outcomes.push_back(or_failure([&] { return outcome_of(process, test, read_golden(test.golden), &traced); }));
   return outcomes;
 }
 
 std::vector<Outcome> write_goldens(const capture::Process& process, const std::vector<Test>& tests,
                                    const Trace& trace) {
+  const Traced traced = trace_all(process, tests, trace);
   std::vector<Outcome> outcomes;
-  LaunchesByContext launches;
-  for (const Test& test : tests) {
-    const Survey survey = survey_of(process, test);
-    outcomes.push_back(survey.outcome);
-    for (const auto& [context, some] : survey.launches)
-      launches[context].insert(launches[context].end(), some.begin(), some.end());
-  }
-  const Traced traced = trace_all(launches, trace);
-  // Then it is the tracer that does not work, and no golden could be trusted.
-  if (traced.empty() && !launches.empty())
-    fail("no launch could be traced, so no golden was written; run again with REPRISE_LOG=debug to see why");
-  for (std::size_t i = 0; i < tests.size(); ++i) {
-    Outcome& outcome = outcomes[i];
-    if (!outcome.failure.empty()) continue;
-    try {
-      Golden golden;
-      std::uint64_t room = kLargestGolden / 2;  // the rest is for saying which bytes they are
-      each_launch_of(process, tests[i], [&](const analysis::LaunchBuffers& buffers) {
-        golden.launches.push_back(golden_of(buffers, accesses_in(traced, buffers), room));
-        outcome.untraced += accesses_in(traced, buffers) == nullptr;
-      });
-      if (golden.launches.empty()) outcome.is_removed = fs::remove(tests[i].golden);
-      if (!golden.launches.empty()) outcome.size = write_golden(tests[i].golden, golden);
-    } catch (const std::exception& error) {
-      outcome.failure = {error.what()};
-    }
-  }
+  outcomes.reserve(tests.size());
+  for (const Test& test : tests) outcomes.push_back(or_failure([&] { return write_golden_of(process, test, traced); }));
   return outcomes;
 }
 

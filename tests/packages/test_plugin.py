@@ -215,6 +215,56 @@ def test_an_output_behind_a_table_is_compared_even_if_it_did_not_change(suite):
     assert "f32[64] at [0]" in suite.run("--reprise", change="bug", failed=1)
 
 
+def test_an_output_behind_a_table_is_known_by_its_pointer(suite):
+    suite.write("""
+        def test_pick():
+            tensors, table = [empty(64), empty(64)], empty(4)
+            if CHANGE == "order":
+                tensors.reverse()
+            data = struct.pack("QQ", *(one.address for one in tensors))
+            gpu.call("cuMemcpyHtoDAsync_v2", u64(table.address), data, size_t(16), gpu.stream)
+            launch("pick", 64, table, int(CHANGE == "bug"))
+    """)
+    suite.run("--reprise-update", passed=1)
+    suite.run("--reprise", change="order", passed=1)
+    assert "that it did not write when the golden was made" in suite.run("--reprise", change="bug", failed=1)
+
+
+def test_an_output_at_an_offset_is_known_by_its_age(suite):
+    suite.write("""
+        def test_offset():
+            base, first, second = empty(32), empty(64), empty(64)
+            target = second if CHANGE else first
+            launch("scatter", 1, base, upload((target.address - base.address) // 4))
+    """)
+    suite.run("--reprise-update", passed=1)
+    suite.run("--reprise", passed=1)
+    suite.run("--reprise", change="other", failed=1)
+
+
+@pytest.mark.parametrize("place", ["same value", "pinned"])
+def test_a_stray_store_that_no_snapshot_shows_fails(suite, place):
+    suite.write("""
+        def test_stray():
+            out, neighbour = empty(32), full(1.0, 32)
+            pinned = gpu.make("cuMemAllocHost_v2", size_t(256)).value
+            stray = {"same value": neighbour.address, "pinned": pinned}.get(CHANGE, out.address)
+            data, offsets = struct.pack("qq", 0, (stray - out.address) // 4), empty(4)
+            gpu.call("cuMemcpyHtoDAsync_v2", u64(offsets.address), data, size_t(16), gpu.stream)
+            launch("far", 2, out, offsets)
+    """)
+    suite.run("--reprise-update", passed=1)
+    suite.run("--reprise", passed=1)
+    suite.run("--reprise", change=place, passed=1, failed=1)
+
+
+def test_no_test_passes_if_its_stores_cannot_be_traced(suite):
+    suite.write(SCALE)
+    suite.run("--reprise-update", "-k", "96", passed=1, deselected=3)
+    suite.monkeypatch.setenv("REPRISE_SANITIZER", "none")
+    assert "its stores could not be checked" in suite.run("--reprise", "-k", "96", passed=1, failed=1, deselected=3)
+
+
 def test_stores_that_a_trace_does_not_show_are_kept(suite):
     suite.write("""
         @pytest.mark.parametrize("turn", [1, 2])

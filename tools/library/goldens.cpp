@@ -33,19 +33,19 @@ golden::Trace tracer_of(const capture::Process& process, const fs::path& command
     if (!replay::find_sanitizer(command)) fail("goldens need NVIDIA's Sanitizer API; {}", replay::kSanitizerRemedy);
     replay::ReplayOptions options;
     options.worker_executable = command;
-    return replay::observed_accesses(process, launches, options);
+    return replay::observe_launches(process, launches, options);
   };
 }
 
 std::vector<golden::Outcome> outcomes_of(const GoldenRequest& request) {
   if (request.action == "write" || request.action == "trace") {
     const capture::Process process{request.capture, request.process};
-    const auto act = request.action == "write" ? golden::write_goldens : golden::find_dropped_stores;
+    const auto act = request.action == "write" ? golden::write_goldens : golden::compare_stores;
     return act(process, request.tests, tracer_of(process, request.command));
   }
   const capture::Process& process = recorded_so_far(request);
   if (request.action == "survey") return {golden::survey_test(process, request.tests.at(0))};
-  return {golden::compare_test(process, request.tests.at(0), tracer_of(process, request.command))};
+  return {golden::compare_test(process, request.tests.at(0))};
 }
 
 }  // namespace

@@ -118,8 +118,7 @@ class Goldens:
             test = {"first": self.first, "end": position.next_launch, "golden": str(golden), "own": own} | self.rules
             action = "survey" if self.updates else "compare"
             (outcome,) = shared.ask(action, position.capture, position.process, [test])
-            test["to_trace"] = outcome.get("to_trace", [])
-            if "failure" not in outcome and (self.updates or test["to_trace"]):
+            if "failure" not in outcome and (self.updates or outcome["launches"]):
                 note = position._asdict() | {"id": item.nodeid, "location": item.location, "test": test}
                 self.notes["update" if self.updates else "trace"] = note
         elif golden.exists():
@@ -136,12 +135,12 @@ class Goldens:
         try:
             result = yield
         except pytest.exit.Exception:  # its status may be 0
-            self._find_dropped_stores()
+            self._compare_stores()
             raise
-        self._find_dropped_stores()
+        self._compare_stores()
         return result
 
-    def _find_dropped_stores(self) -> None:
+    def _compare_stores(self) -> None:
         """A trace takes too long to start for each test, so a test that has passed can still fail here."""
         notes = [] if hasattr(self.config, "workerinput") else shared.read_notes(self.scratch, "trace")
         if not notes:
@@ -159,7 +158,7 @@ class Goldens:
                     note["id"], tuple(note["location"]), {}, "failed", "\n".join(failure), "call"
                 )
                 self.config.hook.pytest_runtest_logreport(report=report)
-            elif outcome.get("to_trace"):
+            elif outcome["untraced"]:
                 self.untraced.append(note["id"])
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -185,7 +184,7 @@ class Goldens:
         terminalreporter.write_line("reprise: " + "; ".join(parts), yellow=idle == len(judged))
         for test in self.untraced:
             terminalreporter.write_line(
-                f"reprise: a launch of {test} cannot be traced, so only its values were compared"
+                f"reprise: a launch of {test} cannot be traced in full, so a stray store may have passed"
             )
         if self.stale:
             done = "removed" if self.config.option.reprise_prune else "--reprise-prune removes"

@@ -62,7 +62,7 @@ def _write_goldens(scratch: Path) -> bool:
         elif outcome["is_removed"]:
             print(f"reprise: removed the golden of {note['id']}, which no longer launches a kernel of its own")
         elif outcome["untraced"]:
-            print(f"reprise: a launch of {note['id']} cannot be traced, so its golden has only the bytes that changed")
+            print(f"reprise: a launch of {note['id']} cannot be traced in full, so its golden may lack some bytes")
     sizes = [outcome["size"] for _, outcome in answered if outcome["size"]]
     print(f"reprise: wrote {shared.counted(len(sizes), 'golden')}, {sum(sizes):,} bytes")
     return not any(outcome.get("failure") for _, outcome in answered)
@@ -87,5 +87,5 @@ def run_recorded(config: pytest.Config, mode: str) -> int:
             with _on_sigterm(lambda: sys.exit(128 + signal.SIGTERM)):  # so that the recording is removed
                 return status if _write_goldens(Path(scratch)) else pytest.ExitCode.TESTS_FAILED
         except reprise.Error as error:
-            print(f"reprise: {error}", file=sys.stderr)
+            print(f"reprise: no golden was written: {error}", file=sys.stderr)
             return pytest.ExitCode.TESTS_FAILED
