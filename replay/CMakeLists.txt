@@ -1,5 +1,6 @@
 add_library(reprise_replay STATIC)
 reprise_sources(reprise_replay .)
+reprise_precompiled(reprise_replay)
 target_link_libraries(reprise_replay PUBLIC reprise_check reprise_options reprise_probe)
 reprise_embed(reprise_replay reprise_standalone_source "${CMAKE_CURRENT_SOURCE_DIR}/extract/standalone.cpp.in")
 reprise_portable_ptx("${CMAKE_CURRENT_BINARY_DIR}/small_kernels.ptx" worker/small_kernels.cu)

@@ -22,6 +22,8 @@ set_source_files_properties(base/hash.cpp numeric/nonfinite.cpp PROPERTIES COMPI
 if(REPRISE_SANITIZERS MATCHES address)
   target_compile_options(reprise_numeric PRIVATE -O2)  # its loops over elements would be much of the tests' time
 endif()
+# base/fmt_library.cpp must be the first to include <fmt/format.h>, and both layers have files with options of their own.
+set_target_properties(reprise_base reprise_numeric PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 set_source_files_properties(base/log.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY COMPILE_OPTIONS -O0)
 
 foreach(file IN ITEMS page.html page.css common.js details.js modules.js page.js plot.js table.js)

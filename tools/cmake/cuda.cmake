@@ -84,6 +84,7 @@ asm(R"(.section .rodata
 .byte 0
 .text)");
 ]])
-  set_source_files_properties("${source}" PROPERTIES OBJECT_DEPENDS "${file}" SKIP_UNITY_BUILD_INCLUSION ON)
+  set_source_files_properties("${source}" PROPERTIES OBJECT_DEPENDS "${file}" SKIP_UNITY_BUILD_INCLUSION ON
+                              SKIP_PRECOMPILE_HEADERS ON)
   target_sources(${target} PRIVATE "${source}" "${file}")
 endfunction()

@@ -1,6 +1,7 @@
 # The command links these same objects, so that it needs no library at run time.
 add_library(reprise_library_objects OBJECT)
 reprise_sources(reprise_library_objects .)
+reprise_precompiled(reprise_library_objects)
 target_link_libraries(reprise_library_objects PUBLIC reprise_golden reprise_import reprise_replay reprise_report)
 
 add_library(reprise_library SHARED)
