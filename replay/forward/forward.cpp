@@ -117,6 +117,7 @@ Regenerated::Regenerated(const capture::Capture& source, const ReplayOptions& op
     if (!selection.span(process) || process.info().state != capture::StateLevel::checkpoint) continue;
     ForwardJob forward{.regenerate_into = copy_of(bytes_of(folder.native()))};
     if (wanted == Wanted::as_replayed) forward.last_launch = selection.ranges().at(0).last;
+    forward.goes_past_drift = wanted == Wanted::as_replayed;
     forward.only_reached = wanted != Wanted::as_recorded;
     selection.each_launch(process, [&](const capture::Launch& launch) {
       const std::uint32_t interval = interval_of(process, launch.number);

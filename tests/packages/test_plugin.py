@@ -260,9 +260,9 @@ def test_a_stray_store_that_no_snapshot_shows_fails(suite, place):
 
 def test_no_test_passes_if_its_stores_cannot_be_traced(suite):
     suite.write(SCALE)
-    suite.run("--reprise-update", "-k", "96", passed=1, deselected=3)
+    suite.run("--reprise-update", "-k", "64", passed=1, deselected=3)
     suite.monkeypatch.setenv("REPRISE_SANITIZER", "none")
-    assert "its stores could not be checked" in suite.run("--reprise", "-k", "96", passed=1, failed=1, deselected=3)
+    assert "its stores could not be checked" in suite.run("--reprise", "-k", "64", passed=1, failed=1, deselected=3)
 
 
 def test_stores_that_a_trace_does_not_show_are_kept(suite):

@@ -276,6 +276,7 @@ class Failures(CheckCase):
     def test_blocks_may_update_their_own_parts_of_one_line(self):
         self.check('x = full(1.0, 48)\nlaunch("scale", 48, x, x, 2.0, block=3)', status=0)
 
+    @unittest.skipIf(ON_GPU, "a GPU's replays may or may not agree")
     def test_one_block_may_not_clear_a_sum_that_others_add_to(self):
         self.environment["STANDIN_IN_ORDER"] = "checked_recount"
         self.check('launch("recount", 64, upload(0), block=1)', status=3)

@@ -16,11 +16,13 @@ SUMS = """
 class Rounding(TensorCase):
     def outcome(self, program, status):
         self.record(HEAD, SUMS, program, options=("--state", "checkpoint", "--checkpoint-every", "1h"))
-        return self.json("replay", "run", status=status)["intervals"][0]
+        self.report = self.json("replay", "run", status=status)
+        return self.report["intervals"][0]
 
     def test_it_does_not_excuse_a_race_in_another_tensor(self):
         program = """
             x, y = full(0.0, 64), full(0.0, 64)
+            launch("scale", 64, y, x, 2.0), launch("sleep", 1)  # loading a kernel may wait for the GPU
             wait()
             download(rounded(), 32768)
             gpu.call("cuStreamWaitEvent", side, delay(), 0)
@@ -38,7 +40,9 @@ class Rounding(TensorCase):
             launch("tickets", 4096, tickets, upload(0))
             download(tickets, 4096)
         """
-        self.assertEqual(len(self.outcome(program, 3)["varying_launches"]), 2)
+        self.outcome(program, 3)
+        judged = [(launch["short_name"], launch["verdict"]) for launch in self.report["launches"]]
+        self.assertEqual(judged, [("checked_sum", "nondeterministic"), ("checked_tickets", "nondeterministic")])
 
     def test_it_excuses_what_it_leads_to_and_what_a_new_tensor_has_left_of_it(self):
         program = """

@@ -246,7 +246,7 @@ class ProcessDiff {
     launch.may_have_other_input = input == unknown && (has_diverged_ || delivered == different);
     if (delivered == different && may_be_unused && !has_diverged_) delivered = unknown;
     launch.was_given_other_input = input == different && (has_diverged_ || delivered == different);
-    launch.may_not_use_it = may_be_unused;
+    launch.may_be_unused = may_be_unused;
     if (delivered == equal) return;
     if (delivered == unknown)
       return conclude(launch, Outcome::skipped,

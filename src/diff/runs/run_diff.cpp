@@ -117,7 +117,7 @@ struct RankProgress {
     if (is_first) diverged = {collectives.size(), kind->second};
     if (launch.was_given_other_input && !other_input)
       other_input = {collectives.size(),
-                     {process->info().rank.value_or(process->number()), launch.id(), launch.may_not_use_it}};
+                     {process->info().rank.value_or(process->number()), launch.id(), launch.may_be_unused}};
     if (launch.may_have_other_input) unknown_input = std::min<std::uint64_t>(unknown_input, collectives.size());
     if (kind->second && launch.first) collectives.push_back(launch.first->number);
     return is_first;

@@ -37,7 +37,7 @@ struct LaunchDiff {
   bool is_ignored = false;             // the rules left nothing of it to compare
   bool is_refactored = false;          // it was judged by what leaves its region
   bool was_given_other_input = false;  // of a collective
-  bool may_not_use_it = false;         // only the block of that input is known
+  bool may_be_unused = false;          // only the block of that input is known
   bool may_have_other_input = false;
   capture::Origin origin{};
   std::vector<Difference> differences{};
@@ -91,7 +91,7 @@ struct RunDiff {
   struct RankInput {
     std::uint32_t rank;
     LaunchId collective;
-    bool may_be_later;  // it may use only a part of the block that differs
+    bool may_be_unused;  // it may use only a part of the block that differs
   };
   std::vector<RankInput> first_inputs;
   // Copies, memsets and order. The first few of each level are listed.

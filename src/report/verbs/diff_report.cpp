@@ -101,9 +101,9 @@ Lines notes(const RunDiff& result, const Lines& fetch) {
                                 result.renamed));
   if (const auto& inputs = result.first_inputs; !inputs.empty()) {
     std::string ranks;
-    for (const auto& [rank, collective, may_be_later] : inputs)
+    for (const auto& [rank, collective, may_be_unused] : inputs)
       ranks += fmt::format("{}rank {}, in launch {}{}", ranks.empty() ? "" : "; ", rank, to_string(collective),
-                           may_be_later ? " or a later one with the same block" : "");
+                           may_be_unused ? " or a later one with the same block" : "");
     notes.push_back(fmt::format("The first input to a collective that differs is from {}.", ranks));
   }
   if (result.first_divergence() != result.first_difference())
@@ -213,7 +213,7 @@ void print_diff_json(const RunDiff& result, const Lines& fetch, const Json& more
   for (const diff::WorkDiff& other : result.others)
     others.push_back({{"outcome", name_of(other.level)}, {"reason", other.reason}});
   Json inputs = Json::array();
-  for (const auto& [rank, collective, may_be_later] : result.first_inputs)
+  for (const auto& [rank, collective, may_be_unused] : result.first_inputs)
     inputs.push_back({{"rank", rank}, {"id", to_string(collective)}});
   Json head{{"summary", summary},
             {"first_divergence", first != nullptr ? launch_json(names, *first) : Json{}},
