@@ -2,27 +2,23 @@
 
 namespace reprise::replay {
 
-std::vector<AffectedMemory::Range> AffectedMemory::parts_of(const Set& set, Range range) {
+std::vector<AffectedMemory::Range> AffectedMemory::parts_of(Range range) const {
   std::vector<Range> parts;
-  for (auto [part, end] = set.equal_range(Interval{range.start, range.end}); part != end; ++part)
+  for (auto [part, end] = affected_.equal_range(Interval{range.start, range.end}); part != end; ++part)
     parts.push_back({std::max(part->lower(), range.start), std::min(part->upper(), range.end)});
   return parts;
 }
 
-bool AffectedMemory::overlaps(Range range) const { return !parts_of(affected_, range).empty(); }
-
-std::vector<AffectedMemory::Range> AffectedMemory::leftovers_in(Range range) const {
-  return parts_of(leftovers_, range);
-}
+bool AffectedMemory::overlaps(Range range) const { return !parts_of(range).empty(); }
 
 void AffectedMemory::spread(const Dependencies::Operation& work) {
-  const auto kernel = work.kernel ? kernels_.find(*work.kernel) : kernels_.end();
-  if (kernel == kernels_.end() && std::ranges::none_of(work.ranges, [&](Range range) { return overlaps(range); }))
+  const auto origin = work.origin ? origins_.find(*work.origin) : origins_.end();
+  if (origin == origins_.end() && std::ranges::none_of(work.ranges, [&](Range range) { return overlaps(range); }))
     return;
   last_affected_ = work.place;
   for (const auto [start, end] : work.ranges) affected_ += Interval{start, end};
-  if (kernel != kernels_.end())
-    for (const auto [start, end] : kernel->second) affected_ += Interval{start, end};
+  if (origin != origins_.end())
+    for (const auto [start, end] : origin->second) affected_ += Interval{start, end};
 }
 
 std::vector<AffectedMemory::Range> AffectedMemory::advance(std::uint64_t place) {
@@ -34,11 +30,12 @@ std::vector<AffectedMemory::Range> AffectedMemory::advance(std::uint64_t place) 
       spread(operation);
       continue;
     }
-    for (const Range part : parts_of(affected_, operation.ranges.at(0))) {
-      affected_ -= Interval{part.start, part.end};
-      if (operation.kind != Kind::new_block) continue;
-      leftovers_ += Interval{part.start, part.end};
-      taken_over.push_back(part);
+    const Range replaced = operation.ranges.at(0);
+    if (operation.kind == Kind::new_block) std::ranges::copy(parts_of(replaced), std::back_inserter(taken_over));
+    if (operation.kind == Kind::copy && overlaps(operation.ranges.at(1))) {
+      affected_ += Interval{replaced.start, replaced.end};
+    } else {
+      affected_ -= Interval{replaced.start, replaced.end};
     }
   }
   return taken_over;

@@ -10,14 +10,17 @@
 
 namespace reprise::replay {
 
-// Which allocations may depend on which. A log does not say what a launch reads or writes, so each operation is taken
+// Which allocations may depend on which. A log does not say what a launch reads or writes, so each launch is taken
 // to read and write all that it is given.
 class Dependencies {
  public:
+  // A kernel, and the site that launches it.
+  using Origin = std::pair<std::uint32_t, std::optional<std::uint32_t>>;
   struct Operation {
-    enum class Kind : std::uint8_t { work, new_block, new_allocation };
+    // The last three replace all of their first range. A copy has its source as the second.
+    enum class Kind : std::uint8_t { work, copy, overwrite, new_block };
     std::uint64_t place;  // in the journal
-    std::optional<std::uint32_t> kernel;
+    std::optional<Origin> origin;
     std::vector<std::uint32_t> allocations;
     std::vector<capture::AddressRange> ranges{};  // in them, as narrow as the framework's blocks allow
     Kind kind = Kind::work;

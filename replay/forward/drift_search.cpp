@@ -5,9 +5,6 @@
 namespace reprise::replay {
 namespace {
 
-// Four of these in a row are no likely number of any type.
-constexpr std::uint64_t kLeftoverPattern = 0xa7a7a7a7a7a7a7a7;
-
 capture::AddressRange extent_of(const capture::Allocation& allocation) {
   return {allocation.address, allocation.address + allocation.size};
 }
@@ -64,19 +61,25 @@ Dependencies DriftSearch::dependencies() {
   std::set<std::uint64_t> blocks;  // one may be logged again
   for (const auto& [address, block] : cursor_.memory().blocks()) blocks.insert(block.id);
   while (const auto record = intervals_.next()) {
-    if (const auto* call = std::get_if<capture::Call>(&*record); call != nullptr && is_copy(*call) && call->source) {
-      operations.push_back({cursor_.line(), {}, {}});
+    if (const auto* call = std::get_if<capture::Call>(&*record); call != nullptr && is_copy(*call)) {
+      Dependencies::Operation& copy = operations.emplace_back(Dependencies::Operation{cursor_.line(), {}, {}});
       give_copy(*call);
+      if (!call->rows && !call->source_rows && copy.ranges.size() == (call->value ? 1 : 2))
+        copy.kind = call->value ? Kind::overwrite : Kind::copy;
+      if (copy.kind == Kind::work && copy.ranges.size() < 2) operations.pop_back();
     } else if (const auto* block = std::get_if<capture::Block>(&*record)) {
       if (block->size != 0 && blocks.insert(block->id).second)
         operations.push_back({cursor_.line(), {}, {}, {{block->address, block->end()}}, Kind::new_block});
     } else if (const auto* made = std::get_if<capture::Allocation>(&*record)) {
-      operations.push_back({cursor_.line(), {}, {}, {extent_of(*made)}, Kind::new_allocation});
+      operations.push_back({cursor_.line(), {}, {}, {extent_of(*made)}, Kind::overwrite});
     } else if (const auto* input = std::get_if<capture::Readback>(&*record); input != nullptr && !input->output) {
+      if (input->height == 1 && !input->node)
+        operations.push_back(
+            {cursor_.line(), {}, {}, {{input->address, input->address + input->width}}, Kind::overwrite});
       const capture::Allocation* given = cursor_.memory().holding(input->address);
       if (given != nullptr && given->module && still_holds(*given, *input)) variables[*given->module].erase(given->id);
     } else if (const auto* launch = std::get_if<capture::Launch>(&*record); launch != nullptr && !launch->collective) {
-      operations.push_back({cursor_.line(), launch->kernel, {}});
+      operations.push_back({cursor_.line(), {{launch->kernel, launch->site}}, {}});
       capture::each_possible_pointer(launch->arguments, give);
       for (const capture::StoredNode& node : launch->nodes) {
         capture::each_possible_pointer(node.arguments, give);
@@ -97,9 +100,13 @@ std::vector<DriftSearch::Traced> DriftSearch::trace(const Dependencies::Places& 
   intervals_.rewind();
   std::vector<Traced> traced;
   Interval unused;
-  const auto run_launch = [&](bool is_affected) {
-    Traced& own = traced.emplace_back(Traced{cursor_.launch().number, cursor_.launch().kernel, {}, {}});
-    if (is_affected) return traced.size() < launches;
+  AffectedMemory affected{flow_.operations(), varying_};
+  IntervalPlayer::Pass pass = pass_over(affected, 0);
+  pass.goes_past_drift = true;
+  pass.run_launch = [&] {
+    Traced& own =
+        traced.emplace_back(Traced{cursor_.launch().number, {cursor_.launch().kernel, cursor_.launch().site}, {}, {}});
+    if (affected.affects_operation_at(cursor_.line())) return traced.size() < launches;
     player_.launch(seed);
     player_.finish();
     std::map<std::uint32_t, std::vector<capture::ChunkChange>> changes;
@@ -118,7 +125,7 @@ std::vector<DriftSearch::Traced> DriftSearch::trace(const Dependencies::Places& 
       for (const std::uint32_t id : operation->allocations) own.not_given.erase(id);
     return traced.size() < launches;
   };
-  play(unused, run_launch, true);
+  intervals_.play(unused, pass);
   return traced;
 }
 
@@ -146,33 +153,65 @@ std::optional<DriftSearch::Traced> DriftSearch::first_varying_launch(const Depen
   return std::nullopt;
 }
 
-bool DriftSearch::holds_leftovers(const AffectedMemory& affected, const ByteSet& bytes) {
-  return std::ranges::any_of(affected.leftovers_in({bytes.first(), bytes.end()}), [&](capture::AddressRange part) {
-    const std::uint64_t size = part.end - part.start;
-    const Bytes held = player_.read({.address = part.start, .width = size, .pitch = size});
-    return !std::ranges::search(held, object_bytes(kLeftoverPattern).first(std::min<std::uint64_t>(size, 4))).empty();
+IntervalPlayer::Pass DriftSearch::pass_over(AffectedMemory& affected, std::uint64_t leftovers) {
+  IntervalPlayer::Pass pass{[this] { return player_.launch(), true; }};
+  pass.follow = [this, &affected, leftovers](const capture::Record& record) {
+    const auto* readback = std::get_if<capture::Readback>(&record);
+    readback_ = readback != nullptr ? std::optional{*readback} : std::nullopt;
+    for (const auto [start, end] : affected.advance(cursor_.line()))
+      player_.copy({.name = {}, .address = start, .size = end - start, .value = leftovers});
+    return true;
+  };
+  pass.is_left_out = [&affected](capture::AddressRange range) { return affected.overlaps(range); };
+  return pass;
+}
+
+// They are those of an output, or of one chunk of the checkpoint.
+DriftSearch::Differing DriftSearch::differing_in(const ByteSet& bytes) {
+  const std::uint64_t start = bytes.first();
+  if (!readback_) {
+    const capture::Allocation& allocation = *cursor_.memory().holding(start);
+    const auto chunk = static_cast<std::uint32_t>((start - allocation.address) / kChunkSize);
+    return {{{cursor_.line(), start, 0}, memory_.hash({allocation.id, chunk})}};
+  }
+  Differing differing;
+  const std::vector<Hash> hashes = hash_chunks(player_.read(*readback_));
+  for (std::size_t i = 0; i < hashes.size(); ++i)
+    if (hashes[i] != readback_->chunks[i]) differing[{cursor_.line(), start, i}] = hashes[i];
+  return differing;
+}
+
+DriftSearch::Interval DriftSearch::compare(Interval interval, std::uint64_t leftovers,
+                                           const std::function<bool(Differing)>& is_excused) {
+  AffectedMemory affected{flow_.operations(), varying_};
+  IntervalPlayer::Pass pass = pass_over(affected, leftovers);
+  if (is_excused) pass.is_excused = [&](const ByteSet& bytes) { return is_excused(differing_in(bytes)); };
+  intervals_.rewind();
+  intervals_.play(interval, pass);
+  return interval;
+}
+
+// A new tensor may lie over an old one that varied, and keep some of its bytes. So a difference is excused if it
+// changes with those bytes, and only with them.
+DriftSearch::Interval DriftSearch::compare_the_rest(const Interval& fresh) {
+  constexpr std::uint64_t kLargeNumbers = 0x4747474747474747;
+  if (AffectedMemory{flow_.operations(), varying_}.advance(UINT64_MAX).empty()) return compare(fresh, 0, {});
+  Differing with_zeros;
+  Differing with_large;
+  Interval first = compare(fresh, 0, [&](Differing some) { return with_zeros.merge(some), true; });
+  if (with_zeros.empty()) return first;
+  compare(fresh, kLargeNumbers, [&](Differing some) { return with_large.merge(some), true; });
+  return compare(fresh, 0, [&](const Differing& some) {
+    return std::ranges::all_of(some, [&](const auto& chunk) {
+      const auto& [key, hash] = chunk;
+      return with_zeros.contains(key) && with_zeros.at(key) == hash && with_large.contains(key) &&
+             with_large.at(key) != hash;
+    });
   });
 }
 
-// A new tensor may lie over an old one that varied. A pattern shows which of those bytes it has left as they were.
-void DriftSearch::play(Interval& interval, const std::function<bool(bool)>& run_launch, bool goes_past_drift) {
-  AffectedMemory affected{flow_.operations(), varying_};
-  IntervalPlayer::Pass pass{[&] { return run_launch(affected.affects_operation_at(cursor_.line())); }};
-  pass.goes_past_drift = goes_past_drift;
-  if (!varying_.empty()) {
-    pass.follow = [&](const capture::Record& /*record*/) {
-      for (const auto [start, end] : affected.advance(cursor_.line()))
-        player_.copy({.name = {}, .address = start, .size = end - start, .value = kLeftoverPattern});
-      return true;
-    };
-    pass.is_left_out = [&](capture::AddressRange range) { return affected.overlaps(range); };
-    pass.is_excused = [&](const ByteSet& bytes) { return holds_leftovers(affected, bytes); };
-  }
-  intervals_.play(interval, pass);
-}
-
 // Each difference needs a varying launch that leads to it. Then the interval is compared again without what depends on
-// that launch's kernel, so that one atomic sum does not excuse a race elsewhere.
+// the launches of that kernel at that site, so that one atomic sum does not excuse a race elsewhere.
 void DriftSearch::explain(Interval& interval) {
   const std::string first_reason = interval.reason;
   const Interval fresh{interval.process, interval.number, interval.first_launch, interval.launches};
@@ -188,14 +227,10 @@ void DriftSearch::explain(Interval& interval) {
       return;
     }
     launches.push_back(varying->launch);
-    const auto [kernel, is_new] = varying_.try_emplace(varying->kernel);
+    const auto [origin, is_new] = varying_.try_emplace(varying->origin);
     if (!is_new) return;  // a collective, whose results are inputs
-    for (const auto& [id, extent] : varying->not_given) kernel->second.push_back(extent);
-    intervals_.rewind();
-    Interval again = fresh;
-    play(
-        again, [&](bool /*is_affected*/) { return player_.launch(), true; }, false);
-    interval = std::move(again);
+    for (const auto& [id, extent] : varying->not_given) origin->second.push_back(extent);
+    interval = compare_the_rest(fresh);
   }
   if (interval.outcome == Interval::Outcome::skipped) interval.gap = interval.reason;
   interval.outcome = Interval::Outcome::drifted;

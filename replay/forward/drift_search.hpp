@@ -19,14 +19,19 @@ class DriftSearch {
  private:
   struct Traced {
     std::uint64_t launch;
-    std::uint32_t kernel;
+    Dependencies::Origin origin;
     std::map<std::uint32_t, Hash> changes;                     // by allocation
     std::map<std::uint32_t, capture::AddressRange> not_given;  // of those
   };
 
-  // `run_launch` is told whether a kernel that is known to vary can affect the launch.
-  void play(Interval& interval, const std::function<bool(bool is_affected)>& run_launch, bool goes_past_drift);
-  bool holds_leftovers(const AffectedMemory& affected, const ByteSet& bytes);
+  using ChunkOfResult = std::array<std::uint64_t, 3>;  // the place in the journal, the address, and the chunk's number
+  using Differing = std::map<ChunkOfResult, Hash>;
+
+  // New tensors get `leftovers` where they lie over affected memory.
+  IntervalPlayer::Pass pass_over(AffectedMemory& affected, std::uint64_t leftovers);
+  Differing differing_in(const ByteSet& bytes);
+  Interval compare(Interval interval, std::uint64_t leftovers, const std::function<bool(Differing)>& is_excused);
+  Interval compare_the_rest(const Interval& fresh);
   bool still_holds(const capture::Allocation& allocation, const capture::Readback& input) const;
   Dependencies dependencies();
   // Among so many from the start.
@@ -38,8 +43,9 @@ class DriftSearch {
   GpuMemory& memory_;
   IntervalPlayer& intervals_;
   LogPlayer& player_;
+  std::optional<capture::Readback> readback_;  // that is being played
   Dependencies flow_{{}};
-  AffectedMemory::Kernels varying_;
+  AffectedMemory::Origins varying_;
 };
 
 }  // namespace reprise::replay

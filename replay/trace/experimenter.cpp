@@ -185,7 +185,11 @@ bool Experimenter::reorder_halves(checking::Observation& seen, unsigned split_bi
     const bool is_clear = !has_atomics || seen.variation == Variation::large;
     if (seen.variation <= Variation::rounding) seen.varying = *changes;
     seen.variation = is_clear ? Variation::large : Variation::unclear;
+    // Some overlaps are harmless, as where a block stores what was there, so the report needs the likeliest.
     seen.between_blocks = shared;
+    const ByteSet changed = compare_result(cursor_, before_, marks_, shared, false).bytes;
+    for (const ByteSet& likely : {*changes, changed, seen.accesses.reads})
+      if (seen.between_blocks.overlaps(likely)) seen.between_blocks = seen.between_blocks & likely;
     return false;
   }
   return true;

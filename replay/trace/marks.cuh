@@ -54,21 +54,26 @@ REPRISE_INLINE Word marks_of_both(const Word* line, unsigned use) {
   return marks_of_half(line, 0, use) | marks_of_half(line, 1, use);
 }
 
+// Whichever blocks they are from.
+REPRISE_INLINE Word beside_atomics(const Word* line) {
+  return marks_of_half(line, 0, kAtomics) & (marks_of_both(line, kReads) | marks_of_both(line, kWrites));
+}
+
 REPRISE_INLINE Word mask_of(const Word* line, unsigned set, unsigned split_bit = 0) {
   const Word atomics = marks_of_half(line, 0, kAtomics);
   if (set != kBetweenBlocks) return set == kAtomics ? atomics : atomics | marks_of_both(line, set);
   if ((differing_bits(line) >> split_bit & 1) == 0) return 0;
   const Word first = marks_of_half(line, 0, kWrites);
   const Word second = marks_of_half(line, 1, kWrites);
-  return (first & (second | marks_of_half(line, 1, kReads) | atomics)) |
-         (second & (marks_of_half(line, 0, kReads) | atomics));
+  return (first & (second | marks_of_half(line, 1, kReads))) | (second & marks_of_half(line, 0, kReads)) |
+         beside_atomics(line);
 }
 
-// A race needs a byte that is stored and used besides, in a line that has several blocks.
+// A race needs a byte that is stored twice or used in two ways, in a line that has several blocks.
 REPRISE_INLINE unsigned doubted_bits_of(const Word* line) {
-  const Word used = marks_of_both(line, kReads) | marks_of_half(line, 0, kAtomics);
+  const Word mixed = (marks_of_both(line, kWrites) & marks_of_both(line, kReads)) | beside_atomics(line);
   const bool is_stored_twice = (line[Word{kBlocksPlane} * kLinesInPage] & kStoredTwice) != 0;
-  return is_stored_twice || (marks_of_both(line, kWrites) & used) != 0 ? differing_bits(line) : 0;
+  return is_stored_twice || mixed != 0 ? differing_bits(line) : 0;
 }
 
 // Most bytes are touched many times, and a read is far cheaper than an atomic.

@@ -175,7 +175,10 @@ void Checker::note_variation(const Work& work, const Observation& seen) {
   finding.is_undecided = seen.variation == Variation::unclear;
   // A library's workspace is a block without a type.
   const auto is_result = [](const Region& one) { return !one.tensor || one.type; };
-  suspects_.add({std::move(finding), seen.varying, std::ranges::any_of(regions_of(scene_, seen.varying), is_result)});
+  const bool varies_in_result = std::ranges::any_of(regions_of(scene_, seen.varying), is_result);
+  // A race counts even if nothing reads its result.
+  if (is_by_order && varies_in_result) return findings_.add(std::move(finding));
+  suspects_.add({std::move(finding), seen.varying, varies_in_result});
 }
 
 void Checker::use_suspects(const Work& work, const Accesses& accesses) {

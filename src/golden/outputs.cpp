@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "base/quantity.hpp"
+#include "base/shell.hpp"
 #include "describe/differences.hpp"
 #include "describe/tensor_text.hpp"
 
@@ -48,7 +49,7 @@ std::vector<Written> written_buffers(const LaunchBuffers& buffers, const checkin
   for (auto at = written.first_from(0); at;) {
     const capture::Allocation* allocation = cursor.memory().holding(*at);
     if (allocation == nullptr || !cursor.in_scope(*allocation))
-      fail("a launch wrote to memory that was not recorded, since its arguments do not lead there");
+      fail("it wrote to memory that was not recorded, since its arguments do not lead there");
     const auto chunk = static_cast<std::uint32_t>((*at - allocation->address) / kChunkSize);
     for (const analysis::Piece& piece : buffers.pieces_of({allocation->id, chunk}))
       extents.try_emplace(piece.buffer.key(), Written{piece.buffer, {}})
@@ -61,6 +62,36 @@ std::vector<Written> written_buffers(const LaunchBuffers& buffers, const checkin
     if (const ByteSet own = extent.bytes & written; !own.empty() && !is_left_out(buffers.policy_of(extent.buffer)))
       found.push_back({extent.buffer, own.moved_by(-extent.buffer.start())});
   return found;
+}
+
+struct Part {
+  Route route;
+  Target target;
+  ByteSet bytes;  // from the buffer's start
+};
+
+bool leads_into(const LaunchBuffers& buffers, std::uint64_t pointer, const Buffer& buffer) {
+  if (buffer.pointer != nullptr || pointer < buffer.start()) return pointer == buffer.start();
+  const capture::Allocation* allocation = buffers.cursor().memory().holding(pointer);
+  return allocation != nullptr && buffers.buffer_at(*allocation, pointer).key() == buffer.key();
+}
+
+// Each byte goes to the nearest pointer below it, so that a slice is the same wherever it lies in its tensor.
+std::vector<Part> parts_by_route(const LaunchBuffers& buffers, const std::vector<Written>& all,
+                                 const std::map<std::uint64_t, Route>& routes) {
+  std::vector<Part> parts;
+  for (auto [buffer, bytes] : all) {
+    while (!bytes.empty()) {
+      const auto above = routes.lower_bound(buffer.start() + (buffer.pointer != nullptr ? 1 : bytes.end()));
+      const bool has_route = above != routes.begin() && leads_into(buffers, std::prev(above)->first, buffer);
+      const std::uint64_t offset = has_route ? std::prev(above)->first - buffer.start() : 0;
+      const ByteSet below = bytes & ByteSet::of_range(0, offset);
+      parts.push_back(
+          {has_route ? std::prev(above)->second : route_by_age(buffers, buffer), {buffer, offset}, bytes - below});
+      bytes = below;
+    }
+  }
+  return parts;
 }
 
 // Fewer where the buffer's memory ends.
@@ -142,10 +173,13 @@ describe::Lines compare_values_of(const Output& output, const ByteSet& written, 
   if (tensor && output.shape && *output.shape != tensor->layout.shape)
     return {
         fmt::format("{} had the shape [{}] in the golden", label_of(buffers, buffer), fmt::join(*output.shape, ", "))};
+  if (output.shape && !tensor && buffer.block == nullptr)
+    return {fmt::format("in the golden it wrote {} into a tensor, and no live tensor has that memory now",
+                        route_text(output.route))};
   const bool fits = buffer.block == nullptr || buffer.start() + written.end() <= buffer.block->end();
   const Bytes values = fits ? values_at(buffers, buffer, written) : Bytes{};
   if (values.size() != output.values.size())
-    return {fmt::format("{} is smaller than it was in the golden", label_of(buffers, buffer))};
+    return {fmt::format("{} ends before the last byte that the golden has", label_of(buffers, buffer))};
   numeric::TypeGuess type = type_of_values(buffers, buffer, output.values);
   if (type.type != output.dtype) {
     if (type.is_stated() && output.dtype != numeric::ElementType::bytes && output.shape && tensor &&
@@ -190,15 +224,41 @@ describe::Lines compare_values_of(const Output& output, const ByteSet& written, 
   return lines;
 }
 
+// The one that an address in the allocator's unused memory lies behind.
+const capture::Block* block_overrun_at(const LaunchBuffers& buffers, const Buffer& buffer, std::uint64_t address) {
+  const auto& blocks = buffers.cursor().memory().blocks();
+  const auto above = blocks.upper_bound(address);
+  if (buffer.pointer != nullptr || buffer.block != nullptr || above == blocks.begin()) return nullptr;
+  return std::prev(above)->second.end() > buffer.start() ? &std::prev(above)->second : nullptr;
+}
+
+// Of a byte that the golden does not have.
+std::string stray_label(const LaunchBuffers& buffers, const Buffer& buffer, std::uint64_t address) {
+  if (buffer.pointer != nullptr) return label_of(buffers, buffer);
+  if (buffer.block != nullptr) {
+    for (const capture::ArgumentPointer& pointer : buffers.pointers())
+      if (buffer.block->holds(pointer.value))
+        return fmt::format("{}, before the pointer in argument {}", label_of(buffers, buffer), pointer.argument);
+  } else if (const capture::Block* below = block_overrun_at(buffers, buffer, address)) {
+    return fmt::format("memory that no tensor has, {} past the end of {}", counted(address - below->end(), "byte"),
+                       label_of(buffers, {buffer.allocation, nullptr, below}));
+  }
+  return label_of(buffers, buffer) + ", which no argument points to";
+}
+
 }  // namespace
 
 GoldenLaunch golden_of(const LaunchBuffers& buffers, const checking::Accesses* traced, std::uint64_t& room) {
   GoldenLaunch launch{template_name(stable_symbol(buffers.symbol()))};
-  std::vector<Written> all = written_buffers(buffers, traced);
-  std::vector<Buffer> wanted;
-  std::ranges::transform(all, std::back_inserter(wanted), &Written::buffer);
-  const std::vector<Route> routes = routes_to(buffers, wanted, traced != nullptr ? traced->reads : ByteSet{});
-  for (auto& [buffer, bytes] : all) {
+  const std::vector<Written> all = written_buffers(buffers, traced);
+  const bool are_given = std::ranges::all_of(all, [](const Written& one) { return one.buffer.pointer != nullptr; });
+  const auto routes = routes_of(buffers, traced != nullptr && !are_given ? traced->reads : ByteSet{});
+  for (auto& [route, target, bytes] : parts_by_route(buffers, all, routes)) {
+    const Buffer& buffer = target.buffer;
+    if (const std::uint64_t first = buffer.start() + bytes.first();
+        route.size && block_overrun_at(buffers, buffer, first))
+      fail("{} writes {}; --reprise-check says where", printable(short_name(buffers.symbol())),
+           stray_label(buffers, buffer, first));
     // Part of a number often stays as it was.
     if (traced == nullptr) bytes = whole_elements(bytes, size_of(buffers.type_of(buffer).type));
     if (bytes.size() > room)
@@ -207,9 +267,9 @@ GoldenLaunch golden_of(const LaunchBuffers& buffers, const checking::Accesses* t
           "reprise(skip=True)",
           format_size(kLargestGolden / 2));
     room -= bytes.size();
-    Output output{routes[launch.outputs.size()]};
+    Output output{route};
     output.values = values_at(buffers, buffer, bytes);
-    output.written = bytes.steps();
+    output.written = bytes.moved_by(-target.offset).steps();
     if (const auto type = type_of_values(buffers, buffer, output.values).type;
         whole_elements(bytes, size_of(type)) == bytes)
       output.dtype = type;
@@ -228,14 +288,14 @@ describe::Lines compare_outputs(const GoldenLaunch& golden, const LaunchBuffers&
   describe::Lines lines;
   for (const Output& output : golden.outputs) {
     if (is_left_out(buffers.policy_of(output.route.own_argument()))) continue;
-    const std::optional<Buffer> found = follow(buffers, output.route);
+    const std::optional<Target> found = follow(buffers, output.route);
     if (!found) {
       lines.push_back(fmt::format("in the golden it wrote {}, and there is no such {} now", route_text(output.route),
                                   output.route.argument || !output.route.through.empty() ? "pointer" : "memory"));
       continue;
     }
-    const Buffer& buffer = *found;
-    const ByteSet written = ByteSet::of_steps(output.written);
+    const Buffer& buffer = found->buffer;
+    const ByteSet written = ByteSet::of_steps(output.written).moved_by(found->offset);
     const describe::Lines differences = compare_values_of(output, written, buffers, buffer);
     describe::extend(lines, differences);
     ByteSet unstored = written;
@@ -252,12 +312,14 @@ describe::Lines compare_outputs(const GoldenLaunch& golden, const LaunchBuffers&
           "{}: it no longer writes {}, which only happened to be right already, the first at {}",
           label_of(buffers, buffer), counted(unstored.size(), "byte"), index_text(buffers, buffer, unstored.first())));
   }
-  for (const auto& [buffer, bytes] : rest)
-    if (!bytes.empty())
-      lines.push_back(fmt::format("{}{}: it wrote {} that it did not write when the golden was made, the first at {}",
-                                  label_of(buffers, buffer),
-                                  buffer.pointer == nullptr ? ", which no argument points to" : "",
-                                  counted(bytes.size(), "byte"), index_text(buffers, buffer, bytes.first())));
+  for (const auto& [buffer, bytes] : rest) {
+    if (bytes.empty()) continue;
+    const bool has_index = block_overrun_at(buffers, buffer, buffer.start() + bytes.first()) == nullptr;
+    lines.push_back(fmt::format("{}: it {} {} that it did not write when the golden was made{}",
+                                stray_label(buffers, buffer, buffer.start() + bytes.first()),
+                                traced != nullptr ? "wrote" : "changed", counted(bytes.size(), "byte"),
+                                has_index ? ", the first at " + index_text(buffers, buffer, bytes.first()) : ""));
+  }
   return lines;
 }
 

@@ -14,7 +14,7 @@ struct Route {
   std::string variable{};
   std::optional<std::uint64_t> size{};
   std::optional<std::uint64_t> newer{};  // how many of that size
-  std::vector<std::uint64_t> through{};  // where each buffer on the way holds the pointer to the next
+  std::vector<std::uint64_t> through{};  // how far behind each pointer on the way the next one is stored
   REPRISE_FIELDS(argument, member, variable, size, newer, through)
   auto operator<=>(const Route&) const = default;  // NOLINT(modernize-use-nullptr)
 
@@ -22,10 +22,17 @@ struct Route {
   std::optional<std::uint32_t> own_argument() const { return through.empty() ? argument : std::nullopt; }
 };
 
-// A route to each of those buffers. Only stored pointers among `reads` count.
-std::vector<Route> routes_to(const analysis::LaunchBuffers& buffers, const std::vector<analysis::Buffer>& wanted,
-                             const ByteSet& reads);
-std::optional<analysis::Buffer> follow(const analysis::LaunchBuffers& buffers, const Route& route);
+// Where a route ends.
+struct Target {
+  analysis::Buffer buffer;
+  std::uint64_t offset = 0;  // from the buffer's start
+};
+
+// By address: the arguments' pointers, the module's variables, and the stored pointers among `reads` that they lead to.
+std::map<std::uint64_t, Route> routes_of(const analysis::LaunchBuffers& buffers, const ByteSet& reads);
+// To its start, for a buffer that has no other.
+Route route_by_age(const analysis::LaunchBuffers& buffers, const analysis::Buffer& buffer);
+std::optional<Target> follow(const analysis::LaunchBuffers& buffers, const Route& route);
 // "through argument 2"
 std::string route_text(const Route& route);
 

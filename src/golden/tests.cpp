@@ -93,6 +93,10 @@ std::optional<std::string> how_launches_differ(const Golden& golden, const std::
       now != kernels.end() ? printable(*now) : "missing", counted(golden.launches.size(), "launch"), kernels.size());
 }
 
+Outcome or_failure(const std::function<Outcome()>& work) try { return work(); } catch (const std::exception& error) {
+  return {.failure = {error.what()}};
+}
+
 Outcome outcome_of(const capture::Process& process, const Test& test, const Golden& golden, const Traced* traced) {
   constexpr std::uint64_t kMostShown = 3;
   Outcome outcome;
@@ -102,7 +106,8 @@ Outcome outcome_of(const capture::Process& process, const Test& test, const Gold
   each_launch_of(process, test, [&](const analysis::LaunchBuffers& buffers) {
     const GoldenLaunch& expected = golden.launches.at(index);
     const TraceOfLaunch trace = traced != nullptr ? trace_in(*traced, buffers) : TraceOfLaunch{};
-    describe::Lines lines = compare_outputs(expected, buffers, trace.accesses);
+    describe::Lines lines =
+        or_failure([&] { return Outcome{.failure = compare_outputs(expected, buffers, trace.accesses)}; }).failure;
     if (expected.is_traced && !trace.why_incomplete.empty())
       lines.push_back("unlike the golden's, its stores are not all known: " + trace.why_incomplete);
     outcome.untraced += !expected.is_traced;
@@ -115,10 +120,6 @@ Outcome outcome_of(const capture::Process& process, const Test& test, const Gold
   if (failed > kMostShown) failure.push_back("and " + counted(failed - kMostShown, "more launch"));
   if (failed != 0) failure.emplace_back(kRemedy);
   return outcome;
-}
-
-Outcome or_failure(const std::function<Outcome()>& work) try { return work(); } catch (const std::exception& error) {
-  return {.failure = {error.what()}};
 }
 
 Outcome write_golden_of(const capture::Process& process, const Test& test, const Traced& traced) {

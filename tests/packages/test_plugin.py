@@ -120,7 +120,7 @@ def test_a_store_into_a_tensor_that_the_launch_was_not_given_fails(suite):
             launch("fill", 128 + (CHANGE == "more"), out, 5.0, block=1)
     """)
     suite.run("--reprise-update", passed=1)
-    assert "f32[128], which no argument points to: it wrote" in suite.run("--reprise", change="more", failed=1)
+    assert "f32[128], which no argument points to: it changed" in suite.run("--reprise", change="more", failed=1)
 
 
 def test_tolerances_come_from_the_configuration_then_the_rules_then_the_marker(suite):
@@ -228,6 +228,43 @@ def test_an_output_behind_a_table_is_known_by_its_pointer(suite):
     suite.run("--reprise-update", passed=1)
     suite.run("--reprise", change="order", passed=1)
     assert "that it did not write when the golden was made" in suite.run("--reprise", change="bug", failed=1)
+
+
+def test_a_slice_behind_a_table_may_lie_anywhere_in_its_tensor(suite):
+    suite.write("""
+        @pytest.fixture(scope="module")
+        def slices():
+            arena = full(0.0, 4096)
+            return (arena.address + at for at in range(0, 4096, 256) if arena)
+
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_slice(slices, turn):
+            table, data = empty(4), struct.pack("QQ", next(slices), next(slices))
+            gpu.call("cuMemcpyHtoDAsync_v2", u64(table.address), data, size_t(16), gpu.stream)
+            launch("pick", 64, table, int(CHANGE == "bug"))
+    """)
+    suite.run("--reprise-update", passed=2)
+    assert len(set(suite.goldens().values())) == 1
+    suite.run("--reprise", "test_kernels.py::test_slice[2]", passed=1)
+    suite.run("--reprise", change="bug", failed=2)
+
+
+def test_a_store_into_padding_or_a_freed_tensor_is_named(suite):
+    suite.write("""
+        def test_padding():
+            first, out = empty(4096), empty(30)
+            launch("fill", 30 + bool(CHANGE), out, 5.0, block=1)
+
+        def test_freed():
+            out = empty(64)
+            out = At(out.address) if CHANGE else out
+            launch("fill", 64, out, 5.0)
+    """)
+    suite.run("--reprise-update", passed=2)
+    said = suite.run("--reprise", change="yes", failed=2)
+    assert "bytes past the end of f32[30]" in said and "no live tensor has that memory now" in said
+    said = suite.run("--reprise-update", "-k", "padding", change="yes")
+    assert suite.status == 1 and "checked_fill writes memory that no tensor has" in said
 
 
 def test_an_output_at_an_offset_is_known_by_its_age(suite):

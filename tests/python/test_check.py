@@ -265,9 +265,11 @@ class Failures(CheckCase):
             x = upload(*(100.0 + i for i in range(256)))
             indices = [128 + i for i in range(128)]
             indices[reader] = writer
+            indices[writer - 1], indices[reader - 1] = writer - 1, writer - 1  # this overlap is harmless
             launch("gather", 128, x, x, upload(*indices), block=8)
+            launch("fill", 256, x, 0.0)
         """
-        for reader, writer in ((3, 19), (3, 67), (32, 112)):
+        for reader, writer in ((3, 19), (3, 67), (33, 113)):
             finding = self.finds("nondeterministic", program, str(reader), str(writer))
             self.assertEqual(finding["index"], [writer])
             blocks = [finding["block_index"][0], finding["other"]["block_index"][0]]
@@ -282,6 +284,12 @@ class Failures(CheckCase):
         self.check('launch("recount", 64, upload(0), block=1)', status=3)
         (finding,) = self.report["undecided"]
         self.assertEqual(finding["kind"], "nondeterministic")
+
+    def test_one_block_may_not_read_a_sum_that_others_add_to(self):
+        self.environment["STANDIN_IN_ORDER"] = "checked_sum"
+        program = 'x = upload(*(100.0 + i for i in range(64)))\nlaunch("sum", 64, At(x.address + 132), x, block=8)'
+        self.check(program, status=3)
+        self.assertIn("order of its blocks", self.report["undecided"][0]["details"][0])
 
     def test_blocks_may_store_the_same_value_or_order_themselves(self):
         program = """

@@ -66,7 +66,8 @@ Lines finding_lines(const Finding& finding) {
     const char* role = finding.kind == FindingKind::uninitialised ? "used by" : "the other side is";
     const bool is_same = !finding.other->work.is_call && finding.other->work.launch == finding.side.work.launch &&
                          !finding.side.work.is_call;
-    lines.push_back(is_same ? "the other warp's access:" : fmt::format("{} {}", role, work_text(finding.other->work)));
+    lines.push_back(is_same ? "the other thread's access:"
+                            : fmt::format("{} {}", role, work_text(finding.other->work)));
     for (const std::string& line :
          is_same&& finding.other->access ? access_lines(*finding.other->access) : side_lines(*finding.other))
       lines.push_back("    " + line);
