@@ -147,7 +147,9 @@ class Packages(unittest.TestCase):
         """)
         folder = project / "build"
         built = folder / "_deps/reprise-build"
-        options = ["-DREPRISE_ARCHITECTURES=90", "-DREPRISE_SANITIZERS=thread", "-DCMAKE_CXX_FLAGS=-g1"]
+        # Reports then have no callers. `tools/stress --threads` makes a build that has them.
+        quick = "-DCMAKE_CXX_FLAGS=--param=tsan-instrument-func-entry-exit=0"
+        options = ["-DREPRISE_ARCHITECTURES=90", "-DREPRISE_SANITIZERS=thread", quick]
         run("cmake", "-S", project, "-B", folder, *options, **self.toolchain)
         self.assertFalse((built / "tests").exists())
         run("cmake", folder, "-DREPRISE_BUILD_TESTS=ON", **self.toolchain)

@@ -75,7 +75,8 @@ Finished DriverTest::run(const Words& words) const {
 #ifdef SANITIZER_RUNTIME
   // It has to be first. Leaks are the unit tests' business: these commands include shells and killed programs.
   prepend(variables, "LD_PRELOAD", SANITIZER_RUNTIME);
-  variables["ASAN_OPTIONS"] = "detect_leaks=0:exitcode=99:max_allocation_size_mb=512";
+  variables["ASAN_OPTIONS"] =
+      "detect_leaks=0:exitcode=99:max_allocation_size_mb=512:handle_sigill=1:intercept_tls_get_addr=0";
   variables["UBSAN_OPTIONS"] = "exitcode=99";
 #endif
   std::vector<char*> arguments;
