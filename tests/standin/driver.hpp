@@ -6,6 +6,7 @@
 //   STANDIN_FIRST_ADDRESS       where allocations start
 //   STANDIN_TAKEN_ADDRESSES     "always", or a file: addresses are refused until a process has created it
 //   STANDIN_HANG                a kernel that spins for a few seconds, whatever its inputs
+//   STANDIN_AT_ONCE             a kernel that has run when its launch returns; only the next call gives its fault
 //   STANDIN_BROKEN              a kernel that does nothing
 //   STANDIN_IN_ORDER            a kernel whose blocks always run in the same order
 //   STANDIN_SIDE_BY_SIDE        a kernel whose blocks run at the same time, and not one after another

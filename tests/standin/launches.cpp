@@ -103,6 +103,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void*
     stream.microseconds += config->gridDimX;
     stream.capture ? capture_launch(*stream.capture, *config, handle, parameters, *stream.context)
                    : submit(stream, std::move(*operation));
+    if (!stream.capture && is_named_by("STANDIN_AT_ONCE", function_for(handle, *stream.context)->name))
+      await(stream, lock);
     return setting("CUDA_LAUNCH_BLOCKING", 0) != 0 && !stream.capture ? await(stream, lock) : CUDA_SUCCESS;
   });
 }

@@ -29,8 +29,8 @@ InputLog::InputLog(Device& device, Journal& journal, const Stream& own_stream, c
       nans_{nans},
       readbacks_{std::make_shared<Readbacks>(device, journal, options.hold)} {}
 
-void InputLog::add_gap(std::string reason) {
-  if (!is_in_gap_.exchange(true)) journal_.add(capture::Gap{std::move(reason)});
+void InputLog::begin_gap(capture::Gap gap) {
+  if (!is_in_gap_.exchange(true)) journal_.add(std::move(gap));
 }
 
 std::pair<std::uint64_t, InputLog::Entry> InputLog::find(std::optional<std::uint64_t> address) {
@@ -48,7 +48,11 @@ bool InputLog::try_queueing(const std::function<bool()>& queue) {
                         format_size(Readbacks::kRoom), format_duration(patience_)));
   } catch (const DriverError& error) {
     // As the process ends, the driver refuses a free, and the allocation comes back.
-    if (error.result() != CUDA_ERROR_DEINITIALIZED) add_gap(error.what());
+    if (error.result() == CUDA_ERROR_DEINITIALIZED) return false;
+    // After a fault every call gives its error. No work follows it, so the log lacks nothing that led there.
+    const ScopedContext scope{device_, own_stream_.scope};
+    const bool is_fault = device_.cuStreamQuery(own_stream_.handle) == error.result();
+    begin_gap(is_fault ? Readbacks::pending_gap() : capture::Gap{error.what()});
   }
   return false;
 }

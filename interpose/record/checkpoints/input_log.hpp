@@ -54,7 +54,7 @@ class InputLog {
   void probe(const Stream& stream, NanWatch::Search search);
   bool has_urgent() { return nans_ != nullptr && readbacks_->has_urgent(); }
 
-  void add_gap(std::string reason);
+  void add_gap(std::string reason) { begin_gap({std::move(reason)}); }
   void end_gap() { is_in_gap_ = false; }
   // Returns once the log is in the files, up to the first readback that the GPU has yet to make.
   void persist() { readbacks_->persist(); }
@@ -74,6 +74,7 @@ class InputLog {
   std::pair<std::uint64_t, Entry> find(std::optional<std::uint64_t> address);
   Owner owner_of(const Area& area) { return find(area.address).second.owner; }
   bool is_on_gpu(AddressSpan memory);
+  void begin_gap(capture::Gap gap);
   // False unless `queue` found room.
   bool try_queueing(const std::function<bool()>& queue);
   bool read(const Stream& stream, const Area& area, Readbacks::Role role, bool reaches_host = false);

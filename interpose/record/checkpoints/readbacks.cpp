@@ -166,7 +166,7 @@ bool Readbacks::await(Slots slots) {
 
 void Readbacks::complete(capture::Record& record, Slots slots, const Inspection& inspection) {
   if (!await(slots)) {
-    record = capture::Gap{.reason = "a stream did not get as far as a copy to or from the host", .pending = true};
+    record = pending_gap();
     return;
   }
   fill_in(record, {bytes_of(slots), std::get<capture::Readback>(record).size()}, inspection);

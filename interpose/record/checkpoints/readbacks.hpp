@@ -20,6 +20,11 @@ class Readbacks : public std::enable_shared_from_this<Readbacks> {
   };
   enum class Place { gpu, host };
 
+  // Stands in the log for a readback that its stream never got to.
+  static capture::Gap pending_gap() {
+    return {.reason = "a stream did not get as far as a copy to or from the host", .pending = true};
+  }
+
   // In the current context. Its memory on the GPU goes with that.
   Readbacks(Device& device, Journal& journal, std::chrono::milliseconds patience);
 

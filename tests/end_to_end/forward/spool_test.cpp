@@ -88,6 +88,11 @@ TEST_F(Spool, AFaultThatDoesNotComeAgainLeavesTheCheckpointAndTheLog) {
   EXPECT_EQ(replay().status, 3);
 }
 
+TEST_F(SpoolOnStandIn, AFaultThatFailsAReadbackLeavesTheLogWhole) {
+  environment["STANDIN_AT_ONCE"] = "through_table";
+  EXPECT_THAT(watch("serving 2 race", "--on fault --checkpoint-every 0").err, HasSubstr("did not come again"));
+}
+
 TEST_F(SpoolOnStandIn, ALaunchThatFailsOnlyInTheReplayIsNotBlamed) {
   const Finished recorded = watch("forward_cases host_then_hang", "--on hang --timeout 300ms");
   EXPECT_THAT(recorded.err, HasSubstr("reprise: caught a hang in launch 0:3, of spin\n"));
