@@ -54,12 +54,14 @@ void ChunkWriter::store(std::vector<Chunk> chunks, Effort effort, const Admit& a
 }
 
 void ChunkWriter::store_difference(const Chunk& chunk, const Chunk& base) {
+  std::unique_lock lock{mutex_};
   if (chunk.hash.is_zero() || stored_.contains(chunk.hash)) return;
   // Reading a chunk never takes more than two records.
-  if (base.hash.is_zero() || differences_.contains(base.hash)) return store(chunk.hash, chunk.bytes);
+  const bool stands_alone = base.hash.is_zero() || differences_.contains(base.hash);
+  lock.unlock();
+  if (stands_alone) return store(chunk.hash, chunk.bytes);
   Bytes buffer;
   const EncodedChunk encoded = encode_difference(chunk, base, buffer);
-  if (encoded.header.codec == Codec::difference) differences_.insert(chunk.hash);
   write({&encoded, 1});
 }
 
@@ -77,6 +79,7 @@ void ChunkWriter::write(std::span<const EncodedChunk> chunks) {
   lock.lock();
   for (const auto& [header, payload] : chunks) {
     stored_.add({header.hash, pack.number, pack.size});
+    if (header.codec == Codec::difference) differences_.insert(header.hash);
     pack.size += sizeof header + header.stored_size;
   }
   if (pack.size < kFullPack) {

@@ -30,7 +30,7 @@ class ChunkWriter {
     store({{hash, bytes}}, Effort::normal, [](std::uint64_t) {});
   }
 
-  // The same, as its difference from a chunk that is stored, where that is smaller. For one thread at a time.
+  // The same, as its difference from a chunk that is stored, where that is smaller.
   void store_difference(const Chunk& chunk, const Chunk& base);
   // Writes the chunk index, and fills in the seal's part about chunks.
   void finish(Seal& seal);

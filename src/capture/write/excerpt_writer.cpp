@@ -122,19 +122,21 @@ std::uint64_t ExcerptWriter::add_after(const Cursor& cursor, const NeededBytes* 
   for (const ChunkChange& change : cursor.after().chunks) places[{change.allocation, change.chunk}] = nullptr;
   for (const ChunkResult& result : new_results) places[{result.allocation, result.chunk}] = &result;
   StateChange change;
-  for (const auto& [place, result] : places) {
-    const auto [id, chunk] = place;
+  for (const auto& [place, result] : places) change.chunks.push_back({place.first, place.second, {}});
+  parallel_for(change.chunks.size(), [&](std::size_t i) {
+    auto& [id, chunk, hash] = change.chunks[i];
+    const ChunkResult* result = places.at({id, chunk});
     const std::uint64_t size = chunk_size(*before.find(id), chunk);
     Bytes bytes = result != nullptr ? result->bytes : chunks.read(cursor.hash_after(id, chunk), size);
     const Hash base = before.hash(id, chunk);
     Bytes base_bytes = chunks.read(base.is_zero() ? base : cursor.memory().hash(id, chunk), size);
     if (needed != nullptr)
       for (Bytes* version : {&bytes, &base_bytes}) needed->cut(id, chunk, *version, base.is_zero());
-    const Hash hash = hash_bytes(bytes);
-    if (hash == base) continue;
-    writer_->chunks().store_difference({hash, bytes}, {base, base_bytes});
-    change.chunks.push_back({id, chunk, hash});
-  }
+    hash = hash_bytes(bytes);
+    if (hash != base) writer_->chunks().store_difference({hash, bytes}, {base, base_bytes});
+  });
+  std::erase_if(change.chunks,
+                [&](const ChunkChange& one) { return one.hash == before.hash(one.allocation, one.chunk); });
   return writer_->append_state(change);
 }
 

@@ -61,6 +61,15 @@ TEST_F(Extract, StoresTheResultAsADifference) {
   EXPECT_LT(fs::file_size(scratch / "process-0/pack-0.bin"), (64 << 10) + fs::file_size(image("first.fatbin")) / 2);
 }
 
+// Enough chunks for several threads to store them.
+TEST_F(Extract, KeepsALargeResultWhole) {
+  record({"rounds", "2", "4"});
+  const Finished extracted = type("extract capture.reprise 2 -o one --json");
+  EXPECT_EQ(extracted.at("/launches/0/output_bytes"), std::to_string(4 << 20)) << extracted.err;
+  EXPECT_EQ(type("show one --verify").status, 0);
+  EXPECT_EQ(type("diff capture.reprise one --json").at("/summary/equal"), "1");
+}
+
 TEST_F(Extract, KeepsWhatPointersVariablesAndTexturesLeadTo) {
   for (const char* name : {"pointers", "variables", "textures", "virtual_memory"}) {
     record({name}, {"--force"});
