@@ -103,7 +103,7 @@ std::string write_memory(const Cursor& cursor, const fs::path& folder) {
   std::map<std::uint64_t, capture::ChunkChange> chunks;
   for (const auto& [id, entry] : memory.entries()) {
     const capture::Allocation& allocation = entry.allocation;
-    allocations.push_back({allocation.address, allocation.address + allocation.size});
+    allocations.push_back(allocation.extent());
     if (allocation.kind == capture::MemoryKind::constant &&
         allocation.module == cursor.process().kernel(cursor.launch()).module)
       constants.push_back(

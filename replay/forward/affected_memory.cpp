@@ -9,7 +9,9 @@ std::vector<AffectedMemory::Range> AffectedMemory::parts_of(Range range) const {
   return parts;
 }
 
-bool AffectedMemory::overlaps(Range range) const { return !parts_of(range).empty(); }
+bool AffectedMemory::overlaps(Range range) const {
+  return boost::icl::intersects(affected_, Interval{range.start, range.end});
+}
 
 void AffectedMemory::spread(const Dependencies::Operation& work) {
   const auto origin = work.origin ? origins_.find(*work.origin) : origins_.end();

@@ -1,97 +1,8 @@
 #include "replay/forward/drift_search.hpp"
 
-#include "capture/memory/arguments.hpp"
+#include "replay/forward/logged_operations.hpp"
 
 namespace reprise::replay {
-namespace {
-
-capture::AddressRange extent_of(const capture::Allocation& allocation) {
-  return {allocation.address, allocation.address + allocation.size};
-}
-
-// The block that a pointer leads to, or else all that lies between the blocks there.
-capture::AddressRange extent_around(const capture::MemoryState& memory, const capture::Launch& launch,
-                                    const capture::Allocation& allocation, std::uint64_t pointer) {
-  for (const capture::Block& block : launch.blocks)
-    if (block.holds(pointer)) return {block.address, block.end()};
-  if (const capture::Block* block = memory.block_at(pointer)) return {block->address, block->end()};
-  capture::AddressRange gap = extent_of(allocation);
-  const auto next = memory.blocks().upper_bound(pointer);
-  if (next != memory.blocks().end()) gap.end = std::min(gap.end, next->first);
-  if (next != memory.blocks().begin()) gap.start = std::max(gap.start, std::prev(next)->second.end());
-  return gap;
-}
-
-}  // namespace
-
-bool DriftSearch::still_holds(const capture::Allocation& allocation, const capture::Readback& input) const {
-  if (memory_.held().find(allocation.id) == nullptr || input.size() != allocation.size) return false;
-  for (std::uint32_t chunk = 0; capture::chunk_offset(chunk) < allocation.size; ++chunk)
-    if (memory_.hash({allocation.id, chunk}) != (input.chunks.empty() ? Hash{} : input.chunks[chunk])) return false;
-  return true;
-}
-
-// A module's variables would join all its launches, so those do not count that still hold what a checkpoint or an input
-// gave them.
-Dependencies DriftSearch::dependencies() {
-  std::map<std::uint32_t, std::set<std::uint32_t>> variables;  // by module
-  memory_.rescan();
-  for (const ChunkKey key : memory_.stale_chunks())
-    if (const auto module = cursor_.memory().find(key.allocation)->module) variables[*module].insert(key.allocation);
-
-  using Kind = Dependencies::Operation::Kind;
-  std::vector<Dependencies::Operation> operations;
-  const auto give = [&](std::size_t /*offset*/, std::uint64_t pointer) {
-    const capture::Allocation* allocation = cursor_.memory().holding(pointer);
-    if (allocation == nullptr) return;
-    operations.back().allocations.push_back(allocation->id);
-    operations.back().ranges.push_back(extent_around(cursor_.memory(), cursor_.launch(), *allocation, pointer));
-  };
-  const auto give_copy = [&](const capture::Call& copy) {
-    for (const std::uint64_t start : {copy.address.value(), copy.source.value_or(0)}) {
-      const capture::Allocation* allocation = cursor_.memory().holding(start);
-      if (allocation == nullptr || copy.size.value_or(0) == 0) continue;
-      const bool is_dense = !copy.rows && !copy.source_rows;
-      operations.back().allocations.push_back(allocation->id);
-      operations.back().ranges.push_back(is_dense ? capture::AddressRange{start, start + *copy.size}
-                                                  : extent_around(cursor_.memory(), {}, *allocation, start));
-    }
-  };
-  intervals_.rewind();
-  std::set<std::uint64_t> blocks;  // one may be logged again
-  for (const auto& [address, block] : cursor_.memory().blocks()) blocks.insert(block.id);
-  while (const auto record = intervals_.next()) {
-    if (const auto* call = std::get_if<capture::Call>(&*record); call != nullptr && is_copy(*call)) {
-      Dependencies::Operation& copy = operations.emplace_back(Dependencies::Operation{cursor_.line(), {}, {}});
-      give_copy(*call);
-      if (!call->rows && !call->source_rows && copy.ranges.size() == (call->value ? 1 : 2))
-        copy.kind = call->value ? Kind::overwrite : Kind::copy;
-      if (copy.kind == Kind::work && copy.ranges.size() < 2) operations.pop_back();
-    } else if (const auto* block = std::get_if<capture::Block>(&*record)) {
-      if (block->size != 0 && blocks.insert(block->id).second)
-        operations.push_back({cursor_.line(), {}, {}, {{block->address, block->end()}}, Kind::new_block});
-    } else if (const auto* made = std::get_if<capture::Allocation>(&*record)) {
-      operations.push_back({cursor_.line(), {}, {}, {extent_of(*made)}, Kind::overwrite});
-    } else if (const auto* input = std::get_if<capture::Readback>(&*record); input != nullptr && !input->output) {
-      if (input->height == 1 && !input->node)
-        operations.push_back(
-            {cursor_.line(), {}, {}, {{input->address, input->address + input->width}}, Kind::overwrite});
-      const capture::Allocation* given = cursor_.memory().holding(input->address);
-      if (given != nullptr && given->module && still_holds(*given, *input)) variables[*given->module].erase(given->id);
-    } else if (const auto* launch = std::get_if<capture::Launch>(&*record); launch != nullptr && !launch->collective) {
-      operations.push_back({cursor_.line(), {{launch->kernel, launch->site}}, {}});
-      capture::each_possible_pointer(launch->arguments, give);
-      for (const capture::StoredNode& node : launch->nodes) {
-        capture::each_possible_pointer(node.arguments, give);
-        std::ranges::for_each(node.copies, give_copy);
-      }
-      if (const auto module = cursor_.process().kernel(*launch).module)
-        for (const std::uint32_t id : variables[*module])
-          if (const capture::Allocation* variable = cursor_.memory().find(id)) give(0, variable->address);
-    }
-  }
-  return Dependencies{std::move(operations)};
-}
 
 // What each of the first launches changed among the sources, with the operations since the launch before it. Those that
 // are known to vary do not run, since they would hide another in the same chunk.
@@ -117,7 +28,7 @@ std::vector<DriftSearch::Traced> DriftSearch::trace(const Dependencies::Places& 
     for (auto& [id, chunks] : changes) {
       std::ranges::sort(chunks, {}, &capture::ChunkChange::chunk);
       own.changes[id] = hash_bytes(std::as_bytes(std::span{chunks}));
-      own.not_given[id] = extent_of(*cursor_.memory().find(id));
+      own.not_given[id] = cursor_.memory().find(id)->extent();
     }
     const auto operation =
         std::ranges::lower_bound(flow_.operations(), cursor_.line(), {}, &Dependencies::Operation::place);
@@ -220,7 +131,7 @@ void DriftSearch::explain(Interval& interval) {
     const IntervalPlayer::Difference difference = intervals_.difference().value();
     const auto last = intervals_.last_launch();
     const std::uint64_t earlier = last ? *last + 1 - interval.first_launch : 0;
-    flow_ = dependencies();
+    flow_ = Dependencies{logged_operations(cursor_, memory_, intervals_)};
     const auto varying = first_varying_launch(flow_.sources_of(difference.allocation, difference.place), earlier);
     if (!varying) {
       interval.reason += ", and no launch that leads there was seen to vary" + difference.hint;

@@ -32,8 +32,6 @@ class DriftSearch {
   Differing differing_in(const ByteSet& bytes);
   Interval compare(Interval interval, std::uint64_t leftovers, const std::function<bool(Differing)>& is_excused);
   Interval compare_the_rest(const Interval& fresh);
-  bool still_holds(const capture::Allocation& allocation, const capture::Readback& input) const;
-  Dependencies dependencies();
   // Among so many from the start.
   std::optional<Traced> first_varying_launch(const Dependencies::Places& sources, std::uint64_t launches);
   std::vector<Traced> trace(const Dependencies::Places& sources, std::uint64_t launches,

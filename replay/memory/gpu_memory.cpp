@@ -38,7 +38,7 @@ GpuMemory::GpuMemory(const Gpu& gpu, AddressSpace& space, capture::Cursor& curso
 
 void GpuMemory::drop(const capture::Allocation& allocation) {
   scanner_.remove(allocation.address);
-  guards_.give_back({allocation.address, allocation.address + allocation.size});
+  guards_.give_back(allocation.extent());
   space_.unmap(allocation.address, allocation.size);
   suspects_.erase(allocation.id);
   held_.remove(allocation.id);
@@ -52,7 +52,7 @@ void GpuMemory::make_resident(std::uint32_t id) {
   try {
     if (allocation.size > gpu_.properties.memory) fail("the GPU has only {}", format_size(gpu_.properties.memory));
     space_.map(allocation);
-    guards_.make_way({allocation.address, allocation.address + allocation.size});
+    guards_.make_way(allocation.extent());
     scanner_.add(allocation.id, allocation.address, allocation.size, false);
   } catch (const Error& error) {
     throw AllocationError{fmt::format("{} ({}) cannot be placed: {}", analysis::allocation_label(allocation),

@@ -254,7 +254,7 @@ void LastWriters::add_changes(const capture::Process& process, const AllocationL
 
 std::vector<Change> LastWriters::changes(const capture::Process& process, const Allocation& allocation,
                                          AddressRange range, std::size_t most) const {
-  range = overlap(range, {allocation.address, allocation.address + allocation.size});
+  range = overlap(range, allocation.extent());
   const auto owner = allocations_.find(allocation.id);
   if (owner == allocations_.end()) return {{std::make_shared<const Writer>(), range}};
   std::vector<Change> found;

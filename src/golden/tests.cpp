@@ -106,8 +106,12 @@ Outcome outcome_of(const capture::Process& process, const Test& test, const Gold
   each_launch_of(process, test, [&](const analysis::LaunchBuffers& buffers) {
     const GoldenLaunch& expected = golden.launches.at(index);
     const TraceOfLaunch trace = traced != nullptr ? trace_in(*traced, buffers) : TraceOfLaunch{};
-    describe::Lines lines =
-        or_failure([&] { return Outcome{.failure = compare_outputs(expected, buffers, trace.accesses)}; }).failure;
+    describe::Lines lines;
+    try {
+      lines = compare_outputs(expected, buffers, trace.accesses);
+    } catch (const std::exception& error) {
+      lines = {error.what()};
+    }
     if (expected.is_traced && !trace.why_incomplete.empty())
       lines.push_back("unlike the golden's, its stores are not all known: " + trace.why_incomplete);
     outcome.untraced += !expected.is_traced;

@@ -174,6 +174,12 @@ struct ArrayShape {
 inline constexpr std::uint32_t kFirstPart = 1U << 31;
 constexpr bool is_part(std::uint32_t allocation) { return allocation >= kFirstPart; }
 
+struct AddressRange {
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  REPRISE_FIELDS(start, end)
+};
+
 struct Allocation {
   static constexpr std::string_view kType = "allocation";
   std::uint32_t id = 0;
@@ -194,6 +200,7 @@ struct Allocation {
                  temporary)
 
   bool holds(std::uint64_t pointer) const { return pointer - address < size; }
+  AddressRange extent() const { return {address, address + size}; }
 };
 
 // A texture or surface object. Its id is from the same sequence as those of allocations.
@@ -558,12 +565,6 @@ inline bool is_definition(const Record& record) {
 }
 
 // ---- The seal
-
-struct AddressRange {
-  std::uint64_t start = 0;
-  std::uint64_t end = 0;
-  REPRISE_FIELDS(start, end)
-};
 
 struct JournalPlace {
   std::uint64_t next_launch = 0;
