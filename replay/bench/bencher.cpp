@@ -159,7 +159,7 @@ void Bencher::sample() {
 // The samples are not compared one by one, so the last stands for them all.
 void Bencher::check_last_sample() {
   announce(Phase::compare);
-  const bool differs = !context_.memory.compare().empty();
+  const bool differs = !replayer_.compare().empty();
   if (!std::ranges::includes(written_, context_.memory.stale_chunks()) || context_.memory.overrun())
     fail("its runs write to different places, so their inputs were not all restored");
   if (differs && timed_[last_timed_].verdict == Verdict::exact)

@@ -120,10 +120,30 @@ Setup Replayer::load(const Variant& variant) {
   return {graph->function(), cursor_.launch(), variant.changes_nothing(), graph};
 }
 
-// Only the recorded code can show which bytes a graph leaves as it got them.
+bool Replayer::is_untouched(ChunkKey key) const {
+  return memory_.hash(key) == cursor_.memory().hash(key.allocation, key.chunk);
+}
+
+// As when the host fills one half of a pinned buffer while the launch reads the other. If anything else differs too,
+// the launch may have read what was written.
+bool Replayer::are_written_by_others(const std::vector<ChunkKey>& different) const {
+  const auto allocation_of = [&](ChunkKey key) { return cursor_.memory().find(key.allocation); };
+  const auto is_left_alone = [&](ChunkKey key) { return is_shared(allocation_of(key)->kind) && is_untouched(key); };
+  if (different.empty() || !std::ranges::all_of(different, is_left_alone)) return false;
+  const analysis::LaunchBuffers buffers{cursor_, rules_};
+  return std::ranges::all_of(different, [&](ChunkKey key) { return buffers.is_given_as_const(allocation_of(key)); });
+}
+
+// Only the recorded code can show which changes are not the launch's, and which bytes a graph leaves as it got them.
 std::vector<ChunkKey> Replayer::run_first(const Setup& setup) {
   std::vector<ChunkKey> different = run_once(setup);
-  if (!setup.graph || !setup.is_as_recorded || !cursor_.launch().after || !leftovers_.empty()) return different;
+  if (!setup.is_as_recorded || !cursor_.launch().after) return different;
+  if (are_written_by_others(different)) {
+    written_by_others_.insert(different.begin(), different.end());
+    result_.changed_nothing = cursor_.after().chunks.size() == different.size();
+    return {};
+  }
+  if (!setup.graph || !leftovers_.empty()) return different;
   leftovers_ = leftovers_of(cursor_, memory_, different);
   return leftovers_.empty() ? different : run_aside(setup);
 }
@@ -180,6 +200,7 @@ void Replayer::run_all(const Variant& variant) {
   control_setup_.reset();
   took_.reset();
   leftovers_.clear();
+  written_by_others_.clear();
   result_.new_code = false;
   result_.changed_nothing = cursor_.launch().after && cursor_.after().chunks.empty();
   if (!cursor_.launch().after || !cursor_.launch().nodes.empty()) memory_.widen();
@@ -248,7 +269,13 @@ std::vector<ChunkKey> Replayer::run_once(const Setup& setup, std::uint32_t numbe
   begin(Phase::compare);
   leave();
   textures_.leave();
-  return setup.graph ? without_freed(cursor_, memory_.compare()) : memory_.compare();
+  return setup.graph ? without_freed(cursor_, compare()) : compare();
+}
+
+std::vector<ChunkKey> Replayer::compare() {
+  std::vector<ChunkKey> different = memory_.compare();
+  std::erase_if(different, [&](ChunkKey key) { return written_by_others_.contains(key) && is_untouched(key); });
+  return different;
 }
 
 // Memory must hold the result that differs.
@@ -260,10 +287,7 @@ std::optional<SkipReason> Replayer::outside_skip_reason(const std::vector<ChunkK
     return SkipReason{
         fmt::format("it was recorded on sm_{}, whose code may round otherwise; replay it there, or give a tolerance",
                     architecture)};
-  const auto is_untouched = [&](ChunkKey key) {
-    return memory_.hash(key) == cursor_.memory().hash(key.allocation, key.chunk);
-  };
-  if (cursor_.launch().peers && std::ranges::all_of(different, is_untouched))
+  if (cursor_.launch().peers && std::ranges::all_of(different, [&](ChunkKey key) { return is_untouched(key); }))
     return SkipReason{"only in memory that it does not write, and that another GPU may have written"};
   return std::nullopt;
 }

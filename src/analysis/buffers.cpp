@@ -43,6 +43,15 @@ bool Buffers::is_const(const ArgumentPointer& pointer) const {
   return numeric::points_to_const(type_name(pointer.argument));
 }
 
+bool Buffers::is_given_as_const(const Allocation* allocation) const {
+  bool is_given = false;
+  for (const ArgumentPointer& pointer : pointers_) {
+    if (pointer.allocation == allocation && !is_const(pointer)) return false;
+    is_given |= pointer.allocation == allocation;
+  }
+  return is_given;
+}
+
 Buffer Buffers::buffer_of(const ArgumentPointer& pointer) const {
   return {pointer.allocation, &*std::ranges::find(pointers_, pointer.value, &ArgumentPointer::value),
           scene_.memory().block_at(pointer.value)};

@@ -1,5 +1,5 @@
 // The host writes pinned memory between launches, and with "during", while one is running. With "beside", it writes
-// there a part that the launch leaves alone.
+// there a part that the launch leaves alone. With "read" and "unread", it writes such parts of a const argument.
 
 #include <algorithm>
 
@@ -22,6 +22,12 @@ int main(int argc, char** argv) {
     launch({1, 1}, kernel(module, "wait_for"), pinned, pinned + 1, out, 1000U);
     while (words[0] == 0) continue;
     words[kCount - 1] = 42;
+  } else if (mode(argc, argv).ends_with("read")) {
+    volatile unsigned* started = new_flags();
+    std::fill_n(pinned, kCount, 0);
+    launch({1, 1}, kernel(module, "_Z7wait_inPVjPKjPj"), started, pinned, out);
+    while (*started == 0) continue;
+    pinned[mode(argc, argv) == "read" ? 0 : 1] = 42;
   } else {
     for (unsigned round = 1; round <= 3; ++round) {
       std::fill_n(pinned, kCount, round);

@@ -183,6 +183,12 @@ KERNEL wait_for(volatile unsigned* mine, const volatile unsigned* theirs, unsign
   exchange(mine, theirs, out, milliseconds);
 }
 
+// Its name says that it only reads `in`.
+__global__ void wait_in(volatile unsigned* mine, const unsigned* in, unsigned* out) {
+  exchange(mine, in, out, 200);
+  *out += kBuild;
+}
+
 KERNEL delay(volatile unsigned* flag, unsigned milliseconds) {
   for (const long long start = nanoseconds(); *flag == 0; __nanosleep(10000))
     if (nanoseconds() - start > milliseconds * 1'000'000LL) *flag = 2;

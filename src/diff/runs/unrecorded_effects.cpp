@@ -76,17 +76,9 @@ bool may_be_written_by_others(const LaunchPair& pair, const std::array<Timeline*
 }
 
 bool is_only_read(const LaunchPair& pair, const Difference& difference) {
-  const auto reads_only = [&](const LaunchBuffers& side, const capture::Allocation* allocation) {
-    bool is_given = false;
-    for (const capture::ArgumentPointer& pointer : side.pointers()) {
-      if (pointer.allocation == allocation && !side.is_const(pointer)) return false;
-      is_given |= pointer.allocation == allocation;
-    }
-    return is_given;
-  };
   const capture::Allocation* ours = pair.first.cursor().memory().find(difference.allocation);
-  return is_shared(difference.kind) && reads_only(pair.first, ours) &&
-         reads_only(pair.second, pair.counterpart(pair.first, *ours));
+  return is_shared(difference.kind) && pair.first.is_given_as_const(ours) &&
+         pair.second.is_given_as_const(pair.counterpart(pair.first, *ours));
 }
 
 }  // namespace reprise::diff

@@ -78,6 +78,28 @@ TEST_F(Memory, AHostWriteDuringALaunchIsNeverAFinding) {
   }
 }
 
+TEST_F(Memory, TheHostMayFillAPartOfAConstArgumentThatTheLaunchDoesNotRead) {
+  record({"host_writes", "unread"});
+  expect_all_exact(1);
+  const auto with = [&](const char* image) { return replay({"--with", test_folder() / "images" / image}).status; };
+  EXPECT_EQ(with("first.fatbin"), 0);
+  EXPECT_EQ(with("second.fatbin"), 1);
+  EXPECT_EQ(run({command(), "extract", "capture.reprise", "-o", "one"}).status, 0);
+  EXPECT_EQ(run({command(), "bench", "capture.reprise", "--repeat", "1"}).status, 0);
+  EXPECT_THAT(run({command(), "extract", "capture.reprise", "--standalone", "-o", "alone"}).err,
+              HasSubstr("a const argument that changed while it ran"));
+}
+
+TEST_F(Memory, AHostWriteThatTheLaunchReadThroughAConstArgumentIsNoPass) {
+  record({"host_writes", "read"});
+  EXPECT_THAT(replay().at("/launches/0/reason"), HasSubstr("the host may have written"));
+}
+
+TEST_F(Memory, AHostWriteBesideTheLaunchsOwnIsNoPass) {
+  record({"host_writes", "beside"});
+  EXPECT_THAT(replay().at("/launches/0/reason"), HasSubstr("the host may have written"));
+}
+
 TEST_F(Memory, EachLaunchSeesTheAllocationOfItsTime) {
   const Finished recorded = record_unnoticed({"reuse"});
   EXPECT_GE(occurrences(recorded.out, "same address 1"), 3);
