@@ -28,6 +28,8 @@ struct Candidate {
 using Candidates = std::map<std::pair<std::uint32_t, std::uint64_t>, Candidate>;
 
 bool behaves_the_same(const ReplayedLaunch& original, const ReplayedLaunch& now) {
+  // Without its input a launch may write nothing, and its results would then look like another's.
+  if (!std::ranges::includes(original.written_by_others, now.written_by_others)) return false;
   if (original.verdict <= Verdict::nondeterministic && original.verdict != Verdict::exact && !original.is_undecided)
     return now.verdict <= Verdict::nondeterministic && !now.is_undecided;
   if (now.verdict != original.verdict) return false;
@@ -186,6 +188,7 @@ class Extraction {
       }
     }
     for (const capture::ChunkChange& change : cursor.after().chunks) {
+      if (std::ranges::count(candidate.original.written_by_others, change.allocation) != 0) continue;
       report.output_bytes += chunk_size(*memory.find(change.allocation), change.chunk);
       need(change.hash);
     }
@@ -227,7 +230,7 @@ class Extraction {
       // New code may read further into a buffer than this code did, and a golden file is to show that.
       writer.add(cursor, candidate.excerpt,
                  {candidate.report.keeps_neighbours, candidate.accessed ? &*candidate.accessed : nullptr,
-                  options_.each_kernel});
+                  options_.each_kernel, candidate.original.written_by_others});
     });
     const Capture draft{writer.finish()};
     const std::uint64_t size = fs::file_size(draft.folder());

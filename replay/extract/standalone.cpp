@@ -1,6 +1,5 @@
 #include "replay/extract/standalone.hpp"
 
-#include "analysis/buffers.hpp"
 #include "base/shell.hpp"
 #include "capture/format/indexer.hpp"
 #include "capture/memory/arguments.hpp"
@@ -137,15 +136,8 @@ void refuse_what_needs_reprise(const Cursor& cursor) {
   bool has_aliases = false;
   for (const auto& [id, entry] : cursor.memory().entries())
     if (const auto& memory = entry.allocation.physical) has_aliases |= physical.count(*physical.insert(*memory)) > 1;
-  const analysis::Rules no_rules;
-  const analysis::Buffers buffers{cursor, no_rules};
-  const bool has_others_writes = std::ranges::any_of(cursor.after().chunks, [&](const capture::ChunkChange& change) {
-    const capture::Allocation* allocation = cursor.memory().find(change.allocation);
-    return is_shared(allocation->kind) && buffers.is_given_as_const(allocation);
-  });
   const char* what = !cursor.memory().textures().empty() ? "texture or surface objects"
                      : has_aliases                       ? "two mappings of the same memory"
-                     : has_others_writes                 ? "a const argument that changed while it ran"
                      : module != nullptr && std::ranges::any_of(module->function_pointers, is_code_address)
                          ? "pointers to functions that were linked with -rdc or -G"
                          : nullptr;

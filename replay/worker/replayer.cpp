@@ -124,22 +124,29 @@ bool Replayer::is_untouched(ChunkKey key) const {
   return memory_.hash(key) == cursor_.memory().hash(key.allocation, key.chunk);
 }
 
-// As when the host fills one half of a pinned buffer while the launch reads the other. If anything else differs too,
-// the launch may have read what was written.
-bool Replayer::are_written_by_others(const std::vector<ChunkKey>& different) const {
-  const auto allocation_of = [&](ChunkKey key) { return cursor_.memory().find(key.allocation); };
-  const auto is_left_alone = [&](ChunkKey key) { return is_shared(allocation_of(key)->kind) && is_untouched(key); };
-  if (different.empty() || !std::ranges::all_of(different, is_left_alone)) return false;
+// As when the host fills one half of a pinned buffer while the launch reads the other. There are none if anything else
+// differs too, since the launch may have read what was written.
+std::vector<std::uint32_t> Replayer::find_written_by_others(const std::vector<ChunkKey>& different) const {
+  std::set<std::uint32_t> ids;
+  for (const ChunkKey key : different) {
+    if (!is_shared(cursor_.memory().find(key.allocation)->kind) || !is_untouched(key)) return {};
+    ids.insert(key.allocation);
+  }
+  if (ids.empty()) return {};
+  for (const capture::ChunkChange& change : cursor_.after().chunks)
+    if (ids.contains(change.allocation) && !is_untouched({change.allocation, change.chunk})) return {};
   const analysis::LaunchBuffers buffers{cursor_, rules_};
-  return std::ranges::all_of(different, [&](ChunkKey key) { return buffers.is_given_as_const(allocation_of(key)); });
+  for (const std::uint32_t id : ids)
+    if (!buffers.only_reads(cursor_.memory().find(id))) return {};
+  return {ids.begin(), ids.end()};
 }
 
 // Only the recorded code can show which changes are not the launch's, and which bytes a graph leaves as it got them.
 std::vector<ChunkKey> Replayer::run_first(const Setup& setup) {
   std::vector<ChunkKey> different = run_once(setup);
   if (!setup.is_as_recorded || !cursor_.launch().after) return different;
-  if (are_written_by_others(different)) {
-    written_by_others_.insert(different.begin(), different.end());
+  result_.written_by_others = find_written_by_others(different);
+  if (!result_.written_by_others.empty()) {
     result_.changed_nothing = cursor_.after().chunks.size() == different.size();
     return {};
   }
@@ -200,7 +207,7 @@ void Replayer::run_all(const Variant& variant) {
   control_setup_.reset();
   took_.reset();
   leftovers_.clear();
-  written_by_others_.clear();
+  result_.written_by_others.clear();
   result_.new_code = false;
   result_.changed_nothing = cursor_.launch().after && cursor_.after().chunks.empty();
   if (!cursor_.launch().after || !cursor_.launch().nodes.empty()) memory_.widen();
@@ -274,7 +281,9 @@ std::vector<ChunkKey> Replayer::run_once(const Setup& setup, std::uint32_t numbe
 
 std::vector<ChunkKey> Replayer::compare() {
   std::vector<ChunkKey> different = memory_.compare();
-  std::erase_if(different, [&](ChunkKey key) { return written_by_others_.contains(key) && is_untouched(key); });
+  std::erase_if(different, [&](ChunkKey key) {
+    return std::ranges::count(result_.written_by_others, key.allocation) != 0 && is_untouched(key);
+  });
   return different;
 }
 

@@ -42,7 +42,7 @@ class Replayer {
   Setup prepare(const Variant& variant);
   // These two are about the result that memory holds.
   bool is_untouched(ChunkKey key) const;
-  bool are_written_by_others(const std::vector<ChunkKey>& different) const;
+  std::vector<std::uint32_t> find_written_by_others(const std::vector<ChunkKey>& different) const;
   std::vector<ChunkKey> run_first(const Setup& setup);
   // Returns the chunks that differ from the recording. Runs with an odd number have other work beside them.
   std::vector<ChunkKey> run_once(const Setup& setup, std::uint32_t number = 0, const Chunks& patterned = {});
@@ -75,7 +75,6 @@ class Replayer {
   std::optional<std::chrono::milliseconds> took_;  // its first run that finished
   std::string pattern_;                            // the buffer that holds one, while the recorded code runs on it
   Chunks leftovers_;                               // in the memory that a whole graph allocates
-  std::set<ChunkKey> written_by_others_;           // while the launch was recorded
   results::ReplayedLaunch result_;
   results::Phase phase_ = results::Phase::read;
   image::Hazards hazards_;

@@ -25,6 +25,23 @@ const Signature& signature_of(const capture::Kernel& kernel) {
   return signature;
 }
 
+// Whether a variable of the kernel's module may hold a pointer to memory that is no variable.
+bool variables_may_lead_elsewhere(const capture::LaunchMemory& scene, bool has_bytes) {
+  bool leads = false;
+  const auto follow = [&](std::size_t /*offset*/, std::uint64_t address) {
+    const Allocation* target = scene.memory().holding(address);
+    leads |= target != nullptr && !target->module;
+  };
+  for (const auto& [id, entry] : scene.memory().entries()) {
+    if (!entry.allocation.module || entry.allocation.module != scene.kernel().module) continue;
+    for (const auto& [chunk, hash] : entry.chunks.nonzero()) {
+      if (!has_bytes) return true;
+      capture::each_possible_pointer(scene.read_chunk(hash, kChunkSize), follow, scene.memory().bounds());
+    }
+  }
+  return leads;
+}
+
 }  // namespace
 
 Buffers::Buffers(const capture::LaunchMemory& scene, const Rules& rules)
@@ -43,13 +60,14 @@ bool Buffers::is_const(const ArgumentPointer& pointer) const {
   return numeric::points_to_const(type_name(pointer.argument));
 }
 
-bool Buffers::is_given_as_const(const Allocation* allocation) const {
+bool Buffers::only_reads(const Allocation* allocation) const {
   bool is_given = false;
   for (const ArgumentPointer& pointer : pointers_) {
+    if (!numeric::points_to_number(type_name(pointer.argument))) return false;
     if (pointer.allocation == allocation && !is_const(pointer)) return false;
     is_given |= pointer.allocation == allocation;
   }
-  return is_given;
+  return is_given && !variables_may_lead_elsewhere(scene_, has_bytes());
 }
 
 Buffer Buffers::buffer_of(const ArgumentPointer& pointer) const {

@@ -60,8 +60,8 @@ class Buffers {
   // As the demangler spells it, or empty.
   const std::string& type_name(std::uint32_t argument) const;
   bool is_const(const capture::ArgumentPointer& pointer) const;
-  // Whether some argument points into it, and all that do are pointers to const.
-  bool is_given_as_const(const capture::Allocation* allocation) const;
+  // Whether the launch is given it through pointers to const, and has no way to any other pointer into it.
+  bool only_reads(const capture::Allocation* allocation) const;
   // Whether it is only a part of its argument.
   bool is_member(const capture::ArgumentPointer& pointer) const {
     return scene_.kernel().parameters[pointer.argument].size != sizeof pointer.value;

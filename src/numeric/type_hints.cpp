@@ -131,6 +131,10 @@ bool is_framework_fill(std::string_view symbol) {
 
 bool points_to_const(std::string_view parameter) { return without_qualifiers(parameter).ends_with(" const*"); }
 
+bool points_to_number(std::string_view parameter) {
+  return pointee_of(parameter) && std::ranges::count(parameter, '*') == 1;
+}
+
 TypeHints type_hints(std::string_view kernel_name, std::string_view parameter) {
   TypeHints hints{pointee_of(parameter), types_in(parameter)};
   const auto is_in_name = [&](std::string_view part) { return contains(kernel_name, part); };

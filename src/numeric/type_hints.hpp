@@ -27,6 +27,8 @@ TypeHints type_hints(std::string_view kernel_name, std::string_view parameter);
 
 // Whether the parameter is a pointer through which the kernel promises not to write.
 bool points_to_const(std::string_view parameter);
+// Whether it points to numbers, and so not to anything that holds a pointer.
+bool points_to_number(std::string_view parameter);
 
 // Whether the kernel does nothing but store a value that the host chose.
 bool is_framework_fill(std::string_view symbol);

@@ -63,9 +63,10 @@ struct ReplayedLaunch {
   std::optional<ThreadAccess> access{};  // that faults or spins
   std::vector<std::string> access_details{};
   std::optional<std::uint64_t> launches_inside{};  // that a whole graph ran in its first replay
+  std::vector<std::uint32_t> written_by_others{};  // in order: allocations whose recorded changes are not the launch's
   REPRISE_FIELDS(process, number, symbol, verdict, reason, origin, phase, argument, replays, beyond_rounding,
                  is_undecided, spread, differences, rules, from_ptx, new_code, changed_nothing, fingerprint, results,
-                 variants, variant, fault, launches_inside)
+                 variants, variant, fault, launches_inside, written_by_others)
 
   // Under `bench`, one variant may be skipped while others are compared.
   bool was_compared() const {

@@ -1,7 +1,10 @@
 // The host writes pinned memory between launches, and with "during", while one is running. With "beside", it writes
-// there a part that the launch leaves alone. With "read" and "unread", it writes such parts of a const argument.
+// there a part that the launch leaves alone. With "read" and "unread", it writes such parts of a const argument, to
+// which a variable points too with "variable_unread". With "table", only the launch writes there, through a stored
+// pointer.
 
 #include <algorithm>
+#include <array>
 
 #include "program.hpp"
 
@@ -25,9 +28,19 @@ int main(int argc, char** argv) {
   } else if (mode(argc, argv).ends_with("read")) {
     volatile unsigned* started = new_flags();
     std::fill_n(pinned, kCount, 0);
+    if (CUdeviceptr variable = 0; mode(argc, argv) == "variable_unread") {
+      CHECK(cuModuleGetGlobal(&variable, nullptr, module, "counter_alias"));
+      CHECK(cuMemcpyHtoD(variable, &pinned, sizeof(CUdeviceptr)));
+    }
     launch({1, 1}, kernel(module, "_Z7wait_inPVjPKjPj"), started, pinned, out);
     while (*started == 0) continue;
     pinned[mode(argc, argv) == "read" ? 0 : 1] = 42;
+  } else if (mode(argc, argv) == "table") {
+    std::fill_n(pinned, kCount, 0);
+    const auto address = reinterpret_cast<CUdeviceptr>(pinned);
+    std::ranges::copy(std::array{out, address + 1024}, reinterpret_cast<CUdeviceptr*>(pinned));
+    CHECK(cuMemsetD8(out, 0x40, kBytes));
+    launch({1}, kernel(start("numerics-first.fatbin"), "_Z6followPKPf"), pinned);
   } else {
     for (unsigned round = 1; round <= 3; ++round) {
       std::fill_n(pinned, kCount, round);

@@ -12,7 +12,8 @@ NeededBytes::NeededBytes(const LaunchMemory& scene, const Excerpt& excerpt, cons
   if (scene.launch().tensors.empty())
     for (const ArgumentPointer& pointer : argument_pointers(scene.kernel(), scene.launch(), scene.memory()))
       need(pointer.value);
-  for (const ChunkChange& change : scene.after().chunks) need_changes(change);
+  for (const ChunkChange& change : scene.after().chunks)
+    if (cutting.keeps(change)) need_changes(change);
   while (cutting.accessed == nullptr && !unread_.empty())
     for (const Block* block : std::exchange(unread_, {})) follow_pointers(*block, excerpt);
 }

@@ -9,9 +9,12 @@ namespace reprise::capture {
 
 // How the chunks of an excerpt are cleared of what the launch does not use.
 struct Cutting {
-  bool keeps_neighbours = false;      // they are not
-  const ByteSet* accessed = nullptr;  // all that it read or wrote, if that is known
-  bool cuts_only_pools = false;       // as it is anyway without `accessed`
+  bool keeps_neighbours = false;                   // they are not
+  const ByteSet* accessed = nullptr;               // all that it read or wrote, if that is known
+  bool cuts_only_pools = false;                    // as it is anyway without `accessed`
+  std::vector<std::uint32_t> written_by_others{};  // allocations whose changes are left out
+
+  bool keeps(const ChunkChange& change) const { return std::ranges::count(written_by_others, change.allocation) == 0; }
 };
 
 // What a launch is known to use: its tensors, and what it accessed or else may have. A chunk may hold a hundred other

@@ -114,12 +114,13 @@ std::uint64_t ExcerptWriter::add_before(const Cursor& cursor, const Excerpt& exc
   return writer_->append_state(change);
 }
 
-std::uint64_t ExcerptWriter::add_after(const Cursor& cursor, const NeededBytes* needed,
+std::uint64_t ExcerptWriter::add_after(const Cursor& cursor, const Cutting& cutting, const NeededBytes* needed,
                                        const std::vector<ChunkResult>& new_results) {
   const MemoryState& before = writer_->memory();
   const ChunkReader& chunks = process_->chunks();
   std::map<std::pair<std::uint32_t, std::uint32_t>, const ChunkResult*> places;
-  for (const ChunkChange& change : cursor.after().chunks) places[{change.allocation, change.chunk}] = nullptr;
+  for (const ChunkChange& change : cursor.after().chunks)
+    if (cutting.keeps(change)) places[{change.allocation, change.chunk}] = nullptr;
   for (const ChunkResult& result : new_results) places[{result.allocation, result.chunk}] = &result;
   StateChange change;
   for (const auto& [place, result] : places) change.chunks.push_back({place.first, place.second, {}});
@@ -150,7 +151,7 @@ void ExcerptWriter::add(const Cursor& cursor, const Excerpt& excerpt, const Cutt
   const NeededBytes* kept = cutting.keeps_neighbours ? nullptr : &needed;
   Launch launch = cursor.launch();
   launch.before = add_before(cursor, excerpt, kept);
-  if (launch.after) launch.after = add_after(cursor, kept, new_results);
+  if (launch.after) launch.after = add_after(cursor, cutting, kept, new_results);
   if (!new_results.empty()) launch.updated = true;
   writer_->append(launch);
 }

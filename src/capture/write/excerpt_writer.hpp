@@ -32,7 +32,8 @@ class ExcerptWriter {
   void follow_blocks(const NeededBytes& needed);
   // Nothing is cut if `needed` is null.
   std::uint64_t add_before(const Cursor& cursor, const Excerpt& excerpt, const NeededBytes* needed);
-  std::uint64_t add_after(const Cursor& cursor, const NeededBytes* needed, const std::vector<ChunkResult>& new_results);
+  std::uint64_t add_after(const Cursor& cursor, const Cutting& cutting, const NeededBytes* needed,
+                          const std::vector<ChunkResult>& new_results);
 
   fs::path destination_;
   DraftFolder scratch_{destination_};

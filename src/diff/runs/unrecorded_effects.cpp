@@ -77,8 +77,8 @@ bool may_be_written_by_others(const LaunchPair& pair, const std::array<Timeline*
 
 bool is_only_read(const LaunchPair& pair, const Difference& difference) {
   const capture::Allocation* ours = pair.first.cursor().memory().find(difference.allocation);
-  return is_shared(difference.kind) && pair.first.is_given_as_const(ours) &&
-         pair.second.is_given_as_const(pair.counterpart(pair.first, *ours));
+  return is_shared(difference.kind) && pair.first.only_reads(ours) &&
+         pair.second.only_reads(pair.counterpart(pair.first, *ours));
 }
 
 }  // namespace reprise::diff

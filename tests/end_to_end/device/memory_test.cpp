@@ -81,13 +81,26 @@ TEST_F(Memory, AHostWriteDuringALaunchIsNeverAFinding) {
 TEST_F(Memory, TheHostMayFillAPartOfAConstArgumentThatTheLaunchDoesNotRead) {
   record({"host_writes", "unread"});
   expect_all_exact(1);
-  const auto with = [&](const char* image) { return replay({"--with", test_folder() / "images" / image}).status; };
-  EXPECT_EQ(with("first.fatbin"), 0);
-  EXPECT_EQ(with("second.fatbin"), 1);
-  EXPECT_EQ(run({command(), "extract", "capture.reprise", "-o", "one"}).status, 0);
+  EXPECT_EQ(replay({"--with", test_folder() / "images/first.fatbin"}).status, 0);
   EXPECT_EQ(run({command(), "bench", "capture.reprise", "--repeat", "1"}).status, 0);
-  EXPECT_THAT(run({command(), "extract", "capture.reprise", "--standalone", "-o", "alone"}).err,
-              HasSubstr("a const argument that changed while it ran"));
+  EXPECT_EQ(run({command(), "extract", "capture.reprise", "-o", "one"}).status, 0);
+  const Finished updated =
+      run({command(), "replay", "one", "--with", test_folder() / "images/second.fatbin", "--update"});
+  EXPECT_THAT(updated.out, HasSubstr("mismatch"));
+  EXPECT_EQ(updated.status, 0) << updated.err;
+}
+
+TEST_F(MemoryOnStandIn, AConstTableMayLeadToAnOutputBesideIt) {
+  record({"host_writes", "table"}, {"-o", "other"});
+  environment["STANDIN_BROKEN"] = "_Z6followPKPf";
+  EXPECT_EQ(run({command(), "replay", "other"}).status, 3);
+  record({"host_writes", "table"});
+  EXPECT_EQ(run({command(), "diff", "other", "capture.reprise"}).status, 3);
+}
+
+TEST_F(MemoryOnStandIn, AVariableMayLeadToAConstArgument) {
+  record({"host_writes", "variable_unread"});
+  EXPECT_THAT(replay().at("/launches/0/reason"), HasSubstr("the host may have written"));
 }
 
 TEST_F(Memory, AHostWriteThatTheLaunchReadThroughAConstArgumentIsNoPass) {
