@@ -97,6 +97,7 @@ void Bencher::check(const Candidate& candidate) {
   running_ = label;
   results::ReplayedLaunch result = replayer_.replay(variant);
   result.variant = label;
+  if (timed_.size() == 1) written_by_others_ = result.written_by_others;
   std::tie(timed_.back().verdict, timed_.back().reason) = std::tie(result.verdict, result.reason);
   if (result.verdict <= Verdict::nondeterministic) {
     contenders_.push_back({timed_.size() - 1, replayer_.setup()});
@@ -159,7 +160,7 @@ void Bencher::sample() {
 // The samples are not compared one by one, so the last stands for them all.
 void Bencher::check_last_sample() {
   announce(Phase::compare);
-  const bool differs = !replayer_.compare().empty();
+  const bool differs = !context_.memory.compare(written_by_others_).empty();
   if (!std::ranges::includes(written_, context_.memory.stale_chunks()) || context_.memory.overrun())
     fail("its runs write to different places, so their inputs were not all restored");
   if (differs && timed_[last_timed_].verdict == Verdict::exact)

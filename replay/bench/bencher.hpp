@@ -49,6 +49,7 @@ class Bencher {
   std::vector<results::TimedVariant> timed_;
   std::vector<Contender> contenders_;
   std::set<ChunkKey> written_;
+  std::vector<std::uint32_t> written_by_others_;  // as the recorded variant showed
 };
 
 }  // namespace reprise::replay

@@ -241,7 +241,7 @@ Hash GpuMemory::fingerprint(const std::vector<ChunkKey>& different) const {
   return hash_bytes(summary);
 }
 
-std::vector<ChunkKey> GpuMemory::compare() {
+std::vector<ChunkKey> GpuMemory::compare(std::span<const std::uint32_t> written_by_others) {
   scanner_.after(gpu_.stream);
   check_guards(collect_snapshot());
   for (const capture::ChunkChange& change : cursor_.after().chunks) {
@@ -253,8 +253,10 @@ std::vector<ChunkKey> GpuMemory::compare() {
   std::vector<ChunkKey> different;
   for (const auto& [id, chunks] : suspects_) {
     if (!in_scope(id)) continue;
+    const bool stays = std::ranges::count(written_by_others, id) != 0;
     for (const std::uint32_t chunk : chunks)
-      if (held_.hash(id, chunk) != cursor_.hash_after(id, chunk)) different.push_back({id, chunk});
+      if (held_.hash(id, chunk) != (stays ? cursor_.memory().hash(id, chunk) : cursor_.hash_after(id, chunk)))
+        different.push_back({id, chunk});
   }
   return different;
 }

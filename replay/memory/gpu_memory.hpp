@@ -42,8 +42,9 @@ class GpuMemory {
   // Until the next restore().
   void overwrite(const Chunks& chunks);
 
-  // The chunks in scope that now differ from the recorded "after".
-  std::vector<ChunkKey> compare();
+  // The chunks in scope that now differ from the recorded "after". Allocations that were `written_by_others` are to
+  // stay as they were before.
+  std::vector<ChunkKey> compare(std::span<const std::uint32_t> written_by_others = {});
   // And from the recorded "before", in order.
   std::vector<ChunkKey> stale_chunks();
   // Learns what memory holds, whatever wrote it. Returns what has changed since the last scan, in any order.

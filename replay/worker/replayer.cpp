@@ -276,15 +276,14 @@ std::vector<ChunkKey> Replayer::run_once(const Setup& setup, std::uint32_t numbe
   begin(Phase::compare);
   leave();
   textures_.leave();
-  return setup.graph ? without_freed(cursor_, compare()) : compare();
-}
-
-std::vector<ChunkKey> Replayer::compare() {
-  std::vector<ChunkKey> different = memory_.compare();
-  std::erase_if(different, [&](ChunkKey key) {
-    return std::ranges::count(result_.written_by_others, key.allocation) != 0 && is_untouched(key);
-  });
-  return different;
+  std::vector<ChunkKey> different = memory_.compare(result_.written_by_others);
+  for (const ChunkKey key : different) {
+    if (!patterned.empty() || std::ranges::count(result_.written_by_others, key.allocation) == 0) continue;
+    result_.is_undecided = true;
+    fail("one replay wrote {}, which it is given as const, and another did not",
+         analysis::allocation_label(*cursor_.memory().find(key.allocation)));
+  }
+  return setup.graph ? without_freed(cursor_, std::move(different)) : different;
 }
 
 // Memory must hold the result that differs.

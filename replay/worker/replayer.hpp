@@ -21,8 +21,6 @@ class Replayer {
   // Of the last replay, if that ran.
   const Setup& setup() const { return setup_.value(); }
   std::chrono::milliseconds took() const { return took_.value_or(std::chrono::milliseconds{}); }
-  // The chunks that now differ from what the recorded launch itself left.
-  std::vector<ChunkKey> compare();
 
  private:
   class Fault : public Error {

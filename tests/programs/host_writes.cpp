@@ -1,7 +1,7 @@
 // The host writes pinned memory between launches, and with "during", while one is running. With "beside", it writes
 // there a part that the launch leaves alone. With "read" and "unread", it writes such parts of a const argument, to
 // which a variable points too with "variable_unread". With "table", only the launch writes there, through a stored
-// pointer.
+// pointer, and with "cast", through a const one.
 
 #include <algorithm>
 #include <array>
@@ -41,6 +41,8 @@ int main(int argc, char** argv) {
     std::ranges::copy(std::array{out, address + 1024}, reinterpret_cast<CUdeviceptr*>(pinned));
     CHECK(cuMemsetD8(out, 0x40, kBytes));
     launch({1}, kernel(start("numerics-first.fatbin"), "_Z6followPKPf"), pinned);
+  } else if (mode(argc, argv) == "cast") {
+    for (unsigned round = 1; round <= 24; ++round) launch({1, 1}, kernel(module, "_Z9cast_awayPKjj"), pinned, round);
   } else {
     for (unsigned round = 1; round <= 3; ++round) {
       std::fill_n(pinned, kCount, round);

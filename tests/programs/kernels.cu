@@ -189,6 +189,11 @@ __global__ void wait_in(volatile unsigned* mine, const unsigned* in, unsigned* o
   *out += kBuild;
 }
 
+// Its name says so too, but about every second launch writes there.
+__global__ void cast_away(const unsigned* in, unsigned value) {
+  if (nanoseconds() / 1000 % 2 == 0) *const_cast<unsigned*>(in) = value;
+}
+
 KERNEL delay(volatile unsigned* flag, unsigned milliseconds) {
   for (const long long start = nanoseconds(); *flag == 0; __nanosleep(10000))
     if (nanoseconds() - start > milliseconds * 1'000'000LL) *flag = 2;

@@ -98,6 +98,13 @@ TEST_F(MemoryOnStandIn, AConstTableMayLeadToAnOutputBesideIt) {
   EXPECT_EQ(run({command(), "diff", "other", "capture.reprise"}).status, 3);
 }
 
+TEST_F(MemoryOnStandIn, AWriteThroughAConstArgumentInSomeReplaysIsNoPass) {
+  record({"host_writes", "cast"});
+  const Words verdicts = replay({"--repeat", "40"}).each("/verdict");
+  EXPECT_EQ(verdicts.size(), 24);
+  EXPECT_EQ(std::ranges::count(verdicts, "exact"), 0);
+}
+
 TEST_F(MemoryOnStandIn, AVariableMayLeadToAConstArgument) {
   record({"host_writes", "variable_unread"});
   EXPECT_THAT(replay().at("/launches/0/reason"), HasSubstr("the host may have written"));

@@ -42,6 +42,7 @@ extern "C" const char second_build_cubin[];
     ENTRY(build, base_and_offset), ENTRY(build, write_at_offset), ENTRY(build, sum_atomically), ENTRY(build, write_clock), ENTRY(build, wait_for), \
     ENTRY(build, sample), ENTRY(build, paint), ENTRY(build, delay), ENTRY(build, ncclDevKernel_Exchange), \
     ENTRY(build, spin), {"_Z7wait_inPVjPKjPj", host_kernel(&build::wait_in)}, \
+    {"_Z9cast_awayPKjj", host_kernel(&build::cast_away)}, \
     {"_ZN5tests5scaleIjEEvPT_S1_", host_kernel(&build::tests::scale<unsigned>)}}
 #define NUMERIC_KERNELS(build) { \
     {"_Z4axpyfPKfPf", host_kernel(&build::axpy)}, {"_Z4copyPKfPf", host_kernel(&build::copy)}, \
